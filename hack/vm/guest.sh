@@ -21,6 +21,9 @@ ip link add outside up type dummy
 ip address add 192.0.2.2/24 dev outside
 ip route add default via 192.0.2.1
 
+# What a slow run spent its time on, for the host to read.
+top -b -d 60 -w 140 -o %CPU >top.log &
+
 install kindlike /usr/local/bin/
 kindlike delete clusters --all
 image=$(<image-name)

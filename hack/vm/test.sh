@@ -44,11 +44,14 @@ fi
 install bin/kindlike hack/vm/guest.sh "$share/"
 rm -f "$share/passed"
 
+# A kernel that distrusts the emulated TSC reads a device for each look at the clock, and Go programs look all the time.
+kernel_args=(root=/dev/vda rw console=ttyS0 mitigations=off panic=-1 tsc=reliable clocksource=tsc)
+
 say "Booting the guest; under software emulation this takes some twenty minutes"
 timeout --foreground 2h qemu-system-x86_64 \
   -accel tcg,thread=multi -machine q35 -cpu Nehalem -smp 2 -m 6G -nic none \
   -display none -monitor none -no-reboot -serial "file:$work/console.log" -serial stdio \
-  -kernel "$work/kernel" -initrd "$work/initrd" -append 'root=/dev/vda rw console=ttyS0 mitigations=off panic=-1' \
+  -kernel "$work/kernel" -initrd "$work/initrd" -append "${kernel_args[*]}" \
   -drive "file=$work/disk,format=raw,if=virtio,cache=unsafe" -device virtio-rng-pci \
   -virtfs "local,path=$share,mount_tag=share,security_model=none" </dev/null
 

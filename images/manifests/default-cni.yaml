@@ -55,7 +55,7 @@ spec:
         - name: POD_SUBNET
           value: "{{ .PodSubnet }}"
         resources:
-          requests: {cpu: 10m, memory: 16Mi}
+          requests: {cpu: 100m, memory: 16Mi}
         securityContext: {privileged: true}
         volumeMounts:
         # Without propagation the pod would hold on to other pods' volumes.

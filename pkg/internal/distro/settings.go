@@ -19,10 +19,6 @@ import (
 // ControlPlaneTaint keeps ordinary pods off a control plane.
 var ControlPlaneTaint = config.Taint{Key: "node-role.kubernetes.io/control-plane", Effect: string(corev1.TaintEffectNoSchedule)}
 
-// LeaderElection has flags' names and values in turn. Election stays on, so that a second control plane is
-// always safe. The long lease keeps a leader on a starved machine, and the short retry finds one quickly.
-var LeaderElection = []string{"leader-elect-lease-duration", "45s", "leader-elect-renew-deadline", "40s", "leader-elect-retry-period", "1s"}
-
 // NoEviction is the kubelet's evictionHard. The disk is the host's: evicting pods would free nothing that matters.
 var NoEviction = map[string]string{"nodefs.available": "0%", "nodefs.inodesFree": "0%", "imagefs.available": "0%"}
 

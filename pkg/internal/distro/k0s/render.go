@@ -133,7 +133,7 @@ func (r *rendering) defaults(member distro.Member) (c clusterConfig) {
 	spec.Storage.Type, spec.Storage.Etcd.PeerAddress, spec.Storage.Etcd.ExtraArgs = "etcd", address, map[string]string{"name": member.Name()}
 
 	spec.Scheduler.ExtraArgs = map[string]string{}
-	for flag := range slices.Chunk(distro.LeaderElection, 2) {
+	for flag := range slices.Chunk(r.LeaderElection(), 2) {
 		spec.Scheduler.ExtraArgs[flag[0]] = flag[1]
 	}
 	spec.ControllerManager.ExtraArgs = maps.Clone(spec.Scheduler.ExtraArgs)

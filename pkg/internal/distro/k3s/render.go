@@ -155,7 +155,7 @@ func (r *rendering) defaults(member distro.Member) settings {
 	if len(r.Config.FeatureGates) > 0 {
 		gates = []string{"feature-gates=" + distro.JoinPairs(r.Config.FeatureGates)}
 	}
-	for flag := range slices.Chunk(distro.LeaderElection, 2) {
+	for flag := range slices.Chunk(r.LeaderElection(), 2) {
 		election = append(election, flag[0]+"="+flag[1])
 	}
 	s := settings{

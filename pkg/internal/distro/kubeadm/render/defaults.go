@@ -117,8 +117,8 @@ func (d defaults) cluster() clusterConfiguration {
 		ControlPlaneEndpoint: d.endpoint(),
 		Networking:           networking{PodSubnet: podnetwork.FormatSubnets(d.podSubnets), ServiceSubnet: podnetwork.FormatSubnets(d.serviceSubnets)},
 		APIServer:            component{CertSANs: d.APINames, ExtraArgs: d.args([]string{"runtime-config", distro.JoinPairs(d.Config.RuntimeConfig)}, gates)},
-		ControllerManager:    component{ExtraArgs: d.args(gates, []string{"enable-hostpath-provisioner", "true"}, managerBind, distro.LeaderElection, controllerRate)},
-		Scheduler:            component{ExtraArgs: d.args(gates, schedulerBind, distro.LeaderElection)},
+		ControllerManager:    component{ExtraArgs: d.args(gates, []string{"enable-hostpath-provisioner", "true"}, managerBind, d.LeaderElection(), controllerRate)},
+		Scheduler:            component{ExtraArgs: d.args(gates, schedulerBind, d.LeaderElection())},
 	}
 	// kubeadm chooses etcd's flags by the tag. CoreDNS keeps kubeadm's default, because
 	// its later commands refuse one that they do not know. With no bundle, the tag is "".
@@ -148,6 +148,9 @@ func (d defaults) kubelet() kubeletConfiguration {
 	}
 	if d.OnHosts() {
 		c.CgroupRoot = ""
+	}
+	if pace := d.Pace(); pace > 1 {
+		c.RuntimeRequestTimeout = pace.Duration(120)
 	}
 	if d.member.Version.Minor >= 31 {
 		c.FailCgroupV1 = new(false)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/patch"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
@@ -22,12 +21,12 @@ const proxySyncPeriod = "100ms"
 func (d defaults) yieldLeaderElection(document patch.Object, patched clusterConfiguration) patch.Object {
 	for name, args := range map[string]extraArgs{"controllerManager": patched.ControllerManager.ExtraArgs, "scheduler": patched.Scheduler.ExtraArgs} {
 		ours := patch.Object{}
-		for flag := range slices.Chunk(distro.LeaderElection, 2) {
+		for flag := range slices.Chunk(d.LeaderElection(), 2) {
 			if args.get(flag[0]) == flag[1] {
 				ours[flag[0]] = nil
 			}
 		}
-		if len(ours) < len(distro.LeaderElection)/2 || args.get("config") != "" {
+		if len(ours) < len(d.LeaderElection())/2 || args.get("config") != "" {
 			document = d.merge(document, patch.At(ours, name, "extraArgs"))
 		}
 	}
@@ -42,18 +41,21 @@ func patchFile(target, patchType string, content []byte) tarstream.File {
 // probePatches make the first probes come every second instead of every ten. They also
 // keep a starved machine from restarting a control plane that is only slow.
 func (d defaults) probePatches() (files []tarstream.File) {
-	seconds := int(d.patience().Seconds())
-	// Whoever allows much longer has a machine that probes every second would choke.
-	period := min(max((seconds-600)/120, 1), 10)
+	seconds, period := int(d.patience().Seconds()), d.Pace().Seconds(1)
 	for _, pod := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
-		files = append(files, patchFile(pod, "strategic", fmt.Appendf(nil, `{"spec":{"containers":[{"name":%q,`+
+		var readiness string
+		if period > 1 && (pod == "etcd" || pod == "kube-apiserver") {
+			readiness = fmt.Sprintf(`"readinessProbe":{"periodSeconds":%d},`, period)
+		}
+		files = append(files, patchFile(pod, "strategic", fmt.Appendf(nil, `{"spec":{"containers":[{"name":%q,%s`+
 			`"startupProbe":{"initialDelaySeconds":0,"periodSeconds":%d,"failureThreshold":%d},`+
-			`"livenessProbe":{"periodSeconds":10,"failureThreshold":%d}}]}}`, pod, period, seconds/period, seconds/10)))
+			`"livenessProbe":{"periodSeconds":%d,"failureThreshold":%d}}]}}`, pod, readiness, period, seconds/period, 10*period, seconds/(10*period))))
 	}
 	// Older kubeadm cannot patch CoreDNS.
 	if d.member.Version.Minor >= 31 {
 		files = append(files, patchFile("corednsdeployment", "strategic",
-			fmt.Appendf(nil, `{"spec":{"template":{"spec":{"containers":[{"name":"coredns","readinessProbe":{"periodSeconds":%d,"failureThreshold":%d}}]}}}}`, period, 30/period)))
+			fmt.Appendf(nil, `{"spec":{"template":{"spec":{"containers":[{"name":"coredns","readinessProbe":{"periodSeconds":%d,"timeoutSeconds":%[1]d,"failureThreshold":30},`+
+				`"livenessProbe":{"periodSeconds":%d,"timeoutSeconds":%d}}]}}}}`, period, 10*period, 5*period)))
 	}
 	return files
 }

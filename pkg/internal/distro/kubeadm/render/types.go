@@ -57,6 +57,7 @@ type kubeletConfiguration struct {
 	FailCgroupV1                *bool             `json:"failCgroupV1,omitempty"`
 	ImageGCHighThresholdPercent int               `json:"imageGCHighThresholdPercent"`
 	EvictionHard                map[string]string `json:"evictionHard"`
+	RuntimeRequestTimeout       string            `json:"runtimeRequestTimeout,omitempty"`
 	Address                     string            `json:"address,omitempty"`
 	HealthzBindAddress          string            `json:"healthzBindAddress,omitempty"`
 	FeatureGates                map[string]bool   `json:"featureGates,omitempty"`
