@@ -6,7 +6,7 @@ export CGO_ENABLED := 0
 GINKGO_FLAGS ?=
 E2E := $(GO) test ./e2e -tags e2e -count 1 -v -ginkgo.v $(GINKGO_FLAGS)
 
-.PHONY: build install setup up test test-full test-vm lint unit fuzz cross e2e e2e-full schema clean
+.PHONY: build install setup up test test-full test-vm bench lint unit fuzz cross e2e e2e-full schema clean
 .NOTPARALLEL:
 
 build:
@@ -32,6 +32,10 @@ test-full: setup lint unit fuzz cross e2e-full
 # One node on cgroup v2 and a stock kernel, in a QEMU guest.
 test-vm: setup build
 	hack/vm/test.sh
+
+BENCH_FLAGS ?=
+bench: setup build
+	$(GO) run ./hack/bench $(BENCH_FLAGS)
 
 lint:
 	hack/lint.sh

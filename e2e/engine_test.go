@@ -20,6 +20,8 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+
+	"github.com/kindlike/kindlike/internal/fence"
 )
 
 // docker looks at the engine by other means than the product's.
@@ -89,22 +91,8 @@ func subnetOf(network string) string {
 	return subnets[slices.IndexFunc(subnets, func(subnet string) bool { return !strings.Contains(subnet, ":") })]
 }
 
-// setFence keeps a network's traffic on its bridge. It rejects, because a dropped lookup costs a node five seconds.
 func setFence(network string, up bool) {
-	bridge := "br-" + docker("network", "inspect", "--format", "{{.Id}}", network)[:12]
-	for program, chain := range map[string]string{"iptables": "DOCKER-USER", "ip6tables": "FORWARD"} {
-		command := func(action string) *exec.Cmd {
-			args := []string{program, "--wait", action, chain, "-i", bridge, "!", "-o", bridge, "-j", "REJECT"}
-			if os.Getuid() != 0 {
-				args = slices.Insert(args, 0, "sudo")
-			}
-			return exec.Command(args[0], args[1:]...)
-		}
-		if present := command("--check").Run() == nil; present != up {
-			output, err := command(map[bool]string{true: "--insert", false: "--delete"}[up]).CombinedOutput()
-			Expect(err).NotTo(HaveOccurred(), "fencing %s: %s", network, output)
-		}
-	}
+	Expect(fence.Set(docker("network", "inspect", "--format", "{{.Id}}", network), up)).To(Succeed())
 }
 
 // variantImage returns the node image with one program replaced by a script.
