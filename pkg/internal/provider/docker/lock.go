@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
@@ -19,8 +20,10 @@ import (
 // are on. It runs for as long as its holder keeps writing to it, and the engine removes it when it ends.
 const (
 	holderLabel = "kindlike.lock-holder"
+	// startDelay spares a quick command the starting and stopping of its lock, which it holds by the name alone.
+	startDelay = time.Second
 	// startAllowance is how long a lock may stay unstarted before its maker is taken for dead.
-	startAllowance = 2 * time.Second
+	startAllowance = 5 * time.Second
 )
 
 func (c *Cluster) lockName() string { return c.ClusterName + "-kindlike-lock" }
@@ -45,30 +48,41 @@ func (c *Cluster) TryLock(ctx context.Context, holder string, lost func(error)) 
 	} else if err != nil {
 		return nil, fmt.Errorf("locking the cluster: %w", err)
 	}
-	remove := func() {
+	released, ended := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(ended)
+		select {
+		case <-released:
+		case <-time.After(startDelay):
+			if err := holdLock(lasting, on, created.ID, released, lost); err != nil {
+				lost(fmt.Errorf("the cluster's lock could not be kept; run the command again: %w", err))
+			}
+		}
+	}()
+	return sync.OnceFunc(func() {
+		close(released)
+		<-ended
 		ctx, cancel := context.WithTimeout(lasting, time.Minute)
 		defer cancel()
 		_ = on.Remove(ctx, created.ID) // A lock that stays clears itself.
-	}
-	streams, err := on.ContainerAttach(ctx, created.ID, container.AttachOptions{Stream: true, Stdin: true, Stdout: true})
-	if err == nil {
-		if err = on.ContainerStart(ctx, created.ID, container.StartOptions{}); err != nil {
-			streams.Close()
-		}
-	}
+	}), nil
+}
+
+// holdLock starts a lock, and keeps it running until it is released.
+func holdLock(ctx context.Context, on *engine.Engine, id string, released <-chan struct{}, lost func(error)) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	defer cancel()
+	streams, err := on.ContainerAttach(ctx, id, container.AttachOptions{Stream: true, Stdin: true, Stdout: true})
 	if err != nil {
-		remove()
-		if cerrdefs.IsNotFound(err) || engine.Says(err, "marked for removal") {
-			return nil, &provider.LockedError{Holder: "another command"}
-		}
-		return nil, fmt.Errorf("locking the cluster: %w", err)
+		return err
 	}
-	stop := provider.Hold(streams.Conn, func() { _, _ = io.Copy(io.Discard, streams.Reader) }, lost)
-	return func() {
-		stop()
-		streams.Close()
-		remove()
-	}, nil
+	defer streams.Close()
+	if err := on.ContainerStart(ctx, id, container.StartOptions{}); err != nil {
+		return err
+	}
+	defer provider.Hold(streams.Conn, func() { _, _ = io.Copy(io.Discard, streams.Reader) }, lost)()
+	<-released
+	return nil
 }
 
 // lockImage is one that the engine is sure to have.
@@ -99,20 +113,29 @@ func (c *Cluster) explainLock(ctx context.Context) error {
 		return errors.New("a container named " + c.lockName() + " is in the way of the cluster's lock; remove or rename it")
 	}
 	if !details.State.Running {
-		if c.unstarted.id != details.ID {
-			c.unstarted.id, c.unstarted.since = details.ID, time.Now()
-		} else if time.Since(c.unstarted.since) > startAllowance {
-			// Without force, this fails if it has started after all. A slow maker finds it gone, and tries again.
-			_ = c.Provider.Engine.ContainerRemove(ctx, details.ID, container.RemoveOptions{RemoveVolumes: true})
-		}
+		c.clearIfAbandoned(ctx, details.ID)
 	}
 	return &provider.LockedError{Holder: holder}
 }
 
 // ClearLock removes what a killed run left of the lock of a cluster that does not exist.
+// A lock that has not started may still be held, which only waiting can tell.
 func (c *Cluster) ClearLock(ctx context.Context) {
-	if details, err := c.Provider.Engine.ContainerInspect(ctx, c.lockName()); err == nil && details.Config.Labels[holderLabel] != "" {
-		// This fails for a lock that is held, as it should.
-		_ = c.Provider.Engine.ContainerRemove(ctx, details.ID, container.RemoveOptions{RemoveVolumes: true})
+	for began := time.Now(); time.Since(began) < 2*startAllowance; time.Sleep(100 * time.Millisecond) {
+		details, err := c.Provider.Engine.ContainerInspect(ctx, c.lockName())
+		if err != nil || details.Config.Labels[holderLabel] == "" || details.State.Running {
+			return
+		}
+		c.clearIfAbandoned(ctx, details.ID)
+	}
+}
+
+// clearIfAbandoned removes a lock that has been seen unstarted for too long.
+func (c *Cluster) clearIfAbandoned(ctx context.Context, id string) {
+	if c.unstarted.id != id {
+		c.unstarted.id, c.unstarted.since = id, time.Now()
+	} else if time.Since(c.unstarted.since) > startAllowance {
+		// Without force, this fails if it has started after all. A maker that was suspended finds it gone, and stops.
+		_ = c.Provider.Engine.ContainerRemove(ctx, id, container.RemoveOptions{RemoveVolumes: true})
 	}
 }
