@@ -35,6 +35,7 @@ func (a *app) apply() *cobra.Command {
 	c.Flags().BoolVar(&options.Prune, "prune", false, "remove the nodes that the config does not list")
 	c.Flags().BoolVar(&options.Retain, "retain", false, "keep new nodes after a failure, to look into")
 	c.Flags().BoolVar(&dryRun, "dry-run", false, "print the steps, and change nothing; -v 2 adds the new nodes' configs")
+	a.addTimingsFlag(c)
 	c.RunE = func(c *cobra.Command, _ []string) error {
 		if configFile == "" && len(hosts.controlPlanes) == 0 {
 			return errors.New("name the config file with --config, or give --config - for standard input")

@@ -49,6 +49,7 @@ func (a *app) createCluster() *cobra.Command {
 	c.Flags().BoolVar(&f.dryRun, "dry-run", false, "check the config and print the plan, with no engine; hosts are checked, and not changed; -v 2 adds the rendered configs")
 	c.Flags().BoolVar(&f.NoWait, "no-wait", false, "return once the nodes have joined, before the cluster is usable")
 	c.Flags().BoolVar(&f.Retain, "retain", false, "keep the nodes after a failure, to look into")
+	a.addTimingsFlag(c)
 	return c
 }
 

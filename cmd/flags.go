@@ -73,6 +73,13 @@ func (f *timeoutFlag) Set(text string) error {
 	return nil
 }
 
+func (a *app) addTimingsFlag(c *cobra.Command) {
+	c.Flags().BoolVar(&a.timings, "timings", false, "end with a waterfall of each node's steps, and mark the critical path")
+	if c.Flags().Lookup("dry-run") != nil {
+		c.MarkFlagsMutuallyExclusive("timings", "dry-run")
+	}
+}
+
 func addKubeconfigFlag(c *cobra.Command, path *string) {
 	c.Flags().StringVar(path, "kubeconfig", "", "the kubeconfig file to change (default $KUBECONFIG, or ~/.kube/config)")
 }

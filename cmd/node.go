@@ -29,6 +29,7 @@ func (a *app) createNode() *cobra.Command {
 	c.Flags().IntVar(&options.Count, "count", 1, "how many nodes to add")
 	c.Flags().StringArrayVar(&hosts, "host", nil, "[user@]host[:port] to add to a cluster on hosts; repeatable")
 	c.Flags().BoolVar(&options.Retain, "retain", false, "keep the nodes after a failure, to look into")
+	a.addTimingsFlag(c)
 	c.RunE = func(c *cobra.Command, _ []string) error {
 		if options.Role = config.Role(strings.ToLower(role)); options.Count < 1 {
 			return fmt.Errorf("--count is %d; give 1 or more", options.Count)

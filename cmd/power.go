@@ -44,6 +44,7 @@ func (a *app) switching(c *cobra.Command, verb string, act func(ctx context.Cont
 	var timeout time.Duration
 	flag := a.addNameFlag(c)
 	addTimeoutFlag(c, &timeout)
+	a.addTimingsFlag(c)
 	c.RunE = func(c *cobra.Command, nodes []string) error {
 		name, things := flag.value(), []string{fmt.Sprintf("cluster %q", flag.value())}
 		if len(nodes) > 0 {

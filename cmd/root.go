@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -30,6 +31,7 @@ type app struct {
 	quiet             bool
 	verbosity         int
 	acceptNewHostKeys bool
+	timings           bool
 
 	display *display.Display
 	manager *cluster.Manager
@@ -117,6 +119,9 @@ func (a *app) startDisplay(ctx context.Context) {
 	a.manager = &cluster.Manager{Progress: a.display.Show, AcceptNewHostKeys: a.acceptNewHostKeys}
 	if a.onTerminal() {
 		a.manager.Ask = func(question string, secret bool) (string, error) { return a.ask(ctx, question, secret) }
+	}
+	if began := time.Now(); a.timings {
+		a.manager.Timings = func(timings []cluster.Timing) { a.display.Notef("%s", display.Waterfall(began, timings)) }
 	}
 	if a.verbosity > 0 {
 		a.manager.Logger = a.display.Logger(slog.LevelInfo - slog.Level(4*(a.verbosity-1)))

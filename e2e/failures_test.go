@@ -37,7 +37,7 @@ var _ = Describe("A create that goes wrong", func() {
 		image := variantImage("bad-kubeadm", "/usr/bin/kubeadm", "echo 'the disk is on fire' >&2; exit 3")
 		leavesNothing(func() {
 			Expect(u.mustFail(createArgs(name, "--image", image)...)).To(containAll(
-				"on node "+name+"-control-plane", "exit status 3", "$ kubeadm init phase", "| the disk is on fire"))
+				"on node "+name+"-control-plane", "exit status 3", " kubeadm init phase", "| the disk is on fire"))
 		})
 	})
 

@@ -16,12 +16,13 @@ var _ = Describe("A cluster of one control plane and two workers, from kind's co
 		u                                     user
 		k                                     api
 		name, controlPlane, worker, otherNode string
+		created                               result
 	)
 	BeforeAll(func() {
 		u, name = newUser(), clusterName("workers")
 		controlPlane, worker, otherNode = name+"-control-plane", name+"-worker", name+"-worker2"
-		u.typing("kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\nname: "+name+"\nnodes:\n- role: control-plane\n- role: worker\n- role: worker\n").
-			mustRun("create", "cluster", "--config", "-")
+		created = u.typing("kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\nname: "+name+"\nnodes:\n- role: control-plane\n- role: worker\n- role: worker\n").
+			mustRun("create", "cluster", "--config", "-", "--timings")
 		k = u.api(name)
 	})
 
@@ -30,6 +31,14 @@ var _ = Describe("A cluster of one control plane and two workers, from kind's co
 		Expect(k.nodes()).To(ConsistOf(
 			And(HaveField("Name", controlPlane), HaveField("Spec.Taints", ContainElement(HaveField("Key", "node-role.kubernetes.io/control-plane")))),
 			HaveField("Name", worker), HaveField("Name", otherNode)))
+	})
+
+	It("shows where the time went", func() {
+		Expect(created.Stderr).To(And(containAll("\n"+controlPlane+"\n", "\n"+worker+"\n"), MatchRegexp(`\n \* Creating nodes +[\d.]+ +[\d.]+ \| *█+ *\|\n`)))
+	})
+
+	It("has workers that kubeadm's own commands understand", func() {
+		Expect(u.onNode(worker, "kubeadm upgrade node phase kubelet-config; cat /var/lib/kubelet/config.yaml")).To(ContainSubstring("clientCAFile: /etc/kubernetes/pki/ca.crt"))
 	})
 
 	It("carries traffic between pods on different nodes, directly and through a Service", func(ctx SpecContext) {
@@ -70,7 +79,7 @@ var _ = Describe("A cluster of one control plane and two workers, from kind's co
 		Eventually(func() string { return u.onNode(node, "ls /var/local-path-provisioner") }).Should(BeEmpty())
 	})
 
-	It("gives workers no administrator's credentials, and revokes their token", func(ctx SpecContext) {
+	It("gives workers no administrator's credentials, and revokes the join token", func(ctx SpecContext) {
 		Expect(u.onNode(worker, "find /etc/kubernetes -name '*admin.conf' -o -name '*.key'")).To(BeEmpty())
 		Expect(k.Secrets("kube-system").List(ctx, metav1.ListOptions{})).To(HaveField("Items", BeEmpty()))
 		k.expectNoRestarts()

@@ -47,7 +47,7 @@ rm -f "$share/passed"
 # A kernel that distrusts the emulated TSC reads a device for each look at the clock, and Go programs look all the time.
 kernel_args=(root=/dev/vda rw console=ttyS0 mitigations=off panic=-1 tsc=reliable clocksource=tsc)
 
-say "Booting the guest; under software emulation this takes some twenty minutes"
+say "Booting the guest; under software emulation this takes a quarter of an hour"
 timeout --foreground 2h qemu-system-x86_64 \
   -accel tcg,thread=multi -machine q35 -cpu Nehalem -smp 2 -m 6G -nic none \
   -display none -monitor none -no-reboot -serial "file:$work/console.log" -serial stdio \

@@ -19,6 +19,7 @@ func boot(args []string) error {
 		{"preparing cgroups", prepareBootCgroups},
 		{"giving the node an identity", prepareIdentity},
 		{"configuring containerd", adaptContainerd},
+		{"configuring the kubelet", adaptKubelet},
 		{"choosing an iptables back end", chooseIptables},
 		{"adding the node's address", addFixedAddress},
 		{"sharing the engine's DNS with pods", shareEngineDNS},
@@ -50,6 +51,14 @@ func prepareAndBecome(args []string, steps []bootStep) error {
 		}
 	}
 	return syscall.Exec(args[0], args, os.Environ())
+}
+
+// adaptKubelet keeps the kubelet from asking for an OOM score that it cannot have. It would sleep, and ask again.
+func adaptKubelet() error {
+	if mayLowerOOMScores() {
+		return nil
+	}
+	return os.WriteFile("/run/kindlike-kubelet.env", []byte("KUBELET_HOST_ARGS=--oom-score-adj="+readOrEmpty("/proc/self/oom_score_adj")+"\n"), 0o644)
 }
 
 func prepareMounts() error {

@@ -30,8 +30,14 @@ systemctl mask \
   sys-kernel-debug.mount sys-kernel-tracing.mount systemd-binfmt.service systemd-firstboot.service \
   systemd-hwdb-update.service systemd-journal-catalog-update.service systemd-journald-audit.socket \
   systemd-modules-load.service systemd-pstore.service systemd-sysusers.service \
+  systemd-tmpfiles-setup-dev-early.service systemd-tmpfiles-setup-dev.service \
   systemd-udev-trigger.service systemd-udevd-control.socket systemd-udevd-kernel.socket \
   systemd-udevd.service systemd-update-done.service
+# These look at the kernel's command line and the hardware, at boot and at each reload.
+mkdir -p /etc/systemd/system-generators
+for generator in debug getty gpt-auto hibernate-resume run ssh system-update tpm2; do
+  ln -s /dev/null "/etc/systemd/system-generators/systemd-$generator-generator"
+done
 systemctl set-default multi-user.target
 
 # Docker copies /var into a new volume for every node, so it has to be small.

@@ -55,7 +55,8 @@ spec:
         - name: POD_SUBNET
           value: "{{ .PodSubnet }}"
         resources:
-          requests: {cpu: 100m, memory: 16Mi}
+          # With kube-proxy's, this comes to what kind's pod asks for, so the same pods fit on a node.
+          requests: {cpu: 50m, memory: 16Mi}
         securityContext: {privileged: true}
         volumeMounts:
         # Without propagation the pod would hold on to other pods' volumes.

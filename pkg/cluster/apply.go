@@ -96,6 +96,7 @@ func (m *Manager) converge(ctx context.Context, j job, wanted *config.Cluster, o
 
 // publish adds a cluster to the user's kubeconfig.
 func (m *Manager) publish(ctx context.Context, j job, path string) error {
+	defer j.Timeline.Begin("Writing the kubeconfig")()
 	if j.hosts != nil {
 		entries, reachable, err := hostedKubeconfig(ctx, j, false)
 		if err != nil {

@@ -28,6 +28,8 @@ type Manager struct {
 	Progress func(Event)
 	// Logger, if set, gets step timings at Info level, commands at Debug level, and their output at Debug-4.
 	Logger *slog.Logger
+	// Timings, if set, gets the steps of each operation on a cluster when that ends, also if it fails.
+	Timings func([]Timing)
 
 	// AcceptNewHostKeys trusts, and adds to known_hosts, the key of a host that has none there. A changed key is always refused.
 	AcceptNewHostKeys bool

@@ -55,7 +55,7 @@ func (m *Manager) newJob(command, name string, provider config.Provider, timeout
 func (m *Manager) newDriver(settings *config.Cluster) (distro.Driver, error) {
 	switch settings = settings.WithDefaults(); settings.Distro {
 	case config.Kubeadm:
-		return kubeadm.New(), nil
+		return kubeadm.New(settings), nil
 	case config.K0s:
 		return k0s.New(settings, m.reporter())
 	case config.K3s:
@@ -90,6 +90,7 @@ func (m *Manager) do(ctx context.Context, j job, work func() error) (err error) 
 		}
 		defer j.containers.Provider.Engine.Close()
 	}
+	defer m.reportTimings(&j.Timeline)
 	defer j.Close()
 	return withCause(ctx, work())
 }

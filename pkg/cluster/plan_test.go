@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/kindlike/kindlike/pkg/cluster"
 	"github.com/kindlike/kindlike/pkg/config"
@@ -93,7 +94,18 @@ nodes: [{kubeadmConfigPatches: ["kind: KubeletConfiguration\nmaxPods: 3"], kubea
 			config: `kubeadmConfigPatches: ["kind: InitConfiguration\nbootstrapTokens: [{token: theirs}]\nnodeRegistration: {taints: null}"]`,
 			has:    []string{"- token: theirs - description:", "token: <random>", "taints: []"},
 		},
-		"no kind": {config: `kubeadmConfigPatches: ["a: b"]`, warning: "its kind must be one of"},
+		"a worker has its own kubelet settings, and no token": {
+			config: `nodes: [{}, {role: worker, kubeadmConfigPatches: ["kind: KubeletConfiguration\nmaxPods: 7", "kind: JoinConfiguration\nnodeRegistration: {name: w}"]}]`,
+			has:    []string{"maxPods: 7", "name: w "}, lacks: []string{"JoinConfiguration", "token"},
+		},
+		"a worker that is told how to discover the cluster runs kubeadm join": {
+			config: `nodes: [{}, {role: worker, kubeadmConfigPatches: ["kind: JoinConfiguration\ndiscovery: {tlsBootstrapToken: theirs}"]}]`,
+			has:    []string{"JoinConfiguration", "tlsBootstrapToken: theirs"},
+		},
+		"noTuning":                  {config: "noTuning: true", has: []string{"enable-hostpath-provisioner"}, lacks: []string{"ECDSA", "leader-elect", "qps", "minSyncPeriod"}},
+		"noTuning with old kubeadm": {config: "noTuning: true", version: "1.30", lacks: []string{"ECDSA"}},
+		"noTuning on a worker":      {config: "noTuning: true\nnodes: [{}, {role: worker}]", has: []string{"JoinConfiguration"}},
+		"no kind":                   {config: `kubeadmConfigPatches: ["a: b"]`, warning: "its kind must be one of"},
 		"a JSON patch for a pinned image's containerd": {
 			config: "nodes: [{image: 'kindest/node:v1.33.1'}]\n" + `containerdConfigPatchesJSON6902: ["[{op: remove, path: /proxy_plugins}]"]`, warning: "may differ",
 		},
@@ -139,5 +151,25 @@ nodes: [{kubeadmConfigPatches: ["kind: KubeletConfiguration\nmaxPods: 3"], kubea
 				}
 			}
 		})
+	}
+}
+
+func TestDeadlinesFollowALongTimeout(t *testing.T) {
+	t.Setenv("KINDLIKE_SOURCE", "")
+	for timeout, want := range map[time.Duration][]string{
+		15 * time.Minute: {"lease-duration value: 45s", "retry-period value: 1s"},
+		45 * time.Minute: {"lease-duration value: 315s", "renew-deadline value: 280s", "retry-period value: 7s", "runtimeRequestTimeout: 840s"},
+		24 * time.Hour:   {"lease-duration value: 450s"},
+	} {
+		plan, err := new(cluster.Manager).PlanCreate(nil, cluster.CreateOptions{Timeout: timeout})
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := strings.Join(strings.Fields(plan.Nodes[0].DistroConfig), " ")
+		for _, part := range want {
+			if !strings.Contains(got, part) {
+				t.Errorf("with %v, %q is not in:\n%s", timeout, part, got)
+			}
+		}
 	}
 }

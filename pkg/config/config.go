@@ -56,6 +56,9 @@ type Cluster struct {
 	ImageRepository string     `json:"imageRepository,omitempty"`
 	Registries      []Registry `json:"registries,omitempty"`
 
+	// NoTuning leaves out the settings that differ from the distribution's own only to save time.
+	NoTuning bool `json:"noTuning,omitempty"`
+
 	// FeatureGates are set on every Kubernetes component.
 	FeatureGates map[string]bool `json:"featureGates,omitempty"`
 	// RuntimeConfig becomes the API server's --runtime-config.

@@ -138,8 +138,9 @@ type Member struct {
 	Images bundle.Images
 	// CgroupFS is set if its containerd manages cgroups without systemd.
 	CgroupFS bool
-	// Prepared is the step after which the machine is the distribution's.
-	Prepared *steps.Step
+	// Prepared is the step after which the machine is the distribution's. After Writable,
+	// which may come sooner, it can be given files and run programs that need no service.
+	Prepared, Writable *steps.Step
 }
 
 // OnHosts reports whether the nodes are machines of their own, and not containers that share a kernel and a link.

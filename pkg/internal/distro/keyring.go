@@ -21,6 +21,8 @@ type Keyring struct {
 	More                 []string
 	// AccountKey, if set, is the name of the ".pub" and ".key" files for service account tokens.
 	AccountKey string
+	// RSA gives new authorities that kind of key, and not ECDSA.
+	RSA bool
 
 	// Signer is the Client authority.
 	Signer *pki.Authority
@@ -46,7 +48,7 @@ func (k *Keyring) MakeKeys() (Access, error) {
 		if !known {
 			commonName = name
 		}
-		authority, err := pki.NewAuthority(commonName)
+		authority, err := pki.NewAuthority(commonName, k.RSA)
 		if err != nil {
 			return Access{}, err
 		}

@@ -26,6 +26,9 @@ func (c Cluster) Pace() Pace { return PaceFor(c.Timeout) }
 // LeaderElection has flags' names and values in turn. Election stays on, so that a second control plane is
 // always safe. The long lease keeps a leader on a starved machine, and the short retry finds one quickly.
 func (c Cluster) LeaderElection() []string {
+	if c.Config.NoTuning {
+		return nil
+	}
 	pace := c.Pace()
 	return []string{"leader-elect-lease-duration", pace.Duration(45), "leader-elect-renew-deadline", pace.Duration(40), "leader-elect-retry-period", pace.Duration(1)}
 }

@@ -10,6 +10,16 @@ import (
 	rbacv1apply "k8s.io/client-go/applyconfigurations/rbac/v1"
 )
 
+// AwaitFirstBinding returns when a new API server has made its first ClusterRoleBinding. One without RBAC makes none, and has to be ready.
+func (c *Client) AwaitFirstBinding(ctx context.Context) error {
+	return Retry(ctx, func() error {
+		if _, err := c.rbac.ClusterRoleBindings().Get(ctx, "cluster-admin", metav1.GetOptions{}); err != nil {
+			return c.CheckReady(ctx)
+		}
+		return nil
+	})
+}
+
 // MakeAdmins binds a group to cluster-admin, and returns once this API server acts on the binding.
 func (c *Client) MakeAdmins(ctx context.Context, group string) error {
 	binding := rbacv1apply.ClusterRoleBinding(group).

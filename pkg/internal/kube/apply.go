@@ -3,16 +3,22 @@ package kube
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
+	appsv1apply "k8s.io/client-go/applyconfigurations/apps/v1"
+	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 )
 
 // ApplyOptions are those of every server-side apply that kindlike makes.
@@ -47,6 +53,21 @@ func (c *Client) Apply(ctx context.Context, objects []*unstructured.Unstructured
 		}
 	}
 	return nil
+}
+
+// RequestCPU gives the container of a DaemonSet, which has the same name, a request.
+func (c *Client) RequestCPU(ctx context.Context, namespace, name, amount string) error {
+	needs := corev1apply.ResourceRequirements().WithRequests(corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(amount)})
+	pod := corev1apply.PodSpec().WithContainers(corev1apply.Container().WithName(name).WithResources(needs))
+	change, err := json.Marshal(appsv1apply.DaemonSet(name, namespace).WithSpec(appsv1apply.DaemonSetSpec().WithTemplate(corev1apply.PodTemplateSpec().WithSpec(pod))))
+	if err != nil {
+		return err
+	}
+	return Retry(ctx, func() error {
+		_, err := c.dynamic.Resource(appsv1.SchemeGroupVersion.WithResource("daemonsets")).Namespace(namespace).
+			Patch(ctx, name, types.StrategicMergePatchType, change, metav1.PatchOptions{FieldManager: ApplyOptions.FieldManager})
+		return err
+	})
 }
 
 // Replicas returns how many pods a Deployment asks for. One that is not there asks for none.

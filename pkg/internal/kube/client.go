@@ -11,6 +11,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 	authorizationv1client "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
@@ -75,6 +76,17 @@ func (c *Client) Close() { c.dialer.CloseAll() }
 // AwaitReady returns when the API server says that it is ready. There is nothing to watch before then.
 func (c *Client) AwaitReady(ctx context.Context) error {
 	return Retry(ctx, func() error { return c.CheckReady(ctx) })
+}
+
+// AwaitServing returns when an API server takes objects in the system's namespaces, which is before it is ready.
+func (c *Client) AwaitServing(ctx context.Context) error {
+	return Retry(ctx, func() error {
+		// It is made after kube-system.
+		if _, err := c.Namespaces().Get(ctx, metav1.NamespacePublic, metav1.GetOptions{}); err != nil {
+			return fmt.Errorf("the API server does not answer: %w", err)
+		}
+		return nil
+	})
 }
 
 // CheckReady asks the API server once.

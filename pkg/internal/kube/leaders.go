@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -22,6 +23,12 @@ type Leader struct {
 	Renewed time.Time
 
 	lease *coordinationv1.Lease
+}
+
+// Silent reports whether the holder has missed several renewals.
+func (l Leader) Silent() bool {
+	lease := time.Duration(*cmp.Or(l.lease.Spec.LeaseDurationSeconds, new(int32))) * time.Second
+	return time.Since(l.Renewed) > max(lease/5, 10*time.Second)
 }
 
 // Leaders returns the leader of each component that has a lease.

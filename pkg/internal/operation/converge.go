@@ -78,7 +78,9 @@ func (o *Operation) enter(ctx context.Context, request Request) (context.Context
 		if err != nil {
 			return nil, err
 		}
-		if _, err := o.Provider.Prepare(ctx, order(driver, target, target.NodeNames(), nil)); err != nil {
+		end := o.Timeline.Begin("Getting the software")
+		_, err = o.Provider.Prepare(ctx, order(driver, target, target.NodeNames(), nil))
+		if end(); err != nil {
 			return nil, err
 		}
 	}
@@ -188,6 +190,7 @@ func (o *Operation) prepare(ctx context.Context, wanted provider.Order) (provide
 		}
 		return o.Provider.Foresee(wanted)
 	}
+	defer o.Timeline.Begin("Checking the software")()
 	defer func(began time.Time) { o.deadline = o.deadline.Add(time.Since(began)) }(time.Now())
 	offer, err := o.Provider.Prepare(ctx, wanted)
 	for _, software := range offer.Software {

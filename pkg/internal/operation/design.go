@@ -19,8 +19,8 @@ import (
 type newcomer struct {
 	*state.Node
 	software provider.Software
-	// prepared is the step after which the distribution takes over.
-	prepared *steps.Step
+	// prepared and writable are as in [distro.Member].
+	prepared, writable *steps.Step
 }
 
 // design hands a cluster to the distribution. Nodes that are not newcomers are as they were seen.
@@ -40,7 +40,7 @@ func (o *Operation) design(target *config.Cluster, newcomers []newcomer, endpoin
 		if j := slices.IndexFunc(newcomers, func(n newcomer) bool { return n.Name() == wanted.Name }); j >= 0 {
 			member = asMember(newcomers[j].Node)
 			member.Version, member.Images, member.Prepared = newcomers[j].software.Version, newcomers[j].software.Images, newcomers[j].prepared
-			member.Arch, member.CgroupFS = newcomers[j].software.Arch, newcomers[j].software.CgroupFS
+			member.Arch, member.CgroupFS, member.Writable = newcomers[j].software.Arch, newcomers[j].software.CgroupFS, newcomers[j].writable
 		} else {
 			var err error
 			member = asMember(o.seen.Node(wanted.Name))

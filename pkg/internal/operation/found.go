@@ -105,9 +105,10 @@ func (o *Operation) install(ctx context.Context, d *delivery, wanted provider.Or
 		return err
 	}
 	for i, n := range d.newcomers {
-		d.newcomers[i].prepared = d.Add(steps.Step{Title: distro.Configuring, Node: n.Name(), After: []*steps.Step{n.prepared}, Do: func(ctx context.Context) error {
+		recorded := d.Add(steps.Step{Title: distro.Configuring, Detail: "Writing the record", Node: n.Name(), After: []*steps.Step{n.writable}, Do: func(ctx context.Context) error {
 			return record.Write(ctx, n, o.record)
 		}})
+		d.newcomers[i].writable, d.newcomers[i].prepared = recorded, d.Add(steps.Barrier(distro.Configuring, recorded, n.prepared))
 	}
 	design, err := o.design(wanted.Config, d.newcomers, d.endpoint)
 	if err != nil {

@@ -42,6 +42,8 @@ type Operation struct {
 	Forget bool
 	// DryRun, if set, is filled in with what would be done, and nothing is.
 	DryRun *Rehearsal
+	// Timeline has what has been done, and when.
+	Timeline steps.Timeline
 
 	observer *state.Observer
 	driver   distro.Driver
@@ -79,6 +81,7 @@ func (o *Operation) Close() {
 		o.seen.Close()
 	}
 	if o.unlock != nil {
+		defer o.Timeline.Begin("Releasing the lock")()
 		o.unlock()
 	}
 }
@@ -97,6 +100,7 @@ func (o *Operation) lock(ctx context.Context) (context.Context, error) {
 	if o.DryRun != nil {
 		return ctx, nil
 	}
+	defer o.Timeline.Begin("Taking the lock")()
 	ctx, lose := context.WithCancelCause(ctx)
 	var told string
 	for began := time.Now(); ; {
@@ -172,6 +176,7 @@ func ClusterNotFound(name string) error {
 
 // look reads the machines and the record again.
 func (o *Operation) look(ctx context.Context) error {
+	defer o.Timeline.Begin("Looking at the machines")()
 	seen, err := o.observer.Look(ctx)
 	if err != nil {
 		return err
@@ -200,6 +205,7 @@ func (o *Operation) observe(ctx context.Context) error {
 	if err := o.look(ctx); err != nil || !o.seen.Founded() {
 		return err
 	}
+	defer o.Timeline.Begin("Asking the API and etcd")()
 	return o.observer.Ask(ctx, o.seen)
 }
 

@@ -157,7 +157,11 @@ func (o *Operation) awaitControlPlane(ctx context.Context, plan *steps.Plan, mem
 		n.APIProblem = errors.New("the API server has not been asked")
 	}
 	perNode(plan, title, awaited, func(ctx context.Context, n *state.Node) error {
-		n.APIProblem = n.API.AwaitReady(ctx)
+		if n.APIProblem = n.API.AwaitServing(ctx); n.APIProblem == nil {
+			// The new leaders can then be there by the time that the API is ready.
+			o.hurryElection(ctx, n)
+			n.APIProblem = n.API.AwaitReady(ctx)
+		}
 		return n.APIProblem
 	})
 	if len(awaited) == 0 {

@@ -34,6 +34,7 @@ func (o *Operation) run(ctx context.Context, plan *steps.Plan) error {
 	}
 	timedCtx, cancel := o.timed(ctx)
 	defer cancel()
+	plan.Timeline = &o.Timeline
 	err := plan.Run(timedCtx, o.Report, o.Log)
 	failed, ok := errors.AsType[*steps.Error](err)
 	if !ok {
@@ -88,6 +89,7 @@ func (o *Operation) undo(ctx context.Context, title string, plan *steps.Plan) er
 			return err
 		}
 	}
+	defer o.Timeline.Begin(title)()
 	return o.Report.Step(title, func() error { return plan.Undo(ctx) })
 }
 

@@ -57,6 +57,9 @@ func (o *Operation) deliver(ctx context.Context, d *delivery, wanted provider.Or
 	}
 	for i, n := range d.newcomers {
 		d.newcomers[i].prepared = d.Add(steps.Step{Title: booting[wanted.Config.Provider], Node: n.Name(), After: []*steps.Step{made}, Do: n.AwaitBoot})
+		if d.newcomers[i].writable = d.newcomers[i].prepared; n.WritableAtOnce {
+			d.newcomers[i].writable = made
+		}
 	}
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/readiness"
@@ -60,7 +59,7 @@ func (o *Operation) dead(ctx context.Context, leader kube.Leader) (bool, error) 
 	host := hosts[0]
 	// That we cannot reach a host does not show that it is down, but a lease that it has stopped renewing does.
 	if !host.Running {
-		return host.Problem == nil || time.Since(leader.Renewed) > 10*time.Second, nil
+		return host.Problem == nil || leader.Silent(), nil
 	}
 	leads, err := o.driver.Leads(ctx, host, leader)
 	return err == nil && !leads, err
@@ -85,7 +84,7 @@ func (o *Operation) checkLeaders(ctx context.Context, api *kube.Client, depose b
 	return problems
 }
 
-// hurryElection is for when a control plane has been stopped. If it fails, the election only comes later.
+// hurryElection is for when a control plane is, or has been, stopped. If it fails, the election only comes later.
 func (o *Operation) hurryElection(ctx context.Context, via *state.Node) {
 	_ = o.observer.Within(ctx, func(ctx context.Context) error { return o.checkLeaders(ctx, via.API, true) })
 }

@@ -11,6 +11,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"net"
 	"time"
 
 	"k8s.io/client-go/util/keyutil"
@@ -35,15 +36,15 @@ type Authority struct {
 	key         crypto.Signer
 }
 
-// NewAuthority makes a self-signed authority that lasts ten years.
-func NewAuthority(name string) (*Authority, error) {
+// NewAuthority makes a self-signed authority that lasts ten years. The keys that it certifies are of the same kind as its own.
+func NewAuthority(name string, useRSA bool) (*Authority, error) {
 	return issue(&x509.Certificate{
 		Subject:               pkix.Name{CommonName: name},
 		DNSNames:              []string{name},
 		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 		BasicConstraintsValid: true,
 		IsCA:                  true,
-	}, 10*Year, nil)
+	}, 10*Year, nil, useRSA)
 }
 
 // LoadAuthority reads an authority that was stored.
@@ -64,21 +65,52 @@ type Credentials struct {
 
 // IssueClient makes a client certificate for a Kubernetes user in a group.
 func (a *Authority) IssueClient(user, group string, lifetime time.Duration) (Pair, error) {
+	_, useRSA := a.key.(*rsa.PrivateKey)
 	leaf, err := issue(&x509.Certificate{
 		Subject:               pkix.Name{CommonName: user, Organization: []string{group}},
 		KeyUsage:              x509.KeyUsageDigitalSignature,
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 		BasicConstraintsValid: true,
-	}, lifetime, a)
+	}, lifetime, a, useRSA)
 	if err != nil {
 		return Pair{}, err
 	}
 	return leaf.Pair, nil
 }
 
+// SelfSigned makes a server's certificate as Kubernetes' components do: it is followed by an authority that signs nothing else.
+func SelfSigned(host string) (Pair, error) {
+	authority, err := NewAuthority(host+"-ca", false)
+	if err != nil {
+		return Pair{}, err
+	}
+	template := &x509.Certificate{
+		Subject:               pkix.Name{CommonName: host},
+		DNSNames:              []string{host},
+		KeyUsage:              x509.KeyUsageDigitalSignature,
+		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		BasicConstraintsValid: true,
+	}
+	if host == "localhost" {
+		template.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 1)}
+	}
+	leaf, err := issue(template, Year, authority, false)
+	if err != nil {
+		return Pair{}, err
+	}
+	return Pair{Public: append(leaf.Public, authority.Public...), Private: leaf.Private}, nil
+}
+
+func newKey(useRSA bool) (crypto.Signer, error) {
+	if useRSA {
+		return rsa.GenerateKey(rand.Reader, 2048)
+	}
+	return ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+}
+
 // issue certifies a new key. With no issuer, the key signs its own certificate.
-func issue(template *x509.Certificate, lifetime time.Duration, issuer *Authority) (*Authority, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+func issue(template *x509.Certificate, lifetime time.Duration, issuer *Authority, useRSA bool) (*Authority, error) {
+	key, err := newKey(useRSA)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +133,7 @@ func issue(template *x509.Certificate, lifetime time.Duration, issuer *Authority
 // NewServiceAccountKey makes the key that signs service account tokens. It is RSA
 // because many OIDC consumers accept nothing else.
 func NewServiceAccountKey() (Pair, error) {
-	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	key, err := newKey(true)
 	if err != nil {
 		return Pair{}, err
 	}

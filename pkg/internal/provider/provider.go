@@ -86,8 +86,10 @@ type Machine struct {
 	Hostname string
 	// Image is what the machine was made from, if that has a name.
 	Image string
-	// AwaitBoot is set on a new machine, and returns when it runs commands.
+	// AwaitBoot is set on a new machine, and returns when its services run.
 	AwaitBoot func(context.Context) error
+	// WritableAtOnce is set on a new machine that runs commands while it boots.
+	WritableAtOnce bool
 }
 
 // Power is what only a provider can do to a machine. Each call may be repeated.

@@ -25,17 +25,23 @@ func (p *Plan) Run(ctx context.Context, report progress.Reporter, log *slog.Logg
 		if stepCtx.Err() != nil || slices.ContainsFunc(s.After, func(earlier *Step) bool { return !earlier.succeeded }) {
 			return false
 		}
-		s.started = true
+		if s.started, s.endSpan = true, func() {}; s.Do != nil {
+			s.endSpan = p.Timeline.begin(Span{Title: s.Title, Detail: s.Detail, Node: s.Node})
+		}
 		shown.start(s)
 		return true
 	}, func(s *Step) error {
+		if s.Do == nil {
+			return nil
+		}
 		began := time.Now()
 		err := s.try(stepCtx)
 		if err == nil {
-			log.Info("finished: "+s.Title, "node", s.Node, "took", time.Since(began).Round(time.Millisecond))
+			log.Info("finished: "+cmp.Or(s.Detail, s.Title), "node", s.Node, "took", time.Since(began).Round(time.Millisecond))
 		}
 		return err
 	}, func(s *Step, err error) {
+		s.endSpan()
 		if s.succeeded = err == nil; s.succeeded {
 			shown.finish(s)
 		} else if failure == nil {

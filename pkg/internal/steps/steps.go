@@ -12,6 +12,8 @@ import (
 type Step struct {
 	// Title is what the user sees. Steps with the same title are shown as one.
 	Title string
+	// Detail, if set, tells steps with one title apart in a [Timeline].
+	Detail string
 	// Node names the machine that the step works on, if there is one.
 	Node string
 	// After lists the steps that must succeed first.
@@ -23,13 +25,19 @@ type Step struct {
 	RetryFor time.Duration
 
 	started, succeeded bool
+	endSpan            func()
 }
+
+// Barrier is a step with no work, which stands for all that it follows.
+func Barrier(title string, after ...*Step) Step { return Step{Title: title, After: after} }
 
 // Plan is a set of steps. A step can only follow steps added before it, so there are no cycles.
 type Plan struct {
 	// Limit is how many steps may run at once. The default is [DefaultLimit].
 	// So that it cannot deadlock, a step must not wait for the effect of one that it does not follow.
 	Limit int
+	// Timeline, if set, is told of each step that runs.
+	Timeline *Timeline
 
 	steps []*Step
 }

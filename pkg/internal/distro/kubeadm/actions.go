@@ -2,53 +2,86 @@ package kubeadm
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/distro/kubeadm/render"
-	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/patch"
+	"github.com/kindlike/kindlike/pkg/internal/steps"
 )
 
-func (in *installer) configure(ctx context.Context, member distro.Member) error {
-	filesOf := in.workerFiles
-	if member.Wanted.Role == config.ControlPlane {
-		filesOf = in.controlPlaneFiles
+// action is the work of a step on one member.
+type action func(context.Context, distro.Member) error
+
+func step(title, detail string, on distro.Member, do action, after ...*steps.Step) steps.Step {
+	return steps.Step{Title: title, Detail: detail, Node: on.Name(), After: after, Do: func(ctx context.Context) error { return do(ctx, on) }}
+}
+
+// inTurn does one action after another.
+func inTurn(actions ...action) action {
+	return func(ctx context.Context, member distro.Member) error {
+		for _, do := range actions {
+			if err := do(ctx, member); err != nil {
+				return err
+			}
+		}
+		return nil
 	}
-	files, err := filesOf(member)
+}
+
+// together does actions side by side.
+func together(actions ...action) action {
+	return func(ctx context.Context, member distro.Member) error {
+		group, ctx := errgroup.WithContext(ctx)
+		for _, do := range actions {
+			group.Go(func() error { return do(ctx, member) })
+		}
+		return group.Wait()
+	}
+}
+
+func (in *installer) writeFiles(ctx context.Context, member distro.Member) error {
+	files, err := in.filesOf(member)
 	if err != nil {
 		return err
 	}
-	var group errgroup.Group
-	group.Go(func() error {
-		if err := node.WriteNewFiles(ctx, member, files...); err != nil {
-			return fmt.Errorf("%w\nIf extraMounts put files in /etc/kubernetes/pki or /kind, mount them elsewhere: kindlike makes its own", err)
-		}
-		// kubeadm reads one directory of patches, so the user's joins ours.
-		if theirs := in.of(member).UserPatchesDir; theirs != "" {
-			return node.Exec(ctx, member, "cp", "--recursive", "--dereference", "--", theirs+"/.", render.PatchesDir)
-		}
-		return nil
-	})
-	if !in.Config.Networking.DisableDefaultCNI {
-		group.Go(func() error { return in.rendered.Network.SetUp(ctx, member) })
+	if err := node.WriteNewFiles(ctx, member, files...); err != nil {
+		return fmt.Errorf("%w\nIf extraMounts put files in /etc/kubernetes/pki or /kind, mount them elsewhere: kindlike makes its own", err)
 	}
-	if err := group.Wait(); err != nil || !in.OnHosts() || member.Wanted.Role != config.ControlPlane {
-		return err
+	// kubeadm reads one directory of patches, so the user's joins ours.
+	if theirs := in.of(member).UserPatchesDir; theirs != "" {
+		if err := node.Exec(ctx, member, "cp", "--recursive", "--dereference", "--", theirs+"/.", render.PatchesDir); err != nil {
+			return err
+		}
 	}
-	return in.phases("preflight")(ctx, member)
+	if in.OnHosts() && member.Wanted.Role == config.ControlPlane {
+		return in.phases("preflight")(ctx, member)
+	}
+	return nil
 }
 
-// awaitAPI returns when an API server will serve admin.conf. kubeadm makes that binding too, but
-// goes on at once, and some phases fail for good if they reach a server that has not seen it yet.
+func (in *installer) setUpNetwork(ctx context.Context, member distro.Member) error {
+	if in.Config.Networking.DisableDefaultCNI {
+		return nil
+	}
+	return in.rendered.Network.SetUp(ctx, member)
+}
+
+func awaitServing(ctx context.Context, controlPlane distro.Member) error {
+	return controlPlane.API.AwaitServing(ctx)
+}
+
+// awaitNearlyReady returns when the API server is halfway through making its roles. The rest takes it less
+// time than the kubelet needs to start a pod. Controllers that were started sooner would be refused, and back off.
+func awaitNearlyReady(ctx context.Context, controlPlane distro.Member) error {
+	return controlPlane.API.AwaitFirstBinding(ctx)
+}
+
+// awaitAPI returns when an API server will serve admin.conf.
 func awaitAPI(ctx context.Context, controlPlane distro.Member) error {
 	if err := controlPlane.API.AwaitReady(ctx); err != nil {
 		return err
@@ -56,35 +89,13 @@ func awaitAPI(ctx context.Context, controlPlane distro.Member) error {
 	return controlPlane.API.MakeAdmins(ctx, "kubeadm:cluster-admins")
 }
 
-// startControllers is for when the API is ready. Started before, they would only run into their back-off.
-func (in *installer) startControllers() action {
-	return inTurn(in.phases("control-plane/controller-manager", "control-plane/scheduler"), in.markControlPlane)
-}
-
-func (in *installer) markControlPlane(ctx context.Context, member distro.Member) error {
-	if err := in.phases("mark-control-plane")(ctx, member); err != nil {
+// installProxy also gives kube-proxy a share of the CPU. With none, it starts after the pods that wait for it.
+func (in *installer) installProxy(ctx context.Context, via distro.Member) error {
+	const phase = "addon/kube-proxy"
+	if err := in.earlyPhases(phase)(ctx, via); err != nil || in.Config.NoTuning || in.of(via).Skips(phase) {
 		return err
 	}
-	var metadata struct {
-		Labels      map[string]*string `json:"labels,omitempty"`
-		Annotations map[string]string  `json:"annotations,omitempty"`
-	}
-	if in.of(member).Schedulable {
-		// It is a worker too, and so a target for load balancers.
-		metadata.Labels = map[string]*string{corev1.LabelNodeExcludeBalancers: nil}
-	}
-	if member.Version.Minor < 34 {
-		// "kubeadm upgrade" reads this. Init sets it only where it uploads the config.
-		metadata.Annotations = map[string]string{"kubeadm.alpha.kubernetes.io/cri-socket": render.CRISocket}
-	}
-	change, err := json.Marshal(patch.At(metadata, "metadata"))
-	if err != nil {
-		return err
-	}
-	return kube.Retry(ctx, func() error {
-		_, err := member.API.Nodes().Patch(ctx, in.of(member).Registration.Name, types.MergePatchType, change, metav1.PatchOptions{})
-		return err
-	})
+	return via.API.RequestCPU(ctx, metav1.NamespaceSystem, "kube-proxy", "50m")
 }
 
 func (in *installer) joinWorker(ctx context.Context, worker distro.Member) error {

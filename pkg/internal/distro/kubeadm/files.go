@@ -1,14 +1,18 @@
 package kubeadm
 
 import (
+	"errors"
+	"io/fs"
 	"path"
 	"slices"
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/distro/kubeadm/render"
+	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/pki"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
@@ -20,13 +24,45 @@ const (
 
 func (in *installer) configPath() string { return in.FilesDir() + configName }
 
-func (in *installer) controlPlaneFiles(member distro.Member) ([]tarstream.File, error) {
+func (in *installer) filesOf(member distro.Member) ([]tarstream.File, error) {
 	rendered := in.of(member)
-	identity, err := in.kubeletIdentity(member)
-	return slices.Concat(
-		[]tarstream.File{distro.Private(in.configPath(), rendered.Config), distro.Private(etcdConfigPath, rendered.EtcdConfig)},
-		in.KeyFiles(), identity, rendered.PatchFiles,
-	), err
+	files := append([]tarstream.File{distro.Private(in.configPath(), rendered.Config), {Path: render.PatchesDir, Mode: fs.ModeDir | 0o755}}, rendered.PatchFiles...)
+	if rendered.Joins {
+		// Discovery by token would wait for the controller manager, in steps of five seconds.
+		discovery, err := in.kubeconfig("bootstrap", &clientcmdapi.AuthInfo{Token: in.token.String()})
+		return append(files, distro.Private(render.DiscoveryPath, discovery)), err
+	}
+	if in.holdsKubelet(member) {
+		files = append(files, tarstream.File{Path: kubeletHold, Mode: 0o644})
+	}
+	identity, identityErr := in.kubeletIdentity(member)
+	serving, servingErr := in.servingCerts(member)
+	keys := []tarstream.File{{Path: render.AuthorityPath, Mode: 0o644, Data: in.Trust()}}
+	if member.Wanted.Role == config.ControlPlane {
+		keys = append(in.KeyFiles(), distro.Private(etcdConfigPath, rendered.EtcdConfig))
+	}
+	return slices.Concat(files, identity, serving, keys), errors.Join(identityErr, servingErr)
+}
+
+// servingCerts are the self-signed certificates that components would make for themselves, with slow RSA keys.
+func (in *installer) servingCerts(member distro.Member) (files []tarstream.File, err error) {
+	if in.Config.NoTuning {
+		return nil, nil
+	}
+	hosts := map[string]string{"/var/lib/kubelet/pki/kubelet": in.of(member).Registration.Name}
+	if member.Wanted.Role == config.ControlPlane {
+		for _, component := range kube.Elected {
+			hosts[path.Join(render.ServingCertsDir, component, component)] = "localhost"
+		}
+	}
+	for stem, host := range hosts {
+		pair, err := pki.SelfSigned(host)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, tarstream.File{Path: stem + ".crt", Mode: 0o644, Data: pair.Public}, distro.Private(stem+".key", pair.Private))
+	}
+	return files, nil
 }
 
 // kubeletIdentity puts a certificate where the kubelet keeps the ones that it renews. kubeadm
@@ -47,12 +83,6 @@ func (in *installer) kubeletIdentity(member distro.Member) ([]tarstream.File, er
 		{Path: current, Link: path.Base(first)},
 		distro.Private("/etc/kubernetes/kubelet.conf", kubeconfig),
 	}, err
-}
-
-// workerFiles name the cluster in a file. Discovery by token would wait for the controller manager, in steps of five seconds.
-func (in *installer) workerFiles(member distro.Member) ([]tarstream.File, error) {
-	discovery, err := in.kubeconfig("bootstrap", &clientcmdapi.AuthInfo{Token: in.token.String()})
-	return append([]tarstream.File{distro.Private(in.configPath(), in.of(member).Config), distro.Private(render.DiscoveryPath, discovery)}, in.of(member).PatchFiles...), err
 }
 
 func (in *installer) kubeconfig(user string, credentials *clientcmdapi.AuthInfo) ([]byte, error) {

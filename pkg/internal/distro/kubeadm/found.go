@@ -8,78 +8,80 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/steps"
 )
 
-const joiningWorkers = "Joining workers"
+const (
+	starting       = "Starting the control plane"
+	installing     = "Installing network, DNS and storage"
+	joiningWorkers = "Joining workers"
 
-// action is the work of a step on one member.
-type action func(context.Context, distro.Member) error
+	startingKubelet = "Starting the kubelet"
+)
 
-func step(title string, on distro.Member, do action, after ...*steps.Step) steps.Step {
-	return steps.Step{Title: title, Node: on.Name(), After: after, Do: func(ctx context.Context) error { return do(ctx, on) }}
-}
-
-// inTurn does one action after another.
-func inTurn(actions ...action) action {
-	return func(ctx context.Context, member distro.Member) error {
-		for _, do := range actions {
-			if err := do(ctx, member); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-}
-
+// Found does as little as it can between the API server's being ready and the first pods. A server takes
+// writes some two seconds before it is ready, and the cluster's objects are made in that time.
 func (in *installer) Found(plan *steps.Plan) (founded []*steps.Step) {
-	const (
-		starting   = "Starting the control plane"
-		installing = "Installing network, DNS and storage"
-	)
 	controlPlanes := in.With(config.ControlPlane)
 	first := controlPlanes[0]
 
-	configured := map[string]*steps.Step{}
-	for _, member := range in.Members {
-		configured[member.Name()] = plan.Add(step(distro.Configuring, member, in.configure, member.Prepared))
-	}
-	var started, serving []*steps.Step
+	var started []*steps.Step
 	for _, member := range controlPlanes {
-		phases := []string{"certs/all", "kubeconfig/all", "etcd/local"}
-		if !in.followsFirst(member) {
-			phases = append(phases, "control-plane/apiserver")
-		}
-		started = append(started, plan.Add(step(starting, member, inTurn(in.phases(phases...), in.phases("kubelet-start")), configured[member.Name()])))
+		generated, networked := in.planFiles(plan, member, member.Writable)
+		started = append(started, networked, plan.Add(step(starting, startingKubelet, member, in.startKubelet, generated, member.Prepared)))
 	}
-	for _, member := range controlPlanes {
-		await := step(starting, member, awaitAPI, started...)
-		if in.followsFirst(member) {
-			await = step(starting, member, inTurn(in.phases("control-plane/apiserver"), awaitAPI), serving[0])
-		}
-		serving = append(serving, plan.Add(await))
-	}
-	registered := plan.Add(step(starting, first, in.registerNodes, serving...))
-	for _, member := range controlPlanes {
-		founded = append(founded, plan.Add(step(starting, member, in.startControllers(), registered)))
-	}
-	joinable := plan.Add(step(starting, first, in.phases("upload-config/all", "bootstrap-token"), registered))
-
-	founded = append(founded, joinable, plan.Add(step(installing, first, in.phases("addon/kube-proxy", "addon/coredns"), registered)))
+	serving := plan.Add(step(starting, "Waiting for the API server to answer", first, awaitServing, started...))
+	registered := plan.Add(step(starting, "Registering the nodes", first, in.registerNodes, serving))
+	// The controller manager would roll out kube-proxy again if it were changed later.
+	proxied := plan.Add(step(installing, "Installing kube-proxy", first, in.installProxy, serving))
+	joinable := plan.Add(step(starting, "Uploading the config", first, in.earlyPhases("upload-config/all", "bootstrap-token"), registered))
+	founded = append(founded, joinable, plan.Add(step(installing, "Installing CoreDNS", first, in.earlyPhases("addon/coredns"), serving)))
 	if !in.Config.Networking.DisableDefaultCNI {
-		founded = append(founded, plan.Add(step(installing, first, in.installNetwork, registered)))
+		founded = append(founded, plan.Add(step(installing, "Installing the pod network", first, in.installNetwork, registered)))
 	}
-	founded = append(founded, plan.Add(step(installing, first, in.InstallStorage, registered)))
+	founded = append(founded, plan.Add(step(installing, "Installing storage", first, in.InstallStorage, registered)))
 
-	joined, revoking := []*steps.Step{joinable}, starting
-	for _, member := range in.With(config.Worker) {
-		joined, revoking = append(joined, plan.Add(step(joiningWorkers, member, in.joinWorker, configured[member.Name()], joinable))), joiningWorkers
+	nearly := plan.Add(step(starting, "Waiting for the API server's roles", first, awaitNearlyReady, serving))
+	var ready []*steps.Step
+	for _, member := range controlPlanes {
+		awaited := nearly
+		if in.followsFirst(member) {
+			awaited = plan.Add(step(starting, "Starting the API server", member, inTurn(in.release(apiServer), awaitServing), nearly))
+		}
+		ready = append(ready, plan.Add(step(starting, "Waiting for the API server to be ready", member, awaitAPI, awaited)))
+		// A controller manager that has its lease gives the server ten seconds to be ready, and then exits.
+		if in.Pace() > 1 || in.Config.NoTuning {
+			awaited = ready[len(ready)-1]
+		}
+		founded = append(founded, plan.Add(step(starting, "Starting the controllers", member, in.release(controllers...), awaited, registered, proxied)))
 	}
-	plan.Add(step(revoking, first, revokeTokens, joined...))
+	founded = append(founded, ready...)
+
+	joined := []*steps.Step{joinable}
+	for _, member := range in.With(config.Worker) {
+		generated, networked := in.planFiles(plan, member, member.Writable)
+		if in.of(member).Joins {
+			joined = append(joined, plan.Add(step(joiningWorkers, "Running kubeadm join", member, in.joinWorker, append([]*steps.Step{generated, networked, joinable}, ready...)...)))
+		} else {
+			plan.Add(step(joiningWorkers, startingKubelet, member, in.startKubelet, generated, networked))
+		}
+	}
+	revoking := starting
+	if len(joined) > 1 {
+		revoking = joiningWorkers
+	}
+	plan.Add(step(revoking, "Revoking the join token", first, revokeTokens, joined...))
 	return founded
 }
 
-// followsFirst reports whether a member's API server waits for the first one. Before 1.34, servers
-// that start together on an empty etcd can race to make the record of Service addresses, and the losers exit.
+// planFiles returns the steps after which a member has its files, and its pod network.
+func (in *installer) planFiles(plan *steps.Plan, member distro.Member, after *steps.Step) (generated, networked *steps.Step) {
+	written := plan.Add(step(distro.Configuring, "Writing keys and configs", member, in.writeFiles, after))
+	return plan.Add(step(distro.Configuring, "Running kubeadm's first phases", member, in.generate, written)),
+		plan.Add(step(distro.Configuring, "Setting up routes and rules", member, in.setUpNetwork, after, member.Prepared))
+}
+
+// followsFirst reports whether a member's API server waits for the first one. Servers that start together
+// on an empty etcd all make the same objects, and before 1.34, those that lose one of these races exit.
 func (in *installer) followsFirst(member distro.Member) bool {
-	return member.Version.Minor < 34 && member.Index != in.With(config.ControlPlane)[0].Index
+	return member.Index != in.With(config.ControlPlane)[0].Index
 }
 
 // registerNodes must come before the controller manager, whose allocator would

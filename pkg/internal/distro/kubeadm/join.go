@@ -16,36 +16,41 @@ const joiningControlPlanes = "Joining control planes"
 
 func (in *installer) Join(plan *steps.Plan, via distro.Member) {
 	configure := func(member distro.Member) *steps.Step {
-		return plan.Add(step(distro.Configuring, member, inTurn(in.enrol(via), in.configure), member.Prepared))
+		generated, networked := in.planFiles(plan, member, plan.Add(step(distro.Configuring, "Registering the node", member, in.enrol(via), member.Prepared)))
+		return plan.Add(steps.Barrier(distro.Configuring, generated, networked))
 	}
 	var voting []*steps.Step
 	for _, member := range in.New(config.ControlPlane) {
-		ready := plan.Add(step(joiningControlPlanes, member, in.phases("certs/all", "kubeconfig/all"), configure(member)))
+		ready := configure(member)
 		if in.rendered.ExternalEtcd {
-			ready = plan.Add(step(joiningControlPlanes, member, in.phases("kubelet-start"), ready))
+			ready = plan.Add(step(joiningControlPlanes, startingKubelet, member, in.startKubelet, ready))
 		} else {
 			// etcd takes one new member at a time.
 			ready = in.joinEtcd(plan, member, via, append(voting, ready))
 			voting = []*steps.Step{ready}
 		}
-		plan.Add(step(joiningControlPlanes, member, inTurn(in.phases("control-plane/apiserver"), awaitAPI, in.startControllers()), ready))
+		plan.Add(step(joiningControlPlanes, "Starting the servers", member, inTurn(in.release(apiServer), awaitAPI, in.release(controllers...)), ready))
 	}
 
-	workers := in.New(config.Worker)
-	if len(workers) == 0 {
+	var joiners []distro.Member
+	var configured, joined []*steps.Step
+	for _, member := range in.New(config.Worker) {
+		if in.of(member).Joins {
+			joiners, configured = append(joiners, member), append(configured, configure(member))
+		} else {
+			plan.Add(step(joiningWorkers, startingKubelet, member, in.startKubelet, configure(member)))
+		}
+	}
+	if len(joiners) == 0 {
 		return
 	}
-	var configured, joined []*steps.Step
-	for _, member := range workers {
-		configured = append(configured, configure(member))
-	}
-	issue := step(joiningWorkers, via, in.issueToken, configured...)
+	issue := step(joiningWorkers, "Issuing a join token", via, in.issueToken, configured...)
 	issue.Undo = func(ctx context.Context) error { return revokeTokens(ctx, via) }
 	issued := plan.Add(issue)
-	for _, member := range workers {
-		joined = append(joined, plan.Add(step(joiningWorkers, member, in.joinWorker, issued)))
+	for _, member := range joiners {
+		joined = append(joined, plan.Add(step(joiningWorkers, "Running kubeadm join", member, in.joinWorker, issued)))
 	}
-	plan.Add(step(joiningWorkers, via, revokeTokens, joined...))
+	plan.Add(step(joiningWorkers, "Revoking the join token", via, revokeTokens, joined...))
 }
 
 // enrol makes a member's Node, and learns which pod ranges the cluster gives it.
@@ -82,7 +87,7 @@ func (in *installer) joinEtcd(plan *steps.Plan, member, via distro.Member, after
 		}
 		return node.WriteFiles(ctx, member, distro.Private(etcdConfigPath, etcdConfig))
 	}
-	started := plan.Add(step(title, member, inTurn(configure, in.phases("etcd/local"), in.phases("kubelet-start")), added))
+	started := plan.Add(step(title, "Starting etcd", member, inTurn(configure, in.phases("etcd/local"), in.startKubelet), added))
 	return plan.Add(steps.Step{Title: title, Node: member.Name(), After: []*steps.Step{started}, RetryFor: in.Timeout, Do: func(ctx context.Context) error {
 		return via.Etcd.Promote(ctx, member.Addresses)
 	}})

@@ -1,7 +1,7 @@
 // Package kubeadm makes and changes clusters by running kubeadm on the nodes.
 //
 // Control planes run the phases of "kubeadm init" on keys that the client hands them: side by side
-// in a new cluster, so that etcd starts with all of its members. Workers run "kubeadm join".
+// in a new cluster, so that etcd starts with all of its members. Workers are handed their certificates too, or run "kubeadm join".
 package kubeadm
 
 import (
@@ -25,17 +25,19 @@ import (
 // Driver is kubeadm's part in one operation.
 type Driver struct {
 	distro.Keyring
-	// token lets workers join. Control planes need none: they are handed their certificates.
+	// token is for the workers that run "kubeadm join".
 	token jointoken.Token
 }
 
 var _ distro.Driver = (*Driver)(nil)
 
 // New returns a driver with a join token of its own, and no keys yet.
-func New() *Driver {
+func New(settings *config.Cluster) *Driver {
 	return &Driver{
-		token:   jointoken.New(),
-		Keyring: distro.Keyring{Dir: "/etc/kubernetes/pki", Server: "ca", Client: "ca", Etcd: "etcd/ca", More: []string{"front-proxy-ca"}, AccountKey: "sa"},
+		token: jointoken.New(),
+		Keyring: distro.Keyring{
+			Dir: "/etc/kubernetes/pki", Server: "ca", Client: "ca", Etcd: "etcd/ca", More: []string{"front-proxy-ca"}, AccountKey: "sa", RSA: settings.NoTuning,
+		},
 	}
 }
 
@@ -109,28 +111,4 @@ func (*Driver) Retire(ctx context.Context, n node.Node) error {
 		}
 	}
 	return errors.Join(err, stops.Wait())
-}
-
-// phases runs phases of "kubeadm init" that do not depend on each other.
-func (in *installer) phases(names ...string) action {
-	return func(ctx context.Context, member distro.Member) error {
-		group, ctx := errgroup.WithContext(ctx)
-		for _, name := range names {
-			if !in.of(member).Skips(name) {
-				group.Go(func() error { return runPhase(ctx, member, in.phaseCommand(name)) })
-			}
-		}
-		return group.Wait()
-	}
-}
-
-func (in *installer) phaseCommand(name string) []string {
-	flags := []string{"--config", in.configPath()}
-	switch name {
-	case "etcd/local":
-		flags[1] = etcdConfigPath
-	case "bootstrap-token":
-		flags = append(flags, "--skip-token-print")
-	}
-	return slices.Concat([]string{"kubeadm", "init", "phase"}, strings.Split(name, "/"), flags)
 }

@@ -39,7 +39,7 @@ func (in *installer) register(ctx context.Context, api *kube.Client, member dist
 				return err
 			}
 		}
-		_, err := api.Nodes().Apply(ctx, corev1apply.Node(wanted.Name).WithLabels(wanted.Labels).WithSpec(spec), kube.ApplyOptions)
+		_, err := api.Nodes().Apply(ctx, corev1apply.Node(wanted.Name).WithLabels(wanted.Labels).WithAnnotations(wanted.Annotations).WithSpec(spec), kube.ApplyOptions)
 		return err
 	}); err != nil {
 		return fmt.Errorf("registering %s: %w", wanted.Name, err)
@@ -55,7 +55,7 @@ func roomyNode(wanted render.Registration, ranges []string, cordoned bool) *core
 		corev1.ResourceEphemeralStorage: resource.MustParse("64Gi"), corev1.ResourcePods: resource.MustParse("110"),
 	}
 	object := &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: wanted.Name, Labels: wanted.Labels},
+		ObjectMeta: metav1.ObjectMeta{Name: wanted.Name, Labels: wanted.Labels, Annotations: wanted.Annotations},
 		Spec:       corev1.NodeSpec{ProviderID: wanted.ProviderID, PodCIDRs: ranges, Taints: wanted.Taints, Unschedulable: cordoned},
 		Status: corev1.NodeStatus{Capacity: room, Allocatable: room, Conditions: []corev1.NodeCondition{
 			{Type: corev1.NodeReady, Status: corev1.ConditionFalse, Reason: "KubeletNotStarted", Message: "its kubelet has not reported"},

@@ -82,8 +82,10 @@ func (b *batch) Make(ctx context.Context, stopped func(error)) (machines []provi
 			}
 		}()
 	}
-	for _, s := range b.nodes {
+	for i, s := range b.nodes {
 		machine := s.machine()
+		// The entrypoint of one of kind's images acts on the files that it finds.
+		machine.WritableAtOnce = b.specs[i].image.Images != nil
 		machine.AwaitBoot, machine.Running = s.AwaitBoot, true
 		machines = append(machines, machine)
 	}

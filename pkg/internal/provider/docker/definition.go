@@ -16,6 +16,9 @@ import (
 // APIPort is where the front container listens.
 const APIPort = 6443
 
+// controlPlaneShares is eight times the default. It counts only on a busy machine, where all workers wait for the control plane.
+const controlPlaneShares = 8192
+
 // definition is all that the engine is told about a new container.
 type definition struct {
 	container.Config
@@ -80,6 +83,9 @@ func (b *batch) nodeContainer(spec nodeSpec, shared sharedNetwork, address netip
 	}
 	ports := slices.Clone(spec.ExtraPortMappings)
 	if spec.Role == controlPlaneRole {
+		if !b.Config.NoTuning {
+			d.host.CPUShares = controlPlaneShares
+		}
 		d.Env = append(d.Env, "KUBECONFIG=/etc/kubernetes/admin.conf")
 		// Tools written for kind look for a published port on each control plane.
 		ports = append(ports, config.PortMapping{ContainerPort: int32(b.Guest.APIPort), HostPort: enginePicks, ListenAddress: "127.0.0.1", Protocol: config.TCP})

@@ -117,20 +117,14 @@ func (d defaults) cluster() clusterConfiguration {
 		ControlPlaneEndpoint: d.endpoint(),
 		Networking:           networking{PodSubnet: podnetwork.FormatSubnets(d.podSubnets), ServiceSubnet: podnetwork.FormatSubnets(d.serviceSubnets)},
 		APIServer:            component{CertSANs: d.APINames, ExtraArgs: d.args([]string{"runtime-config", distro.JoinPairs(d.Config.RuntimeConfig)}, gates)},
-		ControllerManager:    component{ExtraArgs: d.args(gates, []string{"enable-hostpath-provisioner", "true"}, managerBind, d.LeaderElection(), controllerRate)},
-		Scheduler:            component{ExtraArgs: d.args(gates, schedulerBind, d.LeaderElection())},
+		ControllerManager:    component{ExtraArgs: d.args(gates, []string{"enable-hostpath-provisioner", "true"}, managerBind)},
+		Scheduler:            component{ExtraArgs: d.args(gates, schedulerBind)},
 	}
 	// kubeadm chooses etcd's flags by the tag. CoreDNS keeps kubeadm's default, because
 	// its later commands refuse one that they do not know. With no bundle, the tag is "".
 	etcd := d.member.Images[bundle.Etcd]
 	c.Etcd.Local.ImageTag = etcd[strings.LastIndex(etcd, ":")+1:]
-	// An RSA key takes a tenth of a second to make, and a control plane needs a dozen.
-	if d.format == v1beta4 {
-		c.EncryptionAlgorithm = "ECDSA-P256"
-	} else {
-		c.FeatureGates = map[string]bool{"PublicKeysECDSA": true}
-	}
-	return c
+	return tuned(d, c, d.tuneCluster)
 }
 
 func (r *renderer) endpoint() string { return r.EndpointIn(r.serviceSubnets[0]) }
@@ -149,16 +143,13 @@ func (d defaults) kubelet() kubeletConfiguration {
 	if d.OnHosts() {
 		c.CgroupRoot = ""
 	}
-	if pace := d.Pace(); pace > 1 {
-		c.RuntimeRequestTimeout = pace.Duration(120)
-	}
 	if d.member.Version.Minor >= 31 {
 		c.FailCgroupV1 = new(false)
 	}
 	if d.ipv6() {
 		c.Address, c.HealthzBindAddress = "::", "::"
 	}
-	return c
+	return tuned(d, c, d.tuneKubelet)
 }
 
 func (d defaults) proxy() kubeProxyConfiguration {
@@ -167,10 +158,9 @@ func (d defaults) proxy() kubeProxyConfiguration {
 		Mode:         string(d.Config.Networking.KubeProxyMode),
 		FeatureGates: d.Config.FeatureGates,
 	}
-	c.IPTables.MinSyncPeriod = proxySyncPeriod
 	// Zero leaves the size of the connection table alone. It is the host's.
 	c.Conntrack.MaxPerCore = 0
 	// Before Linux 6.1, that mode would otherwise reset connections over packets outside the window.
 	c.Conntrack.TCPBeLiberal = d.Config.Networking.KubeProxyMode == config.NFTablesProxy
-	return c
+	return tuned(d, c, d.tuneProxy)
 }

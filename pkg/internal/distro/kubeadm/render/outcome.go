@@ -18,18 +18,28 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/record"
 )
 
-// Registration is what a kubelet would put in its Node object if it made that itself.
+// Registration is what a kubelet would put in its Node object if it made that itself, and what kubeadm would add.
 type Registration struct {
-	Name, ProviderID string
-	Labels           map[string]string
-	Taints           []corev1.Taint
+	Name, ProviderID    string
+	Labels, Annotations map[string]string
+	Taints              []corev1.Taint
 }
 
-func (d defaults) registrationOf(from nodeRegistration, kubelet kubeletConfiguration) Registration {
+func (d defaults) registrationOf(from nodeRegistration, kubelet kubeletConfiguration, skipped []string) Registration {
 	args := from.KubeletExtraArgs
 	r := Registration{Name: cmp.Or(args.get("hostname-override"), from.Name, d.member.Name()), ProviderID: args.get("provider-id")}
 
 	r.Labels = map[string]string{corev1.LabelHostname: r.Name}
+	if d.member.Wanted.Role == config.ControlPlane && !slices.Contains(skipped, "mark-control-plane") {
+		// One that is a worker too stays a target for load balancers.
+		if r.Labels[distro.ControlPlaneTaint.Key] = ""; !d.Schedulable(d.member) {
+			r.Labels[corev1.LabelNodeExcludeBalancers] = ""
+		}
+	}
+	if d.member.Version.Minor < 34 {
+		// "kubeadm upgrade" reads this.
+		r.Annotations = map[string]string{"kubeadm.alpha.kubernetes.io/cri-socket": cmp.Or(from.CRISocket, CRISocket)}
+	}
 	maps.Copy(r.Labels, d.member.Wanted.Labels)
 	for _, label := range listed(args.values("node-labels")) {
 		key, value, _ := strings.Cut(label, "=")

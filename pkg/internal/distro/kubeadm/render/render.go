@@ -64,8 +64,8 @@ type Node struct {
 	LocalAPI       netip.AddrPort
 	Registration   Registration
 	Marks          record.Marks
-	// Schedulable is set on a control plane that is also a worker.
-	Schedulable bool
+	// Joins is set on a worker that runs "kubeadm join".
+	Joins bool
 
 	skipped       []string
 	externalCloud bool
@@ -169,15 +169,20 @@ func (d defaults) entryDocument() (patch.Object, error) {
 		return init, err
 	}
 	join, err := d.patched(d.join(), d.member.Index)
-	if err != nil || d.member.Wanted.Role == config.Worker {
+	if err != nil {
+		return nil, err
+	}
+	if needed, err := d.needsJoin(join); err != nil || (needed && d.member.Wanted.Role == config.Worker) {
 		return join, err
 	}
-	// Further control planes join in kind, so it is JoinConfiguration that users patch for them.
+	// All but the first node join in kind, so it is JoinConfiguration that users patch for them.
 	document, err := patch.Convert[patch.Object](d.init())
 	if err != nil {
 		return nil, err
 	}
-	document["localAPIEndpoint"] = patch.Get(join, "controlPlane", "localAPIEndpoint")
+	if d.member.Wanted.Role == config.ControlPlane {
+		document["localAPIEndpoint"] = patch.Get(join, "controlPlane", "localAPIEndpoint")
+	}
 	for _, shared := range []string{"nodeRegistration", "patches", "timeouts"} {
 		if delete(document, shared); join[shared] != nil {
 			document[shared] = join[shared]
@@ -204,13 +209,15 @@ func (d defaults) node() (Node, error) {
 	}
 	n := Node{
 		UserPatchesDir: settings.Patches.Directory, skipped: settings.SkipPhases,
-		Registration:  d.registrationOf(settings.NodeRegistration, kubeletSettings),
+		Registration:  d.registrationOf(settings.NodeRegistration, kubeletSettings, settings.SkipPhases),
 		externalCloud: settings.NodeRegistration.KubeletExtraArgs.get("cloud-provider") == "external",
 	}
 	n.Marks = d.marks(n.Registration)
 	entry = withValue(entry, PatchesDir, "patches", "directory")
-	if d.member.Wanted.Role == config.Worker {
-		return d.worker(n, entry, kubelet)
+	if entry["kind"] == joinKind {
+		return d.joiningWorker(n, entry, kubelet)
+	} else if d.member.Wanted.Role == config.Worker {
+		return d.admittedWorker(n, entry, kubelet)
 	}
 	address, err := netip.ParseAddr(settings.LocalAPIEndpoint.AdvertiseAddress)
 	if err != nil || address.IsUnspecified() {
@@ -222,18 +229,6 @@ func (d defaults) node() (Node, error) {
 	}
 	n.LocalAPI = netip.AddrPortFrom(address, apiPort)
 	return d.controlPlane(n, entry, kubelet)
-}
-
-// worker gives the node's own kubelet settings as a patch, because kubeadm takes the rest from the cluster.
-func (d defaults) worker(n Node, join, kubelet patch.Object) (Node, error) {
-	shared, err := d.patched(d.kubelet(), d.first.Index)
-	if err != nil {
-		return Node{}, err
-	}
-	own, diffErr := patch.Diff(shared, kubelet)
-	n.PatchFiles = append(n.PatchFiles, patchFile("kubeletconfiguration", "merge", own))
-	n.Config, err = stream(join)
-	return n, errors.Join(diffErr, err)
 }
 
 func (d defaults) controlPlane(n Node, init, kubelet patch.Object) (Node, error) {
@@ -258,7 +253,7 @@ func (d defaults) controlPlane(n Node, init, kubelet patch.Object) (Node, error)
 			n.skipped = append(n.skipped, phase)
 		}
 	}
-	n.PatchFiles, n.Schedulable = d.probePatches(), d.Schedulable(d.member)
+	n.PatchFiles = d.podPatches(settings)
 	if n.Config, err = stream(documents...); err != nil {
 		return Node{}, err
 	}

@@ -1,20 +1,55 @@
 package render
 
 import (
+	"encoding/json"
 	"fmt"
+	"path"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	appsv1apply "k8s.io/client-go/applyconfigurations/apps/v1"
+	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 
 	"github.com/kindlike/kindlike/pkg/internal/patch"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
 
-// This file holds the settings that differ from kubeadm's only to save time. The manual lists them.
+// This file holds the settings that differ from kubeadm's only to save time, or to outlast
+// a slow machine. The manual lists them, and noTuning leaves them all out.
 
-// controllerRate lets the controllers make a new cluster's objects without throttling themselves.
-var controllerRate = []string{"kube-api-qps", "200", "kube-api-burst", "400"}
+// ServingCertsDir has the self-signed certificates that the controller manager and the scheduler would make at each start.
+const ServingCertsDir = "/etc/kindlike/serving"
 
-// proxySyncPeriod is the least time between two updates of the Service rules.
-const proxySyncPeriod = "100ms"
+func (d defaults) tuneCluster(c *clusterConfiguration) {
+	add := func(to *component, flags ...[]string) {
+		to.ExtraArgs.list = append(to.ExtraArgs.list, d.args(flags...).list...)
+	}
+	// The controllers make a new cluster's objects without throttling themselves.
+	add(&c.ControllerManager, d.LeaderElection(), []string{"kube-api-qps", "200", "kube-api-burst", "400"})
+	add(&c.Scheduler, d.LeaderElection())
+	// An RSA key takes a tenth of a second to make, and a control plane needs a dozen.
+	if d.format == v1beta4 {
+		c.EncryptionAlgorithm = "ECDSA-P256"
+	} else {
+		c.FeatureGates = map[string]bool{"PublicKeysECDSA": true}
+	}
+}
+
+func (d defaults) tuneKubelet(c *kubeletConfiguration) {
+	if pace := d.Pace(); pace > 1 {
+		c.RuntimeRequestTimeout = pace.Duration(120)
+	}
+}
+
+func (defaults) tuneProxy(c *kubeProxyConfiguration) { c.IPTables.MinSyncPeriod = "100ms" }
+
+// tuned returns a document with our settings, unless the config says not to.
+func tuned[T any](d defaults, document T, tune func(*T)) T {
+	if !d.Config.NoTuning {
+		tune(&document)
+	}
+	return document
+}
 
 // yieldLeaderElection takes all of our election settings back where the user has any of
 // their own: the three must fit together, and flags would overrule a scheduler's config file.
@@ -34,28 +69,60 @@ func (d defaults) yieldLeaderElection(document patch.Object, patched clusterConf
 }
 
 // patchFile sorts before any file that a user might name for the same target, so that theirs wins.
-func patchFile(target, patchType string, content []byte) tarstream.File {
-	return tarstream.File{Path: fmt.Sprintf("%s/%s!kindlike+%s.json", PatchesDir, target, patchType), Mode: 0o644, Data: content}
+func patchFile(target, patchType string, content any) tarstream.File {
+	data, _ := json.Marshal(content) // Ours are all of plain types.
+	return tarstream.File{Path: fmt.Sprintf("%s/%s!kindlike+%s.json", PatchesDir, target, patchType), Mode: 0o644, Data: data}
+}
+
+// podPatches are for a control plane's pods.
+func (d defaults) podPatches(settings clusterConfiguration) (files []tarstream.File) {
+	if d.Config.NoTuning {
+		return nil
+	}
+	for name, args := range map[string]extraArgs{"kube-controller-manager": settings.ControllerManager.ExtraArgs, "kube-scheduler": settings.Scheduler.ExtraArgs} {
+		if args.get("cert-dir") == "" {
+			files = append(files, servingCertPatch(name))
+		}
+	}
+	return append(files, d.probePatches()...)
+}
+
+func servingCertPatch(component string) tarstream.File {
+	type operation struct {
+		Op    string `json:"op"`
+		Path  string `json:"path"`
+		Value any    `json:"value"`
+	}
+	const volume = "serving-cert"
+	dir := path.Join(ServingCertsDir, component)
+	return patchFile(component, "json", []operation{
+		{"add", "/spec/volumes/-", corev1.Volume{Name: volume, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: dir}}}},
+		{"add", "/spec/containers/0/volumeMounts/-", corev1.VolumeMount{Name: volume, MountPath: dir, ReadOnly: true}},
+		{"add", "/spec/containers/0/command/-", "--cert-dir=" + dir},
+	})
 }
 
 // probePatches make the first probes come every second instead of every ten. They also
 // keep a starved machine from restarting a control plane that is only slow.
 func (d defaults) probePatches() (files []tarstream.File) {
-	seconds, period := int(d.patience().Seconds()), d.Pace().Seconds(1)
+	patience, second := int32(d.patience().Seconds()), int32(d.Pace().Seconds(1))
+	every := func(period, within int32) *corev1apply.ProbeApplyConfiguration {
+		return corev1apply.Probe().WithPeriodSeconds(period).WithFailureThreshold(within / period)
+	}
 	for _, pod := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
-		var readiness string
-		if period > 1 && (pod == "etcd" || pod == "kube-apiserver") {
-			readiness = fmt.Sprintf(`"readinessProbe":{"periodSeconds":%d},`, period)
+		container := corev1apply.Container().WithName(pod).
+			WithStartupProbe(every(second, patience).WithInitialDelaySeconds(0)).WithLivenessProbe(every(10*second, patience))
+		if pod == "etcd" || pod == "kube-apiserver" {
+			container.WithReadinessProbe(every(second, 3*second))
 		}
-		files = append(files, patchFile(pod, "strategic", fmt.Appendf(nil, `{"spec":{"containers":[{"name":%q,%s`+
-			`"startupProbe":{"initialDelaySeconds":0,"periodSeconds":%d,"failureThreshold":%d},`+
-			`"livenessProbe":{"periodSeconds":%d,"failureThreshold":%d}}]}}`, pod, readiness, period, seconds/period, 10*period, seconds/(10*period))))
+		files = append(files, patchFile(pod, "strategic", corev1apply.PodTemplateSpec().WithSpec(corev1apply.PodSpec().WithContainers(container))))
 	}
 	// Older kubeadm cannot patch CoreDNS.
 	if d.member.Version.Minor >= 31 {
-		files = append(files, patchFile("corednsdeployment", "strategic",
-			fmt.Appendf(nil, `{"spec":{"template":{"spec":{"containers":[{"name":"coredns","readinessProbe":{"periodSeconds":%d,"timeoutSeconds":%[1]d,"failureThreshold":30},`+
-				`"livenessProbe":{"periodSeconds":%d,"timeoutSeconds":%d}}]}}}}`, period, 10*period, 5*period)))
+		container := corev1apply.Container().WithName("coredns").
+			WithReadinessProbe(every(second, 30*second).WithTimeoutSeconds(second)).WithLivenessProbe(every(10*second, 50*second).WithTimeoutSeconds(5 * second))
+		template := corev1apply.PodTemplateSpec().WithSpec(corev1apply.PodSpec().WithContainers(container))
+		files = append(files, patchFile("corednsdeployment", "strategic", appsv1apply.DeploymentApplyConfiguration{Spec: appsv1apply.DeploymentSpec().WithTemplate(template)}))
 	}
 	return files
 }

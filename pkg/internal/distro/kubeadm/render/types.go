@@ -69,7 +69,7 @@ type kubeProxyConfiguration struct {
 	Mode            string          `json:"mode"`
 	FeatureGates    map[string]bool `json:"featureGates,omitempty"`
 	IPTables        struct {
-		MinSyncPeriod string `json:"minSyncPeriod"`
+		MinSyncPeriod string `json:"minSyncPeriod,omitempty"`
 	} `json:"iptables"`
 	Conntrack struct {
 		MaxPerCore   int  `json:"maxPerCore"`

@@ -1,0 +1,60 @@
+package kubeadm
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/kindlike/kindlike/pkg/internal/distro"
+	"github.com/kindlike/kindlike/pkg/internal/node"
+)
+
+// phases runs phases of "kubeadm init" that do not depend on each other.
+func (in *installer) phases(names ...string) action {
+	return in.eachPhase(names, func(ctx context.Context, member distro.Member, command []string) error {
+		return runPhase(ctx, member, command)
+	})
+}
+
+// earlyPhases is phases for an API server that may not be ready. It has no roles yet, so admin.conf would be refused.
+func (in *installer) earlyPhases(names ...string) action {
+	return in.eachPhase(names, func(ctx context.Context, member distro.Member, command []string) error {
+		// Before 1.29 there is no such file, and admin.conf needs no role.
+		if member.Version.Minor >= 29 {
+			command = append(command, "--kubeconfig", "/etc/kubernetes/super-admin.conf")
+		}
+		if err := node.Exec(ctx, member, command...); err == nil || ctx.Err() != nil {
+			return err
+		}
+		// Only a server that is ready can show that the failure is the phase's own.
+		if err := member.API.AwaitReady(ctx); err != nil {
+			return err
+		}
+		return runPhase(ctx, member, command)
+	})
+}
+
+func (in *installer) eachPhase(names []string, run func(context.Context, distro.Member, []string) error) action {
+	var actions []action
+	for _, name := range names {
+		actions = append(actions, func(ctx context.Context, member distro.Member) error {
+			if in.of(member).Skips(name) {
+				return nil
+			}
+			return run(ctx, member, in.phaseCommand(name))
+		})
+	}
+	return together(actions...)
+}
+
+func (in *installer) phaseCommand(name string) []string {
+	flags := []string{"--config", in.configPath()}
+	switch name {
+	case "etcd/local":
+		flags[1] = etcdConfigPath
+	case "bootstrap-token":
+		flags = append(flags, "--skip-token-print")
+	}
+	// A phase ends before its garbage matters, and collecting it is a third of its time.
+	return slices.Concat([]string{"env", "GOGC=off", "kubeadm", "init", "phase"}, strings.Split(name, "/"), flags)
+}
