@@ -112,7 +112,8 @@ func (d defaults) probePatches() (files []tarstream.File) {
 	for _, pod := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
 		container := corev1apply.Container().WithName(pod).
 			WithStartupProbe(every(second, patience).WithInitialDelaySeconds(0)).WithLivenessProbe(every(10*second, patience))
-		if pod == "etcd" || pod == "kube-apiserver" {
+		// Only this one has a readiness probe in every version.
+		if pod == "kube-apiserver" {
 			container.WithReadinessProbe(every(second, 3*second))
 		}
 		files = append(files, patchFile(pod, "strategic", corev1apply.PodTemplateSpec().WithSpec(corev1apply.PodSpec().WithContainers(container))))
