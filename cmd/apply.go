@@ -20,14 +20,14 @@ func (a *app) apply() *cobra.Command {
 		Use:   "apply --config FILE",
 		Short: "Create a cluster, or bring it to its config",
 		Long: "Create a cluster, or bring it to its config: start stopped nodes, join missing ones, finish what an\n" +
-			"interrupted run began, and update labels and taints. Any other change is refused.\n\n" +
+			"interrupted run began, update labels and taints, load its images and apply its manifests. Any other change is refused.\n\n" +
 			"Exit status 0 means usable, and the cluster is then kubectl's current context.",
 		Example: "  kindlike apply --config cluster.yaml --dry-run\n  kindlike apply --config cluster.yaml --prune",
 		Args:    cobra.NoArgs,
 	}
 	name := a.addNameFlag(c)
 	addConfigFlag(c, &configFile)
-	hosts, distro := addHostFlags(c), addDistroFlags(c, &options.Force)
+	hosts, distro, environment := addHostFlags(c), addDistroFlags(c, &options.Force), addEnvironmentFlags(c)
 	addVersionAndSourceFlags(c, &options.KubernetesVersion, &options.Source)
 	addKubeconfigFlag(c, &options.Kubeconfig)
 	addTimeoutFlag(c, &options.Timeout)
@@ -40,11 +40,7 @@ func (a *app) apply() *cobra.Command {
 		if configFile == "" && len(hosts.controlPlanes) == 0 {
 			return errors.New("name the config file with --config, or give --config - for standard input")
 		}
-		wanted, err := a.loadConfig(configFile, name)
-		if err == nil {
-			distro.applyTo(wanted)
-			err = hosts.applyTo(wanted)
-		}
+		wanted, err := a.loadConfig(configFile, name, distro, hosts, environment)
 		if err != nil {
 			return err
 		}

@@ -29,6 +29,7 @@ func (a *app) buildNodeImage() *cobra.Command {
 	addVersionAndSourceFlags(c, &options.KubernetesVersion, &options.Source)
 	c.Flags().StringVar(&options.Image, "image", "", "a name to give the image")
 	c.Flags().StringVar(&options.Arch, "arch", "", "amd64 or arm64 (default the engine's)")
+	addEngineFlag(c, &options.Provider)
 	return c
 }
 

@@ -2,9 +2,7 @@ package cmd
 
 import (
 	"errors"
-	"fmt"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/alessio/shellescape"
@@ -16,13 +14,14 @@ import (
 
 type createFlags struct {
 	cluster.CreateOptions
-	name                   *nameFlag
-	configFile             string
-	controlPlanes, workers int
-	wait                   time.Duration
-	dryRun                 bool
-	hosts                  *hostFlags
-	distro                 *distroFlags
+	name        *nameFlag
+	configFile  string
+	size        *sizeFlags
+	environment *environmentFlags
+	wait        time.Duration
+	dryRun      bool
+	hosts       *hostFlags
+	distro      *distroFlags
 }
 
 func (a *app) createCluster() *cobra.Command {
@@ -32,14 +31,13 @@ func (a *app) createCluster() *cobra.Command {
 		Short: "Create a cluster, and make it kubectl's current context",
 		Long: "Create a cluster, and make it kubectl's current context.\n\n" +
 			"Exit status 0 means usable: all nodes Ready, the default ServiceAccount there, and cluster DNS answering.",
-		Example: "  kindlike create cluster\n  kindlike create cluster --name ha --control-planes 3 --workers 2",
+		Example: "  kindlike create cluster\n  kindlike create cluster --name ha --control-planes 3 --workers 2\n  kindlike create cluster --registry --load-balancer --port 8080:30080",
 		Args:    cobra.NoArgs,
 		RunE:    func(c *cobra.Command, _ []string) error { return a.create(c, f) },
 	}
 	f.name = a.addNameFlag(c)
 	addConfigFlag(c, &f.configFile)
-	c.Flags().IntVar(&f.controlPlanes, "control-planes", 1, "the number of control planes")
-	c.Flags().IntVar(&f.workers, "workers", 0, "the number of workers")
+	f.size, f.environment = addSizeFlags(c), addEnvironmentFlags(c)
 	f.hosts, f.distro = addHostFlags(c), addDistroFlags(c, &f.Force)
 	addVersionAndSourceFlags(c, &f.KubernetesVersion, &f.Source)
 	c.Flags().StringVar(&f.Image, "image", "", "the node image for every node, kindlike's or kind's")
@@ -54,7 +52,7 @@ func (a *app) createCluster() *cobra.Command {
 }
 
 func (a *app) create(c *cobra.Command, f createFlags) error {
-	wanted, err := a.wantedCluster(f, c.Flags().Changed("control-planes") || c.Flags().Changed("workers"))
+	wanted, err := a.loadConfig(f.configFile, f.name, f.distro, f.hosts, f.size, f.environment)
 	if err != nil {
 		return err
 	}
@@ -97,8 +95,11 @@ func (a *app) noteCreated(name, kubeconfig string, took time.Duration) {
 	a.display.Notef("Created the cluster in %.1fs. Try: %s", took.Seconds(), shellescape.QuoteCommand(try))
 }
 
-// loadConfig reads --config, and settles the cluster's name.
-func (a *app) loadConfig(file string, name *nameFlag) (wanted *config.Cluster, err error) {
+// overrule is a group of flags that changes a config.
+type overrule interface{ applyTo(*config.Cluster) error }
+
+// loadConfig reads --config, settles the cluster's name, and applies flags in order.
+func (a *app) loadConfig(file string, name *nameFlag, flags ...overrule) (wanted *config.Cluster, err error) {
 	switch file {
 	case "":
 		wanted = &config.Cluster{}
@@ -110,36 +111,12 @@ func (a *app) loadConfig(file string, name *nameFlag) (wanted *config.Cluster, e
 	if err == nil {
 		wanted.Name = name.or(wanted.Name)
 	}
+	for _, group := range flags {
+		if err == nil {
+			err = group.applyTo(wanted)
+		}
+	}
 	return wanted, err
-}
-
-func (a *app) wantedCluster(f createFlags, counted bool) (*config.Cluster, error) {
-	wanted, err := a.loadConfig(f.configFile, f.name)
-	if err == nil {
-		f.distro.applyTo(wanted)
-		err = f.hosts.applyTo(wanted)
-	}
-	if err != nil {
-		return nil, err
-	}
-	switch {
-	case !counted:
-		return wanted, nil
-	case wanted.WithDefaults().Provider == config.SSHProvider:
-		return nil, errors.New("hosts cannot be counted out; name them with --control-plane-host and --worker-host, and leave out --control-planes and --workers")
-	case len(wanted.Nodes) > 0:
-		return nil, errors.New("the config file lists the nodes already; leave out --control-planes and --workers, or the file's 'nodes'")
-	case f.controlPlanes < 1:
-		return nil, fmt.Errorf("--control-planes is %d; a cluster needs at least 1", f.controlPlanes)
-	case f.workers < 0:
-		return nil, fmt.Errorf("--workers is %d; give 0 or more", f.workers)
-	case f.workers > config.MaxNodes-f.controlPlanes:
-		return nil, fmt.Errorf("--control-planes and --workers ask for too many nodes; the limit is %d in all", config.MaxNodes)
-	}
-	wanted.Nodes = slices.Concat(
-		slices.Repeat([]config.Node{{Role: config.ControlPlane}}, f.controlPlanes),
-		slices.Repeat([]config.Node{{Role: config.Worker}}, f.workers))
-	return wanted, nil
 }
 
 func (a *app) noteContext(clusterName string) {

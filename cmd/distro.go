@@ -23,7 +23,8 @@ func addDistroFlags(c *cobra.Command, force *bool) *distroFlags {
 	return f
 }
 
-func (f *distroFlags) applyTo(wanted *config.Cluster) {
+func (f *distroFlags) applyTo(wanted *config.Cluster) error {
 	wanted.Distro, wanted.DistroBinary = cmp.Or(config.Distro(f.name), wanted.Distro), cmp.Or(f.binary, wanted.DistroBinary)
 	wanted.NoTuning = wanted.NoTuning || f.noTuning
+	return nil
 }

@@ -2,7 +2,6 @@ package cmd
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -84,6 +83,10 @@ func addKubeconfigFlag(c *cobra.Command, path *string) {
 	c.Flags().StringVar(path, "kubeconfig", "", "the kubeconfig file to change (default $KUBECONFIG, or ~/.kube/config)")
 }
 
+func addEngineFlag(c *cobra.Command, provider *config.Provider) {
+	c.Flags().StringVar((*string)(provider), "provider", "", "docker or podman (default $KIND_EXPERIMENTAL_PROVIDER, or docker)")
+}
+
 func addInternalFlag(c *cobra.Command, internal *bool) {
 	c.Flags().BoolVar(internal, "internal", false, "use the API's address on the container network")
 }
@@ -92,57 +95,6 @@ func addVersionAndSourceFlags(c *cobra.Command, version, source *string) {
 	c.Flags().StringVar(version, "kubernetes-version", "", "such as 1.34.3 or 1.34 (default 1.37.0 from release, 1.34.3 from packages)")
 	c.Flags().StringVar(source, "source", "", "where the node image's contents come from: release, packages, or a bundle's directory "+
 		"(default $KINDLIKE_SOURCE, or release where it can be reached)")
-}
-
-// outputFlag is -o on the commands that list things.
-type outputFlag struct {
-	// plain names the default format.
-	plain string
-	json  bool
-}
-
-func addOutputFlag(c *cobra.Command, plain string) *outputFlag {
-	f := &outputFlag{plain: plain}
-	c.Flags().VarP(f, "output", "o", plain+", or json")
-	return f
-}
-
-func (*outputFlag) Type() string { return "format" }
-
-func (f *outputFlag) String() string {
-	if f.json {
-		return "json"
-	}
-	return f.plain
-}
-
-func (f *outputFlag) Set(format string) error {
-	if f.json = format == "json"; !f.json && format != f.plain {
-		return fmt.Errorf("choose %s or json", f.plain)
-	}
-	return nil
-}
-
-func printJSON[T any](a *app, value T) error {
-	encoder := json.NewEncoder(a.stdout)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
-}
-
-// printList prints items as JSON, or else their names, one to a line.
-func printList[T any](a *app, format *outputFlag, items []T, name func(T) string, none string) error {
-	if format.json {
-		return printJSON(a, append([]T{}, items...))
-	}
-	if len(items) == 0 {
-		a.display.Notef("%s", none)
-	}
-	for _, item := range items {
-		if _, err := fmt.Fprintln(a.stdout, name(item)); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func clusterNames(info cluster.Info) []string { return []string{info.Name} }

@@ -18,7 +18,7 @@ type hostFlags struct {
 
 func addHostFlags(c *cobra.Command) *hostFlags {
 	f := &hostFlags{}
-	c.Flags().StringVar(&f.provider, "provider", "", "docker, or ssh (default the config's, or docker)")
+	c.Flags().StringVar(&f.provider, "provider", "", "docker, podman or ssh (default the config's, or $KIND_EXPERIMENTAL_PROVIDER, or docker)")
 	c.Flags().StringArrayVar(&f.controlPlanes, "control-plane-host", nil, "[user@]host[:port] of a control plane; repeatable, and implies --provider ssh")
 	c.Flags().StringArrayVar(&f.workers, "worker-host", nil, "[user@]host[:port] of a worker; repeatable")
 	return f

@@ -25,7 +25,7 @@ func (a *app) loadCommand(c *cobra.Command, load func(c *cobra.Command, name str
 }
 
 func (a *app) loadDockerImage() *cobra.Command {
-	return a.loadCommand(&cobra.Command{Use: "docker-image IMAGE...", Short: "Load images from the Docker engine into nodes"},
+	return a.loadCommand(&cobra.Command{Use: "docker-image IMAGE...", Short: "Load images from the cluster's engine into nodes"},
 		func(c *cobra.Command, name string, images []string, options cluster.LoadOptions) error {
 			return a.printLoaded(a.manager.LoadImages(c.Context(), name, images, options))
 		})

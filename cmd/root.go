@@ -84,13 +84,14 @@ func (a *app) root() *cobra.Command {
 	root := group(name, "Make Kubernetes test clusters in containers, or on hosts over SSH",
 		group("build", "Build a node image, or a bundle", a.buildNodeImage(), a.buildBundle()),
 		group("create", "Create a cluster, or add nodes to one", a.createCluster(), a.createNode()),
-		group("delete", "Delete clusters or nodes", a.deleteCluster(), a.deleteClusters(), a.deleteNode()),
+		group("delete", "Delete clusters, nodes or a registry", a.deleteCluster(), a.deleteClusters(), a.deleteNode(), a.deleteRegistry()),
 		group("export", "Export a kubeconfig, or logs", a.exportKubeconfig(), a.exportLogs()),
-		group("get", "List clusters or nodes, or print a kubeconfig", a.getClusters(), a.getNodes(), a.getKubeconfig()),
+		group("forward", "Reach Services and node ports on loopback", a.forwardAdd(), a.forwardList(), a.forwardRemove()),
+		group("get", "List clusters, nodes or registries, or print a kubeconfig", a.getClusters(), a.getNodes(), a.getRegistries(), a.getKubeconfig()),
 		group("load", "Load images into nodes", a.loadDockerImage(), a.loadImageArchive()),
 		group("start", "Start a stopped cluster or node", a.startCluster(), a.startNode()),
 		group("stop", "Stop a cluster or node, and keep its data", a.stopCluster(), a.stopNode()),
-		a.apply(), a.exec(), a.status(), a.tunnel(), a.version(),
+		a.apply(), a.doctor(), a.exec(), a.prune(), a.status(), a.tunnel(), a.version(),
 	)
 	root.Version = number
 	root.SilenceErrors, root.SilenceUsage = true, true

@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 func TestStreamsAndStatus(t *testing.T) {
 	t.Setenv("DOCKER_HOST", "unix://"+filepath.Join(t.TempDir(), "none.sock"))
+	t.Setenv("CONTAINER_HOST", os.Getenv("DOCKER_HOST"))
 	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "config"))
 	t.Setenv(nameVariable, "")
 	t.Setenv("KINDLIKE_SOURCE", "")
@@ -43,6 +45,21 @@ func TestStreamsAndStatus(t *testing.T) {
 		{"create cluster --wait 1m --no-wait", 1, "", "contradict"},
 		{"create cluster --dry-run --workers 1 --wait 5m", 0, "Joining workers: kind-worker", ""},
 		{"create cluster --dry-run -v 2", 0, "kind: ClusterConfiguration", ""},
+		{"create cluster --registry 5002", 1, "", "--registry=5002"},
+		{"create cluster --registry=0", 1, "", "1 to 65535"},
+		{"create cluster --dry-run --registry --load-balancer", 0, "Connecting the registry localhost:5001", ""},
+		{"create cluster --port 80", 1, "", "--port 80: write HOST:NODE"},
+		{"create cluster --port 80:70000", 1, "", "is not a port"},
+		{"create cluster --port 80:80/icmp", 1, "", "is not a port"},
+		{"create cluster --port box:80:80", 1, "", "not an IP address"},
+		{"create cluster --volume data:data", 1, "", "absolute path"},
+		{"create cluster --provider podman", 1, "", "no Podman engine answers"},
+		{"build node-image --provider ssh", 1, "", "choose docker or podman"},
+		{"delete registry x", 1, "", "is not a registry"},
+		{"forward add 80", 1, "", "where it leads"},
+		{"forward add 80 pod/web", 1, "", "neither a Service nor a node port"},
+		{"forward add 80 30080 --namespace a", 1, "", "no namespace"},
+		{"doctor", 1, "start Docker", ""},
 		{"load image-archive - missing.tar", 1, "", "missing.tar"},
 		{"delete cluster demo", 1, "", "--name demo"},
 		{"delete clusters", 1, "", "--all"},

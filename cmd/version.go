@@ -7,11 +7,11 @@ import (
 	"github.com/spf13/cobra"
 )
 
-const (
-	version = "0.1.0"
-	// kindVersion is the release of kind whose commands and config we match.
-	kindVersion = "0.33.0"
-)
+// version is what a release replaces with the linker.
+var version = "0.1.0"
+
+// kindVersion is the release of kind whose commands and config we match.
+const kindVersion = "0.33.0"
 
 // identity is kind's when we are called by its name, because tools choose their behaviour by kind's version.
 func (a *app) identity() (name, number string) {

@@ -4,6 +4,7 @@
 package e2e
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -48,13 +49,14 @@ var _ = BeforeSuite(func() {
 			suite.source = "packages"
 		}
 	}
+	suite.source = cmp.Or(os.Getenv("KINDLIKE_E2E_SOURCE"), suite.source)
 	suite.network = newNetwork("main", true)
 	suite.nodeImage = newUser().mustRun("build", "node-image").line()
 })
 
 func needPackages() {
 	if suite.source != "packages" {
-		Skip("this needs the packages source, and no conda client is installed")
+		Skip("this needs the packages source, and the suite builds from release")
 	}
 }
 

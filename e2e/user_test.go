@@ -30,7 +30,7 @@ type user struct {
 func newUser() user {
 	dir := sharedTempDir()
 	u := user{program: suite.binary, dir: dir, kubeconfig: filepath.Join(dir, "kubeconfig")}
-	return u.with("KUBECONFIG="+u.kubeconfig, "KINDLIKE_CONFIG_DIR="+filepath.Join(dir, "config"), "KIND_CLUSTER_NAME=", "KINDLIKE_SOURCE="+suite.source, "KIND_EXPERIMENTAL_DOCKER_NETWORK="+suite.network)
+	return u.with("KUBECONFIG="+u.kubeconfig, "KINDLIKE_CONFIG_DIR="+filepath.Join(dir, "config"), "KIND_CLUSTER_NAME=", "KINDLIKE_IMAGE_REPOSITORY=none", "KINDLIKE_SOURCE="+suite.source, "KIND_EXPERIMENTAL_DOCKER_NETWORK="+suite.network)
 }
 
 func (u user) with(env ...string) user {

@@ -27,3 +27,10 @@ if ! have micromamba && ! have mamba && ! have conda; then
     say "micromamba is not installed. Only '--source packages' needs it; see https://mamba.readthedocs.io"
   fi
 fi
+
+# For the specs about Podman. Debian 12's own asks for more processes than a sandbox allows.
+podman=$(dirname "$PWD")/bin/tools/podman
+if have micromamba && { [[ -x /usr/lib/podman/aardvark-dns ]] || apt_offers aardvark-dns; }; then
+  apt_ensure aardvark-dns
+  [[ -x $podman/bin/podman ]] || conda_install "$podman" podman=5.8.2
+fi

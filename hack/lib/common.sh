@@ -22,3 +22,11 @@ as_root() {
 
 # Administrative programs are not on an ordinary user's PATH on Debian.
 PATH=$PATH:/usr/local/sbin:/usr/sbin:/sbin
+
+# conda_install DIR ARGUMENT... makes DIR an environment with packages from conda-forge.
+conda_install() {
+  local dir=$1
+  shift
+  say "Installing $* in $dir"
+  micromamba create --yes --quiet --prefix "$dir" --override-channels --channel conda-forge "$@"
+}

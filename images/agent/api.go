@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
@@ -17,16 +18,22 @@ import (
 	"time"
 )
 
-// apiClient reads from the Kubernetes API as the pod's service account.
+// podCredentials is where a pod has its service account's files.
+const podCredentials = "/var/run/secrets/kubernetes.io/serviceaccount"
+
+// errOutdated refuses a change to an object that has since been changed or deleted.
+var errOutdated = errors.New("the object has changed")
+
+// apiClient talks to the Kubernetes API as a service account.
 type apiClient struct {
 	server      string
 	credentials *os.Root
 	http        *http.Client
 }
 
-func newAPIClient() (*apiClient, error) {
+func newAPIClient(credentialsDir string) (*apiClient, error) {
 	// An open directory stays readable after a chroot, and the token in it is renewed.
-	credentials, err := os.OpenRoot("/var/run/secrets/kubernetes.io/serviceaccount")
+	credentials, err := os.OpenRoot(credentialsDir)
 	if err != nil {
 		return nil, err
 	}
@@ -52,22 +59,41 @@ func newAPIClient() (*apiClient, error) {
 }
 
 func (c *apiClient) get(path string, read func(*json.Decoder) error) error {
+	return c.do(http.MethodGet, path, nil, read)
+}
+
+// send makes a POST, or a merge PATCH.
+func send[T any](c *apiClient, method, path string, value T) error {
+	body, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return c.do(method, path, body, func(*json.Decoder) error { return nil })
+}
+
+func (c *apiClient) do(method, path string, body []byte, read func(*json.Decoder) error) error {
 	token, err := c.credentials.ReadFile("token")
 	if err != nil {
 		return err
 	}
-	request, err := http.NewRequest(http.MethodGet, c.server+path, nil)
+	request, err := http.NewRequest(method, c.server+path, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
 	request.Header.Set("Authorization", "Bearer "+string(token))
+	if request.Header.Set("Content-Type", "application/json"); method == http.MethodPatch {
+		request.Header.Set("Content-Type", "application/merge-patch+json")
+	}
 	response, err := c.http.Do(request)
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("GET %s: %s", path, response.Status)
+	switch code := response.StatusCode; {
+	case method == http.MethodPatch && (code == http.StatusConflict || code == http.StatusNotFound):
+		return errOutdated
+	case code >= http.StatusMultipleChoices:
+		return fmt.Errorf("%s %s: %s", method, path, response.Status)
 	}
 	return read(json.NewDecoder(response.Body))
 }
@@ -76,6 +102,7 @@ type objectMeta struct {
 	Name            string            `json:"name"`
 	Namespace       string            `json:"namespace"`
 	Labels          map[string]string `json:"labels"`
+	Annotations     map[string]string `json:"annotations"`
 	UID             string            `json:"uid"`
 	ResourceVersion string            `json:"resourceVersion"`
 }

@@ -5,7 +5,6 @@ package main
 import (
 	"context"
 	"errors"
-	"io"
 	"log"
 	"net"
 	"os"
@@ -31,6 +30,11 @@ func balance(args []string) error {
 	}
 	if err := addFixedAddress(); err != nil {
 		return err
+	}
+	if hosts := strings.Fields(os.Getenv("KINDLIKE_HOST")); len(hosts) > 0 {
+		if err := serveHostName(hosts); err != nil {
+			return err
+		}
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
@@ -93,24 +97,10 @@ func serveWhileUseful(ctx context.Context, address string, backends *pool) error
 
 func serve(ctx context.Context, listener net.Listener, backends *pool) {
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
-	defer listener.Close()
-	for {
-		client, err := listener.Accept()
-		if ctx.Err() != nil {
-			return
-		}
-		if err != nil {
-			// Running out of descriptors passes; exiting would cut every connection.
-			log.Print(err)
-			time.Sleep(checkInterval)
-			continue
-		}
-		go forward(client, backends)
-	}
+	acceptEach(listener, func(client net.Conn) { forward(client, backends) })
 }
 
 func forward(client net.Conn, backends *pool) {
-	defer client.Close()
 	server, alive := backends.dial(holdLimit)
 	if server == nil {
 		return
@@ -118,14 +108,5 @@ func forward(client net.Conn, backends *pool) {
 	defer server.Close()
 	// A machine that lost its power closes nothing, and its clients would wait for minutes.
 	defer context.AfterFunc(alive, func() { _ = server.Close() })()
-
-	go func() {
-		_, err := io.Copy(server, client)
-		if tcp, ok := server.(*net.TCPConn); ok && err == nil {
-			_ = tcp.CloseWrite()
-			return
-		}
-		_ = server.Close()
-	}()
-	_, _ = io.Copy(client, server)
+	splice(client, server)
 }

@@ -16,6 +16,7 @@ import (
 func boot(args []string) error {
 	return prepareAndBecome(args, []bootStep{
 		{"preparing mounts (is the container privileged?)", prepareMounts},
+		{"preparing /var", freeVar},
 		{"preparing cgroups", prepareBootCgroups},
 		{"giving the node an identity", prepareIdentity},
 		{"configuring containerd", adaptContainerd},
@@ -31,6 +32,7 @@ func boot(args []string) error {
 // beforeBoot comes before the entrypoint of one of kind's images, and does only what that does not.
 func beforeBoot(args []string) error {
 	return prepareAndBecome(args, []bootStep{
+		{"preparing /var", freeVar},
 		{"configuring containerd", adaptContainerd},
 		{"adding the node's address", addFixedAddress},
 	})
@@ -69,6 +71,15 @@ func prepareMounts() error {
 	}
 	// Pods' mount propagation works only below a shared mount.
 	return syscall.Mount("", "/", "", syscall.MS_SHARED|syscall.MS_REC, "")
+}
+
+// freeVar lets pods' volumes and layers hold programs and devices, which Podman forbids on a volume.
+func freeVar() error {
+	var state syscall.Statfs_t
+	if err := syscall.Statfs("/var", &state); err != nil || state.Flags&(syscall.MS_NOSUID|syscall.MS_NODEV|syscall.MS_NOEXEC) == 0 || inUserNamespace() {
+		return err
+	}
+	return syscall.Mount("", "/var", "", syscall.MS_REMOUNT|syscall.MS_BIND, "")
 }
 
 // prepareIdentity gives the node IDs of its own, which last for as long as the container does.

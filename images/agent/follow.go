@@ -8,7 +8,6 @@ import (
 	"log"
 	"net/netip"
 	"os"
-	"os/signal"
 	"reflect"
 	"sync"
 	"syscall"
@@ -27,8 +26,14 @@ type apiNode struct {
 		PodCIDRs []netip.Prefix `json:"podCIDRs"`
 	} `json:"spec"`
 	Status struct {
-		Addresses []nodeAddress `json:"addresses"`
+		Addresses  []nodeAddress   `json:"addresses"`
+		Conditions []nodeCondition `json:"conditions"`
 	} `json:"status"`
+}
+
+type nodeCondition struct {
+	Type   string `json:"type"`
+	Status string `json:"status"`
 }
 
 type nodeAddress struct {
@@ -38,7 +43,7 @@ type nodeAddress struct {
 
 // followNetwork is the network pod. It keeps the node in step with the cluster's Node objects.
 func followNetwork([]string) error {
-	api, err := newAPIClient()
+	api, err := newAPIClient(podCredentials)
 	if err != nil {
 		return err
 	}
@@ -83,9 +88,7 @@ func followNetwork([]string) error {
 			log.Print(err)
 		}
 	})
-	stop := make(chan os.Signal, 1)
-	signal.Notify(stop, syscall.SIGINT, syscall.SIGTERM)
-	<-stop
+	awaitStopSignal()
 	return nil
 }
 

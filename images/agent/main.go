@@ -25,6 +25,8 @@ var commands = map[string]func(args []string) error{
 	"claim-host":      claimHost,
 	"reset-host":      resetHost,
 	"relay":           relay,
+	"load-balance":    loadBalance,
+	"forward":         forwardPort,
 }
 
 func main() {

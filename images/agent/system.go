@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strings"
+	"syscall"
 )
 
 // run runs one of the node's programs and returns its output.
@@ -52,4 +54,10 @@ func exists(path string) bool {
 // inUserNamespace reports whether the engine is rootless or remaps its users.
 func inUserNamespace() bool {
 	return strings.Join(strings.Fields(readOrEmpty("/proc/self/uid_map")), " ") != "0 0 4294967295"
+}
+
+func awaitStopSignal() {
+	stop := make(chan os.Signal, 1)
+	signal.Notify(stop, syscall.SIGINT, syscall.SIGTERM)
+	<-stop
 }

@@ -17,11 +17,7 @@ func Set(networkID string, up bool) error {
 	}
 	for program, chain := range map[string]string{"iptables": "DOCKER-USER", "ip6tables": "FORWARD"} {
 		command := func(action string) *exec.Cmd {
-			args := []string{program, "--wait", action, chain, "-i", bridge, "!", "-o", bridge, "-j", "REJECT"}
-			if os.Getuid() != 0 {
-				args = slices.Insert(args, 0, "sudo")
-			}
-			return exec.Command(args[0], args[1:]...)
+			return asRoot(program, "--wait", action, chain, "-i", bridge, "!", "-o", bridge, "-j", "REJECT")
 		}
 		if present := command("--check").Run() == nil; present != up {
 			if output, err := command(change).CombinedOutput(); err != nil {
@@ -30,4 +26,28 @@ func Set(networkID string, up bool) error {
 		}
 	}
 	return nil
+}
+
+// SetRouting fences a bridge, which need not exist yet, by routing nothing that comes from it. It is for Podman, whose firewall rules come before any of ours.
+func SetRouting(bridge string, up bool) error {
+	for _, family := range []string{"-4", "-6"} {
+		rule := func(action string) *exec.Cmd {
+			return asRoot("ip", family, "rule", action, "iif", bridge, "priority", "100", "prohibit")
+		}
+		// There may be none.
+		if _ = rule("delete").Run(); !up {
+			continue
+		}
+		if output, err := rule("add").CombinedOutput(); err != nil {
+			return fmt.Errorf("ip %s rule for %s: %w: %s", family, bridge, err, output)
+		}
+	}
+	return nil
+}
+
+func asRoot(args ...string) *exec.Cmd {
+	if os.Getuid() != 0 {
+		args = slices.Insert(args, 0, "sudo")
+	}
+	return exec.Command(args[0], args[1:]...)
 }

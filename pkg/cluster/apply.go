@@ -8,6 +8,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/distro/supervised"
 	"github.com/kindlike/kindlike/pkg/internal/kubeconfig"
 	"github.com/kindlike/kindlike/pkg/internal/kubeversion"
+	"github.com/kindlike/kindlike/pkg/internal/manifests"
 	"github.com/kindlike/kindlike/pkg/internal/operation"
 	"github.com/kindlike/kindlike/pkg/internal/planner"
 )
@@ -36,7 +37,7 @@ func (c Changes) None() bool {
 
 // Apply creates a cluster if it is absent, and otherwise brings it to the config: it starts
 // stopped nodes, joins missing ones, finishes what an interrupted call began, and updates labels and
-// taints. Any other difference is an error, and then nothing is changed.
+// taints. It loads the images and applies the manifests again. Any other difference is an error, and then nothing is changed.
 //
 // As with [Manager.Create], success means usable, and makes the cluster the kubeconfig's current context.
 func (m *Manager) Apply(ctx context.Context, wanted *config.Cluster, options ApplyOptions) (Changes, error) {
@@ -71,12 +72,20 @@ func (m *Manager) converge(ctx context.Context, j job, wanted *config.Cluster, o
 		}
 	}
 	var result operation.Result
-	if err := m.checkOneProvider(ctx, wanted); err != nil {
+	objects, err := manifests.Read(ctx, wanted, j.DryRun == nil)
+	if err := errors.Join(err, m.checkOneProvider(ctx, j, wanted)); err != nil {
 		return changes, err
 	}
+	request.Furnish = m.furnisher(j, objects)
 	if err := m.do(ctx, j, func() error {
 		if j.hosts != nil {
 			if err := j.hosts.Identify(ctx, wanted); err != nil {
+				return err
+			}
+		}
+		if j.DryRun == nil {
+			defer m.keepFromPruning(ctx)()
+			if err := m.pullMissing(ctx, j, wanted); err != nil {
 				return err
 			}
 		}

@@ -33,6 +33,7 @@ func (m *Manager) BuildBundle(ctx context.Context, dir string, options BundleOpt
 	if err != nil {
 		return err
 	}
+	defer m.keepFromPruning(ctx)()
 	made, err := builder.Bundle(ctx, nodeimage.Request{KubernetesVersion: options.KubernetesVersion, Source: options.Source, Arch: cmp.Or(options.Arch, runtime.GOARCH)})
 	if err != nil {
 		return withCause(ctx, err)

@@ -9,18 +9,14 @@ package cluster
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"os"
 
-	"github.com/kindlike/kindlike/pkg/internal/engine"
 	"github.com/kindlike/kindlike/pkg/internal/planner"
 	"github.com/kindlike/kindlike/pkg/internal/progress"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
-	"github.com/kindlike/kindlike/pkg/internal/provider/docker"
 )
 
-// Manager manages the clusters of the Docker engine that the docker command would use, and those on hosts that this user has made.
+// Manager manages the clusters of the Docker engine that the docker command would use, those of Podman, and those on hosts that this user has made.
 // Its zero value is ready for use, and silent. It is safe for concurrent use.
 type Manager struct {
 	// Progress, if set, is told about steps and notes meant for people. It may be called
@@ -81,21 +77,6 @@ func (m *Manager) logger() *slog.Logger {
 		return slog.New(slog.DiscardHandler)
 	}
 	return m.Logger
-}
-
-// providerVariable is kind's way to choose another engine.
-const providerVariable = "KIND_EXPERIMENTAL_PROVIDER"
-
-// connect returns the provider of nodes. Close its engine when done.
-func connect(ctx context.Context) (*docker.Provider, error) {
-	if chosen := os.Getenv(providerVariable); chosen != "" && chosen != docker.Name {
-		return nil, fmt.Errorf("%s is %q, and kindlike has only docker; unset it", providerVariable, chosen)
-	}
-	connected, err := engine.Connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return &docker.Provider{Engine: connected}, nil
 }
 
 // withCause puts the reason why ctx ended in place of the bare "context canceled" that libraries return.

@@ -42,7 +42,8 @@ type CreateOptions struct {
 //
 // Success means usable: every node is Ready, the default ServiceAccount is there, and cluster
 // DNS answers. Of a cluster that cannot get so far by itself, such as one with no CNI plugin,
-// Create waits for what it can. On failure, or when ctx ends, Create removes what it made before it returns.
+// Create waits for what it can. The config's images and manifests come after that.
+// On failure, or when ctx ends, Create removes what it made before it returns.
 func (m *Manager) Create(ctx context.Context, wanted *config.Cluster, options CreateOptions) error {
 	_, err := m.apply(ctx, "create cluster", wanted, ApplyOptions{CreateOptions: options}, true)
 	if errors.Is(err, ErrExists) {
@@ -79,7 +80,11 @@ func (m *Manager) accept(command string, given *config.Cluster, options CreateOp
 		j.awaitHosts()
 		return wanted, j, err
 	}
-	j.containers.Request = request
+	if given != nil && given.Provider != "" {
+		j.engine = wanted.Provider
+	}
+	// The engine is where a cluster is, and no setting of it, so a later apply need not name it.
+	wanted.Provider, j.containers.Request = config.DockerProvider, request
 	for i := range wanted.Nodes {
 		wanted.Nodes[i].Image = cmp.Or(options.Image, wanted.Nodes[i].Image)
 	}
@@ -109,5 +114,5 @@ func checkPatches(j job, wanted *config.Cluster) error {
 	rehearsal := operation.Operation{
 		Cluster: j.Cluster, Provider: j.Provider, NewDriver: j.NewDriver, Log: slog.New(slog.DiscardHandler), Timeout: j.Timeout, DryRun: &operation.Rehearsal{},
 	}
-	return rehearsal.Rehearse(wanted)
+	return rehearsal.Rehearse(wanted, nil)
 }

@@ -34,6 +34,9 @@ func (m *Manager) Delete(ctx context.Context, name string, options DeleteOptions
 			m.reporter().Notef("Deleted nodes: %q", removed)
 		} else {
 			j.containers.ClearLock(ctx)
+			if err := j.containers.DeleteStrayHelpers(ctx); err != nil {
+				return err
+			}
 		}
 		// A first create may have been killed while it built the node image. Without a cache, there was no build.
 		if builder, noCache := m.builder(j.containers.Provider.Engine); noCache == nil {

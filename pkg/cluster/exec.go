@@ -50,14 +50,18 @@ func (m *Manager) Exec(ctx context.Context, nodeName string, command Command) er
 			})
 		}
 	}
-	provider, err := connect(ctx)
+	all, err := connect(ctx, "", m.reporter())
 	if err != nil {
 		return err
 	}
-	defer provider.Engine.Close()
-	containers, err := provider.List(ctx, "")
-	if err != nil {
-		return err
+	defer all.close()
+	var containers []*docker.Container
+	for _, provider := range all {
+		found, err := provider.List(ctx, "")
+		if err != nil {
+			return err
+		}
+		containers = append(containers, found...)
 	}
 	i := slices.IndexFunc(containers, func(c *docker.Container) bool { return c.Name() == nodeName })
 	if i < 0 {

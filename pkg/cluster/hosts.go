@@ -33,26 +33,6 @@ func listHosted() (clusters []Info, err error) {
 	return clusters, err
 }
 
-// checkOneProvider keeps a name from meaning two clusters.
-func (m *Manager) checkOneProvider(ctx context.Context, wanted *config.Cluster) error {
-	has, err := m.ProviderOf(wanted.Name)
-	if err != nil || has == wanted.Provider {
-		return err
-	}
-	if has == config.DockerProvider {
-		// With no engine, there is no cluster on it to mistake for this one.
-		provider, err := connect(ctx)
-		if err != nil {
-			return nil
-		}
-		defer provider.Engine.Close()
-		if containers, _ := provider.List(ctx, wanted.Name); len(containers) == 0 {
-			return nil
-		}
-	}
-	return fmt.Errorf("%s: cannot be changed: there is a cluster %q with the provider %s; choose another name, or delete that", wanted.Locate("provider"), wanted.Name, has)
-}
-
 // hostedAdmin returns the administrator's kubeconfig as a control plane has it, and the control planes: those whose API works first.
 func hostedAdmin(ctx context.Context, j job) (admin []byte, seen *state.Cluster, controlPlanes []*state.Node, err error) {
 	if seen, err = j.Observe(ctx); err != nil {

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 
+	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/cache"
 	"github.com/kindlike/kindlike/pkg/internal/engine"
 	"github.com/kindlike/kindlike/pkg/internal/nodeimage"
@@ -19,16 +20,22 @@ type BuildOptions struct {
 	Image string
 	// Arch is "amd64" or "arm64". The default is the engine's.
 	Arch string
+	// Provider is the engine to build on: docker or podman.
+	Provider config.Provider
 }
 
-// BuildNodeImage returns the name of a node image, which it builds unless the engine has it already.
+// BuildNodeImage returns the name of a node image, which it pulls or builds unless the engine has it already.
 func (m *Manager) BuildNodeImage(ctx context.Context, options BuildOptions) (string, error) {
-	provider, err := connect(ctx)
+	all, err := connect(ctx, options.Provider, m.reporter())
 	if err != nil {
 		return "", err
 	}
-	defer provider.Engine.Close()
-	builder, err := m.builder(provider.Engine)
+	defer all.close()
+	if err := all[0].Engine.RefuseRootless(ctx); err != nil {
+		return "", err
+	}
+	defer m.keepFromPruning(ctx)()
+	builder, err := m.builder(all[0].Engine)
 	if err != nil {
 		return "", err
 	}

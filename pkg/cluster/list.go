@@ -42,32 +42,34 @@ func (m *Manager) List(ctx context.Context) ([]Info, error) {
 	if err != nil {
 		return nil, err
 	}
-	provider, err := connect(ctx)
+	all, err := connect(ctx, "", m.reporter())
 	if err != nil && len(hosted) > 0 {
 		m.reporter().Notef("Listing only clusters on hosts, because no Docker engine answers.")
 		return hosted, nil
 	} else if err != nil {
 		return nil, err
 	}
-	defer provider.Engine.Close()
-	containers, err := provider.List(ctx, "")
-	if err != nil {
-		return nil, err
-	}
+	defer all.close()
 	clusters := append([]Info{}, hosted...)
-	for len(containers) > 0 {
-		size := 1
-		for size < len(containers) && containers[size].Cluster == containers[0].Cluster {
-			size++
+	for _, provider := range all {
+		containers, err := provider.List(ctx, "")
+		if err != nil {
+			return nil, err
 		}
-		clusters, containers = append(clusters, describe(containers[:size])), containers[size:]
+		for len(containers) > 0 {
+			size := 1
+			for size < len(containers) && containers[size].Cluster == containers[0].Cluster {
+				size++
+			}
+			clusters, containers = append(clusters, describe(provider.Name, containers[:size])), containers[size:]
+		}
 	}
 	slices.SortFunc(clusters, func(a, b Info) int { return strings.Compare(a.Name, b.Name) })
 	return clusters, nil
 }
 
-func describe(containers []*docker.Container) Info {
-	info := Info{Name: containers[0].Cluster, Provider: config.DockerProvider}
+func describe(provider config.Provider, containers []*docker.Container) Info {
+	info := Info{Name: containers[0].Cluster, Provider: provider}
 	// Scripts written for kind run commands in every node, and expect a load balancer only with HA.
 	hideFront := len(withRole(containers, string(config.ControlPlane))) == 1
 	for _, c := range containers {

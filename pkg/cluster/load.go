@@ -19,6 +19,8 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/provider/docker"
 )
 
+const loadingImages = "Loading images"
+
 // LoadOptions say where to load images.
 type LoadOptions struct {
 	// Nodes are the names of the nodes to load into. Empty means all.
@@ -35,30 +37,46 @@ type LoadedImage struct {
 	AlreadyThere bool
 }
 
-// LoadImages copies images from the engine into a cluster's nodes. They are named by tag, ID or digest, and never pulled.
+// LoadImages copies images from the cluster's engine into its nodes. They are named by tag, ID or digest, and never pulled.
 func (m *Manager) LoadImages(ctx context.Context, name string, images []string, options LoadOptions) ([]LoadedImage, error) {
-	source, err := engine.Connect(ctx)
-	if err != nil {
-		return nil, err
+	return m.load(ctx, name, options, func(j job) loading { return savedImages(j, images) })
+}
+
+// loading is what is done with the nodes once they are connected.
+type loading func(context.Context, *imageload.Loader) ([]imageload.Loaded, error)
+
+// withImageSource calls do with the engine that a cluster's images come from. Hosts have none of their own.
+func withImageSource(ctx context.Context, j job, do func(*engine.Engine) error) error {
+	if j.hosts == nil {
+		return do(j.containers.Provider.Engine)
 	}
-	defer source.Close()
-	return m.load(ctx, name, options, func(loader *imageload.Loader) ([]imageload.Loaded, error) {
-		var (
-			wanted  []imageload.Wanted
-			missing error
-		)
-		for _, image := range images {
-			details, err := source.ImageInspect(ctx, image)
-			if cerrdefs.IsNotFound(err) {
-				err = fmt.Errorf("image: %q not present locally; build or pull it first", image)
+	all, err := connect(ctx, "", nil)
+	if err != nil {
+		return err
+	}
+	defer all.close()
+	return do(all[0].Engine)
+}
+
+func savedImages(j job, images []string) loading {
+	return func(ctx context.Context, loader *imageload.Loader) (loaded []imageload.Loaded, err error) {
+		err = withImageSource(ctx, j, func(source *engine.Engine) (missing error) {
+			var wanted []imageload.Wanted
+			for _, image := range images {
+				details, err := source.ImageInspect(ctx, image)
+				if cerrdefs.IsNotFound(err) {
+					err = fmt.Errorf("image: %q not present locally; build or pull it first", image)
+				}
+				wanted, missing = append(wanted, imageload.Wanted{Given: image, ID: details.ID, Size: details.Size}), errors.Join(missing, err)
 			}
-			wanted, missing = append(wanted, imageload.Wanted{Given: image, ID: details.ID, Size: details.Size}), errors.Join(missing, err)
-		}
-		if missing != nil {
-			return nil, missing
-		}
-		return loader.LoadSaved(ctx, wanted, func(ids []string) (io.ReadCloser, error) { return source.ImageSave(ctx, ids) })
-	})
+			if missing != nil {
+				return missing
+			}
+			loaded, err = loader.LoadSaved(ctx, wanted, func(ids []string) (io.ReadCloser, error) { return source.ImageSave(ctx, ids) })
+			return err
+		})
+		return loaded, err
+	}
 }
 
 // LoadArchive copies the images in a Docker or OCI archive, compressed or not, into a cluster's nodes. It reads the archive once.
@@ -69,39 +87,47 @@ func (m *Manager) LoadArchive(ctx context.Context, name string, archive io.Reade
 			size = info.Size()
 		}
 	}
-	return m.load(ctx, name, options, func(loader *imageload.Loader) ([]imageload.Loaded, error) {
-		return loader.LoadArchive(ctx, archive, size)
+	return m.load(ctx, name, options, func(job) loading {
+		return func(ctx context.Context, loader *imageload.Loader) ([]imageload.Loaded, error) {
+			return loader.LoadArchive(ctx, archive, size)
+		}
 	})
 }
 
-func (m *Manager) load(ctx context.Context, name string, options LoadOptions, do func(*imageload.Loader) ([]imageload.Loaded, error)) (images []LoadedImage, err error) {
+func (m *Manager) load(ctx context.Context, name string, options LoadOptions, choose func(job) loading) (images []LoadedImage, err error) {
 	err = m.operate(ctx, "load", name, 0, func(j job) error {
-		targets := m.containersToLoad
-		if j.hosts != nil {
-			targets = hostsToLoad
-		}
-		nodes, arch, err := targets(ctx, j, options.Nodes)
+		images, err = m.loadInto(ctx, j, options.Nodes, m.reporter(), choose(j))
+		return err
+	})
+	return images, err
+}
+
+// loadInto shows itself as a step to report, which is nil within another step.
+func (m *Manager) loadInto(ctx context.Context, j job, names []string, report progress.Reporter, do loading) (images []LoadedImage, err error) {
+	targets := m.containersToLoad
+	if j.hosts != nil {
+		targets = hostsToLoad
+	}
+	nodes, arch, err := targets(ctx, j, names)
+	if err != nil {
+		return nil, err
+	}
+	var loaded []imageload.Loaded
+	err = report.Measured(loadingImages, func(meter *progress.Meter) error {
+		loader, err := imageload.Connect(ctx, nodes, arch, meter)
 		if err != nil {
 			return err
 		}
-		var loaded []imageload.Loaded
-		err = m.reporter().Measured("Loading images", func(meter *progress.Meter) error {
-			loader, err := imageload.Connect(ctx, nodes, arch, meter)
-			if err != nil {
-				return err
-			}
-			defer loader.Close()
-			loaded, err = do(loader)
-			return err
-		})
-		for _, image := range loaded {
-			if image.ForeignArch != "" {
-				m.reporter().Notef("Warning: %s is for %s, and the nodes are %s; it runs only under emulation", image.Reference, image.ForeignArch, arch)
-			}
-			images = append(images, LoadedImage{Reference: image.Reference, Untagged: image.Untagged, AlreadyThere: image.AlreadyThere})
-		}
+		defer loader.Close()
+		loaded, err = do(ctx, loader)
 		return err
 	})
+	for _, image := range loaded {
+		if image.ForeignArch != "" {
+			m.reporter().Notef("Warning: %s is for %s, and the nodes are %s; it runs only under emulation", image.Reference, image.ForeignArch, arch)
+		}
+		images = append(images, LoadedImage{Reference: image.Reference, Untagged: image.Untagged, AlreadyThere: image.AlreadyThere})
+	}
 	return images, err
 }
 

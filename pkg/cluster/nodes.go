@@ -27,7 +27,7 @@ type CreateNodesOptions struct {
 }
 
 // CreateNodes adds nodes to a running cluster, and returns their names once they are usable.
-// They get the image of its first control plane, and the read-only mounts of the first node of their role.
+// They get the image of its first control plane, the read-only mounts of the first node of their role, and the config's images.
 // If one fails to join, all are taken out again.
 func (m *Manager) CreateNodes(ctx context.Context, name string, options CreateNodesOptions) (names []string, err error) {
 	role, count := cmp.Or(options.Role, config.Worker), cmp.Or(options.Count, 1)
@@ -43,7 +43,8 @@ func (m *Manager) CreateNodes(ctx context.Context, name string, options CreateNo
 		if err != nil {
 			return err
 		}
-		result, err := j.Converge(ctx, operation.Request{Goal: planner.Goal{Add: added}})
+		defer m.keepFromPruning(ctx)()
+		result, err := j.Converge(ctx, operation.Request{Goal: planner.Goal{Add: added}, Furnish: m.newcomerFurnisher(j)})
 		if err == nil {
 			names = result.Joined
 			m.noteRemarked(result.Updated, "no longer take")

@@ -14,6 +14,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/inventory"
 	"github.com/kindlike/kindlike/pkg/internal/nodeimage"
 	"github.com/kindlike/kindlike/pkg/internal/operation"
+	"github.com/kindlike/kindlike/pkg/internal/provider"
 	"github.com/kindlike/kindlike/pkg/internal/provider/docker"
 	"github.com/kindlike/kindlike/pkg/internal/provider/ssh"
 	"github.com/kindlike/kindlike/pkg/internal/sshconn"
@@ -27,10 +28,12 @@ type job struct {
 	*operation.Operation
 	containers *docker.Cluster
 	hosts      *ssh.Cluster
+	// engine is set if the user has named the one for the containers.
+	engine config.Provider
 }
 
 // newJob connects to nothing. command is how others who wait for the cluster's lock are told of it.
-func (m *Manager) newJob(command, name string, provider config.Provider, timeout time.Duration) (job, error) {
+func (m *Manager) newJob(command, name string, where config.Provider, timeout time.Duration) (job, error) {
 	if timeout < 0 {
 		return job{}, fmt.Errorf("the timeout is %v; give a positive one", timeout)
 	}
@@ -38,8 +41,11 @@ func (m *Manager) newJob(command, name string, provider config.Provider, timeout
 		Cluster: cmp.Or(name, config.DefaultName), NewDriver: m.newDriver, Report: m.reporter(), Log: m.logger(),
 		Command: command, Timeout: cmp.Or(timeout, DefaultTimeout),
 	}}
-	if provider == config.DockerProvider {
+	if where != config.SSHProvider {
 		j.containers = &docker.Cluster{ClusterName: j.Cluster, NewBuilder: m.builder}
+		j.containers.Check = func(ctx context.Context, order provider.Order) error {
+			return m.checkMachine(ctx, j.containers.Provider, order)
+		}
 		j.Provider = j.containers
 		return j, nil
 	}
@@ -71,7 +77,8 @@ func (j job) awaitHosts() {
 	}
 }
 
-// ProviderOf says where the nodes of a cluster would be looked for. It asks neither the engine nor any host.
+// ProviderOf says where the nodes of a cluster would be looked for: on hosts, or in containers, for which it
+// answers docker whichever the engine is. It asks neither an engine nor any host.
 func (*Manager) ProviderOf(name string) (config.Provider, error) {
 	known, err := inventory.Load(cmp.Or(name, config.DefaultName))
 	if known != nil {
@@ -81,14 +88,18 @@ func (*Manager) ProviderOf(name string) (config.Provider, error) {
 }
 
 // do connects, and ends the job after work.
-func (m *Manager) do(ctx context.Context, j job, work func() error) (err error) {
+func (m *Manager) do(ctx context.Context, j job, work func() error) error {
 	if j.hosts != nil {
 		defer j.hosts.Close()
 	} else {
-		if j.containers.Provider, err = connect(ctx); err != nil {
+		all, err := connect(ctx, j.engine, m.reporter())
+		if err != nil {
 			return err
 		}
-		defer j.containers.Provider.Engine.Close()
+		defer all.close()
+		if j.containers.Provider, err = all.homeOf(ctx, j.Cluster); err != nil {
+			return err
+		}
 	}
 	defer m.reportTimings(&j.Timeline)
 	defer j.Close()
@@ -97,11 +108,11 @@ func (m *Manager) do(ctx context.Context, j job, work func() error) (err error) 
 
 // operate does a job on a cluster that exists.
 func (m *Manager) operate(ctx context.Context, command, name string, timeout time.Duration, work func(job) error) error {
-	provider, err := m.ProviderOf(name)
+	where, err := m.ProviderOf(name)
 	if err != nil {
 		return err
 	}
-	j, err := m.newJob(command, name, provider, timeout)
+	j, err := m.newJob(command, name, where, timeout)
 	if err != nil {
 		return err
 	}

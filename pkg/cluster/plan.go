@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/manifests"
 	"github.com/kindlike/kindlike/pkg/internal/operation"
 )
 
@@ -44,14 +45,19 @@ func (m *Manager) PlanCreate(wanted *config.Cluster, options CreateOptions) (*Pl
 		return nil, err
 	}
 	j.DryRun, j.Log = &operation.Rehearsal{}, slog.New(slog.DiscardHandler)
-	if err := j.Rehearse(wanted); err != nil {
+	objects, err := manifests.Read(context.Background(), wanted, false)
+	if err != nil {
+		return nil, err
+	}
+	if err := j.Rehearse(wanted, m.furnisher(j, objects)); err != nil {
 		return nil, err
 	}
 	return planOf(j.DryRun), nil
 }
 
 // PlanApply returns what Apply would do, and changes nothing. The plan has no steps for a cluster
-// that is as the config says. Of a stopped cluster, it cannot know everything. New hosts are checked.
+// that is as the config says, but for its registry, load balancer, images and manifests, which are seen to each time.
+// Of a stopped cluster, it cannot know everything. New hosts are checked.
 func (m *Manager) PlanApply(ctx context.Context, wanted *config.Cluster, options ApplyOptions) (*Plan, error) {
 	wanted, j, err := m.accept("", wanted, options.CreateOptions)
 	if err != nil {

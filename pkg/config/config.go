@@ -15,6 +15,8 @@ const (
 	KindAPIVersion = "kind.x-k8s.io/v1alpha4"
 	// DefaultName names a cluster that was given no name.
 	DefaultName = "kind"
+	// DefaultRegistryPort is where scripts written for kind expect the local registry.
+	DefaultRegistryPort = 5001
 )
 
 // Cluster is the cluster that a user wants. Its zero value is a one-node cluster named "kind".
@@ -24,8 +26,8 @@ type Cluster struct {
 
 	// Name is made of lower-case letters, digits, "-" and ".".
 	Name string `json:"name,omitempty"`
-	// Provider defaults to docker.
-	Provider Provider `json:"provider,omitempty" jsonschema:"enum=docker,enum=ssh"`
+	// Provider defaults to docker, or to podman where that is the engine at hand.
+	Provider Provider `json:"provider,omitempty" jsonschema:"enum=docker,enum=podman,enum=ssh"`
 	// Distro defaults to kubeadm.
 	Distro Distro `json:"distro,omitempty" jsonschema:"enum=kubeadm,enum=k0s,enum=k3s"`
 	// Nodes needs at least one control plane. Empty means one control plane.
@@ -55,6 +57,15 @@ type Cluster struct {
 	// ImageRepository takes the place of the registry of the distribution's own images, which are then pulled.
 	ImageRepository string     `json:"imageRepository,omitempty"`
 	Registries      []Registry `json:"registries,omitempty"`
+
+	// RegistryPort gives the cluster the local registry at localhost:<port>, which clusters share. 5001 is usual.
+	RegistryPort int32 `json:"registryPort,omitempty"`
+	// LoadBalancer gives Services of that type an address on the container network.
+	LoadBalancer bool `json:"loadBalancer,omitempty"`
+	// Images are loaded into every node. The engine pulls those that it lacks.
+	Images []string `json:"images,omitempty"`
+	// Manifests are files, directories and URLs, which are applied after Images are loaded.
+	Manifests []string `json:"manifests,omitempty"`
 
 	// NoTuning leaves out the settings that differ from the distribution's own only to save time.
 	NoTuning bool `json:"noTuning,omitempty"`

@@ -3,7 +3,7 @@ package config
 import "slices"
 
 var (
-	providers    = []Provider{DockerProvider, SSHProvider}
+	providers    = []Provider{DockerProvider, PodmanProvider, SSHProvider}
 	roles        = []Role{ControlPlane, Worker}
 	ipFamilies   = []IPFamily{IPv4, IPv6, DualStack}
 	proxyModes   = []ProxyMode{IPTablesProxy, NFTablesProxy, IPVSProxy, NoProxy}
@@ -29,7 +29,7 @@ func (c *Cluster) WithDefaults() *Cluster {
 	if setChoice(&out.Distro, distros); out.Distro != Kubeadm {
 		setChoice(&out.DistroContainerd, containerds)
 	}
-	out.Registries = slices.Clone(c.Registries)
+	out.Registries, out.Images, out.Manifests = slices.Clone(c.Registries), slices.Clone(c.Images), slices.Clone(c.Manifests)
 
 	n := &out.Networking
 	setChoice(&n.IPFamily, ipFamilies)

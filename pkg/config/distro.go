@@ -88,5 +88,5 @@ func (c *Cluster) validateEmbeddedContainerd(p *problems) {
 	refuse("containerdConfigPatches", c.Distro == K3s && len(c.ContainerdConfigPatches) > 0, "remove them")
 	refuse("containerdConfigPatchesJSON6902", c.Distro == K3s && len(c.ContainerdConfigPatchesJSON6902) > 0, "remove them")
 	// Only a container's volume can hold the writable layers of its pods.
-	refuse("distroDataDir", c.Provider == DockerProvider && c.DistroDataDir != "" && !strings.HasPrefix(path.Clean(c.DistroDataDir), "/var/"), "choose a place below /var")
+	refuse("distroDataDir", c.Provider != SSHProvider && c.DistroDataDir != "" && !strings.HasPrefix(path.Clean(c.DistroDataDir), "/var/"), "choose a place below /var")
 }

@@ -13,6 +13,8 @@ type Provider string
 const (
 	// DockerProvider makes each node as a container.
 	DockerProvider Provider = "docker"
+	// PodmanProvider does the same with Podman, through its Docker-compatible socket.
+	PodmanProvider Provider = "podman"
 	// SSHProvider installs nodes on hosts that exist.
 	SSHProvider Provider = "ssh"
 )

@@ -22,8 +22,13 @@ func TestParseSSH(t *testing.T) {
 
 func TestFieldsAreRefusedByName(t *testing.T) {
 	for text, want := range map[string]string{
-		"nodes: [{ssh: {host: a}}]": "nodes[0].ssh: is only for the provider ssh",
-		"provider: ssh":             "nodes[0].ssh.host: is missing",
+		"nodes: [{ssh: {host: a}}]":         "nodes[0].ssh: is only for the provider ssh",
+		"provider: ssh\nloadBalancer: true": "loadBalancer: is only for the provider docker",
+		"registryPort: 70000":               "registryPort: 70000 is not a port",
+		"registryPort: 80\nnodes: [{extraPortMappings: [{containerPort: 1, hostPort: 80}]}]": "registryPort",
+		"images: [App]":            "images[0]:",
+		"manifests: ['ftp://a/b']": "manifests[0]: is not a URL",
+		"provider: ssh":            "nodes[0].ssh.host: is missing",
 		"provider: ssh\nnodes: [{image: a, ssh: {host: a}}]":             "nodes[0].image: is only for the provider docker",
 		"provider: ssh\nnodes: [{ssh: {host: 'a:22'}}]":                  "has a port in it",
 		"provider: ssh\nnodes: [{address: 127.0.0.1, ssh: {host: a}}]":   "nodes[0].address:",

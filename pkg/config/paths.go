@@ -17,6 +17,11 @@ func (c *Cluster) WithAbsolutePaths() (*Cluster, error) {
 	for i := range c.Registries {
 		paths = append(paths, &c.Registries[i].CAFile, &c.Registries[i].CredentialsFile)
 	}
+	for i, manifest := range c.Manifests {
+		if !isURL(manifest) {
+			paths = append(paths, &c.Manifests[i])
+		}
+	}
 	for i := range c.Nodes {
 		paths = append(paths, &c.Nodes[i].SSH.IdentityFile)
 		for j := range c.Nodes[i].ExtraMounts {

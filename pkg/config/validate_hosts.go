@@ -33,7 +33,7 @@ func (c *Cluster) validateProvider(p *problems) {
 		return
 	}
 	only := func(provider Provider, field string, set bool) {
-		if set && c.Provider != provider {
+		if set && (c.Provider == SSHProvider) != (provider == SSHProvider) {
 			p.add(field, "is only for the provider %s, and this cluster's is %s; remove it, or change the provider", provider, c.Provider)
 		}
 	}
@@ -43,6 +43,8 @@ func (c *Cluster) validateProvider(p *problems) {
 	only(DockerProvider, "networking.apiServerAddress", !slices.Contains([]string{"127.0.0.1", "::1"}, c.Networking.APIServerAddress))
 	only(DockerProvider, "networking.apiServerPort", c.Networking.APIServerPort != 0)
 	only(DockerProvider, "networking.dnsSearch", c.Networking.DNSSearch != nil)
+	only(DockerProvider, "registryPort", c.RegistryPort != 0)
+	only(DockerProvider, "loadBalancer", c.LoadBalancer)
 	for i, node := range c.Nodes {
 		field := fmt.Sprintf("nodes[%d].", i)
 		only(SSHProvider, field+"ssh", node.SSH != SSH{})
@@ -116,6 +118,9 @@ func (c *Cluster) validateRegistries(p *problems) {
 		} else if first := slices.IndexFunc(c.Registries, func(r Registry) bool { return r.Name == registry.Name }); first < i {
 			p.add(field+"name", "%s is registries[%d] already; put its settings in one entry", registry.Name, first)
 		}
+		if slices.Contains([]string{fmt.Sprint("localhost:", c.RegistryPort), fmt.Sprint("127.0.0.1:", c.RegistryPort)}, registry.Name) {
+			p.add(field+"name", "%s is the local registry, which needs no entry; remove it", registry.Name)
+		}
 		for j, mirror := range registry.Mirrors {
 			if parsed, err := url.Parse(mirror); err != nil || parsed.Host == "" || (parsed.Scheme != "http" && parsed.Scheme != "https") || parsed.User != nil {
 				p.add(fmt.Sprintf("%smirrors[%d]", field, j), "is not a URL without a password; write it like https://mirror.example")
@@ -131,8 +136,11 @@ func (c *Cluster) validateRegistries(p *problems) {
 		for j, mount := range node.ExtraMounts {
 			target := path.Clean(mount.ContainerPath) + "/"
 			covers := func(file string) bool { return strings.HasPrefix(file+"/", target) }
-			if len(c.Registries) > 0 && (covers("/etc/containerd/certs.d") || covers("/etc/containerd/config.toml") || covers("/var/lib/kubelet/config.json")) {
-				p.add(fmt.Sprintf("nodes[%d].extraMounts[%d].containerPath", i, j), "covers a file that registries is written to; keep one of the two")
+			coversContainerd := covers("/etc/containerd/certs.d") || covers("/etc/containerd/config.toml")
+			if at := fmt.Sprintf("nodes[%d].extraMounts[%d].containerPath", i, j); len(c.Registries) > 0 && (coversContainerd || covers("/var/lib/kubelet/config.json")) {
+				p.add(at, "covers a file that registries is written to; keep one of the two")
+			} else if c.RegistryPort != 0 && coversContainerd {
+				p.add(at, "covers a file that tells containerd of the local registry; keep one of the two")
 			}
 		}
 	}

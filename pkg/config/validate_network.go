@@ -82,6 +82,11 @@ func (c *Cluster) validatePorts(p *problems) {
 		claims[port] = append(claims[port], wanted)
 	}
 	claim("networking.apiServerPort", "networking.apiServerAddress", c.Networking.APIServerAddress, c.Networking.APIServerPort, TCP)
+	if c.RegistryPort < 0 || c.RegistryPort > 65535 {
+		p.add("registryPort", "%d is not a port; write 1 to 65535", c.RegistryPort)
+	} else {
+		claim("registryPort", "", "127.0.0.1", c.RegistryPort, TCP)
+	}
 	for i, node := range c.Nodes {
 		for j, mapping := range node.ExtraPortMappings {
 			field := fmt.Sprintf("nodes[%d].extraPortMappings[%d].", i, j)

@@ -49,6 +49,10 @@ func (c Cache) Has(name string) bool {
 
 // Lock waits until no other run works on the entry. The lock ends with the process that holds it.
 func (c Cache) Lock(ctx context.Context, name string) (unlock func(), err error) {
+	return c.lock(ctx, name, "Waiting for another kindlike that is working on "+name)
+}
+
+func (c Cache) lock(ctx context.Context, name, waiting string) (unlock func(), err error) {
 	path := c.Path(name) + ".lock"
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return nil, fmt.Errorf("cannot write to the cache: %w; set %s to a writable directory", err, DirVariable)
@@ -56,7 +60,7 @@ func (c Cache) Lock(ctx context.Context, name string) (unlock func(), err error)
 	lock := flock.New(path)
 	locked, err := lock.TryLock()
 	if err == nil && !locked {
-		c.Report.Notef("Waiting for another kindlike that is working on %s", name)
+		c.Report.Notef("%s", waiting)
 		_, err = lock.TryLockContext(ctx, 100*time.Millisecond)
 	}
 	if err != nil {
@@ -115,7 +119,7 @@ func (c Cache) EachAbandoned(dir string, do func(name string) error) (err error)
 	return err
 }
 
-// Forget removes an entry and its lock. Only the holder of the lock may, and the name must never be used again.
+// Forget removes an entry and its lock. No other run may be about to lock it.
 func (c Cache) Forget(name string) error {
 	if err := os.RemoveAll(c.Path(name)); err != nil {
 		return err

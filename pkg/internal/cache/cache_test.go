@@ -1,10 +1,13 @@
 package cache
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/kindlike/kindlike/pkg/internal/progress"
 )
 
 func TestFillStartsCleanAndKeepsOnlyWhatIsComplete(t *testing.T) {
@@ -29,4 +32,20 @@ func TestKeyKeepsInputsApart(t *testing.T) {
 	if Key("ab", "c") == Key("a", "bc") {
 		t.Error("two lists have one key")
 	}
+}
+
+func TestNothingIsRemovedWhileARunUsesTheCache(t *testing.T) {
+	ctx, giveUp := context.WithCancel(t.Context())
+	c := Cache{Dir: t.TempDir(), Report: func(progress.Event) { giveUp() }}
+	first, second := c.Use(t.Context()), c.Use(t.Context())
+	first()
+	if _, err := c.Exclude(ctx); !errors.Is(err, context.Canceled) {
+		t.Fatalf("with one user left, got %v", err)
+	}
+	second()
+	release, err := c.Exclude(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	release()
 }

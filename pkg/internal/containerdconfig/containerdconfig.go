@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/localregistry"
 	"github.com/kindlike/kindlike/pkg/internal/nodefiles"
 	"github.com/kindlike/kindlike/pkg/internal/patch"
 )
@@ -17,7 +18,7 @@ const criPlugin = "io.containerd.grpc.v1.cri"
 
 // HasPatches reports whether the config of a cluster changes containerd's.
 func HasPatches(wanted *config.Cluster) bool {
-	return len(wanted.ContainerdConfigPatches)+len(wanted.ContainerdConfigPatchesJSON6902)+len(wanted.Registries) > 0
+	return len(wanted.ContainerdConfigPatches)+len(wanted.ContainerdConfigPatchesJSON6902)+len(localregistry.WithOthers(wanted)) > 0
 }
 
 // Patch returns base with the cluster's patches applied, and a warning for each that has no effect.
@@ -29,7 +30,7 @@ func Patch(base []byte, wanted *config.Cluster) (patched []byte, warnings []stri
 	if err != nil {
 		return nil, nil, fmt.Errorf("the node image's %s: %w", Path, err)
 	}
-	if len(wanted.Registries) > 0 {
+	if len(localregistry.WithOthers(wanted)) > 0 {
 		// containerd 1 looks nowhere by default.
 		document = patch.Merge(document, patch.At(nodefiles.RegistryDir, "plugins", criPlugin, "registry", "config_path"), nil)
 	}
@@ -70,7 +71,7 @@ func allowMirrors(document patch.Object) (patch.Object, error) {
 		return document, nil
 	}
 	if path, _ := registry["config_path"].(string); path != "" {
-		return nil, errors.New("containerd does not start with both registry.mirrors and registry.config_path, which registries sets too; keep one")
+		return nil, errors.New("containerd does not start with both registry.mirrors and registry.config_path, which registries and the local registry set too; keep one")
 	}
 	return patch.Merge(document, patch.At("", "plugins", criPlugin, "registry", "config_path"), nil), nil
 }

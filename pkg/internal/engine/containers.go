@@ -12,6 +12,11 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
 
+// IsNameConflict reports whether a container could not be made because its name is taken. Podman gives that no code.
+func IsNameConflict(err error) bool {
+	return cerrdefs.IsConflict(err) || Says(err, "name is already in use")
+}
+
 // Remove removes a container and its anonymous volumes. It is content if someone else gets there first.
 func (e *Engine) Remove(ctx context.Context, id string) error {
 	err := e.ContainerRemove(ctx, id, container.RemoveOptions{Force: true, RemoveVolumes: true})

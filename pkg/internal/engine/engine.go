@@ -1,4 +1,4 @@
-// Package engine connects to the user's Docker engine, and explains its refusals.
+// Package engine connects to the user's Docker or Podman, and explains its refusals.
 package engine
 
 import (
@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/docker/docker/api/types"
+	"github.com/docker/docker/api/types/system"
 	"github.com/docker/docker/client"
 )
 
@@ -20,7 +22,13 @@ type Engine struct {
 	*client.Client
 	// Host is the engine's address, as the user knows it.
 	Host string
+
+	version remembered[types.Version]
+	info    remembered[system.Info]
 }
+
+// remedies are what to do about an engine that cannot be used.
+type remedies struct{ product, address, permission, silence string }
 
 // Connect finds the engine as the docker command would, and checks that it answers.
 func Connect(ctx context.Context) (*Engine, error) {
@@ -28,9 +36,16 @@ func Connect(ctx context.Context) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
+	return open(ctx, host, options, remedies{
+		product: "Docker", address: "check DOCKER_HOST and 'docker context ls'", permission: "run 'sudo usermod -aG docker $USER' and log in again",
+		silence: "start Docker, or point DOCKER_HOST at an engine that runs",
+	})
+}
+
+func open(ctx context.Context, host string, options []client.Opt, say remedies) (*Engine, error) {
 	api, err := client.NewClientWithOpts(append(options, client.WithAPIVersionNegotiation())...)
 	if err != nil {
-		return nil, fmt.Errorf("cannot use the Docker engine at %s: %w; check DOCKER_HOST and 'docker context ls'", host, err)
+		return nil, fmt.Errorf("cannot use the %s engine at %s: %w; %s", say.product, host, err, say.address)
 	}
 	pingCtx, cancel := context.WithTimeout(ctx, answerLimit)
 	defer cancel()
@@ -39,23 +54,17 @@ func Connect(ctx context.Context) (*Engine, error) {
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
 	case errors.Is(err, fs.ErrPermission):
-		err = fmt.Errorf("no permission to use the Docker engine at %s; run 'sudo usermod -aG docker $USER' and log in again", host)
+		err = fmt.Errorf("no permission to use the %s engine at %s; %s", say.product, host, say.permission)
 	case err != nil:
-		err = fmt.Errorf("no Docker engine answers at %s; start Docker, or point DOCKER_HOST at an engine that runs\n  | %w", host, err)
+		err = fmt.Errorf("no %s engine answers at %s; %s\n  | %w", say.product, host, say.silence, err)
 	case ping.OSType == "windows":
-		err = fmt.Errorf("the Docker engine at %s runs Windows containers; switch it to Linux containers", host)
+		err = fmt.Errorf("the %s engine at %s runs Windows containers; switch it to Linux containers", say.product, host)
 	}
 	if err != nil {
 		return nil, errors.Join(err, api.Close())
 	}
 	api.NegotiateAPIVersionPing(ping)
 	return &Engine{Client: api, Host: host}, nil
-}
-
-// Arch returns the architecture of the engine's machine, in Go's spelling.
-func (e *Engine) Arch(ctx context.Context) (string, error) {
-	version, err := e.ServerVersion(ctx)
-	return version.Arch, err
 }
 
 // Says reports whether err has any of these phrases. The API gives most refusals no code of their own.

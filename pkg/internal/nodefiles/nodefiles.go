@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/localregistry"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
 
@@ -45,7 +46,7 @@ type login struct {
 // Registries reads the files and variables that the config names, and returns what goes on each node.
 func Registries(wanted *config.Cluster, dir string) (files []tarstream.File, problems error) {
 	logins := map[string]login{}
-	for i, registry := range wanted.Registries {
+	for i, registry := range localregistry.WithOthers(wanted) {
 		refuse := func(field string, err error) {
 			problems = errors.Join(problems, fmt.Errorf("%s: %w", wanted.Locate(fmt.Sprintf("registries[%d].%s", i, field)), err))
 		}

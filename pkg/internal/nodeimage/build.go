@@ -26,7 +26,7 @@ import (
 )
 
 func (b *Builder) build(ctx context.Context, from origin) error {
-	if err := errors.Join(b.Sweep(ctx), b.checkPrivileged(ctx)); err != nil {
+	if err := errors.Join(b.Sweep(ctx), b.CheckPrivileged(ctx)); err != nil {
 		return err
 	}
 	b.Report.Notef("Building the node image for Kubernetes %s; later runs reuse it", from.version)
@@ -38,7 +38,7 @@ func (b *Builder) build(ctx context.Context, from origin) error {
 	if err != nil {
 		return err
 	}
-	base := "kindlike/base:" + cache.Key(contents.Checksum(bundle.RootFS), embedded.Key("base"))
+	base := baseRepository + ":" + cache.Key(contents.Checksum(bundle.RootFS), embedded.Key("base"))
 	if err := b.once(ctx, base, func() error {
 		return b.Report.Step("Preparing the base system", func() error {
 			return b.withScratch(ctx, func(s scratch) error { return b.buildBase(ctx, s, base, contents) })
@@ -46,7 +46,7 @@ func (b *Builder) build(ctx context.Context, from origin) error {
 	}); err != nil {
 		return err
 	}
-	return b.withScratch(ctx, func(s scratch) error { return b.buildNode(ctx, s, from.imageName(), base, contents, agentProgram) })
+	return b.withScratch(ctx, func(s scratch) error { return b.buildNode(ctx, s, from, base, contents, agentProgram) })
 }
 
 func (b *Builder) buildBase(ctx context.Context, s scratch, name string, contents *bundle.Bundle) error {
@@ -91,7 +91,7 @@ func fromContainers(proxy string) string {
 	return loopbackHost.ReplaceAllString(proxy, "${1}host.docker.internal:")
 }
 
-func (b *Builder) buildNode(ctx context.Context, s scratch, name, base string, contents *bundle.Bundle, agentProgram []byte) error {
+func (b *Builder) buildNode(ctx context.Context, s scratch, from origin, base string, contents *bundle.Bundle, agentProgram []byte) error {
 	manifest, err := json.Marshal(contents.Manifest)
 	if err != nil {
 		return err
@@ -108,7 +108,7 @@ func (b *Builder) buildNode(ctx context.Context, s scratch, name, base string, c
 		return err
 	}
 	top := layer{
-		from: base, name: name, arch: contents.Arch, files: append(nodeFiles(contents, agentProgram), preload...),
+		from: base, name: from.imageName(), arch: contents.Arch, files: append(nodeFiles(contents, agentProgram), preload...),
 		script: "build/preload.sh", args: []string{contents.Images[bundle.Etcd], contents.Images[bundle.CoreDNS], contents.Images[bundle.Pause]},
 		host: container.HostConfig{NetworkMode: network.NetworkNone, Privileged: true},
 		settings: container.Config{
@@ -116,7 +116,7 @@ func (b *Builder) buildNode(ctx context.Context, s scratch, name, base string, c
 			Env:        []string{imagearchive.SearchPath, "container=docker"},
 			// systemd halts on this signal, and ignores SIGTERM.
 			StopSignal: "SIGRTMIN+3",
-			Labels:     map[string]string{bundleLabel: string(manifest), agentLabel: agent.Version()},
+			Labels:     map[string]string{bundleLabel: string(manifest), agentLabel: agent.Version(), sourceLabel: from.key},
 		},
 	}
 	return b.Report.Step("Assembling the node image", func() error { return b.addLayer(ctx, s, top) })

@@ -28,6 +28,8 @@ const (
 	// bundleLabel marks a node image as ours, and holds its bundle's manifest.
 	bundleLabel = "kindlike.bundle"
 	agentLabel  = "kindlike.agent-version"
+	// sourceLabel has the key of the bundle's content.
+	sourceLabel = "kindlike.source-key"
 
 	// oldestPinnedMinor is the oldest Kubernetes 1.x whose kubeadm can patch one node's kubelet.
 	oldestPinnedMinor = 25

@@ -23,6 +23,12 @@ import (
 // recipeRevision must rise when this package's code changes what an image holds.
 const recipeRevision = "2"
 
+const (
+	localRepository, baseRepository = "kindlike/node", "kindlike/base"
+	// customSource stands for a bundle's directory in a tag.
+	customSource = "custom"
+)
+
 // SourceVariable is the default for a request's source.
 const SourceVariable = "KINDLIKE_SOURCE"
 
@@ -41,9 +47,13 @@ type Builder struct {
 	Engine *engine.Engine
 	Cache  cache.Cache
 	Report progress.Reporter
+
+	// repository is set by Ensure, if images are to be pulled before they are built.
+	repository  string
+	unpublished map[string]bool
 }
 
-// Ensure returns the name of the requested image, which it builds if the engine lacks it.
+// Ensure returns the name of the requested image, which it pulls or builds if the engine lacks it.
 func (b *Builder) Ensure(ctx context.Context, request Request) (string, error) {
 	request.Source = cmp.Or(request.Source, os.Getenv(SourceVariable))
 	version, err := request.validate()
@@ -59,12 +69,21 @@ func (b *Builder) Ensure(ctx context.Context, request Request) (string, error) {
 	if arch != "amd64" && arch != "arm64" {
 		return "", fmt.Errorf("node images cannot be built for %q; choose amd64 or arm64", arch)
 	}
+	if b.repository, err = repository(); err != nil {
+		return "", err
+	}
+	b.unpublished = map[string]bool{}
 	from, err := b.chooseSource(ctx, request.Source, version, arch, request.Arch != "")
 	if err != nil {
 		return "", err
 	}
 	image := from.imageName()
-	if err := b.once(ctx, image, func() error { return b.build(ctx, from) }); err != nil {
+	if err := b.once(ctx, image, func() error {
+		if b.pull(ctx, from) {
+			return nil
+		}
+		return b.build(ctx, from)
+	}); err != nil {
 		return "", err
 	}
 	if request.Tag == "" {
@@ -112,5 +131,5 @@ func (b *Builder) once(ctx context.Context, image string, build func() error) er
 func (o origin) imageName() string {
 	key := cache.Key(recipeRevision, o.key, embedded.Key("agent", "base", "build", "manifests", "node"))
 	// A tag cannot hold the "+" of a version built from source.
-	return fmt.Sprintf("kindlike/node:%s-%s-%s", strings.ReplaceAll(o.version.String(), "+", "_"), o.name, key)
+	return fmt.Sprintf("%s:%s-%s-%s", localRepository, strings.ReplaceAll(o.version.String(), "+", "_"), o.name, key)
 }

@@ -2,17 +2,20 @@ package nodeimage
 
 import (
 	"context"
+	"strings"
 
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/api/types/network"
 
 	"github.com/kindlike/kindlike/pkg/internal/engine"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
 
-// checkPrivileged tries a privileged container without needing any image, so that a refusal comes
+// CheckPrivileged tries a privileged container without needing any image, so that a refusal comes
 // before a long build or pull. The container is empty: getting as far as its missing program is success.
-func (b *Builder) checkPrivileged(ctx context.Context) error {
+func (b *Builder) CheckPrivileged(ctx context.Context) error {
 	const program = "/kindlike-has-no-such-program"
 	return b.withScratch(ctx, func(s scratch) error {
 		// The check is short, and the engine would finish a request that was cut off.
@@ -33,4 +36,22 @@ func (b *Builder) checkPrivileged(ctx context.Context) error {
 		}
 		return engine.ExplainPrivileged(err)
 	})
+}
+
+// RunInAny returns what a shell script prints in a container of any node image that the engine has, or "" if it has none.
+func (b *Builder) RunInAny(ctx context.Context, script string) (string, error) {
+	images, err := b.Engine.ImageList(ctx, image.ListOptions{Filters: filters.NewArgs(filters.Arg("label", bundleLabel))})
+	if err != nil || len(images) == 0 {
+		return "", err
+	}
+	var output strings.Builder
+	err = b.withScratch(ctx, func(s scratch) error {
+		created, err := b.Engine.ContainerCreate(context.WithoutCancel(ctx), &container.Config{Image: images[0].ID, Entrypoint: []string{"sh", "-c", script}},
+			&container.HostConfig{UsernsMode: "host", NetworkMode: network.NetworkNone}, nil, nil, s.container())
+		if err == nil {
+			_, err = b.runToEnd(ctx, created.ID, &output)
+		}
+		return err
+	})
+	return output.String(), err
 }

@@ -56,12 +56,15 @@ func (b *Builder) chooseSource(ctx context.Context, pinned string, version kubev
 	// Behind a firewall that drops packets, asking again would slow down every create.
 	err := upstream.RecentlyUnreachable()
 	if err == nil || !fallbackAtHand {
+		if b.pull(ctx, b.cached(upstream, arch)) {
+			return b.cached(upstream, arch), nil
+		}
 		err = upstream.Check(ctx)
 	}
 	if !errors.Is(err, release.ErrUnreachable) {
 		return b.cached(upstream, arch), err
 	}
-	if fallbackErr == nil && !fallbackAtHand {
+	if fallbackErr == nil && !fallbackAtHand && !b.pull(ctx, b.cached(fallback, arch)) {
 		fallbackErr = fallback.Check(ctx)
 	}
 	if fallbackErr != nil {
@@ -123,5 +126,5 @@ func directory(dir string, wanted kubeversion.Version, arch string, archPinned b
 	case supplied.Arch != arch:
 		return origin{}, fmt.Errorf("the bundle in %s is for %s, and the engine runs on %s; use another bundle, or build with --arch %[2]s", dir, supplied.Arch, arch)
 	}
-	return origin{name: "custom", key: supplied.Key(), version: version, open: func(context.Context) (*bundle.Bundle, error) { return supplied, nil }}, nil
+	return origin{name: customSource, key: supplied.Key(), version: version, open: func(context.Context) (*bundle.Bundle, error) { return supplied, nil }}, nil
 }

@@ -20,7 +20,7 @@ func (b *Builder) Supply(ctx context.Context, image string) error {
 	if have, err := b.Engine.HasImage(ctx, image); have || err != nil {
 		return err
 	}
-	if err := b.checkPrivileged(ctx); err != nil {
+	if err := b.CheckPrivileged(ctx); err != nil {
 		return err
 	}
 	return b.Report.Measured("Pulling "+image, func(meter *progress.Meter) error {

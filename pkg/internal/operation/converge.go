@@ -24,6 +24,8 @@ type Request struct {
 	MustBeNew bool
 	// Version, if set, refuses a cluster that exists and has another Kubernetes.
 	Version kubeversion.Version
+	// Furnish, if set, comes once the cluster is usable. A new cluster is undone if it fails.
+	Furnish Furnisher
 	// Publish, if set, is the last step. A new cluster is undone if it fails.
 	Publish func(context.Context) error
 }
@@ -45,7 +47,7 @@ func (o *Operation) Converge(ctx context.Context, request Request) (result Resul
 		return result, err
 	}
 	if change.Found {
-		return Result{Created: true, Joined: change.Join}, o.found(ctx, change.Target, request.Publish)
+		return Result{Created: true, Joined: change.Join}, o.found(ctx, change.Target, request)
 	}
 	if change.Wake {
 		result.Started = change.Start
@@ -55,7 +57,10 @@ func (o *Operation) Converge(ctx context.Context, request Request) (result Resul
 	}
 	result.Joined, result.Kept = slices.Concat(change.Adopt, change.Join), change.Extra
 	result.Removed = slices.DeleteFunc(slices.Concat(change.Clear, change.Remove), func(name string) bool { return slices.Contains(change.Join, name) })
-	if result.Updated, err = o.carryOut(ctx, request.Goal, change); err != nil || request.Publish == nil || o.DryRun != nil {
+	if result.Updated, err = o.carryOut(ctx, request.Goal, change); err == nil {
+		err = o.furnishChanged(ctx, request, change)
+	}
+	if err != nil || request.Publish == nil || o.DryRun != nil {
 		return result, err
 	}
 	return result, request.Publish(ctx)

@@ -19,14 +19,14 @@ import (
 )
 
 // Rehearse fills in DryRun with the making of a new cluster. It asks the provider nothing that needs a connection.
-func (o *Operation) Rehearse(wanted *config.Cluster) error {
+func (o *Operation) Rehearse(wanted *config.Cluster, furnish Furnisher) error {
 	o.begin()
 	o.seen, o.offline = &state.Cluster{Name: o.Cluster}, true
-	return o.found(context.Background(), planner.WithNames(wanted), nil)
+	return o.found(context.Background(), planner.WithNames(wanted), Request{Furnish: furnish})
 }
 
 // found makes a cluster from nothing.
-func (o *Operation) found(ctx context.Context, target *config.Cluster, publish func(context.Context) error) error {
+func (o *Operation) found(ctx context.Context, target *config.Cluster, request Request) error {
 	if err := o.drive(target); err != nil {
 		return err
 	}
@@ -54,8 +54,11 @@ func (o *Operation) found(ctx context.Context, target *config.Cluster, publish f
 
 	d := &delivery{}
 	defer d.close()
-	if err = o.install(ctx, d, wanted, offer); err == nil && o.DryRun == nil && publish != nil {
-		err = publish(ctx)
+	if err = o.install(ctx, d, wanted, offer); err == nil {
+		err = o.furnish(ctx, request.Furnish, target, d.firstControlPlane().API, nodesOf(d.newcomers))
+	}
+	if err == nil && o.DryRun == nil && request.Publish != nil {
+		err = request.Publish(ctx)
 	}
 	switch {
 	case err == nil || !d.Undoable():
@@ -73,7 +76,7 @@ const removingOwn = "Removing what this run made"
 
 func (o *Operation) clearRemains(ctx context.Context) error {
 	var plan steps.Plan
-	if o.seen.Site.Exists() {
+	if o.seen.Site.Exists() || len(o.seen.Site.Helpers) > 0 {
 		plan.Add(steps.Step{Title: "Removing what an unfinished run left", Do: func(ctx context.Context) error {
 			_, err := o.Provider.Delete(ctx)
 			return err
@@ -115,9 +118,9 @@ func (o *Operation) install(ctx context.Context, d *delivery, wanted provider.Or
 		return err
 	}
 	outcome := design.Outcome()
-	first := d.newcomers[slices.IndexFunc(d.newcomers, func(n newcomer) bool { return n.ControlPlane() })]
+	first := d.firstControlPlane()
 	settings := *wanted.Config
-	settings.Nodes = nil
+	settings.Nodes, settings.Manifests = nil, nil
 	o.record = record.Record{
 		ID: rand.Text(), Source: first.software.Source, Generation: 1, Provider: o.Provider.Name(), Distribution: string(settings.Distro), KubernetesVersion: first.software.Version.String(),
 		ExternalEtcd: outcome.ExternalEtcd, Config: &settings, Nodes: o.describe(d.newcomers, wanted.Config, outcome),

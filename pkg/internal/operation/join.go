@@ -117,7 +117,7 @@ func (o *Operation) checkReach(ctx context.Context, n *state.Node, outcome distr
 		return err
 	}
 	defer api.Close()
-	ctx, cancel := context.WithTimeoutCause(ctx, 2*o.brief(), errors.New("check the firewall between the nodes"))
+	ctx, cancel := context.WithTimeoutCause(ctx, 2*o.Brief(), errors.New("check the firewall between the nodes"))
 	defer cancel()
 	if err := api.AwaitReady(ctx); err != nil {
 		return fmt.Errorf("it cannot reach the API at %s: %w", outcome.Endpoint, err)
@@ -141,7 +141,7 @@ func (o *Operation) withdraw(ctx context.Context, n, via *state.Node) error {
 	if n.ControlPlane() && !o.record.ExternalEtcd {
 		// If it got the vote and then died, there may be no quorum without it.
 		if err := kube.Retry(ctx, func() error {
-			startCtx, cancel := context.WithTimeout(ctx, 4*o.brief())
+			startCtx, cancel := context.WithTimeout(ctx, 4*o.Brief())
 			defer cancel()
 			_ = n.Start(startCtx) // If the quorum does not need it, neither do we.
 			return o.observer.Within(ctx, func(ctx context.Context) error { return via.Etcd.Health(ctx).Problem })

@@ -86,11 +86,11 @@ func (o *Operation) Close() {
 	}
 }
 
-// brief is how long a thing may take that needs no waiting. It follows the timeout, for slow machines.
-func (o *Operation) brief() time.Duration { return max(o.Timeout/40, 7*time.Second) }
+// Brief is how long a thing may take that needs no waiting. It follows the timeout, for slow machines.
+func (o *Operation) Brief() time.Duration { return max(o.Timeout/40, 7*time.Second) }
 
 func (o *Operation) begin() {
-	o.observer = &state.Observer{Cluster: o.Cluster, Provider: o.Provider, Driver: o.driver, Log: o.Log, Patience: o.brief()}
+	o.observer = &state.Observer{Cluster: o.Cluster, Provider: o.Provider, Driver: o.driver, Log: o.Log, Patience: o.Brief()}
 	o.deadline = time.Now().Add(o.Timeout)
 }
 

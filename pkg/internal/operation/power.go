@@ -55,6 +55,11 @@ func (o *Operation) Stop(ctx context.Context, names []string, kill bool) error {
 		// Cutting the API's clients off spares the servers from waiting for them.
 		plan.Add(steps.Step{Title: title, Node: balancer.Name(), Do: func(ctx context.Context) error { return balancer.Stop(ctx, kill) }})
 	}
+	for _, helper := range o.seen.Site.Helpers {
+		if len(names) == 0 {
+			plan.Add(steps.Step{Title: title, Node: helper.Name(), Do: func(ctx context.Context) error { return helper.Stop(ctx, kill) }})
+		}
+	}
 	if err := o.run(ctx, &plan); err != nil || len(names) == 0 || !slices.ContainsFunc(nodes, (*state.Node).ControlPlane) {
 		return err
 	}
@@ -145,8 +150,20 @@ func (o *Operation) wake(ctx context.Context, nodes []*state.Node, awaited []str
 		plan.Add(steps.Step{Title: "Waiting for pods to run again", Node: target.Name(), After: before, RetryFor: o.Timeout, Do: restarted.Check})
 	}
 	plan.Add(steps.Step{Title: awaitingLeaders, After: before, RetryFor: o.Timeout, Do: func(ctx context.Context) error { return o.checkLeaders(ctx, api, true) }})
-	return o.awaitUsable(ctx, &plan, members, expected)
+	if err := o.awaitUsable(ctx, &plan, members, expected); err != nil {
+		return err
+	}
+	// Last, so that a port which is taken keeps nothing else from starting.
+	before = plan.All()
+	for _, helper := range o.seen.Site.Helpers {
+		if !helper.Running {
+			plan.Add(steps.Step{Title: startingHelpers, Node: helper.Name(), After: before, Do: helper.Start})
+		}
+	}
+	return o.run(ctx, &plan)
 }
+
+const startingHelpers = "Opening the ways to Services"
 
 // awaitControlPlane waits for the API servers among members, and leaves those that work marked as serving.
 func (o *Operation) awaitControlPlane(ctx context.Context, plan *steps.Plan, members []*state.Node) error {

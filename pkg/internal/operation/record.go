@@ -24,7 +24,7 @@ func (o *Operation) commit(ctx context.Context, next record.Record) error {
 	var writes sync.WaitGroup
 	for i, n := range keepers {
 		writes.Go(func() {
-			ctx, cancel := context.WithTimeout(ctx, 4*o.brief())
+			ctx, cancel := context.WithTimeout(ctx, 4*o.Brief())
 			defer cancel()
 			problems[i] = record.Write(ctx, n, next)
 		})

@@ -95,7 +95,7 @@ func (o *Operation) stopKubernetes(ctx context.Context, n *state.Node) {
 	if !n.Running {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, 4*o.brief())
+	ctx, cancel := context.WithTimeout(ctx, 4*o.Brief())
 	defer cancel()
 	if err := o.driver.Retire(ctx, n); err != nil {
 		o.Log.Info("could not stop Kubernetes: "+err.Error(), "node", n.Name())
@@ -112,7 +112,7 @@ func (o *Operation) retire(ctx context.Context, n, via *state.Node) error {
 
 // awaitSuccessors allows for an election that etcd's own has held up. A cluster with no leaders is no reason to keep a node.
 func (o *Operation) awaitSuccessors(ctx context.Context, _, via *state.Node) error {
-	limited, cancel := context.WithTimeout(ctx, 4*o.brief())
+	limited, cancel := context.WithTimeout(ctx, 4*o.Brief())
 	defer cancel()
 	if err := kube.Retry(limited, func() error {
 		return o.observer.Within(limited, func(ctx context.Context) error { return o.checkLeaders(ctx, via.API, true) })

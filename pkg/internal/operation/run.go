@@ -27,6 +27,10 @@ func (o *Operation) timed(ctx context.Context) (context.Context, context.CancelF
 
 // run runs the steps that were added to a plan since the last call. A dry run lists them instead.
 func (o *Operation) run(ctx context.Context, plan *steps.Plan) error {
+	return o.runExplaining(ctx, plan, o.diagnose)
+}
+
+func (o *Operation) runExplaining(ctx context.Context, plan *steps.Plan, explain func(context.Context, *steps.Error) string) error {
 	if o.DryRun != nil {
 		listed := slices.Concat(o.DryRun.Stages...)
 		o.DryRun.Stages = append(o.DryRun.Stages, slices.DeleteFunc(slices.Clone(plan.All()), func(s *steps.Step) bool { return slices.Contains(listed, s) }))
@@ -48,13 +52,13 @@ func (o *Operation) run(ctx context.Context, plan *steps.Plan) error {
 	if ctx.Err() != nil {
 		return err
 	}
-	return fmt.Errorf("%w%s", err, o.diagnose(ctx, failed))
+	return fmt.Errorf("%w%s", err, explain(ctx, failed))
 }
 
 // awaitNewsOf gives the provider time to tell of a new machine's death, which explains more than the step that it broke.
 func (o *Operation) awaitNewsOf(ctx context.Context, name string) {
 	if n := o.seen.Node(name); n != nil && n.AwaitBoot != nil {
-		ctx, cancel := context.WithTimeout(ctx, o.brief())
+		ctx, cancel := context.WithTimeout(ctx, o.Brief())
 		defer cancel()
 		if node.Exec(ctx, n, "true") != nil {
 			<-ctx.Done()
@@ -63,7 +67,7 @@ func (o *Operation) awaitNewsOf(ctx context.Context, name string) {
 }
 
 // undiagnosed are the steps whose failure no node's logs would explain.
-var undiagnosed = slices.AppendSeq([]string{draining, movingVolumes, checkingReach}, maps.Values(supplying))
+var undiagnosed = slices.AppendSeq([]string{draining, movingVolumes, checkingReach, startingHelpers}, maps.Values(supplying))
 
 // diagnose returns what the failed node has to say, while it is still there to ask.
 func (o *Operation) diagnose(ctx context.Context, failed *steps.Error) string {

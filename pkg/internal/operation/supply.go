@@ -2,6 +2,7 @@ package operation
 
 import (
 	"context"
+	"slices"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
@@ -22,6 +23,10 @@ type delivery struct {
 	newcomers []newcomer
 	endpoint  provider.Endpoint
 	batch     provider.Batch
+}
+
+func (d *delivery) firstControlPlane() newcomer {
+	return d.newcomers[slices.IndexFunc(d.newcomers, func(n newcomer) bool { return n.ControlPlane() })]
 }
 
 func (d *delivery) close() {

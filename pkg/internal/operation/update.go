@@ -56,13 +56,14 @@ func (o *Operation) update(ctx context.Context, change planner.Change, outcome d
 	return updated, o.run(ctx, &plan)
 }
 
-// withFilesOf returns the recorded settings with the files and variables that a config names, which later joins will read.
+// withFilesOf returns the recorded settings with the files, variables and images that a config names, which later joins will read.
 func (o *Operation) withFilesOf(target *config.Cluster) (settings *config.Cluster, moved bool) {
 	settings = new(*o.record.Config)
 	if moved = len(target.Registries) > 0 && !reflect.DeepEqual(settings.Registries, target.Registries); moved {
 		o.warn([]string{"registries names other files or variables than before. Only nodes that join from now on get what is in them"})
 	}
-	moved = moved || settings.DistroBinary != target.DistroBinary || settings.DistroImages != target.DistroImages
+	moved = moved || settings.DistroBinary != target.DistroBinary || settings.DistroImages != target.DistroImages || !slices.Equal(settings.Images, target.Images)
+	settings.Images = target.Images
 	settings.Registries, settings.DistroBinary, settings.DistroImages = target.Registries, target.DistroBinary, target.DistroImages
 	return settings, moved
 }

@@ -15,6 +15,7 @@ import (
 func fixedSettings(recorded, wanted *config.Cluster) (problems error) {
 	fixed := *wanted
 	fixed.Kind, fixed.APIVersion, fixed.Nodes, fixed.SSH = recorded.Kind, recorded.APIVersion, recorded.Nodes, recorded.SSH
+	fixed.Images, fixed.Manifests = recorded.Images, recorded.Manifests
 	// Each client has its files in places of its own.
 	if slices.EqualFunc(recorded.Registries, fixed.Registries, func(a, b config.Registry) bool {
 		return a.Name == b.Name && slices.Equal(a.Mirrors, b.Mirrors) && a.PlainHTTP == b.PlainHTTP && (a.CAFile == "") == (b.CAFile == "") &&

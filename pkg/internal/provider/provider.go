@@ -54,6 +54,8 @@ type Site struct {
 	Balancer     *Machine
 	BalancerLost bool
 	Endpoint     Endpoint
+	// Helpers are machines beside the cluster that stop and start with it. They need its API.
+	Helpers []Machine
 }
 
 // Exists reports whether there is anything of the cluster.

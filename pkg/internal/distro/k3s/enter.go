@@ -12,6 +12,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/distro/supervised"
+	"github.com/kindlike/kindlike/pkg/internal/localregistry"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/nodefiles"
 	"github.com/kindlike/kindlike/pkg/internal/patch"
@@ -62,10 +63,11 @@ func registriesOf(wanted []config.Registry) registries {
 
 // Install tells the embedded containerd of the registries. The node's own knows them already.
 func (r *rendering) Install(ctx context.Context, member distro.Member, _ supervised.Program) error {
-	if !r.layout.OwnContainerd || len(r.Config.Registries) == 0 {
+	registries := localregistry.WithOthers(r.Config)
+	if !r.layout.OwnContainerd || len(registries) == 0 {
 		return nil
 	}
-	text, err := yaml.Marshal(registriesOf(r.Config.Registries))
+	text, err := yaml.Marshal(registriesOf(registries))
 	if err != nil {
 		return err
 	}

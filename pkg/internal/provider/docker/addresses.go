@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/docker/docker/api/types/container"
 )
@@ -17,13 +18,10 @@ import (
 func pickAddresses(subnet netip.Prefix, taken map[netip.Addr]bool, count int, seed string) ([]netip.Addr, error) {
 	size := uint64(1) << (32 - subnet.Bits())
 	first := uint64(binary.BigEndian.Uint32(subnet.Addr().AsSlice())) + size/4
-	hash := fnv.New32a()
-	_, _ = hash.Write([]byte(seed))
 
 	var picked []netip.Addr
 	for i := uint64(0); i < size/2 && len(picked) < count; i++ {
-		var octets [4]byte
-		binary.BigEndian.PutUint32(octets[:], uint32(first+(uint64(hash.Sum32())+i)%(size/2)))
+		octets := octetsOf(first + (hashOf(seed)+i)%(size/2))
 		// Addresses that look like a network's or a broadcast confuse people and scripts.
 		if address := netip.AddrFrom4(octets); !taken[address] && octets[3] != 0 && octets[3] != 255 {
 			picked = append(picked, address)
@@ -36,6 +34,38 @@ func pickAddresses(subnet netip.Prefix, taken map[netip.Addr]bool, count int, se
 	return picked, nil
 }
 
+// pickPool returns a free block from the same half, for the addresses of Services.
+func pickPool(subnet netip.Prefix, taken map[netip.Addr]bool, seed string) (netip.Prefix, error) {
+	bits := max(26, subnet.Bits()+4)
+	size := uint64(1) << (32 - subnet.Bits())
+	first := uint64(binary.BigEndian.Uint32(subnet.Addr().AsSlice())) + size/4
+	for i := uint64(0); bits < 31 && i < size/2; i += 1 << (32 - bits) {
+		pool := netip.PrefixFrom(netip.AddrFrom4(octetsOf(first+(hashOf(seed)+size/4+i)%(size/2))), bits).Masked()
+		if !slices.ContainsFunc(addressesIn(pool), func(a netip.Addr) bool { return taken[a] }) {
+			return pool, nil
+		}
+	}
+	return netip.Prefix{}, fmt.Errorf("the middle of the subnet %s has no free block for the load balancer; delete a cluster, or use a larger network", subnet)
+}
+
+func addressesIn(pool netip.Prefix) (addresses []netip.Addr) {
+	for address := pool.Addr(); pool.Contains(address) && len(addresses) < 256; address = address.Next() {
+		addresses = append(addresses, address)
+	}
+	return addresses
+}
+
+func hashOf(seed string) uint64 {
+	hash := fnv.New32a()
+	_, _ = hash.Write([]byte(seed))
+	return uint64(hash.Sum32())
+}
+
+func octetsOf(address uint64) (octets [4]byte) {
+	binary.BigEndian.PutUint32(octets[:], uint32(address))
+	return octets
+}
+
 // takenAddresses returns what is used or claimed on the engine, stopped containers
 // included, by anything but the given run.
 func (p *Provider) takenAddresses(ctx context.Context, shared sharedNetwork, run string) (map[netip.Addr]bool, error) {
@@ -46,7 +76,9 @@ func (p *Provider) takenAddresses(ctx context.Context, shared sharedNetwork, run
 	addresses := slices.Clone(shared.reserved)
 	for _, summary := range summaries {
 		if summary.Labels[runLabel] != run {
-			addresses = append(addresses, addressesOf(summary)...)
+			ipv4Pool, _, _ := strings.Cut(summary.Labels[poolLabel], " ")
+			pool, _ := netip.ParsePrefix(ipv4Pool) // Most containers have none.
+			addresses = append(append(addresses, addressesOf(summary)...), addressesIn(pool)...)
 		}
 	}
 	taken := map[netip.Addr]bool{}

@@ -35,3 +35,23 @@ func TestAFullSubnetIsExplained(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAPoolIsAFreeBlockInTheMiddle(t *testing.T) {
+	subnet, taken := netip.MustParsePrefix("192.0.2.0/24"), map[netip.Addr]bool{netip.MustParseAddr("192.0.2.70"): true}
+	// The middle half has eight blocks of sixteen, and a node is in one.
+	for range 7 {
+		pool, err := pickPool(subnet, taken, "seed")
+		if last := pool.Addr().As16()[15]; err != nil || pool.Bits() != 28 || last < 64 || last >= 192 {
+			t.Fatalf("got %v, %v", pool, err)
+		}
+		for _, address := range addressesIn(pool) {
+			if taken[address] {
+				t.Fatalf("%v has %v, which is taken", pool, address)
+			}
+			taken[address] = true
+		}
+	}
+	if pool, err := pickPool(subnet, taken, "seed"); err == nil {
+		t.Errorf("got %v from a full subnet", pool)
+	}
+}

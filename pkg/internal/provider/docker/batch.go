@@ -1,17 +1,13 @@
 package docker
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
 	"slices"
 
-	cerrdefs "github.com/containerd/errdefs"
-	"github.com/docker/docker/api/types/container"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kindlike/kindlike/pkg/config"
@@ -36,10 +32,7 @@ var errCollision = errors.New("another container took an address or a port that 
 const collisionTries = 8
 
 // collisionWords are how engines say so.
-var collisionWords = []string{"address already in use", "port is already allocated", "ports are not available"}
-
-// networkVariable is kind's way to name another container network.
-const networkVariable = "KIND_EXPERIMENTAL_DOCKER_NETWORK"
+var collisionWords = []string{"address already in use", "ports are not available", "is already allocated"}
 
 // batch is the making of an order's containers.
 type batch struct {
@@ -51,6 +44,8 @@ type batch struct {
 	addressInside    bool
 	bindDeviceMapper bool
 	env              []string
+	// nameServers are the nodes', and hostNames is what the front container answers for the engine's host.
+	nameServers, hostNames []string
 
 	// front is made only for a new cluster.
 	front *starting
@@ -98,16 +93,16 @@ func (b *batch) Make(ctx context.Context, stopped func(error)) (machines []provi
 func (b *batch) start(ctx context.Context) error {
 	info, err := b.provider.Engine.Info(ctx)
 	if err != nil {
-		return fmt.Errorf("asking the engine about itself: %w", err)
+		return err
 	}
 	b.bindDeviceMapper = needsDeviceMapper(info)
-	networkName, inherited := cmp.Or(os.Getenv(networkVariable), defaultNetwork), []string(nil)
+	networkName, inherited := b.provider.NetworkName(), []string(nil)
 	if len(b.Site.Machines) > 0 {
 		sibling, err := b.provider.Engine.ContainerInspect(ctx, b.Site.Machines[0].Name())
 		if err != nil {
 			return err
 		}
-		networkName, inherited = sibling.HostConfig.NetworkMode.NetworkName(), sibling.Config.Env
+		networkName, inherited, b.nameServers = networkOf(sibling), sibling.Config.Env, sibling.HostConfig.DNS
 	}
 	shared, err := b.provider.ensureNetwork(ctx, networkName)
 	if err != nil {
@@ -116,7 +111,10 @@ func (b *batch) start(ctx context.Context) error {
 	if err := shared.suits(b.Order); err != nil {
 		return err
 	}
-	b.env = b.nodeEnvironment(shared, inherited)
+	b.env, b.hostNames = b.nodeEnvironment(shared, inherited), shared.gateways()
+	if b.provider.Engine.InVM(info) {
+		b.hostNames = []string{"host.docker.internal"}
+	}
 	// A cluster that is made again gets the same addresses, unless they collide.
 	for try, seed := 1, b.Config.Name; ; try++ {
 		err := b.tryStart(ctx, shared, seed)
@@ -147,33 +145,42 @@ func (b *batch) tryStart(ctx context.Context, shared sharedNetwork, seed string)
 	if err != nil {
 		return err
 	}
-	if err := b.createContainers(ctx, shared, addresses); err != nil {
+	var pool netip.Prefix
+	if b.Config.LoadBalancer && !b.Site.Exists() {
+		for _, address := range addresses {
+			taken[address] = true
+		}
+		if pool, err = pickPool(shared.subnet, taken, seed); err != nil {
+			return err
+		}
+	}
+	if err := b.createContainers(ctx, shared, addresses, pool); err != nil {
 		return err
 	}
 	// Each run looks after making its claims, so of two that overlap, at least one sees the other.
 	if taken, err = b.provider.takenAddresses(ctx, shared, b.id); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(addresses, func(a netip.Addr) bool { return taken[a] }) {
+	if slices.ContainsFunc(append(addressesIn(pool), addresses...), func(a netip.Addr) bool { return taken[a] }) {
 		return errCollision
 	}
 	return forEach(b.all(), func(s *starting) error { return s.start(ctx) })
 }
 
 // createContainers takes the first address for the front, if the cluster is new.
-func (b *batch) createContainers(ctx context.Context, shared sharedNetwork, addresses []netip.Addr) error {
+func (b *batch) createContainers(ctx context.Context, shared sharedNetwork, addresses []netip.Addr, pool netip.Prefix) error {
 	if !b.Site.Exists() {
-		front, err := b.frontContainer(shared, addresses[0], addresses[1:])
+		front, err := b.frontContainer(shared, addresses[0], addresses[1:], pool)
 		if err != nil {
 			return err
 		}
 		// kind does not take our lock.
-		if b.front, err = b.create(ctx, front); cerrdefs.IsConflict(err) {
+		if b.front, err = b.provider.create(ctx, front); engine.IsNameConflict(err) {
 			return provider.ErrExists
 		} else if err != nil {
 			return err
 		}
-		addresses = addresses[1:]
+		b.nameServers, addresses = []string{addresses[0].String()}, addresses[1:]
 	}
 	b.nodes = make([]*starting, len(b.specs))
 	var creations errgroup.Group
@@ -183,32 +190,13 @@ func (b *batch) createContainers(ctx context.Context, shared sharedNetwork, addr
 			if err != nil {
 				return err
 			}
-			if b.nodes[i], err = b.create(ctx, d); cerrdefs.IsConflict(err) {
+			if b.nodes[i], err = b.provider.create(ctx, d); engine.IsNameConflict(err) {
 				return fmt.Errorf("a container named %s already exists; remove it, or give the cluster or the node another name", spec.Name)
 			}
 			return err
 		})
 	}
 	return creations.Wait()
-}
-
-func (b *batch) create(ctx context.Context, d definition) (*starting, error) {
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	// The engine would finish a request that was cut off, perhaps after we had cleaned up.
-	created, err := b.provider.Engine.ContainerCreate(context.WithoutCancel(ctx), &d.Config, &d.host, &d.network, nil, d.name)
-	if err != nil {
-		return nil, fmt.Errorf("creating %s: %w", d.name, err)
-	}
-	made := newStarting(&Container{
-		engine: b.provider.Engine, id: created.ID, name: d.name, image: d.Image,
-		Cluster: b.Config.Name, Role: d.Labels[roleLabel], Address: d.address, IPv6Address: d.ipv6Address, State: container.StateCreated,
-	})
-	if len(d.files) > 0 {
-		err = b.provider.Engine.CopyIn(ctx, created.ID, d.files...)
-	}
-	return made, err
 }
 
 func (b *batch) all() []*starting {

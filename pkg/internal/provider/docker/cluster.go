@@ -25,6 +25,8 @@ type Cluster struct {
 	Request nodeimage.Request
 	// ImageFromFlag is set if the nodes' images are not the config file's, and so not its fault.
 	ImageFromFlag bool
+	// Check, if set, looks at the engine's machine once, before machines are made. Its error stops that.
+	Check func(context.Context, provider.Order) error
 
 	// images are by the name that was asked for.
 	images        map[string]nodeimage.Image
@@ -38,17 +40,24 @@ type Cluster struct {
 
 var _ provider.Provider = (*Cluster)(nil)
 
-// Name returns [Name].
-func (*Cluster) Name() string { return Name }
+// Name is "docker" or "podman".
+func (c *Cluster) Name() string {
+	if c.Provider == nil {
+		return string(config.DockerProvider)
+	}
+	return string(c.Provider.Name)
+}
 
 // Look returns the cluster's containers.
 func (c *Cluster) Look(ctx context.Context) (site provider.Site, err error) {
-	containers, err := c.Provider.List(ctx, c.ClusterName)
+	containers, err := c.Provider.labelled(ctx, clusterLabel+"="+c.ClusterName)
 	for _, container := range containers {
-		machine := container.machine()
-		if container.Role == FrontRole {
+		switch machine := container.machine(); {
+		case container.Role == FrontRole:
 			site.Balancer, site.Endpoint = &machine, container.endpoint()
-		} else {
+		case container.isHelper():
+			site.Helpers = append(site.Helpers, machine)
+		default:
 			site.Machines = append(site.Machines, machine)
 		}
 	}

@@ -70,7 +70,7 @@ func (b *batch) nodeContainer(spec nodeSpec, shared sharedNetwork, address netip
 	if spec.image.Entrypoint != nil {
 		d.Entrypoint = append([]string{node.AgentPath, "before-boot"}, spec.image.Entrypoint...)
 	}
-	d.Hostname = spec.Name
+	d.Hostname, d.host.DNS = spec.Name, b.nameServers
 	// Pods' overlay mounts cannot have their writable layer on the container's own overlay.
 	d.Volumes = map[string]struct{}{"/var": {}}
 	d.host.Privileged = true

@@ -1,4 +1,4 @@
-// Package docker supplies nodes as containers. It knows nothing about Kubernetes.
+// Package docker supplies nodes as containers, of Docker or of Podman. It knows nothing about Kubernetes.
 //
 // Names, labels and the network are kind's, so that each tool sees the other's clusters.
 package docker
@@ -15,28 +15,31 @@ import (
 	"github.com/docker/docker/api/types/filters"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/engine"
 )
-
-// Name is what users and records call this provider.
-const Name = "docker"
 
 const (
 	clusterLabel = "io.x-k8s.kind.cluster"
 	roleLabel    = "io.x-k8s.kind.role"
 	// addressLabel is a container's claim to its fixed address, which holds while it is stopped.
 	addressLabel = "kindlike.address"
+	// poolLabel is a front container's claim to the addresses of its cluster's Services: IPv4, and after a space IPv6.
+	poolLabel = "kindlike.service-pool"
 	// runLabel tells what one run made from what another of the same name did.
 	runLabel = "kindlike.run"
 
 	// FrontRole is the role of the container that owns the cluster's API address.
 	FrontRole        = "external-load-balancer"
 	controlPlaneRole = "control-plane"
+	workerRole       = "worker"
 )
 
 // Provider makes, finds and removes nodes on one engine.
 type Provider struct {
 	Engine *engine.Engine
+	// Name is how the engine was chosen: docker or podman.
+	Name config.Provider
 }
 
 // Container is a node, or a cluster's front container.
@@ -45,6 +48,7 @@ type Container struct {
 	id     string
 	name   string
 	image  string
+	labels map[string]string
 
 	Cluster, Role string
 	// Address is invalid for a stopped node that kind made.
@@ -61,12 +65,10 @@ func (c *Container) Name() string { return c.name }
 // Running reports whether the container is up.
 func (c *Container) Running() bool { return c.State == container.StateRunning }
 
-// List returns a cluster's containers in the order of their names. With no name, it returns those of all clusters.
+// List returns a cluster's nodes and its front container, in the order of their names. With no name, it returns those of all clusters.
 func (p *Provider) List(ctx context.Context, cluster string) ([]*Container, error) {
-	if cluster == "" {
-		return p.labelled(ctx, clusterLabel)
-	}
-	return p.labelled(ctx, clusterLabel+"="+cluster)
+	containers, err := p.labelled(ctx, strings.TrimSuffix(clusterLabel+"="+cluster, "="))
+	return slices.DeleteFunc(containers, (*Container).isHelper), err
 }
 
 func (p *Provider) labelled(ctx context.Context, label string) ([]*Container, error) {
@@ -77,7 +79,7 @@ func (p *Provider) labelled(ctx context.Context, label string) ([]*Container, er
 	var found []*Container
 	for _, summary := range summaries {
 		c := &Container{
-			engine: p.Engine, id: summary.ID, name: ownName(summary), image: summary.Image, IPv6Address: fixedIPv6Address(summary),
+			engine: p.Engine, id: summary.ID, name: ownName(summary), image: summary.Image, labels: summary.Labels, IPv6Address: fixedIPv6Address(summary),
 			Cluster: summary.Labels[clusterLabel], Role: summary.Labels[roleLabel], State: summary.State,
 		}
 		if addresses := addressesOf(summary); len(addresses) > 0 {
@@ -119,7 +121,9 @@ func (p *Provider) removeLabelled(ctx context.Context, label string) (removed []
 			return removed, err
 		}
 		for _, c := range containers {
-			removed = append(removed, c.name)
+			if !c.isHelper() {
+				removed = append(removed, c.name)
+			}
 		}
 	}
 }

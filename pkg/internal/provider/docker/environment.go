@@ -9,6 +9,7 @@ import (
 	dockerconfig "github.com/docker/cli/cli/config"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/localregistry"
 	"github.com/kindlike/kindlike/pkg/internal/nodefiles"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
@@ -47,6 +48,12 @@ func (b *batch) nodeEnvironment(shared sharedNetwork, sibling []string) (env []s
 
 type proxySettings struct{ http, https, except string }
 
+// Proxies returns the URLs of those that new nodes would be given.
+func (p *Provider) Proxies() []string {
+	proxy := usersProxy(p.Engine.Host)
+	return slices.DeleteFunc(slices.Compact([]string{proxy.http, proxy.https}), func(url string) bool { return url == "" })
+}
+
 // usersProxy takes the variables, or if they name no proxy, the docker command's settings for this engine.
 func usersProxy(engineHost string) proxySettings {
 	variable := func(name string) string { return cmp.Or(os.Getenv(name), os.Getenv(strings.ToLower(name))) }
@@ -71,7 +78,10 @@ func (b *batch) noProxy(users string, shared sharedNetwork) string {
 	for _, each := range b.Config.Nodes {
 		direct = append(direct, each.Name)
 	}
-	direct = append(direct, FrontName(b.Config.Name), ".svc", ".svc.cluster", ".svc.cluster.local")
+	if port := localregistry.Port(b.Config.RegistryPort); port != 0 {
+		direct = append(direct, port.Name())
+	}
+	direct = append(direct, FrontName(b.Config.Name), "host.kindlike.internal", ".svc", ".svc.cluster", ".svc.cluster.local")
 	listed := strings.Split(users, ",")
 	direct = slices.DeleteFunc(direct, func(entry string) bool { return slices.Contains(listed, entry) })
 	return strings.Trim(users+","+strings.Join(direct, ","), ",")

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"strconv"
+	"strings"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/node"
@@ -14,7 +15,7 @@ const backendsFile = "/etc/kindlike/backends"
 
 // frontContainer owns the published port and the address that nodes know the API by. Docker cannot
 // move a port, so without it a cluster could not gain or lose a control plane and keep its kubeconfig.
-func (b *batch) frontContainer(shared sharedNetwork, address netip.Addr, nodes []netip.Addr) (definition, error) {
+func (b *batch) frontContainer(shared sharedNetwork, address netip.Addr, nodes []netip.Addr, pool netip.Prefix) (definition, error) {
 	spec := nodeSpec{Node: config.Node{Name: FrontName(b.Config.Name), Role: FrontRole}}
 	var controlPlanes []netip.Addr
 	for i, each := range b.specs {
@@ -25,7 +26,16 @@ func (b *batch) frontContainer(shared sharedNetwork, address netip.Addr, nodes [
 	spec.files = []tarstream.File{backendsList(controlPlanes, b.Guest.APIPort)}
 	d := b.define(spec, shared, address)
 	d.Entrypoint = []string{node.AgentPath, "balance", ":" + strconv.Itoa(APIPort), backendsFile}
-	d.StopSignal = "SIGTERM"
+	d.StopSignal, d.Env = "SIGTERM", append(d.Env, "KINDLIKE_HOST="+strings.Join(b.hostNames, " "))
+	if pool.IsValid() {
+		d.Labels[poolLabel] = pool.String()
+		if d.ipv6Address.IsValid() {
+			d.Labels[poolLabel] += " " + netip.PrefixFrom(shared.ipv6For(pool.Addr()), 96+pool.Bits()).String()
+		}
+	}
+	if b.Config.RegistryPort != 0 {
+		d.Labels[usesRegistryLabel] = fmt.Sprint(b.Config.RegistryPort)
+	}
 	if b.addressInside {
 		d.host.CapAdd = []string{"NET_ADMIN"}
 	}

@@ -43,7 +43,7 @@ func (c *Cluster) TryLock(ctx context.Context, holder string, lost func(error)) 
 	}, &container.HostConfig{
 		AutoRemove: true, NetworkMode: network.NetworkNone, Init: new(false), UsernsMode: "host", LogConfig: container.LogConfig{Type: "none"},
 	}, nil, nil, c.lockName())
-	if cerrdefs.IsConflict(err) {
+	if engine.IsNameConflict(err) {
 		return nil, c.explainLock(ctx)
 	} else if err != nil {
 		return nil, fmt.Errorf("locking the cluster: %w", err)

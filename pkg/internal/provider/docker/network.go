@@ -1,15 +1,20 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
+	"os"
+	"slices"
 	"strings"
 
 	cerrdefs "github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/network"
 
 	"github.com/kindlike/kindlike/pkg/config"
@@ -19,6 +24,9 @@ import (
 
 // defaultNetwork is shared by all clusters, and never deleted.
 const defaultNetwork = "kind"
+
+// trialPrefix starts the name of a network that lasts for a moment.
+const trialPrefix = "kindlike-trial-"
 
 const mtuOption = "com.docker.network.driver.mtu"
 
@@ -30,6 +38,48 @@ type sharedNetwork struct {
 	ipv6Subnet netip.Prefix
 	// reserved are the addresses that are not for containers, such as the gateway's.
 	reserved []netip.Addr
+	// gateway and ipv6Gateway are the host's addresses.
+	gateway, ipv6Gateway netip.Addr
+}
+
+// NetworkName is that of the network for new clusters, which kind's variables can choose.
+func (p *Provider) NetworkName() string {
+	return cmp.Or(os.Getenv("KIND_EXPERIMENTAL_"+strings.ToUpper(string(p.Name))+"_NETWORK"), defaultNetwork)
+}
+
+// Subnet returns the IPv4 subnet of that network, which is invalid if the network is yet to be made.
+func (p *Provider) Subnet(ctx context.Context) (netip.Prefix, error) {
+	details, err := p.Engine.NetworkInspect(ctx, p.NetworkName(), network.InspectOptions{})
+	if cerrdefs.IsNotFound(err) {
+		return netip.Prefix{}, nil
+	} else if err != nil {
+		return netip.Prefix{}, err
+	}
+	shared, err := describeNetwork(details)
+	return shared.subnet, err
+}
+
+// networkOf returns the network that a container was made on. Podman has only "bridge" as its mode.
+func networkOf(details container.InspectResponse) string {
+	name := details.HostConfig.NetworkMode.NetworkName()
+	if joined := details.NetworkSettings.Networks; joined[name] == nil && len(joined) > 0 {
+		return slices.Min(slices.Collect(maps.Keys(joined)))
+	}
+	return name
+}
+
+func (n sharedNetwork) gateways() (addresses []string) {
+	for _, address := range []netip.Addr{n.gateway, n.ipv6Gateway} {
+		if address.IsValid() {
+			addresses = append(addresses, address.String())
+		}
+	}
+	return addresses
+}
+
+// gatewayOf allows for engines that leave out the usual one.
+func gatewayOf(pool network.IPAMConfig, subnet netip.Prefix) netip.Addr {
+	return append(parseAddresses(pool.Gateway), subnet.Masked().Addr().Next())[0]
 }
 
 func (p *Provider) ensureNetwork(ctx context.Context, name string) (sharedNetwork, error) {
@@ -59,13 +109,13 @@ func describeNetwork(details network.Inspect) (sharedNetwork, error) {
 		if err != nil || !subnet.Addr().Is4() {
 			continue
 		}
-		found := sharedNetwork{name: details.Name, subnet: subnet.Masked(), reserved: parseAddresses(pool.Gateway)}
+		found := sharedNetwork{name: details.Name, subnet: subnet.Masked(), reserved: parseAddresses(pool.Gateway), gateway: gatewayOf(pool, subnet)}
 		for _, address := range pool.AuxAddress {
 			found.reserved = append(found.reserved, parseAddresses(address)...)
 		}
 		for _, other := range details.IPAM.Config {
 			if subnet, err := netip.ParsePrefix(other.Subnet); err == nil && subnet.Addr().Is6() && subnet.Bits() <= 96 {
-				found.ipv6Subnet = subnet.Masked()
+				found.ipv6Subnet, found.ipv6Gateway = subnet.Masked(), gatewayOf(other, subnet)
 			}
 		}
 		return found, nil
@@ -119,7 +169,7 @@ func (p *Provider) createNetwork(ctx context.Context, name string, ipv6 bool) er
 
 // freeSubnet lets the engine choose, because only it knows its address pools and its host's routes.
 func (p *Provider) freeSubnet(ctx context.Context) (network.IPAMConfig, error) {
-	trial, err := p.Engine.NetworkCreate(ctx, "kindlike-trial-"+strings.ToLower(rand.Text()), network.CreateOptions{Driver: "bridge"})
+	trial, err := p.Engine.NetworkCreate(ctx, trialPrefix+strings.ToLower(rand.Text()), network.CreateOptions{Driver: "bridge"})
 	if err != nil {
 		return network.IPAMConfig{}, err
 	}

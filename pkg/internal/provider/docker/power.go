@@ -14,7 +14,7 @@ const stopSeconds = 10
 
 // restartPolicy brings a container back after a reboot of the host.
 func restartPolicy(role string) container.RestartPolicy {
-	if role == FrontRole {
+	if role != controlPlaneRole && role != workerRole {
 		// It exits cleanly when the engine stops, which the nodes' policy would take as final.
 		return container.RestartPolicy{Name: container.RestartPolicyUnlessStopped}
 	}

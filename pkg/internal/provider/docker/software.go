@@ -28,13 +28,24 @@ func (c *Cluster) Inspect(_ context.Context, order provider.Order) (err error) {
 
 // Prepare checks the host's ports, and builds or pulls the images.
 func (c *Cluster) Prepare(ctx context.Context, order provider.Order) (provider.Offer, error) {
-	if err := errors.Join(c.checkPorts(order), c.Inspect(ctx, order)); err != nil {
+	if err := errors.Join(c.checkPorts(order), c.checkRegistryPort(ctx, order), c.Inspect(ctx, order)); err != nil {
 		return provider.Offer{}, err
+	}
+	if check := c.Check; check != nil {
+		c.Check = nil
+		if err := check(ctx, order); err != nil {
+			return provider.Offer{}, err
+		}
 	}
 	obtain := func(name string) (nodeimage.Image, error) { return c.obtain(ctx, name, order.Config) }
 	offer, err := c.offer(order, obtain)
 	if err != nil {
 		return offer, err
+	}
+	if order.Config.RegistryPort != 0 && !order.Joining {
+		if _, err := c.registryImage(ctx, order.Config, c.imageNames(order)[0]); err != nil {
+			return offer, err
+		}
 	}
 	if len(order.Guest.Services) > 0 {
 		if err := c.addArch(ctx, offer); err != nil {

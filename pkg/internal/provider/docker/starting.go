@@ -12,8 +12,8 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/transcript"
 )
 
-// bootedLine is the one sign of a finished boot that every node image gives, kind's included.
-var bootedLine = regexp.MustCompile(`Reached target .*Multi-User System`)
+// bootedLine is the one sign of a finished boot that every node image gives, kind's included, or a helper's word that it serves.
+var bootedLine = regexp.MustCompile(`Reached target .*Multi-User System|^kindlike-agent \S+: serving`)
 
 // starting is a container whose console is being followed.
 type starting struct {
@@ -28,6 +28,25 @@ func newStarting(c *Container) *starting {
 	s := &starting{Container: c, booted: make(chan struct{}), stopped: make(chan struct{})}
 	s.following, s.detach = context.WithCancel(context.Background())
 	return s
+}
+
+func (p *Provider) create(ctx context.Context, d definition) (*starting, error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	// The engine would finish a request that was cut off, perhaps after we had cleaned up.
+	created, err := p.Engine.ContainerCreate(context.WithoutCancel(ctx), &d.Config, &d.host, &d.network, nil, d.name)
+	if err != nil {
+		return nil, fmt.Errorf("creating %s: %w", d.name, err)
+	}
+	made := newStarting(&Container{
+		engine: p.Engine, id: created.ID, name: d.name, image: d.Image,
+		Cluster: d.Labels[clusterLabel], Role: d.Labels[roleLabel], Address: d.address, IPv6Address: d.ipv6Address, State: container.StateCreated,
+	})
+	if len(d.files) > 0 {
+		err = p.Engine.CopyIn(ctx, created.ID, d.files...)
+	}
+	return made, err
 }
 
 func (s *starting) start(ctx context.Context) error {

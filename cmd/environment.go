@@ -1,0 +1,119 @@
+package cmd
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kindlike/kindlike/pkg/config"
+)
+
+// environmentFlags connect a cluster to the host, for people who want no config file. They add to one that there is.
+type environmentFlags struct {
+	registry       portFlag
+	loadBalancer   bool
+	ports, volumes []string
+}
+
+func addEnvironmentFlags(c *cobra.Command) *environmentFlags {
+	f := &environmentFlags{}
+	c.Flags().Var(&f.registry, "registry", "give the cluster the local registry at localhost:PORT, which clusters share")
+	c.Flags().Lookup("registry").NoOptDefVal = strconv.Itoa(config.DefaultRegistryPort)
+	c.Flags().BoolVar(&f.loadBalancer, "load-balancer", false, "give Services of the type LoadBalancer an address")
+	c.Flags().StringArrayVar(&f.ports, "port", nil, "publish a port of the first control plane, on loopback by default: `[ADDRESS:]HOST:NODE[/udp]`; repeatable")
+	c.Flags().StringArrayVar(&f.volumes, "volume", nil, "mount a path of the host in every node: `HOST:NODE[:ro]`; repeatable")
+	others := c.Args
+	c.Args = func(c *cobra.Command, args []string) error {
+		if len(args) > 0 && c.Flags().Changed("registry") && new(portFlag).Set(args[0]) == nil {
+			return fmt.Errorf("the registry's port needs an equals sign; write --registry=%s", args[0])
+		}
+		return others(c, args)
+	}
+	return f
+}
+
+// applyTo comes after all that decides which nodes there are.
+func (f *environmentFlags) applyTo(wanted *config.Cluster) error {
+	wanted.RegistryPort, wanted.LoadBalancer = cmp.Or(int32(f.registry), wanted.RegistryPort), wanted.LoadBalancer || f.loadBalancer
+	if len(f.ports)+len(f.volumes) == 0 {
+		return nil
+	}
+	if len(wanted.Nodes) == 0 {
+		wanted.Nodes = []config.Node{{}}
+	}
+	// Without a control plane, the config is refused later.
+	first := &wanted.Nodes[max(0, slices.IndexFunc(wanted.WithDefaults().Nodes, func(n config.Node) bool { return n.Role == config.ControlPlane }))]
+	for _, text := range f.ports {
+		mapping, err := parseMapping(text)
+		if err != nil {
+			return fmt.Errorf("--port %s: %w", text, err)
+		}
+		first.ExtraPortMappings = append(first.ExtraPortMappings, mapping)
+	}
+	for _, text := range f.volumes {
+		parts := volumeSyntax.FindStringSubmatch(text)
+		if parts == nil {
+			return fmt.Errorf("--volume %s: write HOST:NODE or HOST:NODE:ro, where NODE is an absolute path, as in ./data:/data", text)
+		}
+		for i := range wanted.Nodes {
+			wanted.Nodes[i].ExtraMounts = append(wanted.Nodes[i].ExtraMounts, config.Mount{HostPath: parts[1], ContainerPath: parts[2], ReadOnly: parts[3] == "ro"})
+		}
+	}
+	return nil
+}
+
+var (
+	volumeSyntax  = regexp.MustCompile(`^(.+):(/[^:]*)(?::(ro|rw))?$`)
+	mappingSyntax = regexp.MustCompile(`^(?:\[?(.+?)\]?:)?(\d+):(\d+(?:/.*)?)$`)
+)
+
+func parseMapping(text string) (mapping config.PortMapping, err error) {
+	parts := mappingSyntax.FindStringSubmatch(text)
+	if parts == nil {
+		return mapping, errors.New("write HOST:NODE, as in 8080:80, 5353:30053/udp or 0.0.0.0:8080:80")
+	}
+	mapping.ListenAddress = cmp.Or(parts[1], "127.0.0.1")
+	if _, err := netip.ParseAddr(mapping.ListenAddress); err != nil {
+		return mapping, fmt.Errorf("%q is not an IP address; write one like 0.0.0.0, or leave it out", mapping.ListenAddress)
+	}
+	if mapping.HostPort, _, err = parsePort(parts[2]); err == nil {
+		mapping.ContainerPort, mapping.Protocol, err = parsePort(parts[3])
+	}
+	return mapping, err
+}
+
+// parsePort reads PORT[/tcp|/udp]. 0 is allowed.
+func parsePort(text string) (int32, config.Protocol, error) {
+	digits, name, named := strings.Cut(text, "/")
+	protocol := config.TCP
+	if named {
+		protocol = config.Protocol(strings.ToUpper(name))
+	}
+	port, err := strconv.ParseUint(digits, 10, 16)
+	if err != nil || (protocol != config.TCP && protocol != config.UDP) {
+		return 0, "", fmt.Errorf("%q is not a port; write a number up to 65535, with /udp after it for UDP", text)
+	}
+	return int32(port), protocol, nil
+}
+
+// portFlag is a TCP port, or 0 while it is unset.
+type portFlag int32
+
+func (*portFlag) Type() string { return "PORT" }
+
+func (f *portFlag) String() string { return strconv.Itoa(int(*f)) }
+
+func (f *portFlag) Set(text string) error {
+	port, err := strconv.ParseUint(text, 10, 16)
+	if *f = portFlag(port); err != nil || port == 0 {
+		return errors.New("give a port from 1 to 65535")
+	}
+	return nil
+}

@@ -1,0 +1,44 @@
+package cmd
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kindlike/kindlike/pkg/cluster"
+)
+
+func (a *app) getRegistries() *cobra.Command {
+	c := &cobra.Command{Use: "registries", Short: "List the local registries", Args: cobra.NoArgs}
+	format := addOutputFlag(c, "name")
+	c.RunE = func(c *cobra.Command, _ []string) error {
+		registries, err := a.manager.Registries(c.Context())
+		if err != nil {
+			return err
+		}
+		return printList(a, format, registries, func(r cluster.Registry) string { return r.Host }, "No registries found; 'kindlike create cluster --registry' makes one.")
+	}
+	return c
+}
+
+func (a *app) deleteRegistry() *cobra.Command {
+	var options cluster.DeleteRegistryOptions
+	c := &cobra.Command{
+		Use:   "registry [PORT]",
+		Short: "Delete a local registry, and the images in it",
+		Long:  "Delete a local registry, and the images in it. PORT defaults to 5001, and may be written as localhost:PORT.",
+		Args:  cobra.MaximumNArgs(1),
+		RunE: func(c *cobra.Command, args []string) error {
+			var port portFlag
+			if len(args) > 0 {
+				if err := port.Set(strings.TrimPrefix(args[0], "localhost:")); err != nil {
+					return fmt.Errorf("%q is not a registry; %w, or a line of 'kindlike get registries'", args[0], err)
+				}
+			}
+			return a.manager.DeleteRegistry(c.Context(), int32(port), options)
+		},
+	}
+	c.Flags().BoolVar(&options.Force, "force", false, "delete it although clusters use it")
+	return c
+}

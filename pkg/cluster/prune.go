@@ -1,0 +1,76 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/kindlike/kindlike/pkg/internal/cache"
+	"github.com/kindlike/kindlike/pkg/internal/nodeimage"
+	"github.com/kindlike/kindlike/pkg/internal/unused"
+)
+
+// PruneOptions say how much to prune.
+type PruneOptions struct {
+	// All also takes the node images and cache entries that a new cluster would use.
+	All bool
+	// DryRun only lists.
+	DryRun bool
+}
+
+// Pruned is one thing that [Manager.Prune] removed, or would.
+type Pruned struct {
+	// Kind is "image", "cache", "container" or "network". Later versions may add kinds.
+	Kind string `json:"kind"`
+	// Name is the engine's, or a path in the cache.
+	Name string `json:"name"`
+	// Size is in bytes, or 0 where it is not known. Images count the layers that they share.
+	Size int64 `json:"size"`
+}
+
+// Prune removes the node images and bundles that this version would not use, downloads older than 30 days, and what
+// killed runs have left. It never takes a cluster, a registry, an image that a container has, or one that the user
+// has named. It waits for builds and creates that share the cache. After an error, it still returns what it removed.
+func (m *Manager) Prune(ctx context.Context, options PruneOptions) (pruned []Pruned, err error) {
+	store, err := cache.Default(m.reporter())
+	if err != nil {
+		return nil, err
+	}
+	if !options.DryRun {
+		release, err := store.Exclude(ctx)
+		if err != nil {
+			return nil, withCause(ctx, err)
+		}
+		defer release()
+	}
+	// The cache is pruned even so: a client of hosts may have no engine.
+	all, problems := connect(ctx, "", m.reporter())
+	defer all.close()
+	var items []unused.Item
+	for _, provider := range all {
+		leftovers, leftoversErr := provider.Unused(ctx)
+		images, imagesErr := (&nodeimage.Builder{Engine: provider.Engine, Cache: store}).UnusedOnEngine(ctx, options.All)
+		items, problems = slices.Concat(items, leftovers, images), errors.Join(problems, leftoversErr, imagesErr)
+	}
+	cached, err := nodeimage.UnusedInCache(store, options.All)
+	for _, item := range append(items, cached...) {
+		if !options.DryRun {
+			if err := item.Remove(ctx); err != nil {
+				problems = errors.Join(problems, fmt.Errorf("removing %s: %w", item.Name, err))
+				continue
+			}
+		}
+		pruned = append(pruned, Pruned{Kind: string(item.Kind), Name: item.Name, Size: item.Size})
+	}
+	return pruned, withCause(ctx, errors.Join(problems, err))
+}
+
+// keepFromPruning protects the images and bundles that a call is about to use.
+func (m *Manager) keepFromPruning(ctx context.Context) (release func()) {
+	store, err := cache.Default(m.reporter())
+	if err != nil {
+		return func() {}
+	}
+	return store.Use(ctx)
+}

@@ -1,0 +1,29 @@
+package config
+
+import (
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/distribution/reference"
+)
+
+// isURL tells a manifest that is downloaded from one on this machine.
+func isURL(manifest string) bool { return strings.Contains(manifest, "://") }
+
+// validateEnvironment checks what is put in the cluster once it is up.
+func (c *Cluster) validateEnvironment(p *problems) {
+	for i, image := range c.Images {
+		if _, err := reference.ParseNormalizedNamed(image); err != nil {
+			p.add(fmt.Sprintf("images[%d]", i), "%q is not an image name; write one like app:dev, in lower case", image)
+		}
+	}
+	for i, manifest := range c.Manifests {
+		field := fmt.Sprintf("manifests[%d]", i)
+		if manifest == "" || strings.Contains(manifest, "\n") {
+			p.add(field, "is not a path or a URL; put the objects in a file, and name that")
+		} else if parsed, err := url.Parse(manifest); isURL(manifest) && (err != nil || parsed.Host == "" || (parsed.Scheme != "http" && parsed.Scheme != "https")) {
+			p.add(field, "is not a URL that can be downloaded; start it with https:// or http://, or give a path")
+		}
+	}
+}

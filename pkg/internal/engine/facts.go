@@ -1,0 +1,74 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/docker/docker/api/types"
+	"github.com/docker/docker/api/types/system"
+)
+
+// remembered is an answer that is asked for once, because the engine runs programs to give it.
+type remembered[T any] struct {
+	mu    sync.Mutex
+	value *T
+}
+
+func (r *remembered[T]) get(ctx context.Context, ask func(context.Context) (T, error)) (T, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.value == nil {
+		value, err := ask(ctx)
+		if err != nil {
+			return value, fmt.Errorf("asking the engine about itself: %w", err)
+		}
+		r.value = &value
+	}
+	return *r.value, nil
+}
+
+// Info is what the engine says about itself and its machine.
+func (e *Engine) Info(ctx context.Context) (system.Info, error) {
+	return e.info.get(ctx, e.Client.Info)
+}
+
+// Arch returns the architecture of the engine's machine, in Go's spelling.
+func (e *Engine) Arch(ctx context.Context) (string, error) {
+	version, err := e.version.get(ctx, e.ServerVersion)
+	return version.Arch, err
+}
+
+// IsPodman tells by the engine's own word, since DOCKER_HOST may lead to Podman too.
+func (e *Engine) IsPodman(ctx context.Context) bool {
+	version, _ := e.version.get(ctx, e.ServerVersion) // A broken engine shows in the next request.
+	return slices.ContainsFunc(version.Components, func(c types.ComponentVersion) bool { return strings.HasPrefix(c.Name, "Podman") })
+}
+
+// Local reports whether the engine is the user's own machine's, be it in a VM there.
+func (e *Engine) Local() bool {
+	return strings.HasPrefix(e.Host, "unix://") || strings.HasPrefix(e.Host, "npipe://")
+}
+
+// InVM reports whether a local engine runs in a virtual machine, with a network of its own.
+func (e *Engine) InVM(info system.Info) bool {
+	return e.Local() && (runtime.GOOS != "linux" || info.OperatingSystem == "Docker Desktop")
+}
+
+// RefuseRootless returns an error, with the remedy, for an engine that does not run as root.
+func (e *Engine) RefuseRootless(ctx context.Context) error {
+	info, err := e.Info(ctx)
+	switch {
+	case err != nil || !slices.Contains(info.SecurityOptions, "name=rootless"):
+		return err
+	case !e.IsPodman(ctx):
+		return errors.New("this Docker is rootless, and nodes do not run there yet; use the system's: 'docker context use default', and unset DOCKER_HOST")
+	case runtime.GOOS != "linux":
+		return errors.New("this Podman is rootless, and nodes do not run there yet; run 'podman machine stop; podman machine set --rootful; podman machine start'")
+	}
+	return errors.New("this Podman is rootless, and nodes do not run there yet; run 'sudo systemctl enable --now podman.socket', and kindlike with sudo and without " + podmanHostVariable)
+}

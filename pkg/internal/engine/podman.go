@@ -1,0 +1,58 @@
+package engine
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/docker/docker/client"
+)
+
+const (
+	podmanHostVariable = "CONTAINER_HOST"
+	systemPodmanSocket = "/run/podman/podman.sock"
+)
+
+// PodmanHost returns the address of Podman's socket, and whether there is any sign of Podman there.
+func PodmanHost() (host string, present bool) {
+	if host := os.Getenv(podmanHostVariable); host != "" {
+		return host, true
+	}
+	sockets := []string{systemPodmanSocket}
+	if runtime.GOOS == "darwin" {
+		sockets = []string{filepath.Join(os.TempDir(), "podman", "podman-machine-default-api.sock")}
+	} else if dir := os.Getenv("XDG_RUNTIME_DIR"); dir != "" {
+		sockets = append(sockets, filepath.Join(dir, "podman", "podman.sock"))
+	}
+	for _, socket := range sockets {
+		if _, err := os.Stat(socket); err == nil {
+			return "unix://" + socket, true
+		}
+	}
+	return "unix://" + sockets[0], false
+}
+
+// ConnectPodman reaches Podman's Docker-compatible API, and checks that it answers.
+func ConnectPodman(ctx context.Context) (*Engine, error) {
+	say := remedies{
+		product: "Podman", address: "set " + podmanHostVariable + " to a unix:// or tcp:// address", permission: "run kindlike with sudo",
+		silence: "run 'sudo systemctl enable --now podman.socket', or with no systemd 'sudo podman system service --time=0 &', or point " + podmanHostVariable + " at its socket",
+	}
+	if runtime.GOOS != "linux" {
+		say.silence = "run 'podman machine start', or point " + podmanHostVariable + " at the socket that 'podman machine inspect' shows"
+	}
+	host, _ := PodmanHost()
+	if strings.HasPrefix(host, "ssh://") {
+		say.silence = "forward its socket with 'ssh -L', and point " + podmanHostVariable + " at that"
+	}
+	return open(ctx, host, []client.Opt{client.WithHost(host)}, say)
+}
+
+// SameAs reports whether two connections lead to one socket, as they do where Podman stands in for Docker.
+func (e *Engine) SameAs(other *Engine) bool {
+	own, ownErr := os.Stat(strings.TrimPrefix(e.Host, "unix://"))
+	others, othersErr := os.Stat(strings.TrimPrefix(other.Host, "unix://"))
+	return e.Host == other.Host || (ownErr == nil && othersErr == nil && os.SameFile(own, others))
+}
