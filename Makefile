@@ -6,7 +6,7 @@ export CGO_ENABLED := 0
 GINKGO_FLAGS ?=
 E2E := $(GO) test ./e2e -tags e2e -count 1 -v -ginkgo.v $(GINKGO_FLAGS)
 
-.PHONY: build install setup up test test-full test-vm bench lint unit fuzz cross e2e e2e-full schema clean
+.PHONY: build install setup up test test-full test-vm bench lint unit fuzz cross e2e e2e-full schema site release clean
 .NOTPARALLEL:
 
 build:
@@ -50,6 +50,13 @@ fuzz:
 
 schema:
 	$(GO) test ./pkg/config -run TestSchema -update
+
+site: schema
+	$(GO) test ./cmd -run TestReference -update
+	$(GO) run ./hack/site
+
+release: build
+	hack/release.sh
 
 # The result is thrown away, so it need not be optimised.
 cross:

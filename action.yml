@@ -1,0 +1,62 @@
+name: kindlike
+description: Create a Kubernetes test cluster, and cache its node image
+branding: {icon: box, color: green}
+
+inputs:
+  version:
+    description: The release of kindlike to download, such as v0.1.0. Without it, the action's own source is built.
+    default: ""
+  name:
+    description: The cluster's name, which later steps get as KIND_CLUSTER_NAME. The default is the config's, or "kind".
+    default: ""
+  config:
+    description: The path of a config file, kindlike's or kind's.
+    default: ""
+  kubernetes-version:
+    description: Such as 1.34 or 1.34.3.
+    default: ""
+  args:
+    description: Further flags for "kindlike create cluster", such as "--workers 2 --registry".
+    default: ""
+  cache:
+    description: Whether to keep the node image in the Actions cache. Turn it off if the config names its own images.
+    default: "true"
+
+runs:
+  using: composite
+  steps:
+  - if: inputs.version == ''
+    uses: actions/setup-go@v5
+    with: {go-version: "1.26", check-latest: true, cache: false}
+  - id: install
+    shell: bash
+    run: '"$GITHUB_ACTION_PATH/hack/action/install.sh"'
+    env:
+      VERSION: ${{ inputs.version }}
+      RELEASES: ${{ github.server_url }}/${{ github.action_repository || github.repository }}/releases/download
+      KUBERNETES_VERSION: ${{ inputs.kubernetes-version }}
+  - id: restore
+    if: inputs.cache == 'true'
+    uses: actions/cache/restore@v4
+    with:
+      key: ${{ steps.install.outputs.key }}
+      path: ${{ runner.temp }}/${{ steps.install.outputs.key }}.tar
+  - if: inputs.cache == 'true'
+    shell: bash
+    run: '"$GITHUB_ACTION_PATH/hack/action/image.sh"'
+    env:
+      ARCHIVE: ${{ runner.temp }}/${{ steps.install.outputs.key }}.tar
+      KUBERNETES_VERSION: ${{ inputs.kubernetes-version }}
+  # Saving now, and not when the job ends, keeps the image also when the tests fail.
+  - if: inputs.cache == 'true' && steps.restore.outputs.cache-hit != 'true'
+    uses: actions/cache/save@v4
+    with:
+      key: ${{ steps.install.outputs.key }}
+      path: ${{ runner.temp }}/${{ steps.install.outputs.key }}.tar
+  - shell: bash
+    run: '"$GITHUB_ACTION_PATH/hack/action/create.sh"'
+    env:
+      NAME: ${{ inputs.name }}
+      CONFIG: ${{ inputs.config }}
+      KUBERNETES_VERSION: ${{ inputs.kubernetes-version }}
+      ARGS: ${{ inputs.args }}

@@ -1,0 +1,8 @@
+#!/usr/bin/env bash
+# The GitHub Action's last step. ARGS is split into words as a shell would, and nothing in it is expanded.
+set -euo pipefail
+
+printf '%s' "$ARGS" | xargs kindlike create cluster --name "$NAME" --config "$CONFIG" --kubernetes-version "$KUBERNETES_VERSION"
+if [[ -n $NAME ]]; then
+  echo "KIND_CLUSTER_NAME=$NAME" >>"$GITHUB_ENV"
+fi
