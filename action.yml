@@ -4,7 +4,7 @@ branding: {icon: box, color: green}
 
 inputs:
   version:
-    description: The release of kindlike to download, such as v0.1.0. Without it, the action's own source is built.
+    description: The release of kindlike to download, such as v0.1.0. Without it, the action's own source is built, which needs any Go from 1.21 on.
     default: ""
   name:
     description: The cluster's name, which later steps get as KIND_CLUSTER_NAME. The default is the config's, or "kind".
@@ -25,9 +25,6 @@ inputs:
 runs:
   using: composite
   steps:
-  - if: inputs.version == ''
-    uses: actions/setup-go@v5
-    with: {go-version: "1.26", check-latest: true, cache: false}
   - id: install
     shell: bash
     run: '"$GITHUB_ACTION_PATH/hack/action/install.sh"'

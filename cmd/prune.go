@@ -15,7 +15,7 @@ func (a *app) prune() *cobra.Command {
 	c := &cobra.Command{
 		Use:   "prune",
 		Short: "Remove old node images, cached bundles and leftovers, and list them",
-		Long: "Remove the node images and bundles that this version would not use, downloads older than 30 days, and what killed runs have left.\n\n" +
+		Long: "Remove the node images and bundles that this version would not use, downloads unused for 30 days, and what killed runs have left.\n\n" +
 			"Clusters, registries, images that a container has, and images that you have named are never removed.",
 		Args: cobra.NoArgs,
 	}

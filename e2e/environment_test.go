@@ -222,7 +222,9 @@ var _ = Describe("A whole test environment", Ordered, ContinueOnFailure, func() 
 		u.mustRun("stop", "cluster")
 		Expect(docker("ps", "--quiet", "--filter", "label=io.x-k8s.kind.cluster="+name)).To(BeEmpty())
 		Expect(u.mustFail("forward", "add", "0", "30080")).To(ContainSubstring("start cluster"))
+		docker("stop", "kindlike-registry-"+registry[len("localhost:"):])
 		u.mustRun("start", "cluster")
+		Expect(registries()).To(ContainElement(And(HaveField("Host", registry), HaveField("State", "running"))))
 		for _, address := range []string{tcp, forwardedTCP, balanced + ":80"} {
 			Eventually(wordsAt(address)).Should(Equal("from the shop"))
 		}
@@ -247,6 +249,12 @@ var _ = Describe("A whole test environment", Ordered, ContinueOnFailure, func() 
 		Expect(u.typing(header + "images: [" + registry + "/absent:v1]").mustFail(createArgs(other, "--config", "-")...)).To(containAll("images[0]", "cannot pull"))
 		Expect(u.mustFail(createArgs(other, "--registry="+tcp[len("127.0.0.1:"):])...)).To(containAll("is in use", "--registry="))
 		Expect(containersOf(other)).To(BeEmpty())
+	})
+
+	It("leaves nothing when the API refuses a manifest", Label("full"), func() {
+		other, before := clusterName("env-refused"), inventory()
+		Expect(u.typing(header + "loadBalancer: true\nmanifests: [deploy/wrong.yaml]").mustFail(createArgs(other, "--config", "-")...)).To(ContainSubstring("dta"))
+		Expect(inventory()).To(ConsistOf(before))
 	})
 
 	It("shares the registry with another cluster, which outlasts the first, and has no load balancer unasked", func() {

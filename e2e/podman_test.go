@@ -13,6 +13,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gexec"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kindlike/kindlike/internal/fence"
 	"github.com/kindlike/kindlike/pkg/cluster"
@@ -64,11 +65,11 @@ func startPodman() podmanEngine {
 	p.dir = home.dir
 	home.write("containers.conf", fmt.Sprintf(podmanConfig, p.dir, filepath.Dir(filepath.Dir(p.program))))
 	home.write(".config/containers/policy.json", `{"default": [{"type": "insecureAcceptAnything"}]}`)
-	Expect(fence.SetRouting(podmanBridge, true)).To(Succeed())
-	DeferCleanup(fence.SetRouting, podmanBridge, false)
 	// Its resolver runs on the host, and would pass questions on from there.
 	p.run("network", "create", "--interface-name", podmanBridge, "--dns", "127.53.53.53", podmanNetwork)
 	p.subnet = p.run("network", "inspect", "--format", "{{(index .Subnets 0).Subnet}}", podmanNetwork)
+	Expect(fence.SetBeforeFilter(podmanBridge, true)).To(Succeed())
+	DeferCleanup(fence.SetBeforeFilter, podmanBridge, false)
 
 	service := must(gexec.Start(exec.Command("env", p.command("system", "service", "--time=0", "unix://"+p.socket())...), nil, GinkgoWriter))
 	DeferCleanup(func() {
@@ -77,7 +78,7 @@ func startPodman() podmanEngine {
 		// The storage stays mounted on itself.
 		_ = exec.Command("umount", p.dir+"/root/overlay").Run()
 	})
-	Eventually(p.socket()).Should(BeAnExistingFile())
+	Eventually(p.socket).Should(BeAnExistingFile())
 	return p
 }
 
@@ -111,6 +112,11 @@ var _ = Describe("On Podman", Ordered, ContinueOnFailure, func() {
 		Expect(u.mustFail(createArgs(name)...)).To(ContainSubstring("already exist"))
 	})
 
+	It("carries traffic between pods on different nodes", func() {
+		server := k.startPod(pod(name+"-worker", "echo across >/tmp/words; httpd -f -p 8000 -h /tmp"), corev1.PodRunning)
+		Expect(k.runPod(pod(name+"-control-plane", "timeout 60 sh -c 'until wget -qO- http://"+server.Status.PodIP+":8000/words; do sleep 1; done'"))).To(HaveSuffix("across\n"))
+	})
+
 	It("follows kind's variable", func() {
 		Expect(u.with("KIND_EXPERIMENTAL_PROVIDER=podman").mustRun("get", "clusters").lines()).To(ConsistOf(name))
 		Expect(u.with("KIND_EXPERIMENTAL_PROVIDER=docker").mustRun("get", "clusters").lines()).NotTo(ContainElement(name))
@@ -125,6 +131,7 @@ var _ = Describe("On Podman", Ordered, ContinueOnFailure, func() {
 		expectDNSOverUDPAt(k.balancedAddress("kube-system", "names") + ":53")
 		forwarded = u.mustRun("forward", "add", "0", "svc/web", "--namespace", "shop").line()
 		Expect(wordsAt(forwarded)()).To(Equal("from Podman"))
+		expectDNSOverUDPAt(u.mustRun("forward", "add", "0/udp", "svc/kube-dns", "--namespace", "kube-system").line())
 		k.expectToReachHost(podman.subnet)
 	})
 

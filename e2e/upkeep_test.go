@@ -16,8 +16,8 @@ import (
 	"github.com/kindlike/kindlike/pkg/cluster"
 )
 
-func findingOf(check string, verdict cluster.Verdict, remedy string) OmegaMatcher {
-	return ContainElement(And(HaveField("Check", check), HaveField("Verdict", verdict), HaveField("Remedy", ContainSubstring(remedy))))
+func problemWith(check, remedy string) OmegaMatcher {
+	return ContainElement(And(HaveField("Check", check), HaveField("Verdict", cluster.VerdictProblem), HaveField("Remedy", ContainSubstring(remedy))))
 }
 
 var _ = Describe("doctor", func() {
@@ -40,17 +40,17 @@ var _ = Describe("doctor", func() {
 	It("finds a cluster that is too large, a proxy on loopback, and a subnet that the host has", func() {
 		u := newUser().with("HTTPS_PROXY=http://user:secret@127.0.0.1:3128")
 		Expect(problems(u, "--control-planes", "249")).To(And(
-			findingOf("memory", cluster.VerdictProblem, "fewer nodes"), findingOf("proxies", cluster.VerdictProblem, "http://host.kindlike.internal:3128")))
+			problemWith("memory", "fewer nodes"), problemWith("proxies", "http://host.kindlike.internal:3128")))
 		Expect(u.run("doctor").Stdout).To(And(ContainSubstring("127.0.0.1:3128"), Not(ContainSubstring("secret"))))
 
 		other := newNetwork("vpn", true)
 		DeferCleanup(removeNetwork, other)
-		Expect(problems(newUser().typing(kindHeader+"networking: {podSubnet: "+subnetOf(other)+"}"), "--config", "-")).To(findingOf("subnets", cluster.VerdictProblem, "podSubnet"))
+		Expect(problems(newUser().typing(kindHeader+"networking: {podSubnet: "+subnetOf(other)+"}"), "--config", "-")).To(problemWith("subnets", "podSubnet"))
 	})
 
 	It("explains an engine that is silent, or refuses privileged containers", func() {
-		Expect(problems(newUser().with("DOCKER_HOST=unix://" + filepath.Join(sharedTempDir(), "none.sock")))).To(findingOf("engine", cluster.VerdictProblem, "start Docker"))
-		Expect(problems(newUser().with(gatedEngine(0o600, refusePrivileged)))).To(findingOf("engine", cluster.VerdictProblem, "allow them"))
+		Expect(problems(newUser().with("DOCKER_HOST=unix://" + filepath.Join(sharedTempDir(), "none.sock")))).To(problemWith("engine", "start Docker"))
+		Expect(problems(newUser().with(gatedEngine(0o600, refusePrivileged)))).To(problemWith("engine", "allow them"))
 	})
 
 	It("has create warn for the size asked for", func() {

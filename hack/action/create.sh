@@ -3,6 +3,8 @@
 set -euo pipefail
 
 printf '%s' "$ARGS" | xargs kindlike create cluster --name "$NAME" --config "$CONFIG" --kubernetes-version "$KUBERNETES_VERSION"
-if [[ -n $NAME ]]; then
-  echo "KIND_CLUSTER_NAME=$NAME" >>"$GITHUB_ENV"
+# The name may have come from the config.
+if [[ -z $NAME ]] && context=$(kubectl config current-context 2>/dev/null) && [[ $context == kind-* ]]; then
+  NAME=${context#kind-}
 fi
+echo "KIND_CLUSTER_NAME=$NAME" >>"$GITHUB_ENV"

@@ -22,7 +22,9 @@ if [[ -n $VERSION ]]; then
   sha256sum --check --ignore-missing SHA256SUMS
   tar --extract --file "$archive" kindlike
 else
-  make build
+  have go || die "building kindlike needs Go; set the input 'version', or run actions/setup-go first"
+  # Go fetches the version that we need by itself, and the job keeps its own.
+  GOTOOLCHAIN=auto make build
   cp bin/kindlike "$dir"
 fi
 echo "$dir" >>"$GITHUB_PATH"

@@ -86,7 +86,7 @@ func runGateway(g *gateway, changed func([]apiService) error) (err error) {
 	var known sync.WaitGroup
 	known.Add(2)
 	knowNodes, knowServices := sync.OnceFunc(known.Done), sync.OnceFunc(known.Done)
-	go mirror(g.api, "/api/v1/nodes", func(nodes map[string]apiNode) error {
+	go mirror(g.api, "/api/v1/nodes", func(nodes map[string]apiNode) error { //nolint:unparam // The signature is mirror's.
 		g.setNodes(nodes)
 		knowNodes()
 		return nil
@@ -120,7 +120,7 @@ func (g *gateway) setNodes(nodes map[string]apiNode) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	kept := slices.DeleteFunc(g.nodes, func(a netip.Addr) bool { return !slices.Contains(ready, a) })
-	g.nodes = append(kept, slices.DeleteFunc(ready, func(a netip.Addr) bool { return slices.Contains(kept, a) })...)
+	g.nodes = slices.Concat(kept, slices.DeleteFunc(ready, func(a netip.Addr) bool { return slices.Contains(kept, a) }))
 }
 
 // find returns the first port of any Service that match accepts.

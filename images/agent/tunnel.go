@@ -12,7 +12,7 @@ import (
 	"strings"
 )
 
-// Between real hosts, pods' packets travel in VXLAN: routers and clouds drop those with addresses that they do not know.
+// Between real hosts and on Podman, pods' packets travel in VXLAN: routers, clouds and Podman's firewall drop those with addresses that they do not know.
 const tunnelPort = 4789
 
 func (f family) tunnelDevice() string { return "kindlike" + strings.TrimPrefix(f.ipFlag, "-") }

@@ -2,6 +2,7 @@
 package fence
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,43 +12,34 @@ import (
 // Set puts up, or takes down, the rules that keep a Docker network's traffic on its bridge. It needs root or sudo.
 // They reject, because a dropped lookup costs a node five seconds.
 func Set(networkID string, up bool) error {
-	bridge, change := "br-"+networkID[:12], "--delete"
-	if up {
-		change = "--insert"
-	}
-	for program, chain := range map[string]string{"iptables": "DOCKER-USER", "ip6tables": "FORWARD"} {
-		command := func(action string) *exec.Cmd {
-			return asRoot(program, "--wait", action, chain, "-i", bridge, "!", "-o", bridge, "-j", "REJECT")
-		}
-		if present := command("--check").Run() == nil; present != up {
-			if output, err := command(change).CombinedOutput(); err != nil {
-				return fmt.Errorf("%s %s for %s: %w: %s", program, change, bridge, err, output)
-			}
-		}
-	}
-	return nil
+	bridge := "br-" + networkID[:12]
+	return errors.Join(rule{"iptables", "filter", "DOCKER-USER", bridge, "REJECT"}.set(up), rule{"ip6tables", "filter", "FORWARD", bridge, "REJECT"}.set(up))
 }
 
-// SetRouting fences a bridge, which need not exist yet, by routing nothing that comes from it. It is for Podman, whose firewall rules come before any of ours.
-func SetRouting(bridge string, up bool) error {
-	for _, family := range []string{"-4", "-6"} {
-		rule := func(action string) *exec.Cmd {
-			return asRoot("ip", family, "rule", action, "iif", bridge, "priority", "100", "prohibit")
-		}
-		// There may be none.
-		if _ = rule("delete").Run(); !up {
-			continue
-		}
-		if output, err := rule("add").CombinedOutput(); err != nil {
-			return fmt.Errorf("ip %s rule for %s: %w: %s", family, bridge, err, output)
-		}
-	}
-	return nil
+// SetBeforeFilter does that for a bridge of Podman's, whose own filter rules would come before ours. It can only drop.
+func SetBeforeFilter(bridge string, up bool) error {
+	return errors.Join(rule{"iptables", "mangle", "FORWARD", bridge, "DROP"}.set(up), rule{"ip6tables", "mangle", "FORWARD", bridge, "DROP"}.set(up))
 }
 
-func asRoot(args ...string) *exec.Cmd {
+type rule struct{ program, table, chain, bridge, verdict string }
+
+func (r rule) command(action string) *exec.Cmd {
+	args := []string{r.program, "--wait", "--table", r.table, action, r.chain, "-i", r.bridge, "!", "-o", r.bridge, "-j", r.verdict}
 	if os.Getuid() != 0 {
 		args = slices.Insert(args, 0, "sudo")
 	}
 	return exec.Command(args[0], args[1:]...)
+}
+
+func (r rule) set(up bool) error {
+	change := "--delete"
+	if up {
+		change = "--insert"
+	}
+	if present := r.command("--check").Run() == nil; present != up {
+		if output, err := r.command(change).CombinedOutput(); err != nil {
+			return fmt.Errorf("%s %s for %s: %w: %s", r.program, change, r.bridge, err, output)
+		}
+	}
+	return nil
 }

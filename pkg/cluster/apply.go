@@ -94,6 +94,9 @@ func (m *Manager) converge(ctx context.Context, j job, wanted *config.Cluster, o
 	}); err != nil {
 		return changes, err
 	}
+	if j.engine == config.PodmanProvider && onlyDocker() {
+		m.reporter().Notef("Warning: your environment points at Docker, so other commands find this cluster only with %s=podman", providerVariable)
+	}
 	if len(result.Kept) > 0 {
 		m.reporter().Notef("Keeping %q, which the config does not list; --prune removes them.", result.Kept)
 	}

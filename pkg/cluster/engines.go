@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 
 	"github.com/docker/docker/client"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/engine"
-	"github.com/kindlike/kindlike/pkg/internal/progress"
 	"github.com/kindlike/kindlike/pkg/internal/provider/docker"
 )
 
@@ -21,8 +21,8 @@ const providerVariable = "KIND_EXPERIMENTAL_PROVIDER"
 // engines are where clusters in containers are looked for. New ones go on the first.
 type engines []*docker.Provider
 
-// connect returns the engine that is named, or that a variable chooses. Otherwise it returns those of Docker and Podman that answer.
-func connect(ctx context.Context, named config.Provider, report progress.Reporter) (engines, error) {
+// connect returns the engine that is named, or that a variable chooses. Otherwise it returns Docker, unless that is not installed, and Podman if it answers.
+func connect(ctx context.Context, named config.Provider) (engines, error) {
 	switch chosen := cmp.Or(named, config.Provider(os.Getenv(providerVariable))); {
 	case chosen == config.DockerProvider || chosen == config.PodmanProvider:
 		return connectTo(ctx, chosen)
@@ -32,21 +32,29 @@ func connect(ctx context.Context, named config.Provider, report progress.Reporte
 		return nil, fmt.Errorf("%s is %q, and kindlike has only docker and podman; choose one of those, or unset it", providerVariable, chosen)
 	}
 	dockers, dockerErr := connectTo(ctx, config.DockerProvider)
-	if _, present := engine.PodmanHost(); !present || os.Getenv(client.EnvOverrideHost) != "" {
+	if _, present := engine.PodmanHost(); !present || onlyDocker() {
 		return dockers, dockerErr
+	}
+	// A Docker that is only down may have the cluster that is meant.
+	if _, absent := exec.LookPath("docker"); dockerErr != nil && absent == nil {
+		return nil, fmt.Errorf("%w\nTo use Podman instead, set %s=podman", dockerErr, providerVariable)
 	}
 	podmans, podmanErr := connectTo(ctx, config.PodmanProvider)
 	switch {
 	case dockerErr != nil && podmanErr != nil:
 		return nil, errors.Join(dockerErr, podmanErr)
 	case dockerErr != nil:
-		report.Notef("Using Podman, because no Docker engine answers.")
 		return podmans, nil
 	case podmanErr != nil || podmans[0].Engine.SameAs(dockers[0].Engine):
 		podmans.close()
 		return dockers, nil
 	}
 	return append(dockers, podmans...), nil
+}
+
+// onlyDocker reports whether the environment points at Docker alone.
+func onlyDocker() bool {
+	return os.Getenv(providerVariable) == string(config.DockerProvider) || (os.Getenv(client.EnvOverrideHost) != "" && os.Getenv(engine.PodmanHostVariable) == "")
 }
 
 func connectTo(ctx context.Context, name config.Provider) (engines, error) {
@@ -94,7 +102,7 @@ func (m *Manager) checkOneProvider(ctx context.Context, j job, wanted *config.Cl
 		return err
 	case !onHosts:
 		// With no engine, there is no cluster on it to mistake for this one.
-		all, _ := connect(ctx, "", nil)
+		all, _ := connect(ctx, "")
 		defer all.close()
 		owner, err := all.owning(ctx, wanted.Name)
 		if err != nil || owner == nil || owner.Name == j.engine || (j.engine == config.PodmanProvider && owner.Engine.IsPodman(ctx)) {

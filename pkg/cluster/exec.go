@@ -50,7 +50,7 @@ func (m *Manager) Exec(ctx context.Context, nodeName string, command Command) er
 			})
 		}
 	}
-	all, err := connect(ctx, "", m.reporter())
+	all, err := connect(ctx, "")
 	if err != nil {
 		return err
 	}

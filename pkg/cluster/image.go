@@ -26,7 +26,7 @@ type BuildOptions struct {
 
 // BuildNodeImage returns the name of a node image, which it pulls or builds unless the engine has it already.
 func (m *Manager) BuildNodeImage(ctx context.Context, options BuildOptions) (string, error) {
-	all, err := connect(ctx, options.Provider, m.reporter())
+	all, err := connect(ctx, options.Provider)
 	if err != nil {
 		return "", err
 	}

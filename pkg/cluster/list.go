@@ -42,7 +42,7 @@ func (m *Manager) List(ctx context.Context) ([]Info, error) {
 	if err != nil {
 		return nil, err
 	}
-	all, err := connect(ctx, "", m.reporter())
+	all, err := connect(ctx, "")
 	if err != nil && len(hosted) > 0 {
 		m.reporter().Notef("Listing only clusters on hosts, because no Docker engine answers.")
 		return hosted, nil

@@ -50,7 +50,7 @@ func withImageSource(ctx context.Context, j job, do func(*engine.Engine) error) 
 	if j.hosts == nil {
 		return do(j.containers.Provider.Engine)
 	}
-	all, err := connect(ctx, "", nil)
+	all, err := connect(ctx, "")
 	if err != nil {
 		return err
 	}

@@ -92,7 +92,7 @@ func (m *Manager) do(ctx context.Context, j job, work func() error) error {
 	if j.hosts != nil {
 		defer j.hosts.Close()
 	} else {
-		all, err := connect(ctx, j.engine, m.reporter())
+		all, err := connect(ctx, j.engine)
 		if err != nil {
 			return err
 		}

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"time"
 )
 
@@ -35,6 +36,11 @@ type StartOptions struct {
 func (m *Manager) Start(ctx context.Context, name string, options StartOptions) error {
 	return m.operate(ctx, "start", name, options.Timeout, func(j job) error {
 		j.awaitHosts()
-		return j.Start(ctx, options.Nodes)
+		var registryErr error
+		if j.hosts == nil {
+			// It comes first, for the pods that pull from it. Its failure need not keep the nodes down.
+			registryErr = j.containers.StartRegistry(ctx)
+		}
+		return errors.Join(j.Start(ctx, options.Nodes), registryErr)
 	})
 }

@@ -29,7 +29,7 @@ type Pruned struct {
 	Size int64 `json:"size"`
 }
 
-// Prune removes the node images and bundles that this version would not use, downloads older than 30 days, and what
+// Prune removes the node images and bundles that this version would not use, downloads unused for 30 days, and what
 // killed runs have left. It never takes a cluster, a registry, an image that a container has, or one that the user
 // has named. It waits for builds and creates that share the cache. After an error, it still returns what it removed.
 func (m *Manager) Prune(ctx context.Context, options PruneOptions) (pruned []Pruned, err error) {
@@ -44,9 +44,12 @@ func (m *Manager) Prune(ctx context.Context, options PruneOptions) (pruned []Pru
 		}
 		defer release()
 	}
-	// The cache is pruned even so: a client of hosts may have no engine.
-	all, problems := connect(ctx, "", m.reporter())
+	all, problems := connect(ctx, "")
 	defer all.close()
+	if hosted, _ := listHosted(); problems != nil && len(hosted) > 0 {
+		problems = nil
+		m.reporter().Notef("Pruning only the cache, because no engine answers.")
+	}
 	var items []unused.Item
 	for _, provider := range all {
 		leftovers, leftoversErr := provider.Unused(ctx)

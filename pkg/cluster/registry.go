@@ -23,7 +23,7 @@ type Registry struct {
 
 // Registries lists the local registries.
 func (m *Manager) Registries(ctx context.Context) (registries []Registry, err error) {
-	all, err := connect(ctx, "", m.reporter())
+	all, err := connect(ctx, "")
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +52,7 @@ type DeleteRegistryOptions struct {
 // A registry that is not there is no error.
 func (m *Manager) DeleteRegistry(ctx context.Context, port int32, options DeleteRegistryOptions) error {
 	wanted := localregistry.Port(cmp.Or(port, config.DefaultRegistryPort))
-	all, err := connect(ctx, "", m.reporter())
+	all, err := connect(ctx, "")
 	if err != nil {
 		return err
 	}

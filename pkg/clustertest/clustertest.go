@@ -2,6 +2,7 @@
 package clustertest
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -9,6 +10,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"testing"
 	"time"
@@ -87,7 +89,7 @@ func beforeDeadline(t testing.TB) (context.Context, context.CancelFunc) {
 func (c *Cluster) cleanUp(t testing.TB, options Options) {
 	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(options.Timeout, cluster.DefaultTimeout))
 	defer cancel()
-	if t.Failed() {
+	if t.Failed() || panicking() {
 		if options.LogDir == "" {
 			if artifacts := flag.Lookup("test.artifacts"); artifacts != nil && artifacts.Value.String() == "true" {
 				options.LogDir = t.ArtifactDir()
@@ -111,3 +113,6 @@ func (c *Cluster) cleanUp(t testing.TB, options Options) {
 		t.Errorf("deleting cluster %q: %v", c.Name, err)
 	}
 }
+
+// panicking looks at the stack, because a test that panics is marked as failed only after its clean-ups.
+func panicking() bool { return bytes.Contains(debug.Stack(), []byte("\npanic(")) }

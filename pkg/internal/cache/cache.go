@@ -74,6 +74,8 @@ func (c Cache) lock(ctx context.Context, name, waiting string) (unlock func(), e
 func (c Cache) Resume(ctx context.Context, name string, complete func(partial string) error) (string, error) {
 	path := c.Path(name)
 	if c.Has(name) {
+		// Pruning goes by the last use. A cache that cannot be written is not pruned.
+		_ = os.Chtimes(path, time.Time{}, time.Now())
 		return path, nil
 	}
 	unlock, err := c.Lock(ctx, name)

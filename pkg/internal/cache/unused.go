@@ -33,7 +33,7 @@ func (c Cache) Exclude(ctx context.Context) (release func(), err error) {
 
 // Unused returns what interrupted runs left in a directory, and its entries that old accepts. Only with [Cache.Exclude]
 // may they be removed. An entry is known by its lock, so files that someone else keeps there are safe.
-func (c Cache) Unused(dir string, old func(name string, made time.Time) bool) (items []unused.Item, err error) {
+func (c Cache) Unused(dir string, old func(name string, used time.Time) bool) (items []unused.Item, err error) {
 	err = c.EachAbandoned(dir, func(name string) error {
 		entry := dir + "/" + name
 		path := c.Path(entry)

@@ -116,6 +116,8 @@ type Cluster struct {
 	APINames []string
 	// Timeout is how long the whole may take. Every deadline on the nodes follows it.
 	Timeout time.Duration
+	// Tunnelled is set if pods' packets cannot travel between the nodes as they are.
+	Tunnelled bool
 }
 
 // Member is a machine and its place in the cluster.

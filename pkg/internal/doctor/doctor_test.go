@@ -9,7 +9,9 @@ import (
 	"github.com/docker/go-units"
 )
 
-func route(to, device string) Route { return Route{netip.MustParsePrefix(to), device} }
+func route(to, device string) Route {
+	return Route{To: netip.MustParsePrefix(to), Device: device, Bridge: device == "br-1"}
+}
 
 func healthy() Facts {
 	return Facts{
@@ -60,8 +62,8 @@ func TestEachTroubleIsFoundAloneWithItsRemedy(t *testing.T) {
 }
 
 func TestParseRoutes(t *testing.T) {
-	got := parseRoutes("Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\nbr-1\t000012AC\t00000000\t0001\t0\t0\t0\t0000FFFF\t0\t0\t0\n")
-	if len(got) != 1 || got[0] != route("172.18.0.0/16", "br-1") {
+	got := parseRoutes("Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\ntun9\t000012AC\t00000000\t0001\t0\t0\t0\t0000FFFF\t0\t0\t0\n")
+	if len(got) != 1 || got[0] != route("172.18.0.0/16", "tun9") {
 		t.Errorf("got %v", got)
 	}
 }

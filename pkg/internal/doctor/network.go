@@ -15,6 +15,7 @@ import (
 type Route struct {
 	To     netip.Prefix
 	Device string
+	Bridge bool
 }
 
 // LocalRoutes returns the main IPv4 routes on Linux, and elsewhere the subnets of the machine's own addresses.
@@ -27,7 +28,7 @@ func LocalRoutes() (routes []Route) {
 		addresses, _ := device.Addrs()
 		for _, address := range addresses {
 			if subnet, err := netip.ParsePrefix(address.String()); err == nil {
-				routes = append(routes, Route{subnet.Masked(), device.Name})
+				routes = append(routes, Route{To: subnet.Masked(), Device: device.Name})
 			}
 		}
 	}
@@ -43,7 +44,8 @@ func parseRoutes(table string) (routes []Route) {
 		if _, err := fmt.Sscanf(line, "%s %x %s %s %s %s %s %x", &device, &to, &other, &other, &other, &other, &other, &mask); err == nil {
 			address, _ := netip.AddrFromSlice(binary.NativeEndian.AppendUint32(nil, to))
 			bits, _ := net.IPMask(binary.NativeEndian.AppendUint32(nil, mask)).Size()
-			routes = append(routes, Route{netip.PrefixFrom(address, bits), device})
+			_, notBridge := os.Stat("/sys/class/net/" + device + "/bridge")
+			routes = append(routes, Route{To: netip.PrefixFrom(address, bits), Device: device, Bridge: notBridge == nil})
 		}
 	}
 	return routes
@@ -70,7 +72,7 @@ func (f Facts) subnets() Finding {
 		if f.Subnet.IsValid() && f.Subnet.Overlaps(route.To) {
 			program := map[bool]string{true: "podman", false: "docker"}[f.Podman]
 			found = finding(check, Warning, "the network %s has %s, which overlaps the route to %s on %s", f.Network, f.Subnet, route.To, route.Device).
-				remedy("delete its clusters, and run: %s network rm %s && %[1]s network create --subnet %[3]s %[2]s", program, f.Network, f.freeSubnet(routes))
+				remedy("delete its clusters, remove any container kindlike-registry-* (its images stay), and run: %s network rm %s && %[1]s network create --subnet %[3]s %[2]s", program, f.Network, f.freeSubnet(routes))
 			// The host would send the nodes' packets the other way.
 			if route.To.Bits() >= f.Subnet.Bits() {
 				found.Verdict = Problem
@@ -86,14 +88,12 @@ func (f Facts) ownRoute(routes []Route) int {
 	if f.InVM {
 		return -1
 	}
-	bridge := slices.IndexFunc(routes, func(r Route) bool {
-		return r.To == f.Subnet && (strings.HasPrefix(r.Device, "br-") || strings.Contains(r.Device, "podman"))
-	})
+	bridge := slices.IndexFunc(routes, func(r Route) bool { return r.To == f.Subnet && r.Bridge })
 	if bridge >= 0 || f.Podman {
 		// Podman has no bridge while no container runs.
 		return bridge
 	}
-	// The bridge has a name of the user's, or we are in a container on that network.
+	// We are in a container on that network.
 	return slices.IndexFunc(routes, func(r Route) bool { return r.To == f.Subnet })
 }
 

@@ -57,8 +57,8 @@ func (e *Engine) ReadFile(ctx context.Context, id, path string) ([]byte, error) 
 		return nil, err
 	}
 	defer archive.Close()
-	// The engine has followed the whole chain of links.
-	if info.LinkTarget != "" {
+	// The engine has followed the whole chain of links. Podman gives a regular file as its own target.
+	if info.LinkTarget != "" && info.Mode&fs.ModeSymlink != 0 {
 		return e.ReadFile(ctx, id, info.LinkTarget)
 	}
 	entries := tar.NewReader(archive)

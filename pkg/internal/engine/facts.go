@@ -70,5 +70,5 @@ func (e *Engine) RefuseRootless(ctx context.Context) error {
 	case runtime.GOOS != "linux":
 		return errors.New("this Podman is rootless, and nodes do not run there yet; run 'podman machine stop; podman machine set --rootful; podman machine start'")
 	}
-	return errors.New("this Podman is rootless, and nodes do not run there yet; run 'sudo systemctl enable --now podman.socket', and kindlike with sudo and without " + podmanHostVariable)
+	return errors.New("this Podman is rootless, and nodes do not run there yet; run 'sudo systemctl enable --now podman.socket', and kindlike with sudo and without " + PodmanHostVariable)
 }

@@ -15,7 +15,7 @@ func TestRootlessEnginesAreToldSo(t *testing.T) {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			_, _ = fmt.Fprintf(w, `{"SecurityOptions": [%q], "Components": [{"Name": %q}]}`, test.security, test.component)
 		}))
-		t.Setenv(podmanHostVariable, "tcp://"+server.Listener.Addr().String())
+		t.Setenv(PodmanHostVariable, "tcp://"+server.Listener.Addr().String())
 		e, err := ConnectPodman(t.Context())
 		if err != nil {
 			t.Fatal(err)

@@ -11,13 +11,14 @@ import (
 )
 
 const (
-	podmanHostVariable = "CONTAINER_HOST"
+	// PodmanHostVariable is Podman's own way to name its socket.
+	PodmanHostVariable = "CONTAINER_HOST"
 	systemPodmanSocket = "/run/podman/podman.sock"
 )
 
 // PodmanHost returns the address of Podman's socket, and whether there is any sign of Podman there.
 func PodmanHost() (host string, present bool) {
-	if host := os.Getenv(podmanHostVariable); host != "" {
+	if host := os.Getenv(PodmanHostVariable); host != "" {
 		return host, true
 	}
 	sockets := []string{systemPodmanSocket}
@@ -37,15 +38,15 @@ func PodmanHost() (host string, present bool) {
 // ConnectPodman reaches Podman's Docker-compatible API, and checks that it answers.
 func ConnectPodman(ctx context.Context) (*Engine, error) {
 	say := remedies{
-		product: "Podman", address: "set " + podmanHostVariable + " to a unix:// or tcp:// address", permission: "run kindlike with sudo",
-		silence: "run 'sudo systemctl enable --now podman.socket', or with no systemd 'sudo podman system service --time=0 &', or point " + podmanHostVariable + " at its socket",
+		product: "Podman", address: "set " + PodmanHostVariable + " to a unix:// or tcp:// address", permission: "run kindlike with sudo",
+		silence: "run 'sudo systemctl enable --now podman.socket', or with no systemd 'sudo podman system service --time=0 &', or point " + PodmanHostVariable + " at its socket",
 	}
 	if runtime.GOOS != "linux" {
-		say.silence = "run 'podman machine start', or point " + podmanHostVariable + " at the socket that 'podman machine inspect' shows"
+		say.silence = "run 'podman machine start', or point " + PodmanHostVariable + " at the socket that 'podman machine inspect' shows"
 	}
 	host, _ := PodmanHost()
 	if strings.HasPrefix(host, "ssh://") {
-		say.silence = "forward its socket with 'ssh -L', and point " + podmanHostVariable + " at that"
+		say.silence = "forward its socket with 'ssh -L', and point " + PodmanHostVariable + " at that"
 	}
 	return open(ctx, host, []client.Opt{client.WithHost(host)}, say)
 }

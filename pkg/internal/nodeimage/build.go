@@ -116,7 +116,7 @@ func (b *Builder) buildNode(ctx context.Context, s scratch, from origin, base st
 			Env:        []string{imagearchive.SearchPath, "container=docker"},
 			// systemd halts on this signal, and ignores SIGTERM.
 			StopSignal: "SIGRTMIN+3",
-			Labels:     map[string]string{bundleLabel: string(manifest), agentLabel: agent.Version(), sourceLabel: from.key},
+			Labels:     map[string]string{bundleLabel: string(manifest), agentLabel: agent.Version(), sourceLabel: from.key, registryLabel: "true"},
 		},
 	}
 	return b.Report.Step("Assembling the node image", func() error { return b.addLayer(ctx, s, top) })

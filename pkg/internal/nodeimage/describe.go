@@ -28,6 +28,8 @@ const (
 	// bundleLabel marks a node image as ours, and holds its bundle's manifest.
 	bundleLabel = "kindlike.bundle"
 	agentLabel  = "kindlike.agent-version"
+	// registryLabel marks one that has docker-registry.
+	registryLabel = "kindlike.has-registry"
 	// sourceLabel has the key of the bundle's content.
 	sourceLabel = "kindlike.source-key"
 
@@ -40,8 +42,9 @@ type Image struct {
 	Name    string
 	Version kubeversion.Version
 	// Images are those of our bundle. An image of kind's has none, and has an Entrypoint instead.
-	Images     bundle.Images
-	Entrypoint []string
+	Images      bundle.Images
+	Entrypoint  []string
+	HasRegistry bool
 	// Agent is the node agent, if the image lacks the one that goes with this kindlike.
 	Agent []byte
 	// ContainerdConfig is set if it was asked for.
@@ -67,7 +70,7 @@ func (b *Builder) Describe(ctx context.Context, name string, withContainerdConfi
 	} else if err := json.Unmarshal([]byte(label), &manifest); err != nil || manifest.FormatVersion > bundle.FormatVersion {
 		return image, fmt.Errorf("%s was built by a newer kindlike; upgrade kindlike, or build the image again", name)
 	}
-	image.Images = manifest.Images
+	image.Images, image.HasRegistry = manifest.Images, details.Config.Labels[registryLabel] != ""
 
 	version := []byte(manifest.KubernetesVersion)
 	wanted := map[string]*[]byte{}

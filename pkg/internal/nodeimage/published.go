@@ -38,7 +38,7 @@ func (b *Builder) pull(ctx context.Context, from origin) bool {
 	}
 	published := b.repository + strings.TrimPrefix(local, localRepository)
 	err := b.Report.Measured("Pulling "+published, func(meter *progress.Meter) error {
-		if err := b.Engine.Pull(ctx, published, meter); err != nil || published == local {
+		if err := b.Engine.Pull(ctx, published, meter); err != nil || shortName(published) == local {
 			return err
 		}
 		if err := b.Engine.ImageTag(ctx, published, local); err != nil {

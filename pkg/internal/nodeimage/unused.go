@@ -18,7 +18,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/unused"
 )
 
-// partLife is how long the downloads and parts of bundles are kept. They only speed up the next bundle.
+// partLife is how long downloads and the parts of bundles are kept after their last use.
 const partLife = 30 * 24 * time.Hour
 
 var (
@@ -28,7 +28,7 @@ var (
 
 // UnusedInCache returns the bundles that this kindlike would not take, old parts, and leftovers. With all, it returns every entry.
 func UnusedInCache(store cache.Cache, all bool) ([]unused.Item, error) {
-	aged := func(_ string, made time.Time) bool { return all || time.Since(made) > partLife }
+	aged := func(_ string, used time.Time) bool { return all || time.Since(used) > partLife }
 	bundles, bundlesErr := store.Unused("bundles", func(name string, _ time.Time) bool {
 		parts := bundleName.FindStringSubmatch(name)
 		return all || parts == nil || currentKey(parts[3], parts[1], parts[2]) != parts[4]

@@ -29,6 +29,7 @@ func (o *Operation) design(target *config.Cluster, newcomers []newcomer, endpoin
 		Config: target, Founder: o.record.Founder, Founding: !o.seen.Founded(), Timeout: o.Timeout,
 		Endpoint: endpoint.Addresses, FixedEndpoint: endpoint.Fixed, APINames: slices.Clone(endpoint.Names),
 	}
+	cluster.Tunnelled = cluster.OnHosts() || slices.ContainsFunc(newcomers, func(n newcomer) bool { return n.software.Tunnelled })
 	// Nodes use the endpoint's address even where a patch sets another controlPlaneEndpoint.
 	for _, address := range []netip.Addr{netip.MustParseAddr(target.Networking.APIServerAddress), endpoint.Addresses.V4, endpoint.Addresses.V6} {
 		if address.IsValid() && !slices.Contains(cluster.APINames, address.String()) {

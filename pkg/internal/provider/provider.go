@@ -142,6 +142,8 @@ type Software struct {
 	Source string
 	// CgroupFS is set if containerd manages cgroups without systemd, which the kubelet must then do too.
 	CgroupFS bool
+	// Tunnelled is set if the network between machines drops or rewrites packets with addresses that it does not know.
+	Tunnelled bool
 	// Guessed is set if the image was named, and has not been looked into.
 	Guessed bool
 }

@@ -46,7 +46,7 @@ func (d *Driver) Design(cluster distro.Cluster) (distro.Design, error) {
 	}
 	return &installer{Driver: d, Cluster: cluster, rendering: rendering, facts: facts, network: &podnetwork.Network{
 		PodSubnets: facts.PodSubnets, ServiceSubnets: facts.ServiceSubnets, API: cluster.EndpointIn(facts.ServiceSubnets[0]),
-		Tunnelled: cluster.OnHosts(), Proxied: !facts.NoProxy,
+		Tunnelled: cluster.Tunnelled, Proxied: !facts.NoProxy,
 	}}, nil
 }
 

@@ -74,6 +74,8 @@ func (b *batch) nodeContainer(spec nodeSpec, shared sharedNetwork, address netip
 	// Pods' overlay mounts cannot have their writable layer on the container's own overlay.
 	d.Volumes = map[string]struct{}{"/var": {}}
 	d.host.Privileged = true
+	// Podman's default of 2048 would be shared by all pods.
+	d.host.PidsLimit = new(int64(-1))
 	d.host.SecurityOpt = []string{"seccomp=unconfined", "apparmor=unconfined"}
 	d.host.CgroupnsMode = container.CgroupnsModePrivate
 	d.host.Tmpfs = map[string]string{"/run": "", "/tmp": "exec"}

@@ -58,6 +58,8 @@ func (c *Cluster) startHelper(ctx context.Context, d definition, login Login) er
 		return err
 	}
 	d.Image, d.Tty, d.StopSignal, d.Labels[clusterLabel] = image.Name, true, "SIGTERM", c.ClusterName
+	// A create that fails removes what has its label.
+	d.Labels[runLabel] = front.labels[runLabel]
 	d.Entrypoint = append([]string{node.AgentPath}, d.Entrypoint...)
 	d.Env = []string{fmt.Sprintf("CONTROL_PLANE_ENDPOINT=%s:%d", front.Address, APIPort)}
 	d.host.NetworkMode, d.host.RestartPolicy = container.NetworkMode(networkName), restartPolicy(d.Labels[roleLabel])

@@ -111,7 +111,7 @@ func (c *Cluster) registryImage(ctx context.Context, wanted *config.Cluster, nod
 		return "", err
 	}
 	image, err := c.obtain(ctx, nodeImage, wanted)
-	if err == nil && image.Images == nil {
+	if err == nil && !image.HasRegistry {
 		image, err = c.obtain(ctx, "", wanted)
 	}
 	return image.Name, err
@@ -184,4 +184,20 @@ func (c *Cluster) createRegistry(ctx context.Context, port localregistry.Port, i
 		return nil
 	}
 	return err
+}
+
+// StartRegistry starts the cluster's registry, if it has one that is stopped.
+func (c *Cluster) StartRegistry(ctx context.Context) error {
+	fronts, err := c.withRole(ctx, FrontRole)
+	if err != nil || len(fronts) == 0 || fronts[0].labels[usesRegistryLabel] == "" {
+		return err
+	}
+	found, err := c.Provider.labelled(ctx, registryLabel+"="+fronts[0].labels[usesRegistryLabel])
+	if err != nil || len(found) == 0 || found[0].Running() {
+		return err
+	}
+	if err := c.Provider.Engine.ContainerStart(ctx, found[0].id, container.StartOptions{}); err != nil {
+		return fmt.Errorf("starting %s: %w", found[0].name, err)
+	}
+	return nil
 }

@@ -47,10 +47,8 @@ func (c *Cluster) Prepare(ctx context.Context, order provider.Order) (provider.O
 			return offer, err
 		}
 	}
-	if len(order.Guest.Services) > 0 {
-		if err := c.addArch(ctx, offer); err != nil {
-			return offer, err
-		}
+	if err := c.addEngineFacts(ctx, offer); err != nil {
+		return offer, err
 	}
 	if order.Config.Networking.DisableDefaultCNI {
 		return offer, nil
@@ -65,11 +63,11 @@ func (c *Cluster) Prepare(ctx context.Context, order provider.Order) (provider.O
 	return offer, err
 }
 
-// addArch is for a distribution that brings a program of its own.
-func (c *Cluster) addArch(ctx context.Context, offer provider.Offer) error {
+func (c *Cluster) addEngineFacts(ctx context.Context, offer provider.Offer) error {
 	arch, err := c.Provider.Engine.Arch(ctx)
 	for name, software := range offer.Software {
-		software.Arch = arch
+		// Where the host filters bridged packets, Podman's rules masquerade or drop those of pods.
+		software.Arch, software.Tunnelled = arch, c.Provider.Engine.IsPodman(ctx)
 		offer.Software[name] = software
 	}
 	return err
