@@ -135,11 +135,12 @@ var _ = Describe("A dual-stack cluster with many of kind's settings", Ordered, C
 		k = u.api(name)
 	})
 
-	It("has the API where it was asked for, and warns of the patch that does nothing", func() {
+	It("has the API where it was asked for, and warns of the patch that does nothing, and of the proxy", func() {
 		Expect(u.kubeconfigText()).To(ContainSubstring(fmt.Sprintf("server: https://127.0.0.2:%d\n", apiPort)))
 		Expect(k.nodes()).To(HaveLen(2))
 		Expect(created.Stderr).To(MatchRegexp(`Warning: <stdin>:\d+: kubeadmConfigPatches\[1\]: the Unheard patch has no effect`))
-		Expect(strings.Count(created.Stderr, "Warning")).To(Equal(1))
+		Expect(created.Stderr).To(And(ContainSubstring("Warning: proxies: the proxy 127.0.0.1:1 is on loopback"), Not(ContainSubstring("hunter2"))))
+		Expect(strings.Count(created.Stderr, "Warning")).To(Equal(2))
 	})
 
 	It("keeps a second cluster off its host ports", func() {
