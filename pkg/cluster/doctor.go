@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"strings"
 
 	"github.com/docker/docker/api/types/versions"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/doctor"
+	"github.com/kindlike/kindlike/pkg/internal/podnetwork"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 	"github.com/kindlike/kindlike/pkg/internal/provider/docker"
 )
@@ -134,11 +134,8 @@ func gatherFacts(ctx context.Context, on *docker.Provider, wanted *config.Cluste
 			count(&f.Running, config.Role(c.Role))
 		}
 	}
-	for text := range strings.SplitSeq(wanted.Networking.PodSubnet+","+wanted.Networking.ServiceSubnet, ",") {
-		if subnet, err := netip.ParsePrefix(strings.TrimSpace(text)); err == nil {
-			f.ClusterSubnets = append(f.ClusterSubnets, subnet)
-		}
-	}
+	// The config has been validated.
+	f.ClusterSubnets, _ = podnetwork.ParseSubnets(wanted.Networking.PodSubnet + "," + wanted.Networking.ServiceSubnet)
 	return f, nil
 }
 
