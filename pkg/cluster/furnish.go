@@ -90,18 +90,28 @@ func (m *Manager) loadListed(ctx context.Context, j job, in operation.Premises) 
 
 // pullMissing gets those of a config's images that the engine lacks.
 func (m *Manager) pullMissing(ctx context.Context, j job, wanted *config.Cluster) error {
+	if len(wanted.Images) == 0 {
+		return nil
+	}
+	source, release, err := imageSource(ctx, j)
+	if err != nil {
+		return fmt.Errorf("%s: %w", wanted.Locate("images"), err)
+	}
+	defer release()
 	for i, image := range wanted.Images {
-		if err := withImageSource(ctx, j, func(source *engine.Engine) error {
-			if have, err := source.HasImage(ctx, image); have || err != nil {
-				return err
-			}
-			if err := m.reporter().Measured("Pulling "+image, func(meter *progress.Meter) error { return source.Pull(ctx, image, meter) }); err != nil {
-				return fmt.Errorf("the engine does not have %s, and cannot pull it; check the name, or build it first\n  | %w", image, err)
-			}
-			return nil
-		}); err != nil {
+		if err := m.pullIfMissing(ctx, source, image); err != nil {
 			return fmt.Errorf("%s: %w", wanted.Locate(fmt.Sprintf("images[%d]", i)), err)
 		}
+	}
+	return nil
+}
+
+func (m *Manager) pullIfMissing(ctx context.Context, source *engine.Engine, image string) error {
+	if have, err := source.HasImage(ctx, image); have || err != nil {
+		return err
+	}
+	if err := m.reporter().Measured("Pulling "+image, func(meter *progress.Meter) error { return source.Pull(ctx, image, meter) }); err != nil {
+		return fmt.Errorf("the engine does not have %s, and cannot pull it; check the name, or build it first\n  | %w", image, err)
 	}
 	return nil
 }

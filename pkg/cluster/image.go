@@ -31,7 +31,7 @@ func (m *Manager) BuildNodeImage(ctx context.Context, options BuildOptions) (str
 		return "", err
 	}
 	defer all.close()
-	if err := all[0].Engine.RefuseRootless(ctx); err != nil {
+	if err := checkEngine(ctx, all[0]); err != nil {
 		return "", err
 	}
 	defer m.keepFromPruning(ctx)()

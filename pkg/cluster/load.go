@@ -45,38 +45,43 @@ func (m *Manager) LoadImages(ctx context.Context, name string, images []string, 
 // loading is what is done with the nodes once they are connected.
 type loading func(context.Context, *imageload.Loader) ([]imageload.Loaded, error)
 
-// withImageSource calls do with the engine that a cluster's images come from. Hosts have none of their own.
-func withImageSource(ctx context.Context, j job, do func(*engine.Engine) error) error {
+// imageSource returns the engine that a cluster's images come from. Hosts have none of their own.
+func imageSource(ctx context.Context, j job) (source *engine.Engine, release func(), err error) {
 	if j.hosts == nil {
-		return do(j.containers.Provider.Engine)
+		return j.containers.Provider.Engine, func() {}, nil
 	}
 	all, err := connect(ctx, "")
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	defer all.close()
-	return do(all[0].Engine)
+	return all[0].Engine, all.close, nil
 }
 
 func savedImages(j job, images []string) loading {
-	return func(ctx context.Context, loader *imageload.Loader) (loaded []imageload.Loaded, err error) {
-		err = withImageSource(ctx, j, func(source *engine.Engine) (missing error) {
-			var wanted []imageload.Wanted
-			for _, image := range images {
-				details, err := source.ImageInspect(ctx, image)
-				if cerrdefs.IsNotFound(err) {
-					err = fmt.Errorf("image: %q not present locally; build or pull it first", image)
-				}
-				wanted, missing = append(wanted, imageload.Wanted{Given: image, ID: details.ID, Size: details.Size}), errors.Join(missing, err)
-			}
-			if missing != nil {
-				return missing
-			}
-			loaded, err = loader.LoadSaved(ctx, wanted, func(ids []string) (io.ReadCloser, error) { return source.ImageSave(ctx, ids) })
-			return err
-		})
-		return loaded, err
+	return func(ctx context.Context, loader *imageload.Loader) ([]imageload.Loaded, error) {
+		source, release, err := imageSource(ctx, j)
+		if err != nil {
+			return nil, err
+		}
+		defer release()
+		wanted, err := findImages(ctx, source, images)
+		if err != nil {
+			return nil, err
+		}
+		return loader.LoadSaved(ctx, wanted, func(ids []string) (io.ReadCloser, error) { return source.ImageSave(ctx, ids) })
 	}
+}
+
+// findImages reports all the missing images at once.
+func findImages(ctx context.Context, source *engine.Engine, images []string) (wanted []imageload.Wanted, missing error) {
+	for _, image := range images {
+		details, err := source.ImageInspect(ctx, image)
+		if cerrdefs.IsNotFound(err) {
+			err = fmt.Errorf("image: %q not present locally; build or pull it first", image)
+		}
+		wanted, missing = append(wanted, imageload.Wanted{Given: image, ID: details.ID, Size: details.Size}), errors.Join(missing, err)
+	}
+	return wanted, missing
 }
 
 // LoadArchive copies the images in a Docker or OCI archive, compressed or not, into a cluster's nodes. It reads the archive once.
