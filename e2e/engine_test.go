@@ -97,11 +97,16 @@ func setFence(network string, up bool) {
 
 // variantImage returns the node image with one program replaced by a script.
 func variantImage(name, program, script string) string {
-	file := filepath.Join(GinkgoT().TempDir(), "program")
-	Expect(os.WriteFile(file, []byte("#!/bin/sh\n"+script+"\n"), 0o755)).To(Succeed())
+	return imageWithFile(name, program, "#!/bin/sh\n"+script+"\n", 0o755)
+}
+
+// imageWithFile returns the node image with one file replaced.
+func imageWithFile(name, path, content string, mode os.FileMode) string {
+	file := filepath.Join(GinkgoT().TempDir(), "file")
+	Expect(os.WriteFile(file, []byte(content), mode)).To(Succeed())
 	container := docker("create", "--name", prefix+"-variant", "--network", "none", suite.nodeImage)
 	defer removeContainers([]string{container})
-	docker("cp", file, container+":"+program)
+	docker("cp", file, container+":"+path)
 	image := prefix + "/" + name + ":latest"
 	docker("commit", container, image)
 	DeferCleanup(func() { docker("rmi", "--force", image) })

@@ -37,15 +37,24 @@ var _ = Describe("A create that goes wrong", func() {
 		image := variantImage("bad-kubeadm", "/usr/bin/kubeadm", "echo 'the disk is on fire' >&2; exit 3")
 		leavesNothing(func() {
 			Expect(u.mustFail(createArgs(name, "--image", image)...)).To(containAll(
-				"on node "+name+"-control-plane", "exit status 3", " kubeadm init phase", "| the disk is on fire"))
+				"on node "+name+"-control-plane", "exit status 3", "kubeadm init phase", "| the disk is on fire"))
 		})
 	})
 
-	It("quotes the journal when it times out", func() {
-		image := variantImage("bad-kubelet", "/usr/bin/kubelet", "echo 'Error: this kubelet is broken' >&2; exit 1")
+	It("quotes the journal of a service that fails", func() {
+		image := imageWithFile("bad-kubelet", "/etc/systemd/system/kubelet.service",
+			"[Service]\nType=oneshot\nExecStart=/bin/sh -c 'echo Error: this kubelet is broken; exit 1'\n[Install]\nWantedBy=multi-user.target\n", 0o644)
 		leavesNothing(func() {
-			Expect(u.mustFail(createArgs(name, "--image", image, "--timeout", "20s")...)).To(containAll(
-				"on node "+name+"-control-plane", "timed out after 20s", "--timeout", "| Error: this kubelet is broken"))
+			Expect(u.mustFail(createArgs(name, "--image", image)...)).To(containAll(
+				"on node "+name+"-control-plane", "Errors in the journal of kubelet", "| Error: this kubelet is broken"))
+		})
+	})
+
+	// Which step is cut off depends on the machine: an engine may wait many seconds for its disk.
+	It("gives up at its timeout", func() {
+		image := variantImage("idle-kubelet", "/usr/bin/kubelet", "exec sleep infinity")
+		leavesNothing(func() {
+			Expect(u.mustFail(createArgs(name, "--image", image, "--timeout", "5s")...)).To(containAll("timed out after 5s", "raise --timeout"))
 		})
 	})
 

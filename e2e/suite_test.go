@@ -12,6 +12,7 @@ import (
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
+	"github.com/onsi/ginkgo/v2/types"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/format"
 )
@@ -30,7 +31,13 @@ func TestE2E(t *testing.T) {
 	SetDefaultEventuallyTimeout(3 * time.Minute)
 	SetDefaultEventuallyPollingInterval(200 * time.Millisecond)
 	format.MaxLength = 20_000
+	// Ginkgo's summary only names the failed specs, and the end of a log is often all that is kept.
+	var failed []SpecReport
+	ReportAfterSuite("collect the failures", func(report Report) { failed = report.SpecReports.WithState(types.SpecStateFailureStates) })
 	RunSpecs(t, "kindlike")
+	for _, spec := range failed {
+		t.Errorf("%s\n%s", spec.FullText(), spec.FailureMessage())
+	}
 }
 
 var _ = BeforeSuite(func() {
