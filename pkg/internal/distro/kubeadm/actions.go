@@ -3,6 +3,7 @@ package kubeadm
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -77,8 +78,14 @@ func awaitServing(ctx context.Context, controlPlane distro.Member) error {
 
 // awaitNearlyReady returns when the API server is halfway through making its roles. The rest takes it less
 // time than the kubelet needs to start a pod. Controllers that were started sooner would be refused, and back off.
+// A server that is slow to get halfway may outlast the controller manager's patience, and has to be ready.
 func awaitNearlyReady(ctx context.Context, controlPlane distro.Member) error {
-	return controlPlane.API.AwaitFirstBinding(ctx)
+	const brisk = 4 * time.Second
+	began := time.Now()
+	if err := controlPlane.API.AwaitFirstBinding(ctx); err != nil || time.Since(began) < brisk {
+		return err
+	}
+	return controlPlane.API.AwaitReady(ctx)
 }
 
 // awaitAPI returns when an API server will serve admin.conf.

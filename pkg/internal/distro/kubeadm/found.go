@@ -38,16 +38,17 @@ func (in *installer) Found(plan *steps.Plan) (founded []*steps.Step) {
 	}
 	founded = append(founded, plan.Add(step(installing, "Installing storage", first, in.InstallStorage, registered)))
 
+	// A controller manager that has its lease gives its API server ten seconds to be ready, and then exits.
+	// So only the first one starts early, while that server has the machine to itself.
 	nearly := plan.Add(step(starting, "Waiting for the API server's roles", first, awaitNearlyReady, serving))
 	var ready []*steps.Step
 	for _, member := range controlPlanes {
 		awaited := nearly
 		if in.followsFirst(member) {
-			awaited = plan.Add(step(starting, "Starting the API server", member, inTurn(in.release(apiServer), awaitServing), nearly))
+			awaited = plan.Add(step(starting, "Starting the API server", member, inTurn(in.release(apiServer), awaitServing), ready[0]))
 		}
 		ready = append(ready, plan.Add(step(starting, "Waiting for the API server to be ready", member, awaitAPI, awaited)))
-		// A controller manager that has its lease gives the server ten seconds to be ready, and then exits.
-		if in.Pace() > 1 || in.Config.NoTuning {
+		if in.followsFirst(member) || in.Pace() > 1 || in.Config.NoTuning {
 			awaited = ready[len(ready)-1]
 		}
 		founded = append(founded, plan.Add(step(starting, "Starting the controllers", member, in.release(controllers...), awaited, registered, proxied)))
