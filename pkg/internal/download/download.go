@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"time"
@@ -106,7 +107,7 @@ func persist(ctx context.Context, url string, try func() (advanced bool, err err
 			fruitless = 0
 		}
 		if fruitless == fruitlessTries {
-			return fmt.Errorf("the download of %s broke off: %w; run the command again to resume it", url, err)
+			return explain(url, err)
 		}
 		select {
 		case <-time.After(retryPause * time.Duration(fruitless)):
@@ -114,6 +115,14 @@ func persist(ctx context.Context, url string, try func() (advanced bool, err err
 			return context.Cause(ctx)
 		}
 	}
+}
+
+// explain tells a server that was never reached from a transfer that ended early.
+func explain(url string, err error) error {
+	if op, ok := errors.AsType[*net.OpError](err); ok && (op.Op == "dial" || op.Op == "proxyconnect") {
+		return fmt.Errorf("%s cannot be reached: %w; check the network and HTTPS_PROXY, and run the command again", url, op)
+	}
+	return fmt.Errorf("the download of %s broke off: %w; run the command again to resume it", url, err)
 }
 
 func (d Downloader) appendRest(ctx context.Context, url, partial string) (err error) {

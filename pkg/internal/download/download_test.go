@@ -94,6 +94,15 @@ func TestFailuresLeaveNoEntry(t *testing.T) {
 	}
 }
 
+func TestAServerThatIsDownIsToldFromABrokenTransfer(t *testing.T) {
+	d, _ := newDownloader(t, nil, serveWhole)
+	down := httptest.NewServer(http.HandlerFunc(serveWhole))
+	down.Close()
+	if _, err := d.File(t.Context(), down.URL, sum); err == nil || !strings.Contains(err.Error(), down.URL+" cannot be reached") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestRunsThatShareTheCacheDownloadOnce(t *testing.T) {
 	var requests atomic.Int32
 	d, url := newDownloader(t, nil, func(w http.ResponseWriter, r *http.Request) { requests.Add(1); serveWhole(w, r) })
