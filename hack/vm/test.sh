@@ -11,7 +11,7 @@ readonly share=$work/share
 
 [[ $(uname -m) == x86_64 ]] || die "the test VM needs an x86-64 host, because it boots this machine's node image"
 have apt-get || die "the test VM needs Debian or Ubuntu"
-apt_ensure qemu-system-x86 e2fsprogs
+apt_ensure qemu-system-x86 e2fsprogs faketime
 
 make_disk() {
   local root=$work/root mirror
@@ -47,8 +47,11 @@ rm -f "$share/passed"
 # A kernel that distrusts the emulated TSC reads a device for each look at the clock, and Go programs look all the time.
 kernel_args=(root=/dev/vda rw console=ttyS0 mitigations=off panic=-1 tsc=reliable clocksource=tsc)
 
-say "Booting the guest; under software emulation this takes a quarter of an hour"
-timeout --foreground 2h qemu-system-x86_64 \
+# Emulated on a slow host, what an idle cluster does every second takes more than a second, and pods starve.
+slow_clock=(faketime -m -f '+0 x0.25')
+
+say "Booting the guest; under software emulation this takes 10 to 25 minutes"
+"${slow_clock[@]}" timeout --foreground 2h qemu-system-x86_64 \
   -accel tcg,thread=multi -machine q35 -cpu Nehalem -smp 2 -m 6G -nic none \
   -display none -monitor none -no-reboot -serial "file:$work/console.log" -serial stdio \
   -kernel "$work/kernel" -initrd "$work/initrd" -append "${kernel_args[*]}" \
