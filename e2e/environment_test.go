@@ -62,6 +62,8 @@ spec:
   versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
 `
 
+const misspeltManifest = "{apiVersion: v1, kind: ConfigMap, metadata: {name: wrong}, dta: {}}"
+
 // wordsAt asks a pod of environmentManifest.
 func wordsAt(address string) func() (string, error) {
 	return func() (string, error) {
@@ -239,7 +241,7 @@ var _ = Describe("A whole test environment", Ordered, ContinueOnFailure, func() 
 		worker := u.mustRun("create", "node").line()
 		Expect([]string{k.outputOf(image, worker), k.outputOf(pushed, worker)}).To(Equal([]string{"from the shop", "pushed"}))
 
-		bad := u.write("deploy/wrong.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: wrong}, dta: {}}")
+		bad := u.write("deploy/wrong.yaml", misspeltManifest)
 		Expect(u.typing(config).mustFail(append([]string{"apply"}, flags...)...)).To(containAll("ConfigMap wrong in "+bad, "dta"))
 	})
 
@@ -253,6 +255,7 @@ var _ = Describe("A whole test environment", Ordered, ContinueOnFailure, func() 
 
 	It("leaves nothing when the API refuses a manifest", Label("full"), func() {
 		other, before := clusterName("env-refused"), inventory()
+		u.write("deploy/wrong.yaml", misspeltManifest)
 		Expect(u.typing(header + "loadBalancer: true\nmanifests: [deploy/wrong.yaml]").mustFail(createArgs(other, "--config", "-")...)).To(ContainSubstring("dta"))
 		Expect(inventory()).To(ConsistOf(before))
 	})

@@ -99,6 +99,7 @@ var _ = Describe("On Podman", Ordered, ContinueOnFailure, func() {
 		u.typing(fmt.Sprintf("kind: Cluster\napiVersion: kindlike/v1alpha1\nimages: [%s]\nmanifests: [shop.yaml]", image)).
 			create(name, "--provider", "podman", "--config", "-", "--workers", "1", "--load-balancer", "--registry="+strings.TrimPrefix(registry, "localhost:"))
 		k = u.api(name)
+		forwarded = u.mustRun("forward", "add", "0", "svc/web", "--namespace", "shop").line()
 	})
 
 	It("builds the node image, and makes a usable cluster that later commands find by its name", func() {
@@ -129,7 +130,6 @@ var _ = Describe("On Podman", Ordered, ContinueOnFailure, func() {
 		Expect(k.outputOf(registry+"/app:v1", "")).To(Equal("from Podman"))
 		Eventually(wordsAt(k.balancedAddress("shop", "web") + ":80")).Should(Equal("from Podman"))
 		expectDNSOverUDPAt(k.balancedAddress("kube-system", "names") + ":53")
-		forwarded = u.mustRun("forward", "add", "0", "svc/web", "--namespace", "shop").line()
 		Expect(wordsAt(forwarded)()).To(Equal("from Podman"))
 		expectDNSOverUDPAt(u.mustRun("forward", "add", "0/udp", "svc/kube-dns", "--namespace", "kube-system").line())
 		k.expectToReachHost(podman.subnet)
