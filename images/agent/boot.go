@@ -8,8 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"syscall"
 )
+
+// An exec from any thread but the first leaves the process a zombie for a moment, and runc then refuses
+// a "docker exec" because the container has "stopped". Only a lock taken in init keeps main on that thread.
+func init() { runtime.LockOSThread() }
 
 // boot is a node container's entrypoint. It makes the container enough like a machine for
 // systemd and the kubelet, and then becomes the program in args. It runs at every start.
