@@ -14,7 +14,6 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/pki"
 	"github.com/kindlike/kindlike/pkg/internal/readiness"
 	"github.com/kindlike/kindlike/pkg/internal/record"
 	"github.com/kindlike/kindlike/pkg/internal/steps"
@@ -60,8 +59,10 @@ type Platform struct {
 }
 
 // Access is our own way into a cluster. It never leaves this process.
-type Access struct {
-	API, Etcd pki.Credentials
+type Access interface {
+	// API and Etcd return clients that reach address from inside via. They connect on first use.
+	API(via node.Node, address string) (*kube.Client, error)
+	Etcd(via node.Node, address string) (*etcd.Client, error)
 }
 
 // Design is a cluster with all its settings worked out.
@@ -114,8 +115,10 @@ type Cluster struct {
 	FixedEndpoint string
 	// APINames are the further names and addresses by which clients know the API.
 	APINames []string
-	// Timeout is how long the whole may take. Every deadline on the nodes follows it.
+	// Timeout is how long the whole may take.
 	Timeout time.Duration
+	// CreateTimeout is that of the command that made the cluster. Leases and probes follow it, so that control planes agree.
+	CreateTimeout time.Duration
 	// Tunnelled is set if pods' packets cannot travel between the nodes as they are.
 	Tunnelled bool
 }

@@ -7,6 +7,8 @@ import (
 	"path"
 	"time"
 
+	"github.com/kindlike/kindlike/pkg/internal/etcd"
+	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/pki"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
@@ -50,14 +52,14 @@ func (k *Keyring) MakeKeys() (Access, error) {
 		}
 		authority, err := pki.NewAuthority(commonName, k.RSA)
 		if err != nil {
-			return Access{}, err
+			return nil, err
 		}
 		k.files[name+".crt"], k.files[name+".key"] = authority.Public, authority.Private
 	}
 	if k.AccountKey != "" {
 		pair, err := pki.NewServiceAccountKey()
 		if err != nil {
-			return Access{}, err
+			return nil, err
 		}
 		k.files[k.AccountKey+".pub"], k.files[k.AccountKey+".key"] = pair.Public, pair.Private
 	}
@@ -85,19 +87,31 @@ func (k *Keyring) ReadKeys(ctx context.Context, controlPlane node.Node) (access 
 	return access, nil
 }
 
-func (k *Keyring) open() (access Access, err error) {
+func (k *Keyring) open() (_ Access, err error) {
 	const lifetime = 7 * 24 * time.Hour
 	load := func(name string) (*pki.Authority, error) {
 		return pki.LoadAuthority(pki.Pair{Public: k.files[name+".crt"], Private: k.files[name+".key"]})
 	}
 	etcd, etcdErr := load(k.Etcd)
 	if k.Signer, err = load(k.Client); err != nil || etcdErr != nil {
-		return access, errors.Join(err, etcdErr)
+		return nil, errors.Join(err, etcdErr)
 	}
-	access.API.Authority, access.Etcd.Authority = k.Trust(), etcd.Public
-	access.API.Client, err = k.Signer.IssueClient("kindlike", "system:masters", lifetime)
-	access.Etcd.Client, etcdErr = etcd.IssueClient("kindlike", "kindlike", lifetime)
-	return access, errors.Join(err, etcdErr)
+	var admin adminCredentials
+	admin.api.Authority, admin.etcd.Authority = k.Trust(), etcd.Public
+	admin.api.Client, err = k.Signer.IssueClient("kindlike", "system:masters", lifetime)
+	admin.etcd.Client, etcdErr = etcd.IssueClient("kindlike", "kindlike", lifetime)
+	return admin, errors.Join(err, etcdErr)
+}
+
+// adminCredentials are client certificates.
+type adminCredentials struct{ api, etcd pki.Credentials }
+
+func (a adminCredentials) API(via node.Node, address string) (*kube.Client, error) {
+	return kube.NewClient(via, address, a.api)
+}
+
+func (a adminCredentials) Etcd(via node.Node, address string) (*etcd.Client, error) {
+	return etcd.NewClient(via, address, a.etcd)
 }
 
 // Trust is the certificate by which clients know the API.

@@ -20,8 +20,8 @@ func (p Pace) Seconds(usual int) int { return usual * int(p) }
 // Duration is Seconds as a flag's or a config's value.
 func (p Pace) Duration(usual int) string { return strconv.Itoa(p.Seconds(usual)) + "s" }
 
-// Pace follows the timeout.
-func (c Cluster) Pace() Pace { return PaceFor(c.Timeout) }
+// Pace is the one that the cluster was made with, so that all control planes agree.
+func (c Cluster) Pace() Pace { return PaceFor(c.CreateTimeout) }
 
 // LeaderElection has flags' names and values in turn. Election stays on, so that a second control plane is
 // always safe. The long lease keeps a leader on a starved machine, and the short retry finds one quickly.

@@ -33,8 +33,12 @@ const (
 
 // Client is a connection to one member.
 type Client struct {
-	conn    *grpc.ClientConn
-	cluster etcdserverpb.ClusterClient
+	// These are etcd's gRPC services.
+	Cluster     etcdserverpb.ClusterClient
+	Maintenance etcdserverpb.MaintenanceClient
+	KV          etcdserverpb.KVClient
+	// Close ends the connection.
+	Close func()
 }
 
 // NewClient returns a client that reaches address from inside via. It connects on first use.
@@ -60,11 +64,14 @@ func NewClient(via node.Node, address string, keys pki.Credentials) (*Client, er
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff: backoff.Config{BaseDelay: 200 * time.Millisecond, Multiplier: 1.5, MaxDelay: time.Second}, MinConnectTimeout: time.Minute,
 		}))
-	return &Client{conn: conn, cluster: etcdserverpb.NewClusterClient(conn)}, err
+	if err != nil {
+		return nil, err
+	}
+	return &Client{
+		Cluster: etcdserverpb.NewClusterClient(conn), Maintenance: etcdserverpb.NewMaintenanceClient(conn), KV: etcdserverpb.NewKVClient(conn),
+		Close: func() { _ = conn.Close() },
+	}, nil
 }
-
-// Close ends the connection.
-func (c *Client) Close() { _ = c.conn.Close() }
 
 // Member is one member of etcd.
 type Member struct {
@@ -103,7 +110,7 @@ func explain(doing string, err error) error {
 
 // Members lists the members as this one knows them. It needs no quorum.
 func (c *Client) Members(ctx context.Context) (members []Member, err error) {
-	list, err := c.cluster.MemberList(ctx, &etcdserverpb.MemberListRequest{})
+	list, err := c.Cluster.MemberList(ctx, &etcdserverpb.MemberListRequest{})
 	for _, m := range list.GetMembers() {
 		member := Member{ID: m.ID, Name: m.Name, Learner: m.IsLearner, PeerURL: m.PeerURLs[0]}
 		if len(m.ClientURLs) > 0 {
@@ -123,7 +130,7 @@ type Health struct {
 
 // Health asks the member.
 func (c *Client) Health(ctx context.Context) Health {
-	said, err := etcdserverpb.NewMaintenanceClient(c.conn).Status(ctx, &etcdserverpb.StatusRequest{})
+	said, err := c.Maintenance.Status(ctx, &etcdserverpb.StatusRequest{})
 	switch {
 	case err != nil:
 		return Health{Problem: explain("it does not answer", err)}
@@ -133,7 +140,7 @@ func (c *Client) Health(ctx context.Context) Health {
 		return Health{}
 	}
 	// A member goes on naming its leader for a while after it has lost the quorum.
-	_, err = etcdserverpb.NewKVClient(c.conn).Range(ctx, &etcdserverpb.RangeRequest{Key: []byte("health"), CountOnly: true})
+	_, err = c.KV.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte("health"), CountOnly: true})
 	return Health{Leader: said.Leader == said.Header.MemberId, Problem: explain("it has no quorum", err)}
 }
 
@@ -154,7 +161,7 @@ func (c *Client) AddLearner(ctx context.Context, address netip.Addr) error {
 		return err
 	}
 	peer := "https://" + netip.AddrPortFrom(address, PeerPort).String()
-	_, err := c.cluster.MemberAdd(ctx, &etcdserverpb.MemberAddRequest{PeerURLs: []string{peer}, IsLearner: true})
+	_, err := c.Cluster.MemberAdd(ctx, &etcdserverpb.MemberAddRequest{PeerURLs: []string{peer}, IsLearner: true})
 	return explain("adding a member to etcd", err)
 }
 
@@ -169,7 +176,7 @@ func (c *Client) Promote(ctx context.Context, machine node.Addresses) error {
 	case !member.Learner:
 		return nil
 	}
-	_, err = c.cluster.MemberPromote(ctx, &etcdserverpb.MemberPromoteRequest{ID: member.ID})
+	_, err = c.Cluster.MemberPromote(ctx, &etcdserverpb.MemberPromoteRequest{ID: member.ID})
 	return explain("promoting the new etcd member", err)
 }
 
@@ -179,7 +186,7 @@ func (c *Client) Remove(ctx context.Context, machine node.Addresses) error {
 	if member == nil {
 		return err
 	}
-	_, err = c.cluster.MemberRemove(ctx, &etcdserverpb.MemberRemoveRequest{ID: member.ID})
+	_, err = c.Cluster.MemberRemove(ctx, &etcdserverpb.MemberRemoveRequest{ID: member.ID})
 	return explain("removing the member from etcd", err)
 }
 
@@ -189,6 +196,6 @@ func (c *Client) HandOver(ctx context.Context, to node.Addresses) error {
 	if heir == nil || !c.Health(ctx).Leader {
 		return err
 	}
-	_, err = etcdserverpb.NewMaintenanceClient(c.conn).MoveLeader(ctx, &etcdserverpb.MoveLeaderRequest{TargetID: heir.ID})
+	_, err = c.Maintenance.MoveLeader(ctx, &etcdserverpb.MoveLeaderRequest{TargetID: heir.ID})
 	return explain("moving etcd's leader", err)
 }

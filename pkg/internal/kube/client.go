@@ -40,22 +40,25 @@ type Client struct {
 	authorization authorizationv1client.AuthorizationV1Interface
 	coordination  coordinationv1client.CoordinationV1Interface
 	dynamic       dynamic.Interface
-	dialer        *connrotation.Dialer
+	disconnect    func()
 }
 
 // NewClient returns a client that reaches address from inside via. It connects on first use.
 func NewClient(via node.Node, address string, keys pki.Credentials) (*Client, error) {
-	c := &Client{dialer: connrotation.NewDialer(via.Dial)}
-	config := &rest.Config{
+	dialer := connrotation.NewDialer(via.Dial)
+	return ClientFor(&rest.Config{
 		Host: "https://" + address,
 		// Every API server's certificate has this name, whichever addresses it has.
 		TLSClientConfig: rest.TLSClientConfig{ServerName: "kubernetes", CAData: keys.Authority, CertData: keys.Client.Public, KeyData: keys.Client.Private},
-		Dial:            c.dialer.DialContext,
+		Dial:            dialer.DialContext,
 		Proxy:           func(*http.Request) (*url.URL, error) { return nil, nil },
-		QPS:             -1,
-		WarningHandler:  rest.NoWarnings{},
-		UserAgent:       "kindlike",
-	}
+	}, dialer.CloseAll)
+}
+
+// ClientFor returns a client of the server that config leads to. Its Close calls disconnect.
+func ClientFor(config *rest.Config, disconnect func()) (*Client, error) {
+	c := &Client{disconnect: disconnect}
+	config.QPS, config.WarningHandler, config.UserAgent = -1, rest.NoWarnings{}, "kindlike"
 	transport, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err
@@ -71,7 +74,7 @@ func NewClient(via node.Node, address string, keys pki.Credentials) (*Client, er
 }
 
 // Close ends the client's connections.
-func (c *Client) Close() { c.dialer.CloseAll() }
+func (c *Client) Close() { c.disconnect() }
 
 // AwaitReady returns when the API server says that it is ready. There is nothing to watch before then.
 func (c *Client) AwaitReady(ctx context.Context) error {

@@ -1,9 +1,11 @@
 package operation
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
@@ -27,7 +29,8 @@ type newcomer struct {
 func (o *Operation) design(target *config.Cluster, newcomers []newcomer, endpoint provider.Endpoint) (distro.Design, error) {
 	cluster := distro.Cluster{
 		Config: target, Founder: o.record.Founder, Founding: !o.seen.Founded(), Timeout: o.Timeout,
-		Endpoint: endpoint.Addresses, FixedEndpoint: endpoint.Fixed, APINames: slices.Clone(endpoint.Names),
+		CreateTimeout: cmp.Or(time.Duration(o.record.CreateTimeoutSeconds)*time.Second, o.Timeout),
+		Endpoint:      endpoint.Addresses, FixedEndpoint: endpoint.Fixed, APINames: slices.Clone(endpoint.Names),
 	}
 	cluster.Tunnelled = cluster.OnHosts() || slices.ContainsFunc(newcomers, func(n newcomer) bool { return n.software.Tunnelled })
 	// Nodes use the endpoint's address even where a patch sets another controlPlaneEndpoint.

@@ -100,7 +100,7 @@ func (o *Operation) install(ctx context.Context, d *delivery, wanted provider.Or
 	}
 	if o.DryRun == nil {
 		access, err := makeKeys()
-		if o.observer.Access = &access; err != nil {
+		if o.observer.Access = access; err != nil {
 			return err
 		}
 	}
@@ -123,7 +123,7 @@ func (o *Operation) install(ctx context.Context, d *delivery, wanted provider.Or
 	settings.Nodes, settings.Manifests = nil, nil
 	o.record = record.Record{
 		ID: rand.Text(), Source: first.software.Source, Generation: 1, Provider: o.Provider.Name(), Distribution: string(settings.Distro), KubernetesVersion: first.software.Version.String(),
-		ExternalEtcd: outcome.ExternalEtcd, Config: &settings, Nodes: o.describe(d.newcomers, wanted.Config, outcome),
+		CreateTimeoutSeconds: int(o.Timeout.Seconds()), ExternalEtcd: outcome.ExternalEtcd, Config: &settings, Nodes: o.describe(d.newcomers, wanted.Config, outcome),
 	}
 	o.record.Founder = first.Recorded.Config
 

@@ -112,7 +112,7 @@ func (o *Operation) admit(ctx context.Context, d *delivery, wanted provider.Orde
 
 // checkReach tries the ways that a new node will need, before anything in the cluster is changed.
 func (o *Operation) checkReach(ctx context.Context, n *state.Node, outcome distro.Outcome) error {
-	api, err := kube.NewClient(n.Node, outcome.Endpoint, o.observer.Access.API)
+	api, err := o.observer.Access.API(n.Node, outcome.Endpoint)
 	if err != nil {
 		return err
 	}

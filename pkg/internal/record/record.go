@@ -34,6 +34,8 @@ type Record struct {
 	Source string `json:"source,omitempty"`
 	// ExternalEtcd is set if a patch has the cluster use an etcd that is not on its nodes.
 	ExternalEtcd bool `json:"externalEtcd,omitempty"`
+	// CreateTimeoutSeconds is what the control planes' leases and probes follow. Format version 1 lacks it.
+	CreateTimeoutSeconds int `json:"createTimeoutSeconds,omitempty"`
 	// Config has the settings of the whole cluster, and no nodes.
 	Config *config.Cluster `json:"config"`
 	// Founder is the first control plane. Some of its patches hold for the whole cluster, also after it is gone.

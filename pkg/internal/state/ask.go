@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kindlike/kindlike/pkg/internal/etcd"
-	"github.com/kindlike/kindlike/pkg/internal/kube"
 )
 
 // Ask adds what the API and etcd say to what Look found. That they do not answer is a finding, not an error.
@@ -47,7 +46,7 @@ func (o *Observer) Connect(ctx context.Context, c *Cluster) error {
 		err = o.Within(ctx, func(ctx context.Context) error {
 			access, err := o.Driver.ReadKeys(ctx, running[i])
 			if err == nil {
-				o.Access = &access
+				o.Access = access
 			}
 			return err
 		})
@@ -63,10 +62,10 @@ func (o *Observer) Connect(ctx context.Context, c *Cluster) error {
 // Attach gives a control plane clients for its own servers. They connect on first use.
 func (o *Observer) Attach(n *Node) (err error) {
 	n.Disconnect()
-	if n.API, err = kube.NewClient(n.Node, "localhost:"+strconv.Itoa(o.Driver.Guest().APIPort), o.Access.API); err != nil {
+	if n.API, err = o.Access.API(n.Node, "localhost:"+strconv.Itoa(o.Driver.Guest().APIPort)); err != nil {
 		return err
 	}
-	n.Etcd, err = etcd.NewClient(n.Node, etcd.Local, o.Access.Etcd)
+	n.Etcd, err = o.Access.Etcd(n.Node, etcd.Local)
 	return err
 }
 
@@ -150,7 +149,7 @@ func (o *Observer) askEtcd(ctx context.Context, c *Cluster, connected []*Node) {
 
 func (o *Observer) askFromAfar(ctx context.Context, via *Node, member etcd.Member) (health etcd.Health) {
 	health.Problem = o.Within(ctx, func(ctx context.Context) error {
-		client, err := etcd.NewClient(via.Node, member.ClientAddress, o.Access.Etcd)
+		client, err := o.Access.Etcd(via.Node, member.ClientAddress)
 		if err != nil {
 			return err
 		}

@@ -31,7 +31,7 @@ type Observer struct {
 	// Driver must be set once a look has shown which it is.
 	Driver distro.Driver
 	// Access is set by the first call that needs it.
-	Access *distro.Access
+	Access distro.Access
 }
 
 // Look finds the machines and reads their records. It works on a stopped cluster too.

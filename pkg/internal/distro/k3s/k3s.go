@@ -90,7 +90,7 @@ func (f *flavor) MakeKeys() (distro.Access, error) {
 func (f *flavor) ReadKeys(ctx context.Context, server node.Node) (distro.Access, error) {
 	files, err := node.ReadFiles(ctx, server, f.dataDir+"/server", "token", "agent-token")
 	if err != nil {
-		return distro.Access{}, fmt.Errorf("reading the cluster's tokens on %s: %w", server.Name(), err)
+		return nil, fmt.Errorf("reading the cluster's tokens on %s: %w", server.Name(), err)
 	}
 	password := func(token []byte) string {
 		parts := strings.SplitN(strings.TrimSpace(string(token)), ":", 4)

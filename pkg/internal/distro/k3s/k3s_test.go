@@ -20,7 +20,6 @@ import (
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/bundle"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
-	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/steps"
@@ -86,7 +85,7 @@ func (tr *trial) converge(ctx context.Context, via string, added ...string) (err
 	for i, wanted := range tr.settings.Nodes {
 		m := tr.named(wanted.Name)
 		member := distro.Member{Node: m, Index: i, Wanted: wanted, Platform: platform, Addresses: node.Addresses{V4: netip.MustParseAddr(m.address)}}
-		member.API, err = kube.NewClient(m, "localhost:6443", access.API)
+		member.API, err = access.API(m, "localhost:6443")
 		tr.Expect(err).NotTo(HaveOccurred())
 		if tr.t.Cleanup(member.API.Close); via == "" || slices.Contains(added, wanted.Name) {
 			member.Prepared, member.Images = prepared, bundle.Images{}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	appsv1apply "k8s.io/client-go/applyconfigurations/apps/v1"
@@ -105,7 +106,7 @@ func servingCertPatch(component string) tarstream.File {
 // probePatches make the first probes come every second instead of every ten. They also
 // keep a starved machine from restarting a control plane that is only slow.
 func (d defaults) probePatches() (files []tarstream.File) {
-	patience, second := int32(d.patience().Seconds()), int32(d.Pace().Seconds(1))
+	patience, second := int32(max(d.CreateTimeout, 5*time.Minute).Seconds()), int32(d.Pace().Seconds(1))
 	every := func(period, within int32) *corev1apply.ProbeApplyConfiguration {
 		return corev1apply.Probe().WithPeriodSeconds(period).WithFailureThreshold(within / period)
 	}
