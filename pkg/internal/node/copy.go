@@ -14,7 +14,7 @@ func CopyTree(ctx context.Context, from Node, source string, to Node, target str
 	sent := make(chan error, 1)
 	go func() {
 		args, complaint := []string{"tar", "--create", "--sparse", "--xattrs", "--numeric-owner", "--file=-", "--directory", source, "."}, &transcript.Tail{}
-		err := unlogged(from).Run(ctx, Command{Args: args, Stdout: writer, Stderr: complaint})
+		err := from.Run(ctx, Command{Args: args, Stdout: writer, Stderr: complaint})
 		if err != nil {
 			err = &CommandError{Args: args, Output: complaint, Err: err}
 		}

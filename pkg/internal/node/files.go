@@ -41,9 +41,9 @@ func ReplaceFile(ctx context.Context, n Node, file tarstream.File) error {
 	return errors.Join(run(ctx, n, archive, []string{"sh", "-c", script, "sh", file.Path, target}), archive.Close())
 }
 
-// ReadFiles reads files below dir in one round trip. Their content is never logged.
+// ReadFiles reads files below dir in one round trip.
 func ReadFiles(ctx context.Context, n Node, dir string, names ...string) (map[string][]byte, error) {
-	output, err := Output(ctx, unlogged(n), append([]string{"tar", "--create", "--dereference", "--file=-", "--directory", dir, "--"}, names...)...)
+	output, err := Output(ctx, n, append([]string{"tar", "--create", "--dereference", "--file=-", "--directory", dir, "--"}, names...)...)
 	if err != nil {
 		return nil, err
 	}

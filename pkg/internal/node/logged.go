@@ -10,11 +10,11 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/transcript"
 )
 
-// LevelOutput is the log level at which the output of commands appears.
+// LevelOutput is the log level at which the messages of commands appear.
 const LevelOutput = slog.LevelDebug - 4
 
-// Logged returns n with its commands logged at debug level, and their output at [LevelOutput].
-// Standard input is never logged.
+// Logged returns n with its commands logged at debug level, and their messages at [LevelOutput].
+// Data, as [Command] defines it, is never logged.
 func Logged(n Node, log *slog.Logger) Node {
 	return logged{Node: n, log: log.With("node", n.Name())}
 }
@@ -26,7 +26,10 @@ type logged struct {
 
 func (n logged) Run(ctx context.Context, command Command) error {
 	var output transcript.Tail
-	command.Stdout, command.Stderr = output.Tee(command.Stdout), output.Tee(command.Stderr)
+	command.Stderr = output.Tee(command.Stderr)
+	if command.stdoutIsMessages {
+		command.Stdout = output.Tee(command.Stdout)
+	}
 	began := time.Now()
 	err := n.Node.Run(ctx, command)
 	n.log.DebugContext(ctx, "ran "+shellescape.QuoteCommand(command.Args), "took", time.Since(began).Round(time.Millisecond))
@@ -34,12 +37,4 @@ func (n logged) Run(ctx context.Context, command Command) error {
 		n.log.Log(ctx, LevelOutput, output.String())
 	}
 	return err
-}
-
-// unlogged is for commands whose output is keys, or users' data.
-func unlogged(n Node) Node {
-	if wrapper, ok := n.(logged); ok {
-		return wrapper.Node
-	}
-	return n
 }

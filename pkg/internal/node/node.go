@@ -30,12 +30,18 @@ type Node interface {
 }
 
 // Command is a program and its streams. A nil stream is empty, or discards.
+//
+// Stdin and Stdout carry data, which may be secret, and never reach a log or an error.
+// Args and Stderr are shown in both, so a secret must not be an argument.
 type Command struct {
 	Args           []string
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	// Terminal, if set, gives the program a terminal. All of its output then goes to Stdout.
 	Terminal *Terminal
+
+	// stdoutIsMessages is set only by Exec and its like, whose callers do not read the output.
+	stdoutIsMessages bool
 }
 
 // Terminal describes the user's terminal.
@@ -68,7 +74,7 @@ func (e *CommandError) Error() string {
 
 func (e *CommandError) Unwrap() error { return e.Err }
 
-// Exec runs a command for its effect. Any failure is a *CommandError.
+// Exec runs a command for its effect, and takes all that it prints for messages. Any failure is a *CommandError.
 func Exec(ctx context.Context, n Node, args ...string) error {
 	return run(ctx, n, nil, args)
 }
@@ -105,7 +111,8 @@ func WithoutCommand(err error) error {
 
 func run(ctx context.Context, n Node, stdin io.Reader, args []string) error {
 	output := &transcript.Tail{}
-	if err := n.Run(ctx, Command{Args: args, Stdin: stdin, Stdout: output, Stderr: output}); err != nil {
+	command := Command{Args: args, Stdin: stdin, Stdout: output, Stderr: output, stdoutIsMessages: true}
+	if err := n.Run(ctx, command); err != nil {
 		return &CommandError{Args: args, Output: output, Err: err}
 	}
 	return nil
