@@ -35,6 +35,9 @@ type Provider interface {
 	NewBatch(Order, Offer) Batch
 	// Balance sends the API's clients to these control planes. It changes nothing if they go there already.
 	Balance(ctx context.Context, controlPlanes []node.Addresses, port int) error
+	// RestoreBalancer makes a lost balancer again, with its old addresses, and starts it. Its published port is the
+	// old one if that is known and free. The nodes need not run. If it is cut off, the balancer still counts as lost.
+	RestoreBalancer(ctx context.Context, settings *config.Cluster, controlPlanes []node.Addresses, port int) error
 	// Delete removes all that there is of the cluster, and returns the machines' names.
 	Delete(context.Context) ([]string, error)
 }
@@ -53,7 +56,8 @@ type Site struct {
 	// Balancer is the machine that owns the endpoint, where there is one. BalancerLost is set if there should be.
 	Balancer     *Machine
 	BalancerLost bool
-	Endpoint     Endpoint
+	// Endpoint is known while the balancer is lost too.
+	Endpoint Endpoint
 	// Helpers are machines beside the cluster that stop and start with it. They need its API.
 	Helpers []Machine
 }
@@ -77,9 +81,13 @@ type Endpoint struct {
 type Machine struct {
 	node.Node
 	Power
-	Role      config.Role
+	Role config.Role
+	// Addresses are the recorded ones, whatever Fault says.
 	Addresses node.Addresses
 	Running   bool
+	// Fault is what Start would repair in a running machine, as a clause that follows its name.
+	// The repair reboots the machine, so what is on a tmpfs must be saved first, as before a stop.
+	Fault string
 	// State is "running", or the provider's word for what it is instead.
 	State string
 	// Problem says why nothing is known of the machine. It then counts as not running.
@@ -96,11 +104,16 @@ type Machine struct {
 
 // Power is what only a provider can do to a machine. Each call may be repeated.
 type Power interface {
-	// Start returns when the machine runs commands.
+	// Start returns when the machine runs commands. It finishes a stop that was cut off, and repairs a Fault.
+	// A look cannot see a stop that is under way, so call it for running machines, balancers and helpers too.
 	Start(context.Context) error
-	// Stop shuts the machine down, or with kill, cuts its power.
+	// Stop shuts the machine down, or with kill, cuts its power. It waits until the machine is down or the
+	// context ends, and never kills on a timer of its own. Nothing of it lands after a later Start.
 	Stop(ctx context.Context, kill bool) error
 	Destroy(context.Context) error
+	// OpenDisk returns, for a machine that is not running, a node of the same name whose commands see these
+	// directories as the machine has them. Nothing of Kubernetes runs there. Release it before Start or Destroy.
+	OpenDisk(ctx context.Context, dirs []string) (n node.Node, release func(), err error)
 }
 
 // Order asks for machines.

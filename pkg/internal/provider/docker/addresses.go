@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -48,6 +49,13 @@ func pickPool(subnet netip.Prefix, taken map[netip.Addr]bool, seed string) (neti
 	return netip.Prefix{}, fmt.Errorf("the middle of the subnet %s has no free block for the load balancer; delete a cluster, or use a larger network", subnet)
 }
 
+// ipv4Pool reads the value of a poolLabel.
+func ipv4Pool(label string) netip.Prefix {
+	first, _, _ := strings.Cut(label, " ")
+	pool, _ := netip.ParsePrefix(first) // Most containers have none.
+	return pool
+}
+
 func addressesIn(pool netip.Prefix) (addresses []netip.Addr) {
 	for address := pool.Addr(); pool.Contains(address) && len(addresses) < 256; address = address.Next() {
 		addresses = append(addresses, address)
@@ -76,9 +84,11 @@ func (p *Provider) takenAddresses(ctx context.Context, shared sharedNetwork, run
 	addresses := slices.Clone(shared.reserved)
 	for _, summary := range summaries {
 		if summary.Labels[runLabel] != run {
-			ipv4Pool, _, _ := strings.Cut(summary.Labels[poolLabel], " ")
-			pool, _ := netip.ParsePrefix(ipv4Pool) // Most containers have none.
-			addresses = append(append(addresses, addressesOf(summary)...), addressesIn(pool)...)
+			// The nodes keep up the claims of a front container that is lost.
+			front := frontRecordIn(summary.Labels)
+			addresses = append(addresses, front.Address)
+			addresses = append(addresses, addressesOf(summary)...)
+			addresses = append(addresses, addressesIn(ipv4Pool(cmp.Or(summary.Labels[poolLabel], front.Pool)))...)
 		}
 	}
 	taken := map[netip.Addr]bool{}
@@ -115,6 +125,10 @@ func parseAddresses(texts ...string) (addresses []netip.Addr) {
 }
 
 func fixedIPv6Address(summary container.Summary) (address netip.Addr) {
+	if recorded, has := summary.Labels[ipv6Label]; has {
+		address, _ = netip.ParseAddr(recorded) // It is empty without IPv6.
+		return address
+	}
 	if summary.NetworkSettings != nil {
 		if endpoint := summary.NetworkSettings.Networks[summary.HostConfig.NetworkMode]; endpoint != nil && endpoint.IPAMConfig != nil {
 			address, _ = netip.ParseAddr(endpoint.IPAMConfig.IPv6Address) // The API says "none" with an empty string.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/kindlike/kindlike/pkg/config"
@@ -51,8 +52,18 @@ func (c *Cluster) Name() string {
 // Look returns the cluster's containers.
 func (c *Cluster) Look(ctx context.Context) (site provider.Site, err error) {
 	containers, err := c.Provider.labelled(ctx, clusterLabel+"="+c.ClusterName)
+	if err != nil {
+		return site, err
+	}
+	containers = slices.DeleteFunc(containers, (*Container).isUnfinishedFront)
 	for _, container := range containers {
-		switch machine := container.machine(); {
+		fault, err := container.examine(ctx, containers)
+		if err != nil {
+			return site, err
+		}
+		machine := container.machine()
+		machine.Fault = fault
+		switch {
 		case container.Role == FrontRole:
 			site.Balancer, site.Endpoint = &machine, container.endpoint()
 		case container.isHelper():
@@ -62,6 +73,9 @@ func (c *Cluster) Look(ctx context.Context) (site provider.Site, err error) {
 		}
 	}
 	site.BalancerLost = site.Balancer == nil
+	if site.BalancerLost {
+		site.Endpoint, err = c.lostEndpoint(ctx, containers)
+	}
 	return site, err
 }
 
@@ -78,11 +92,7 @@ func (c *Container) endpoint() provider.Endpoint {
 
 // Balance rewrites the front container's list, which it reads again by itself.
 func (c *Cluster) Balance(ctx context.Context, controlPlanes []node.Addresses, port int) error {
-	var addresses []netip.Addr
-	for _, controlPlane := range controlPlanes {
-		addresses = append(addresses, controlPlane.V4)
-	}
-	front, wanted := FrontName(c.ClusterName), backendsList(addresses, port)
+	front, wanted := FrontName(c.ClusterName), backendsList(ipv4Of(controlPlanes), port)
 	if old, err := c.Provider.Engine.ReadFile(ctx, front, backendsFile); err == nil && string(old) == string(wanted.Data) {
 		return nil
 	}
@@ -92,7 +102,18 @@ func (c *Cluster) Balance(ctx context.Context, controlPlanes []node.Addresses, p
 	return nil
 }
 
+func ipv4Of(machines []node.Addresses) (addresses []netip.Addr) {
+	for _, machine := range machines {
+		addresses = append(addresses, machine.V4)
+	}
+	return addresses
+}
+
 // Delete removes the cluster's containers and their volumes.
 func (c *Cluster) Delete(ctx context.Context) ([]string, error) {
+	// They go first, because they keep the nodes' volumes in use.
+	if err := removeTools(ctx, c.Provider.Engine, toolClusterLabel+"="+c.ClusterName); err != nil {
+		return nil, err
+	}
 	return c.Provider.removeLabelled(ctx, clusterLabel+"="+c.ClusterName)
 }

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/network"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kindlike/kindlike/pkg/config"
@@ -24,6 +24,8 @@ const (
 	roleLabel    = "io.x-k8s.kind.role"
 	// addressLabel is a container's claim to its fixed address, which holds while it is stopped.
 	addressLabel = "kindlike.address"
+	// ipv6Label has its IPv6 address, or is empty. The engine forgets that when the container is disconnected.
+	ipv6Label = "kindlike.ipv6-address"
 	// poolLabel is a front container's claim to the addresses of its cluster's Services: IPv4, and after a space IPv6.
 	poolLabel = "kindlike.service-pool"
 	// runLabel tells what one run made from what another of the same name did.
@@ -49,6 +51,8 @@ type Container struct {
 	name   string
 	image  string
 	labels map[string]string
+	// endpoints are by network, as they were when the container was listed.
+	endpoints map[string]*network.EndpointSettings
 
 	Cluster, Role string
 	// Address is invalid for a stopped node that kind made.
@@ -72,15 +76,18 @@ func (p *Provider) List(ctx context.Context, cluster string) ([]*Container, erro
 }
 
 func (p *Provider) labelled(ctx context.Context, label string) ([]*Container, error) {
-	summaries, err := p.Engine.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("label", label))})
+	summaries, err := listByLabel(ctx, p.Engine, label)
 	if err != nil {
-		return nil, fmt.Errorf("listing containers: %w", err)
+		return nil, err
 	}
 	var found []*Container
 	for _, summary := range summaries {
 		c := &Container{
 			engine: p.Engine, id: summary.ID, name: ownName(summary), image: summary.Image, labels: summary.Labels, IPv6Address: fixedIPv6Address(summary),
 			Cluster: summary.Labels[clusterLabel], Role: summary.Labels[roleLabel], State: summary.State,
+		}
+		if summary.NetworkSettings != nil {
+			c.endpoints = summary.NetworkSettings.Networks
 		}
 		if addresses := addressesOf(summary); len(addresses) > 0 {
 			c.Address = addresses[0]
@@ -112,7 +119,7 @@ func (p *Provider) removeLabelled(ctx context.Context, label string) (removed []
 			return removed, err
 		}
 		err = forEach(containers, func(c *Container) error {
-			if err := p.Engine.Remove(ctx, c.id); err != nil {
+			if err := c.remove(ctx); err != nil {
 				return fmt.Errorf("removing %s: %w", c.name, err)
 			}
 			return nil

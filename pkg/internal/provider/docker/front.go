@@ -8,6 +8,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/nodeimage"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
 
@@ -16,14 +17,20 @@ const backendsFile = "/etc/kindlike/backends"
 // frontContainer owns the published port and the address that nodes know the API by. Docker cannot
 // move a port, so without it a cluster could not gain or lose a control plane and keep its kubeconfig.
 func (b *batch) frontContainer(shared sharedNetwork, address netip.Addr, nodes []netip.Addr, pool netip.Prefix) (definition, error) {
-	spec := nodeSpec{Node: config.Node{Name: FrontName(b.Config.Name), Role: FrontRole}}
+	var image nodeimage.Image
 	var controlPlanes []netip.Addr
 	for i, each := range b.specs {
 		if each.Role == config.ControlPlane {
-			spec.image, controlPlanes = each.image, append(controlPlanes, nodes[i])
+			image, controlPlanes = each.image, append(controlPlanes, nodes[i])
 		}
 	}
-	spec.files = []tarstream.File{backendsList(controlPlanes, b.Guest.APIPort)}
+	return b.defineFront(shared, address, pool, image, backendsList(controlPlanes, b.Guest.APIPort))
+}
+
+func (b *batch) defineFront(
+	shared sharedNetwork, address netip.Addr, pool netip.Prefix, image nodeimage.Image, files ...tarstream.File,
+) (definition, error) {
+	spec := nodeSpec{Node: config.Node{Name: FrontName(b.Config.Name), Role: FrontRole}, image: image, files: files}
 	d := b.define(spec, shared, address)
 	d.Entrypoint = []string{node.AgentPath, "balance", ":" + strconv.Itoa(APIPort), backendsFile}
 	d.StopSignal, d.Env = "SIGTERM", append(d.Env, "KINDLIKE_HOST="+strings.Join(b.hostNames, " "))

@@ -27,6 +27,8 @@ type Login struct{ Authority, Token []byte }
 
 func (c *Container) isHelper() bool { return c.Role == balancerRole || c.Role == forwardRole }
 
+func (c *Container) isNode() bool { return c.Role == controlPlaneRole || c.Role == workerRole }
+
 func (c *Cluster) withRole(ctx context.Context, role string) ([]*Container, error) {
 	containers, err := c.Provider.labelled(ctx, clusterLabel+"="+c.ClusterName)
 	return slices.DeleteFunc(containers, func(each *Container) bool { return each.Role != role }), err
@@ -37,8 +39,9 @@ func (c *Cluster) front(ctx context.Context) (front *Container, networkName stri
 	if err != nil {
 		return nil, "", err
 	}
-	if len(fronts) == 0 {
-		return nil, "", fmt.Errorf("cluster %q has lost its container %s; delete the cluster, and create it again", c.ClusterName, FrontName(c.ClusterName))
+	if len(fronts) == 0 || fronts[0].isUnfinishedFront() {
+		return nil, "", fmt.Errorf("cluster %q has lost its container %s; restore it with 'kindlike start cluster --name %[1]s'",
+			c.ClusterName, FrontName(c.ClusterName))
 	}
 	details, err := c.Provider.Engine.ContainerInspect(ctx, fronts[0].id)
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/network"
+	"github.com/docker/docker/api/types/system"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/engine"
@@ -188,4 +189,12 @@ func ipv6Subnet(networkName string) netip.Prefix {
 	hash, address := sha256.Sum256([]byte(networkName)), [16]byte{0xfd}
 	copy(address[1:8], hash[:])
 	return netip.PrefixFrom(netip.AddrFrom16(address), 64)
+}
+
+// hostNames is what the front container answers for the engine's host.
+func (p *Provider) hostNames(info system.Info, shared sharedNetwork) []string {
+	if p.Engine.InVM(info) {
+		return []string{"host.docker.internal"}
+	}
+	return shared.gateways()
 }

@@ -1,16 +1,25 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"strings"
+	"time"
 
 	"github.com/docker/docker/api/types/container"
 
 	"github.com/kindlike/kindlike/pkg/internal/engine"
+	"github.com/kindlike/kindlike/pkg/internal/node"
 )
 
-// stopSeconds is how long a node has to shut down. Its disk is the host's, so cutting it off loses no write.
-const stopSeconds = 10
+const (
+	// rebootGrace is how long a container that Start has to reboot may take to shut down.
+	// Its disk is the host's, so cutting it off loses no write.
+	rebootGrace = 10 * time.Second
+	// answerLimit bounds the further wait for a short request whose caller has given up.
+	answerLimit = 3 * time.Second
+)
 
 // restartPolicy brings a container back after a reboot of the host.
 func restartPolicy(role string) container.RestartPolicy {
@@ -22,26 +31,115 @@ func restartPolicy(role string) container.RestartPolicy {
 	return container.RestartPolicy{Name: container.RestartPolicyOnFailure, MaximumRetryCount: 1}
 }
 
-// Start returns when the container has booted.
+// Start returns when the container has booted, with its own addresses.
 func (c *Container) Start(ctx context.Context) error {
-	details, err := c.engine.ContainerInspect(ctx, c.id)
+	details, err := c.inspectUnpaused(ctx)
 	if err != nil {
 		return err
 	}
-	if details.HostConfig.RestartPolicy.IsNone() {
-		if _, err := c.engine.ContainerUpdate(ctx, c.id, container.UpdateConfig{RestartPolicy: restartPolicy(c.Role)}); err != nil {
+	link, err := c.attachment(ctx, details)
+	if err != nil {
+		return err
+	}
+	if isUp(details) {
+		sound, err := c.isSound(ctx, details, link)
+		if err != nil {
+			return err
+		}
+		if sound {
+			return c.restorePolicy(ctx, details)
+		}
+		if details, err = c.stopForReboot(ctx); err != nil {
 			return err
 		}
 	}
-	switch {
-	case details.State.Paused:
-		return c.engine.ContainerUnpause(ctx, c.id)
-	case details.State.Running:
+	podman := c.engine.IsPodman(ctx)
+	if !link.isConfigured(details, podman) {
+		if err := c.reconnect(ctx, details, link); err != nil {
+			return err
+		}
+	}
+	if err := c.boot(ctx, details); err != nil || !podman {
+		return err
+	}
+	// Podman shows a container's addresses only while it runs.
+	details, err = c.engine.ContainerInspect(ctx, c.id)
+	if err != nil || link.faultIn(details) == "" {
+		return err
+	}
+	if details, err = c.stopForReboot(ctx); err != nil {
+		return err
+	}
+	if err := c.reconnect(ctx, details, link); err != nil {
+		return err
+	}
+	return c.boot(ctx, details)
+}
+
+// isUp allows for Podman, which has a state of its own for a container that it has asked to stop.
+func isUp(details container.InspectResponse) bool {
+	return details.State.Running || details.State.Status == "stopping"
+}
+
+func (c *Container) inspectUnpaused(ctx context.Context) (container.InspectResponse, error) {
+	details, err := c.engine.ContainerInspect(ctx, c.id)
+	if err != nil || !details.State.Paused {
+		return details, err
+	}
+	if err := c.engine.ContainerUnpause(ctx, c.id); err != nil {
+		return details, fmt.Errorf("unpausing %s: %w", c.name, err)
+	}
+	return c.engine.ContainerInspect(ctx, c.id)
+}
+
+// initState prints "stopping" from the moment that systemd is told to halt.
+const initState = `case $(cat /proc/1/comm) in
+systemd-shutdow*) echo stopping ;;
+*) systemctl is-system-running 2>/dev/null || true ;;
+esac`
+
+// isSound reports whether a container that is up can be left as it is.
+func (c *Container) isSound(ctx context.Context, details container.InspectResponse, link attachment) (bool, error) {
+	if !details.State.Running || details.State.Restarting || c.fault(ctx, details, link) != "" {
+		return false, context.Cause(ctx)
+	}
+	if !c.isNode() {
+		// A stop begins by clearing the policy.
+		return !details.HostConfig.RestartPolicy.IsNone(), nil
+	}
+	// A node that is half dead runs no command.
+	state, err := node.Script(ctx, c, initState)
+	return err == nil && strings.TrimSpace(state) != "stopping", context.Cause(ctx)
+}
+
+func (c *Container) stopForReboot(ctx context.Context) (container.InspectResponse, error) {
+	limited, cancel := context.WithTimeout(ctx, rebootGrace)
+	defer cancel()
+	err := c.Stop(limited, false)
+	if err != nil && ctx.Err() == nil {
+		err = c.Stop(ctx, true)
+	}
+	if err != nil {
+		return container.InspectResponse{}, err
+	}
+	return c.engine.ContainerInspect(ctx, c.id)
+}
+
+func (c *Container) restorePolicy(ctx context.Context, details container.InspectResponse) error {
+	if !details.HostConfig.RestartPolicy.IsNone() {
 		return nil
+	}
+	_, err := c.engine.ContainerUpdate(ctx, c.id, container.UpdateConfig{RestartPolicy: restartPolicy(c.Role)})
+	return err
+}
+
+func (c *Container) boot(ctx context.Context, details container.InspectResponse) error {
+	if err := c.restorePolicy(ctx, details); err != nil {
+		return err
 	}
 	followed := newStarting(c)
 	defer followed.detach()
-	err = followed.start(ctx)
+	err := followed.start(ctx)
 	if engine.Says(err, collisionWords...) {
 		return fmt.Errorf("%w\nSomething else took one of its ports, or its address, while it was stopped; stop that, and try again", err)
 	}
@@ -51,18 +149,61 @@ func (c *Container) Start(ctx context.Context) error {
 	return followed.AwaitBoot(ctx)
 }
 
-// Stop stops the container until it is started again.
+// Stop stops the container until it is started again. It sends a signal and waits, because the
+// engine's own stop goes on after its client has gone, and kills when its time is up.
 func (c *Container) Stop(ctx context.Context, kill bool) error {
-	// The engine, at its next start, would take the exit status of a halted systemd for a failure.
-	if _, err := c.engine.ContainerUpdate(ctx, c.id, container.UpdateConfig{RestartPolicy: container.RestartPolicy{Name: container.RestartPolicyDisabled}}); err != nil {
+	details, err := c.inspectUnpaused(ctx)
+	if err != nil {
 		return err
 	}
-	options := container.StopOptions{Timeout: new(stopSeconds)}
-	if kill {
-		options.Signal = "SIGKILL"
+	// The engine, at its next start, would take the exit status of a halted systemd for a failure.
+	err = seeThrough(ctx, func(ctx context.Context) error {
+		never := container.RestartPolicy{Name: container.RestartPolicyDisabled}
+		_, err := c.engine.ContainerUpdate(ctx, c.id, container.UpdateConfig{RestartPolicy: never})
+		return err
+	})
+	if err != nil || !isUp(details) {
+		return err
 	}
-	return c.engine.ContainerStop(ctx, c.id, options)
+	signal := cmp.Or(details.Config.StopSignal, "SIGTERM")
+	if kill {
+		signal = "SIGKILL"
+	}
+	err = c.thawingIfStuck(ctx, func() error {
+		err := seeThrough(ctx, func(ctx context.Context) error { return c.engine.ContainerKill(ctx, c.id, signal) })
+		if err != nil && !engine.Says(err, "is not running", "can only kill running") {
+			return err
+		}
+		_, err = c.engine.Wait(ctx, c.id, container.WaitConditionNotRunning)
+		return err
+	})
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// seeThrough waits for a request's answer even if the context ends, so that the request cannot land later.
+func seeThrough(ctx context.Context, request func(context.Context) error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(answerLimit, cancel) })()
+	return request(lasting)
 }
 
 // Destroy removes the container and its volume.
-func (c *Container) Destroy(ctx context.Context) error { return c.engine.Remove(ctx, c.id) }
+func (c *Container) Destroy(ctx context.Context) error {
+	if c.isNode() {
+		if err := removeTools(ctx, c.engine, toolLabel+"="+c.id); err != nil {
+			return err
+		}
+	}
+	return c.remove(ctx)
+}
+
+func (c *Container) remove(ctx context.Context) error {
+	return c.thawingIfStuck(ctx, func() error { return c.engine.Remove(ctx, c.id) })
+}

@@ -25,7 +25,7 @@ import (
 )
 
 const (
-	// registryLabel has the port on a registry's container and volume, and usesRegistryLabel on a cluster's front container.
+	// registryLabel has the port on a registry's container and volume, and usesRegistryLabel on a cluster's containers.
 	registryLabel     = "kindlike.registry"
 	usesRegistryLabel = "kindlike.uses-registry"
 )
@@ -59,9 +59,9 @@ func (p *Provider) Registries(ctx context.Context) (all []Registry, err error) {
 	}
 	for _, port := range slices.Sorted(maps.Keys(states)) {
 		registry := Registry{Port: port, State: states[port]}
-		for _, front := range users {
-			if portIn(front.labels[usesRegistryLabel]) == port {
-				registry.Clusters = append(registry.Clusters, front.Cluster)
+		for _, user := range users {
+			if portIn(user.labels[usesRegistryLabel]) == port && !slices.Contains(registry.Clusters, user.Cluster) {
+				registry.Clusters = append(registry.Clusters, user.Cluster)
 			}
 		}
 		all = append(all, registry)

@@ -34,13 +34,17 @@ func (p *Provider) create(ctx context.Context, d definition) (*starting, error) 
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
+	d.recordAddresses(p.Engine)
+	if err := p.recordFront(ctx, d); err != nil {
+		return nil, err
+	}
 	// The engine would finish a request that was cut off, perhaps after we had cleaned up.
 	created, err := p.Engine.ContainerCreate(context.WithoutCancel(ctx), &d.Config, &d.host, &d.network, nil, d.name)
 	if err != nil {
 		return nil, fmt.Errorf("creating %s: %w", d.name, err)
 	}
 	made := newStarting(&Container{
-		engine: p.Engine, id: created.ID, name: d.name, image: d.Image,
+		engine: p.Engine, id: created.ID, name: d.name, image: d.Image, labels: d.Labels,
 		Cluster: d.Labels[clusterLabel], Role: d.Labels[roleLabel], Address: d.address, IPv6Address: d.ipv6Address, State: container.StateCreated,
 	})
 	if len(d.files) > 0 {

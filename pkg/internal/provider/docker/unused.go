@@ -8,30 +8,30 @@ import (
 	"time"
 
 	"github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/network"
 
 	"github.com/kindlike/kindlike/pkg/internal/unused"
 )
 
-// abandonedAfter is far longer than any run keeps a trial network, or leaves a lock unstarted.
+// abandonedAfter is far longer than any run keeps a trial network, or leaves a lock or a tool unstarted.
 const abandonedAfter = time.Minute
 
 // Unused returns what killed runs, and containers removed by hand, have left on the engine.
 func (p *Provider) Unused(ctx context.Context) (items []unused.Item, err error) {
 	helpers, helpersErr := p.strayHelpers(ctx)
-	locks, locksErr := p.Engine.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("label", holderLabel))})
+	locks, locksErr := listByLabel(ctx, p.Engine, holderLabel)
+	tools, toolsErr := listByLabel(ctx, p.Engine, toolLabel)
 	networks, networksErr := p.Engine.NetworkList(ctx, network.ListOptions{})
-	if err := errors.Join(helpersErr, locksErr, networksErr); err != nil {
+	if err := errors.Join(helpersErr, locksErr, toolsErr, networksErr); err != nil {
 		return nil, err
 	}
 	for _, helper := range helpers {
 		items = append(items, unused.Item{Kind: unused.Container, Name: helper.name, Remove: helper.Destroy})
 	}
-	for _, lock := range locks {
-		if lock.State != container.StateRunning && time.Since(time.Unix(lock.Created, 0)) > abandonedAfter {
-			items = append(items, unused.Item{Kind: unused.Container, Name: ownName(lock), Remove: func(ctx context.Context) error {
-				return p.Engine.ContainerRemove(ctx, lock.ID, container.RemoveOptions{RemoveVolumes: true})
+	for _, held := range slices.Concat(locks, tools) {
+		if held.State != container.StateRunning && time.Since(time.Unix(held.Created, 0)) > abandonedAfter {
+			items = append(items, unused.Item{Kind: unused.Container, Name: ownName(held), Remove: func(ctx context.Context) error {
+				return p.Engine.ContainerRemove(ctx, held.ID, container.RemoveOptions{RemoveVolumes: true})
 			}})
 		}
 	}

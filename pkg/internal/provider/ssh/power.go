@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
+	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/agent"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
@@ -25,27 +28,70 @@ func (m *member) Start(ctx context.Context) error {
 	if !m.ours() {
 		return fmt.Errorf("host %s no longer has the node %s; remove that with 'kindlike delete node'", m.Host, m.name)
 	}
+	const script = endEarlierStop + `rm -f "$1"; if systemctl cat "$2" >/dev/null 2>&1; then systemctl start $3 "$2"; fi`
 	// A service may not finish starting until the other hosts' have.
-	_, err := m.script(ctx, `rm -f "$1"; if systemctl cat "$2" >/dev/null 2>&1; then systemctl start $3 "$2"; fi`,
-		stoppedPath, m.claim.Service, map[bool]string{true: "--no-block"}[m.claim.Service != kubeletUnit])
+	blocking := "--no-block"
+	if m.claim.Service == kubeletUnit {
+		blocking = ""
+	}
+	_, err := m.script(ctx, script, stoppedPath, m.claim.Service, blocking)
 	m.stopped = m.stopped && err != nil
 	return node.WithoutCommand(err)
 }
+
+// endEarlierStop ends what is left of a stop whose client has gone. Its processes have the file $1 open as number 9.
+const endEarlierStop = `while [ -e "$1" ]; do
+  left=
+  for open in /proc/[0-9]*/fd/9; do
+    if [ "$open" -ef "$1" ]; then pid=${open#/proc/}; left="$left ${pid%%/*}"; fi
+  done
+  [ -n "$left" ] || break
+  kill -KILL $left 2>/dev/null || true
+done
+`
+
+// stopScript takes the file that marks the host as stopped, the pods' seconds, and the distribution's own script.
+const stopScript = endEarlierStop + `exec 9>"$1"
+if [ -x "$3" ]; then exec "$3" "$2"; fi
+systemctl cat kubelet >/dev/null 2>&1 || exit 0
+systemctl stop kubelet
+crictl ps --quiet | xargs -r -n 1 -P 0 crictl --timeout=1m stop --timeout="$2"
+crictl pods --quiet --state=ready | xargs -r -n 1 -P 0 crictl --timeout=1m stopp`
 
 // Stop lasts through a reboot.
 func (m *member) Stop(ctx context.Context, kill bool) error {
 	if m.claim == nil {
 		return m.problem
 	}
-	const script = `: >"$1"
-if [ -x "$3" ]; then exec "$3" "$2"; fi
-systemctl cat kubelet >/dev/null 2>&1 || exit 0
-systemctl stop kubelet
-crictl ps --quiet | xargs -r -n 1 -P 0 crictl --timeout=1m stop --timeout="$2"
-crictl pods --quiet --state=ready | xargs -r -n 1 -P 0 crictl --timeout=1m stopp`
-	_, err := m.script(ctx, script, stoppedPath, map[bool]string{false: "10", true: "0"}[kill], m.claim.KillAll)
+	seconds := 0
+	if !kill {
+		seconds = graceSeconds(ctx)
+	}
+	_, err := m.script(ctx, stopScript, stoppedPath, strconv.Itoa(seconds), m.claim.KillAll)
 	m.stopped = m.stopped || err == nil
 	return node.WithoutCommand(err)
+}
+
+// graceSeconds outlasts the context, so that the caller learns that time ran out before any pod is killed.
+func graceSeconds(ctx context.Context) int {
+	left := 24 * time.Hour
+	if deadline, limited := ctx.Deadline(); limited {
+		left = max(time.Until(deadline), 0)
+	}
+	return int(left/time.Second) + 2
+}
+
+// OpenDisk returns the host itself.
+func (m *member) OpenDisk(ctx context.Context, _ []string) (node.Node, func(), error) {
+	if err := m.Connect(ctx); err != nil {
+		return nil, nil, err
+	}
+	return m.Host, func() {}, nil
+}
+
+// RestoreBalancer has nothing to make, because each host has its own balancer.
+func (c *Cluster) RestoreBalancer(ctx context.Context, _ *config.Cluster, controlPlanes []node.Addresses, port int) error {
+	return c.Balance(ctx, controlPlanes, port)
 }
 
 // Destroy puts the host back as it was. One that is about to join again keeps what was uploaded.
@@ -66,11 +112,14 @@ func (m *member) reset(ctx context.Context, keepSoftware bool) error {
 	if err := m.ensureAgent(ctx); err != nil {
 		return err
 	}
-	args := []string{m.claim.Uninstall, node.AgentPath}
+	args := []string{stoppedPath, m.claim.Uninstall, node.AgentPath}
 	if keepSoftware {
 		args = append(args, "--keep="+softwareDir)
 	}
-	left, err := m.script(ctx, `script=$1 agent=$2; shift 2; if [ -x "$script" ]; then exec "$script" "$@"; fi; exec "$agent" reset-host "$@"`, args...)
+	const script = endEarlierStop + `script=$2 agent=$3; shift 3
+if [ -x "$script" ]; then exec "$script" "$@"; fi
+exec "$agent" reset-host "$@"`
+	left, err := m.script(ctx, script, args...)
 	if err != nil {
 		return fmt.Errorf("resetting host %s: %w", m.Host, err)
 	}
