@@ -51,6 +51,9 @@ const (
 	StepFinished EventKind = "finished"
 	StepFailed   EventKind = "failed"
 	Note         EventKind = "noted"
+	// Waiting gives in Detail the reason for a wait that has lasted ten seconds, and comes again when that changes.
+	// Its Text is a step's title, or for a wait outside any step, says what is being done.
+	Waiting EventKind = "waiting"
 )
 
 // Event is news of an operation under way.

@@ -35,6 +35,8 @@ type step struct {
 	began, echoed time.Time
 	fraction      float64
 	detail        string
+	// reason is why it was last said to wait.
+	reason string
 }
 
 // New returns a display in the style that suits out. Close it when done.
@@ -58,6 +60,12 @@ func (d *Display) Show(e cluster.Event) {
 			d.print(" • " + e.Text + " ...\n")
 		}
 		d.scheduleFrame()
+	case e.Kind == cluster.Waiting:
+		if i >= 0 {
+			d.running[i].reason, d.running[i].echoed = e.Detail, time.Now()
+		}
+		// A live line would have to cut the reason short.
+		d.print(" • " + e.Text + ": " + e.Detail + "\n")
 	case i < 0:
 	case e.Kind == cluster.StepAdvanced:
 		d.running[i].fraction, d.running[i].detail = e.Fraction, e.Detail
@@ -105,12 +113,20 @@ func (d *Display) frame() {
 	for _, s := range d.running {
 		if !d.style.live && time.Since(s.echoed) >= heartbeat {
 			s.echoed = time.Now()
-			fmt.Fprintf(&lasting, " • %s ... %s\n", s.title, strings.TrimPrefix(s.detail+", "+elapsed(time.Since(s.began)), ", "))
+			lasting.WriteString(s.heartbeatLine())
 		}
 	}
 	d.print(lasting.String())
 	d.timer = nil
 	d.scheduleFrame()
+}
+
+func (s *step) heartbeatLine() string {
+	line := " • " + s.title + " ... " + strings.TrimPrefix(s.detail+", "+elapsed(time.Since(s.began)), ", ")
+	if s.reason != "" {
+		line += "; last seen: " + s.reason
+	}
+	return line + "\n"
 }
 
 // print writes lasting text, and redraws the live lines below it, in one write so that nothing flickers.

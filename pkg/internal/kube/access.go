@@ -12,7 +12,7 @@ import (
 
 // AwaitFirstBinding returns when a new API server has made its first ClusterRoleBinding. One without RBAC makes none, and has to be ready.
 func (c *Client) AwaitFirstBinding(ctx context.Context) error {
-	return Retry(ctx, func() error {
+	return c.awaitServer(ctx, func() error {
 		if _, err := c.rbac.ClusterRoleBindings().Get(ctx, "cluster-admin", metav1.GetOptions{}); err != nil {
 			return c.CheckReady(ctx)
 		}

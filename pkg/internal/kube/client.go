@@ -23,6 +23,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/pki"
+	"github.com/kindlike/kindlike/pkg/internal/retry"
 )
 
 // retryPause starts short, because a try costs one request on an open connection. It grows with
@@ -78,12 +79,12 @@ func (c *Client) Close() { c.disconnect() }
 
 // AwaitReady returns when the API server says that it is ready. There is nothing to watch before then.
 func (c *Client) AwaitReady(ctx context.Context) error {
-	return Retry(ctx, func() error { return c.CheckReady(ctx) })
+	return c.awaitServer(ctx, func() error { return c.CheckReady(ctx) })
 }
 
 // AwaitServing returns when an API server takes objects in the system's namespaces, which is before it is ready.
 func (c *Client) AwaitServing(ctx context.Context) error {
-	return Retry(ctx, func() error {
+	return c.awaitServer(ctx, func() error {
 		// It is made after kube-system.
 		if _, err := c.Namespaces().Get(ctx, metav1.NamespacePublic, metav1.GetOptions{}); err != nil {
 			return fmt.Errorf("the API server does not answer: %w", err)
@@ -92,9 +93,38 @@ func (c *Client) AwaitServing(ctx context.Context) error {
 	})
 }
 
+// startingGrace is how long a server that is only starting may turn us away.
+const startingGrace = 10 * time.Second
+
+// awaitServer is Retry for a server that may be starting.
+func (c *Client) awaitServer(ctx context.Context, try func() error) error {
+	var refusedSince time.Time
+	return Retry(ctx, func() error {
+		err := try()
+		if !retry.IsPermanent(err) {
+			refusedSince = time.Time{}
+			return err
+		}
+		if refusedSince.IsZero() {
+			refusedSince = time.Now()
+		}
+		if time.Since(refusedSince) < startingGrace {
+			return retry.Transient(err)
+		}
+		return err
+	})
+}
+
+// get returns the body of an answer, also of one that is an error.
+func (c *Client) get(ctx context.Context, path string) ([]byte, error) {
+	result := c.RESTClient().Get().AbsPath(path).MaxRetries(0).Do(ctx)
+	body, _ := result.Raw() // Error has the same, with the server's own words.
+	return body, result.Error()
+}
+
 // CheckReady asks the API server once.
 func (c *Client) CheckReady(ctx context.Context) error {
-	body, err := c.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).DoRaw(ctx)
+	body, err := c.get(ctx, "/readyz")
 	if err == nil {
 		return nil
 	}
@@ -110,29 +140,13 @@ func (c *Client) CheckReady(ctx context.Context) error {
 	return fmt.Errorf("the API server does not answer: %w", err)
 }
 
-// Retry calls try until it succeeds, is told that the request itself is wrong, or ctx ends.
-// The error then has both the cause and the last thing that went wrong.
-func Retry(ctx context.Context, try func() error) error {
-	var last error
-	for began := time.Now(); ; {
-		err := try()
-		if err == nil || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
-			return err
-		}
-		if ctx.Err() == nil || last == nil {
-			last = err
-		}
-		select {
-		case <-time.After(retryPause(time.Since(began))):
-		case <-ctx.Done():
-			return gaveUp(ctx, last)
-		}
-	}
-}
+// Retry calls try until it succeeds, fails in a way that cannot heal, or ctx ends.
+// The error then has both the cause and the last thing that went wrong. A long wait shows that to the user.
+func Retry(ctx context.Context, try func() error) error { return retry.Do(ctx, retryPause, try) }
 
-func gaveUp(ctx context.Context, last error) error {
-	return fmt.Errorf("%w\n  | %s", context.Cause(ctx), last.Error())
-}
+// Permanent marks an error as final, so that [Retry], [Await] and a step with RetryFor return it at once.
+// It leaves nil as it is.
+func Permanent(err error) error { return retry.Permanent(err) }
 
 // IgnoreMissing takes an object that is not there for success.
 func IgnoreMissing(err error) error {

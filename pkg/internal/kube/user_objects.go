@@ -9,28 +9,32 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/kindlike/kindlike/pkg/internal/retry"
 )
 
 // ApplyUsers creates or updates an object of any kind. It keeps trying for as long as a webhook does not
 // answer, and after any other refusal for patience, in which a new kind or ServiceAccount can appear.
 func (c *Client) ApplyUsers(ctx context.Context, object *unstructured.Unstructured, patience time.Duration) error {
-	var refusal error
 	since := time.Now()
-	err := Retry(ctx, func() error {
+	return Retry(ctx, func() error {
 		err := c.applyUsers(ctx, object)
 		switch {
-		case err == nil:
+		case err == nil || ctx.Err() != nil || retry.IsCredentials(err):
 		case strings.Contains(err.Error(), "failed calling webhook"):
 			since = time.Now()
 		// The second is how the server says that a field is unknown.
 		case time.Since(since) > patience || strings.Contains(err.Error(), "failed to create typed patch object"):
-			refusal, err = err, nil
+			return Permanent(err)
+		// The user's own policies may go by objects that were applied a moment ago.
+		case apierrors.IsForbidden(err):
+			return retry.Transient(err)
 		}
 		return err
 	})
-	return cmp.Or(err, refusal)
 }
 
 func (c *Client) applyUsers(ctx context.Context, object *unstructured.Unstructured) error {
@@ -39,7 +43,7 @@ func (c *Client) applyUsers(ctx context.Context, object *unstructured.Unstructur
 		root = "/api"
 	}
 	var served metav1.APIResourceList
-	listing, err := c.RESTClient().Get().AbsPath(path.Join(root, kind.Group, kind.Version)).DoRaw(ctx)
+	listing, err := c.get(ctx, path.Join(root, kind.Group, kind.Version))
 	if err == nil {
 		err = json.Unmarshal(listing, &served)
 	}

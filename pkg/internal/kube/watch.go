@@ -10,6 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/kindlike/kindlike/pkg/internal/progress"
+	"github.com/kindlike/kindlike/pkg/internal/retry"
 )
 
 // Watchable is a typed client for one kind of object.
@@ -38,11 +41,16 @@ func Await[T metav1.Object](ctx context.Context, source Watchable, selected meta
 	err := Retry(ctx, func() error {
 		events, err := source.Watch(ctx, selected)
 		if err != nil {
+			if ctx.Err() == nil {
+				verdict = nil
+			}
 			return err
 		}
 		defer events.Stop()
 		objects := map[string]T{}
-		verdict = check(nil)
+		if verdict = check(nil); verdict != nil {
+			progress.Waiting(ctx, verdict)
+		}
 		for event := range events.ResultChan() {
 			object, ok := event.Object.(T)
 			if !ok {
@@ -53,14 +61,16 @@ func Await[T metav1.Object](ctx context.Context, source Watchable, selected meta
 			if event.Type == watch.Deleted {
 				delete(objects, key)
 			}
-			if verdict = check(slices.Collect(maps.Values(objects))); verdict == nil {
-				return nil
+			verdict = check(slices.Collect(maps.Values(objects)))
+			if verdict == nil || retry.IsPermanent(verdict) {
+				return verdict
 			}
+			progress.Waiting(ctx, verdict)
 		}
 		return errors.New("the API server ended the watch")
 	})
 	if err != nil && verdict != nil && ctx.Err() != nil {
-		return gaveUp(ctx, verdict)
+		return retry.GaveUp(ctx, verdict)
 	}
 	return err
 }

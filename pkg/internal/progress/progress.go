@@ -18,9 +18,11 @@ const (
 	Finished Kind = "finished"
 	Failed   Kind = "failed"
 	Noted    Kind = "noted"
+	Waited   Kind = "waiting"
 )
 
 // Event is one piece of news. Text is a step's title, or the whole of a note.
+// The Detail of a wait is its reason.
 type Event struct {
 	Kind     Kind
 	Text     string

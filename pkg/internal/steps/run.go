@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kindlike/kindlike/pkg/internal/progress"
+	"github.com/kindlike/kindlike/pkg/internal/retry"
 )
 
 const retryPause = 100 * time.Millisecond
@@ -19,6 +20,7 @@ const retryPause = 100 * time.Millisecond
 func (p *Plan) Run(ctx context.Context, report progress.Reporter, log *slog.Logger) (failure error) {
 	pending := slices.DeleteFunc(slices.Clone(p.steps), func(s *Step) bool { return s.started })
 	shown := newTitles(pending, report)
+	waits := cmp.Or(p.Waits, &progress.Waits{})
 	stepCtx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	p.schedule(pending, func(s *Step) bool {
@@ -35,8 +37,11 @@ func (p *Plan) Run(ctx context.Context, report progress.Reporter, log *slog.Logg
 			return nil
 		}
 		began := time.Now()
-		err := s.try(stepCtx)
+		ctx, end := waits.Begin(stepCtx, report, s.Title, s.Node)
+		defer end()
+		err := s.try(ctx)
 		if err == nil {
+			waits.Advance()
 			log.Info("finished: "+cmp.Or(s.Detail, s.Title), "node", s.Node, "took", time.Since(began).Round(time.Millisecond))
 		}
 		return err
@@ -116,25 +121,11 @@ func (p *Plan) schedule(pending []*Step, admit func(*Step) bool, work func(*Step
 	}
 }
 
-func (s *Step) try(ctx context.Context) (last error) {
+func (s *Step) try(ctx context.Context) error {
 	if s.RetryFor == 0 {
 		return s.Do(ctx)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, s.RetryFor, fmt.Errorf("gave up after %v", s.RetryFor))
 	defer cancel()
-	for {
-		err := s.Do(ctx)
-		if err == nil {
-			return nil
-		}
-		// A try that was cut off explains less than the one before it.
-		if ctx.Err() == nil || last == nil {
-			last = err
-		}
-		select {
-		case <-time.After(retryPause):
-		case <-ctx.Done():
-			return fmt.Errorf("%w: %w", context.Cause(ctx), last)
-		}
-	}
+	return retry.Do(ctx, func(time.Duration) time.Duration { return retryPause }, func() error { return s.Do(ctx) })
 }

@@ -6,6 +6,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/kindlike/kindlike/pkg/internal/progress"
 )
 
 // Step is one piece of work.
@@ -21,7 +23,7 @@ type Step struct {
 	Do    func(context.Context) error
 	// Undo, if set, takes Do back. It must cope with a Do that failed part of the way.
 	Undo func(context.Context) error
-	// RetryFor, if set, is how long Do is tried again after a failure. It also bounds the last try.
+	// RetryFor, if set, is how long Do is tried again after a failure that may heal. It also bounds the last try.
 	RetryFor time.Duration
 
 	started, succeeded bool
@@ -38,6 +40,8 @@ type Plan struct {
 	Limit int
 	// Timeline, if set, is told of each step that runs.
 	Timeline *Timeline
+	// Waits, if set, is told why steps wait, and when they finish. Run has one of its own otherwise.
+	Waits *progress.Waits
 
 	steps []*Step
 }

@@ -74,8 +74,8 @@ func TestRetries(t *testing.T) {
 	}{
 		"none unless asked for":         {worksAfter: time.Second, want: "failed: not yet"},
 		"until it works":                {retryFor: time.Minute, worksAfter: 59 * time.Second},
-		"not past the deadline":         {retryFor: time.Minute, worksAfter: 61 * time.Second, want: "gave up after 1m0s: not yet"},
-		"a try that hangs is ended too": {retryFor: time.Minute, worksAfter: time.Second, hangs: true, want: "gave up after 1m0s: not yet"},
+		"not past the deadline":         {retryFor: time.Minute, worksAfter: 61 * time.Second, want: "gave up after 1m0s\n  | not yet"},
+		"a try that hangs is ended too": {retryFor: time.Minute, worksAfter: time.Second, hangs: true, want: "gave up after 1m0s\n  | not yet"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var plan Plan

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/progress"
 )
 
 // slowAPI is how a phase ends when one request to the API has failed or taken over ten seconds. No setting lengthens that.
@@ -14,15 +15,17 @@ var slowAPI = regexp.MustCompile(`Client\.Timeout exceeded|etcdserver: |Timeout:
 
 // runPhase runs a phase of "kubeadm init" again for as long as it is only the API that is slow. Each can be repeated.
 func runPhase(ctx context.Context, n node.Node, command []string) error {
-	var last error
-	if err := kube.Retry(ctx, func() error {
-		last = node.Exec(ctx, n, command...)
-		if failed, ok := errors.AsType[*node.CommandError](last); ok && slowAPI.MatchString(failed.Output.String()) {
-			return last
+	first := true
+	return kube.Retry(ctx, func() error {
+		// Until it has failed, this is work and no wait.
+		if first {
+			progress.Waiting(ctx, nil)
+			first = false
 		}
-		return nil
-	}); err != nil {
-		return err
-	}
-	return last
+		err := node.Exec(ctx, n, command...)
+		if failed, ok := errors.AsType[*node.CommandError](err); ok && slowAPI.MatchString(failed.Output.String()) {
+			return err
+		}
+		return kube.Permanent(err)
+	})
 }

@@ -1,0 +1,80 @@
+package retry
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"regexp"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// marked is an error whose caller knows better than [IsPermanent] would. The outermost mark counts.
+type marked struct {
+	error
+	permanent bool
+}
+
+func (m marked) Unwrap() error { return m.error }
+
+func mark(err error, permanent bool) error {
+	if err == nil {
+		return nil
+	}
+	return marked{err, permanent}
+}
+
+// Permanent marks an error as one that cannot heal. It leaves nil as it is.
+func Permanent(err error) error { return mark(err, true) }
+
+// Transient marks an error as one that may heal, whatever it is. It leaves nil as it is.
+func Transient(err error) error { return mark(err, false) }
+
+// healing matches what admission forbids only until its caches are filled, or until something else appears or goes.
+var healing = regexp.MustCompile(`(?i)not yet|not found|no \w+ with name|error looking up|status unknown for quota|` +
+	`being terminated|is terminating|disruption ?budget`)
+
+// IsPermanent reports whether trying again would fail in the same way.
+func IsPermanent(err error) bool {
+	if m, ok := errors.AsType[marked](err); ok {
+		return m.permanent
+	}
+	if apierrors.IsForbidden(err) {
+		return fromAPIServer(err) && !healing.MatchString(err.Error())
+	}
+	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || credentialsRemedy(err) != ""
+}
+
+// IsCredentials reports whether a client and a server do not trust each other.
+func IsCredentials(err error) bool { return credentialsRemedy(err) != "" }
+
+// fromAPIServer is false of what the API server only passes on. A new kubelet refuses it until it has its roles.
+func fromAPIServer(err error) bool { return !apierrors.IsUnexpectedServerError(err) }
+
+func credentialsRemedy(err error) string {
+	if apierrors.IsUnauthorized(err) && fromAPIServer(err) {
+		return "check the node's clock, and that the API server's client-ca-file has the cluster's CA"
+	}
+	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
+		// One from a clock that is ahead of ours is about to become valid.
+		if invalid.Cert != nil && time.Until(invalid.Cert.NotBefore) > 0 {
+			return ""
+		}
+		return "renew the control plane's certificates, as 'kubeadm certs renew all' does"
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return "check that the server is this cluster's, and that the cluster's CA has signed its certificate"
+	}
+	return ""
+}
+
+// withRemedy marks its result, so that an outer loop does not add the remedy again.
+func withRemedy(err error) error {
+	_, isMarked := errors.AsType[marked](err)
+	if remedy := credentialsRemedy(err); remedy != "" && !isMarked {
+		return Permanent(fmt.Errorf("%w; %s", err, remedy))
+	}
+	return err
+}
