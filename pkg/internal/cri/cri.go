@@ -3,8 +3,6 @@ package cri
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"time"
 
 	"github.com/kindlike/kindlike/pkg/internal/node"
@@ -32,13 +30,7 @@ func (c Container) Created() time.Time { return time.Unix(0, c.CreatedAt) }
 
 // List returns a node's containers in one state, the newest first.
 func List(ctx context.Context, n node.Node, state State) ([]Container, error) {
-	output, err := node.Output(ctx, n, "crictl", "ps", "--state", string(state), "--output=json")
-	if err != nil {
-		return nil, err
-	}
 	var list struct{ Containers []Container }
-	if err := json.Unmarshal([]byte(output), &list); err != nil {
-		return nil, fmt.Errorf("reading the containers of %s: %w", n.Name(), err)
-	}
-	return list.Containers, nil
+	err := ask(ctx, n, &list, "ps", "--state", string(state), "--output=json")
+	return list.Containers, err
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/bundle"
+	"github.com/kindlike/kindlike/pkg/internal/crashloop"
 	"github.com/kindlike/kindlike/pkg/internal/etcd"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/kubeversion"
@@ -48,6 +49,8 @@ type Driver interface {
 	DeleteNode(ctx context.Context, api *kube.Client, name string) error
 	// Leads reports whether the process that last renewed a lease still runs on its node.
 	Leads(context.Context, node.Node, kube.Leader) (bool, error)
+	// WatchCrashes returns a check of one control plane, which long waits call every few seconds. It may return nil.
+	WatchCrashes(node.Node, crashloop.Options) crashloop.Check
 	// Diagnose returns the lines from a node that are most likely to explain a failure there.
 	Diagnose(context.Context, node.Node) string
 }

@@ -34,10 +34,24 @@ func Of(ctx context.Context, n node.Node, units ...string) string {
 		section("The container "+exited.Metadata.Name+" exited", log.String())
 	}
 	for _, unit := range units {
-		journal, _ := node.Output(ctx, n, "journalctl", "--unit", unit, "--lines=500", "--output=cat", "--no-pager")
-		section("Errors in the journal of "+unit, lastErrors(journal))
+		section("Errors in the journal of "+unit, lastErrors(journalOf(ctx, n, unit)))
 	}
 	return report.String()
+}
+
+// LastWords returns the latest errors of a unit, or if it has reported none, its last lines.
+func LastWords(ctx context.Context, n node.Node, unit string) string {
+	journal := journalOf(ctx, n, unit)
+	if found := lastErrors(journal); found != "" {
+		return found
+	}
+	lines := strings.Split(strings.TrimSpace(journal), "\n")
+	return strings.Join(lines[max(len(lines)-journalLines, 0):], "\n")
+}
+
+func journalOf(ctx context.Context, n node.Node, unit string) string {
+	journal, _ := node.Output(ctx, n, "journalctl", "--unit", unit, "--lines=500", "--output=cat", "--no-pager")
+	return journal
 }
 
 // exitedContainers returns the latest exited container of each name.

@@ -4,12 +4,11 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"net/netip"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
+	"sync"
 	"text/template"
 	"time"
 
@@ -22,9 +21,6 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
-
-// mostRestarts allows for k3s, which tries some joins again by exiting.
-const mostRestarts = 4
 
 // commandLine keeps each argument whole, and free of systemd's specifiers and variables.
 func commandLine(args []string) string {
@@ -73,14 +69,14 @@ func (in *installer) start(ctx context.Context, member, via distro.Member, args 
 
 // whileRunning ends a wait early if the service keeps exiting.
 func (in *installer) whileRunning(ctx context.Context, member distro.Member, await func(context.Context) error) error {
+	var watching sync.WaitGroup
+	defer watching.Wait()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	go func() {
-		for {
-			// A node that cannot be asked shows in the wait itself.
-			output, _ := node.Output(ctx, member, "systemctl", "show", "--value", "--property=NRestarts", in.Layout.Services[member.Wanted.Role])
-			if restarts, _ := strconv.Atoi(strings.TrimSpace(output)); restarts >= mostRestarts {
-				stop(fmt.Errorf("%s has exited %d times", in.Layout.Name, restarts))
+	watching.Go(func() {
+		for check := in.watchService(member, member.Wanted.Role, true); ; {
+			if crashes := check(ctx); len(crashes) > 0 && crashes[0].Looping {
+				stop(crashes[0])
 			}
 			select {
 			case <-time.After(3 * time.Second):
@@ -88,7 +84,7 @@ func (in *installer) whileRunning(ctx context.Context, member distro.Member, awa
 				return
 			}
 		}
-	}()
+	})
 	return await(ctx)
 }
 

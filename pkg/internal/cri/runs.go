@@ -1,0 +1,80 @@
+package cri
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kindlike/kindlike/pkg/internal/node"
+)
+
+// Run is one of the times that the kubelet has started a pod's container. The kubelet soon removes all but the last two.
+type Run struct {
+	ID       string
+	Metadata struct {
+		Name string
+		// Attempt counts the runs before this one.
+		Attempt int
+	}
+	Labels struct {
+		PodUID string `json:"io.kubernetes.pod.uid"`
+	}
+	State string
+	// CreatedAt is in nanoseconds, by the node's clock.
+	CreatedAt int64 `json:",string"`
+}
+
+// Exited reports whether the run is over.
+func (r Run) Exited() bool { return r.State == "CONTAINER_EXITED" }
+
+// Runs returns the containers of a namespace's pods in any state, the newest first.
+func Runs(ctx context.Context, n node.Node, namespace string) ([]Run, error) {
+	var list struct{ Containers []Run }
+	err := ask(ctx, n, &list, "ps", "--all", "--output=json", "--label=io.kubernetes.pod.namespace="+namespace)
+	return list.Containers, err
+}
+
+// Exit is how a run ended. Its times are by the node's clock.
+type Exit struct {
+	StartedAt, FinishedAt time.Time
+}
+
+// Lasted is 0 for a container whose program could not be started.
+func (e Exit) Lasted() time.Duration {
+	if e.StartedAt.Unix() <= 0 {
+		return 0
+	}
+	return e.FinishedAt.Sub(e.StartedAt)
+}
+
+// Ending returns how a container ended, and the runtime's own words if it could not start it.
+func Ending(ctx context.Context, n node.Node, id string) (exit Exit, message string, err error) {
+	var details struct {
+		Status struct {
+			Exit
+			Message string
+		}
+	}
+	err = ask(ctx, n, &details, "inspect", "--output=json", id)
+	return details.Status.Exit, details.Status.Message, err
+}
+
+// LastLines returns the end of a container's log, or "" if that cannot be read.
+func LastLines(ctx context.Context, n node.Node, id string, lines int) string {
+	output, _ := node.Script(ctx, n, `crictl logs --tail="$1" "$2" 2>&1`, strconv.Itoa(lines), id)
+	return strings.TrimSpace(output)
+}
+
+func ask[T any](ctx context.Context, n node.Node, answer *T, args ...string) error {
+	output, err := node.Output(ctx, n, append([]string{"crictl"}, args...)...)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal([]byte(output), answer); err != nil {
+		return fmt.Errorf("reading the containers of %s: %w", n.Name(), err)
+	}
+	return nil
+}
