@@ -17,6 +17,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/progress"
+	"github.com/kindlike/kindlike/pkg/internal/secret"
 )
 
 // commandLimit keeps one hung program on a broken node from holding up the rest.
@@ -99,7 +100,7 @@ func (e *exporter) save(ctx context.Context, name string, write writeFunc) error
 	if err != nil {
 		return err
 	}
-	out := newRedactor(file)
+	out := secret.NewFilter(file)
 	if err := write(ctx, out); err != nil {
 		e.incomplete = append(e.incomplete, name)
 		_, _ = fmt.Fprintf(out, "\nkindlike could not get all of this: %v\n", err)

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+
+	"github.com/kindlike/kindlike/pkg/internal/secret"
 )
 
 const (
@@ -38,17 +40,14 @@ func (t *Tail) Tee(w io.Writer) io.Writer {
 	return io.MultiWriter(t, w)
 }
 
-var (
-	terminalCodes  = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]|\r`)
-	bootstrapToken = regexp.MustCompile(`\b([a-z0-9]{6})\.[a-z0-9]{16}\b`)
-)
+var terminalCodes = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]|\r`)
 
-// String returns what is remembered, without terminal codes or bootstrap tokens.
+// String returns what is remembered, without terminal codes or anything that has the shape of a secret.
 func (t *Tail) String() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	text := terminalCodes.ReplaceAllString(string(t.text), "")
-	return strings.TrimSpace(bootstrapToken.ReplaceAllString(text, "$1.<secret>"))
+	return strings.TrimSpace(secret.Scrub(text))
 }
 
 // Quote returns the last lines as an indented block to append to a message, or "" if there are none.

@@ -14,7 +14,7 @@ func TestQuoteShowsTheEndWithoutSecretsOrCodes(t *testing.T) {
 	_, _ = fmt.Fprint(&tail, "\x1b[0;32mtoken\x1b[0m abcdef.01234")
 	_, _ = fmt.Fprint(&tail, "56789abcdef\r\n")
 	got := tail.Quote()
-	if !strings.HasPrefix(got, "\n  | line 19981\n") || !strings.HasSuffix(got, "\n  | token abcdef.<secret>") {
+	if !strings.HasPrefix(got, "\n  | line 19981\n") || !strings.HasSuffix(got, "\n  | token abcdef.[removed by kindlike]") {
 		t.Errorf("got %q", got)
 	}
 }
