@@ -123,11 +123,11 @@ var _ = Describe("A one-node cluster", Ordered, func() {
 	})
 
 	It("is refused once a newer kindlike has written its record", func() {
-		Expect(u.onNode(node, "jq -c '[.formatVersion, .config.name, .nodes[0].config.name]' /etc/kindlike/cluster.json")).To(Equal(`[1,"` + name + `","` + node + `"]`))
-		u.onNode(node, `cd /etc/kindlike; cp cluster.json saved.json; echo '{"formatVersion": 2, "nodes": {}}' >cluster.json`)
+		Expect(u.onNode(node, "jq -c '[.formatVersion, .config.name, .nodes[0].config.name]' /etc/kindlike/cluster.json")).To(Equal(`[2,"` + name + `","` + node + `"]`))
+		u.onNode(node, `cd /etc/kindlike; cp cluster.json saved.json; echo '{"formatVersion": 3, "nodes": {}}' >cluster.json`)
 		DeferCleanup(func() { docker("exec", node, "mv", "/etc/kindlike/saved.json", "/etc/kindlike/cluster.json") })
 		for _, args := range [][]string{{"get", "kubeconfig", "-n", name}, {"delete", "cluster", "-n", name}, {"exec", node, "--", "true"}} {
-			Expect(u.mustFail(args...)).To(containAll("format version 2", "upgrade kindlike"))
+			Expect(u.mustFail(args...)).To(containAll("format version 3", "upgrade kindlike"))
 		}
 		Expect(containersOf(name)).To(HaveLen(2))
 	})

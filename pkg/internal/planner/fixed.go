@@ -37,13 +37,20 @@ func fixedSettings(recorded, wanted *config.Cluster) (problems error) {
 func fixedNodeSettings(n *state.Node, target *config.Cluster, index int) (problems error) {
 	recorded, wanted := n.Recorded.Config, target.Nodes[index]
 	wanted.Labels, wanted.Taints, wanted.Schedulable, wanted.SSH = recorded.Labels, recorded.Taints, recorded.Schedulable, recorded.SSH
+	sameEnv := n.Recorded.HasEnv(wanted.Env)
+	wanted.Env = recorded.Env
 	if recorded.Image == "" || wanted.Image == n.Image {
 		recorded.Image = n.Image
 	}
 	if wanted.Image == "" {
 		wanted.Image = recorded.Image
 	}
-	for _, field := range differences(fmt.Sprintf("nodes[%d].", index), reflect.ValueOf(recorded), reflect.ValueOf(wanted)) {
+	parent := fmt.Sprintf("nodes[%d].", index)
+	changed := differences(parent, reflect.ValueOf(recorded), reflect.ValueOf(wanted))
+	if !sameEnv {
+		changed = append(changed, difference{path: parent + "env"})
+	}
+	for _, field := range changed {
 		problems = errors.Join(problems, fmt.Errorf("%s: cannot be changed on the node %s%s; change it back, or run 'kindlike delete node %[2]s --name %[4]s' and apply again",
 			target.Locate(field.path), n.Name(), field.was, target.Name))
 	}

@@ -4,6 +4,7 @@ package record
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -17,10 +18,11 @@ const (
 	// Path is where a node keeps the record.
 	Path = "/etc/kindlike/cluster.json"
 	// FormatVersion is the newest format that this program knows.
-	FormatVersion = 1
+	FormatVersion = 2
 )
 
-// Record describes a cluster. It holds no secret of ours, but the user's patches may, so only root reads it.
+// Record describes a cluster. It holds no secret of ours and no env, but the user's patches may hold
+// secrets, so only root reads it.
 type Record struct {
 	FormatVersion int `json:"formatVersion"`
 	// ID tells two clusters of one name apart.
@@ -55,9 +57,11 @@ const (
 
 // Node is one node of the cluster.
 type Node struct {
-	// Config has its name set.
+	// Config has its name set. Its Env is not stored: see [Node.HasEnv].
 	Config config.Node `json:"config"`
-	Phase  Phase       `json:"phase"`
+	// EnvHash is set by [Write] and [Read] for a node that has env. Format version 1 has the values in its place.
+	EnvHash EnvHash `json:"envHash,omitzero"`
+	Phase   Phase   `json:"phase"`
 	// KubernetesName is the Node object's name, which a patch can make differ from the machine's.
 	KubernetesName string `json:"kubernetesName"`
 	// Hostname is the machine's own, by which leases name it.
@@ -124,10 +128,21 @@ func (e *TooNewError) Error() string {
 		"upgrade kindlike to manage this cluster", e.Node, e.FormatVersion, FormatVersion)
 }
 
+// Fingerprint tells records of one generation apart, which runs that missed each other's writes can leave.
+// It is the same for a record and for what any node gives back of it, in whichever format.
+func (r Record) Fingerprint() string {
+	data, _ := r.encode() // A record that cannot be encoded is on no node.
+	return fmt.Sprintf("%x", sha256.Sum256(data))
+}
+
+func (r Record) encode() ([]byte, error) {
+	r.FormatVersion = FormatVersion
+	return json.MarshalIndent(r.withoutEnv(), "", "  ")
+}
+
 // Write stores r on a node, in the current format.
 func Write(ctx context.Context, n node.Node, r Record) error {
-	r.FormatVersion = FormatVersion
-	data, err := json.MarshalIndent(r, "", "  ")
+	data, err := r.encode()
 	if err != nil {
 		return err
 	}
@@ -158,5 +173,5 @@ func parse(data []byte, nodeName string) (Record, error) {
 	if r.Config == nil || r.Generation == 0 {
 		return Record{}, fmt.Errorf("%s on node %s is damaged: it lacks the config or the generation", Path, nodeName)
 	}
-	return r, nil
+	return r.withoutEnv(), nil
 }

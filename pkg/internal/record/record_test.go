@@ -20,7 +20,7 @@ func TestFormatVersion1Opens(t *testing.T) {
 }
 
 func TestANewerFormatIsToldFromDamage(t *testing.T) {
-	for text, wantTooNew := range map[string]bool{`{"nodes": 7, "formatVersion": 2}`: true, `{"nodes": 7, "formatVersion": 1}`: false, `{"form`: false, `{}`: false} {
+	for text, wantTooNew := range map[string]bool{`{"nodes": 7, "formatVersion": 3}`: true, `{"nodes": 7, "formatVersion": 1}`: false, `{"form`: false, `{}`: false} {
 		_, err := parse([]byte(text), "n")
 		if _, tooNew := errors.AsType[*TooNewError](err); err == nil || tooNew != wantTooNew {
 			t.Errorf("%s: got %v", text, err)

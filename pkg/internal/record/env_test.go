@@ -1,0 +1,110 @@
+package record
+
+import (
+	"archive/tar"
+	"context"
+	"io"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/node"
+)
+
+// disk is a node that keeps the one file that it is sent.
+type disk struct {
+	node.Absent
+	data []byte
+}
+
+func (d *disk) Run(_ context.Context, command node.Command) (err error) {
+	archive := tar.NewReader(command.Stdin)
+	if _, err = archive.Next(); err == nil {
+		d.data, err = io.ReadAll(archive)
+	}
+	return err
+}
+
+func (d *disk) ReadFile(context.Context, string) ([]byte, error) { return d.data, nil }
+
+func readFixture(t *testing.T, name string) Record {
+	t.Helper()
+	data, err := os.ReadFile("testdata/" + name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	r, err := Read(t.Context(), &disk{data: data})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+// store returns what a node holds of r, and what it gives back.
+func store(t *testing.T, r Record) (string, Record) {
+	t.Helper()
+	n := &disk{}
+	if err := Write(t.Context(), n, r); err != nil {
+		t.Fatal(err)
+	}
+	back, err := Read(t.Context(), n)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(n.data), back
+}
+
+func TestEnvIsNotStoredAndAChangeIsStillNoticed(t *testing.T) {
+	env := map[string]string{"A": "hunter2", "B": ""}
+	fresh := readFixture(t, "v1.json").With(Node{Config: config.Node{Name: "kind-worker"}})
+	fresh.Nodes[0].Config.Env, fresh.Founder.Env = env, env
+	for name, r := range map[string]Record{"new": fresh, "v1": readFixture(t, "v1-env.json"), "v2": readFixture(t, "v2.json")} {
+		stored, back := store(t, r)
+		if strings.Contains(stored, "hunter2") || back.FormatVersion != 2 {
+			t.Errorf("%s is stored as %s", name, stored)
+		}
+		for _, r := range []Record{r, back} {
+			with, without := r.Nodes[0], r.Nodes[1]
+			if !with.HasEnv(env) || !without.HasEnv(nil) || !without.HasEnv(map[string]string{}) || without.HasEnv(env) {
+				t.Errorf("%s does not know its nodes' env", name)
+			}
+			for _, other := range []map[string]string{nil, {"A": "hunter2"}, {"A": "hunter3", "B": ""}} {
+				if with.HasEnv(other) {
+					t.Errorf("%s misses the change to %v", name, other)
+				}
+			}
+		}
+	}
+	if fresh.Nodes[0].Config.Env["A"] != "hunter2" {
+		t.Error("Write has changed its caller's record")
+	}
+}
+
+func TestVersion1IsWrittenAsVersion2WithNothingLost(t *testing.T) {
+	old := readFixture(t, "v1.json")
+	if _, back := store(t, old); back.FormatVersion != 2 || back.CreateTimeoutSeconds != 0 || back.Fingerprint() != old.Fingerprint() {
+		t.Errorf("got %+v", back)
+	}
+	migrated, want := readFixture(t, "v1-env.json"), readFixture(t, "v2.json")
+	migrated.CreateTimeoutSeconds = 600
+	if migrated.Fingerprint() != want.Fingerprint() {
+		t.Errorf("got %+v, want %+v", migrated, want)
+	}
+}
+
+func TestFingerprintTellsRecordsOfOneGenerationApart(t *testing.T) {
+	parsed, err := config.Parse(strings.NewReader(`{kind: Cluster, apiVersion: kindlike/v1alpha1, distro: k3s, distroConfig: {b: 1.50, a: [x]},
+		networking: {dnsSearch: []}, featureGates: {}, nodes: [{name: aa, env: {A: b}, labels: {}}]}`), "file")
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := Record{Generation: 2, Config: parsed.WithDefaults(), Nodes: []Node{{Config: parsed.Nodes[0], Phase: Member}}}
+	r.Config.Nodes = nil
+	if _, back := store(t, r); back.Fingerprint() != r.Fingerprint() {
+		t.Error("a record differs from what a node gives back of it")
+	}
+	if r.InPhase(Leaving, "aa").Fingerprint() == r.Fingerprint() || r.Without("aa").Fingerprint() == r.Fingerprint() {
+		t.Error("different records have one fingerprint")
+	}
+}
