@@ -1,13 +1,17 @@
 package cmd
 
 import (
+	"cmp"
+	"context"
 	"errors"
+	"fmt"
 	"os"
 	"time"
 
 	"github.com/alessio/shellescape"
 	"github.com/spf13/cobra"
 
+	"github.com/kindlike/kindlike/internal/interruptible"
 	"github.com/kindlike/kindlike/pkg/cluster"
 	"github.com/kindlike/kindlike/pkg/config"
 )
@@ -65,7 +69,9 @@ func (a *app) create(c *cobra.Command, f createFlags) error {
 		if wanted.WithDefaults().Provider == config.SSHProvider {
 			plan, err = a.manager.PlanApply(c.Context(), wanted, cluster.ApplyOptions{CreateOptions: f.CreateOptions})
 		} else {
-			plan, err = a.manager.PlanCreate(wanted, f.CreateOptions)
+			plan, err = interruptible.Get(c.Context(), func() (*cluster.Plan, error) {
+				return a.manager.PlanCreate(wanted, f.CreateOptions)
+			})
 		}
 		if err != nil {
 			return err
@@ -100,14 +106,19 @@ type overrule interface{ applyTo(*config.Cluster) error }
 
 // loadConfig reads --config, settles the cluster's name, and applies flags in order.
 func (a *app) loadConfig(file string, name *nameFlag, flags ...overrule) (wanted *config.Cluster, err error) {
-	switch file {
-	case "":
-		wanted = &config.Cluster{}
-	case "-":
-		wanted, err = config.Parse(a.stdin, "<stdin>")
-	default:
-		wanted, err = config.Load(file)
-	}
+	limit := cmp.Or(a.timeout, cluster.DefaultTimeout)
+	silent := fmt.Errorf("--config %s has not ended after %v; check the program that writes it", file, limit)
+	ctx, cancel := context.WithTimeoutCause(a.ctx, limit, silent)
+	defer cancel()
+	wanted, err = interruptible.Get(ctx, func() (*config.Cluster, error) {
+		switch file {
+		case "":
+			return &config.Cluster{}, nil
+		case "-":
+			return config.Parse(a.stdin, "<stdin>")
+		}
+		return config.Load(file)
+	})
 	if err == nil {
 		wanted.Name = name.or(wanted.Name)
 	}

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -32,6 +33,13 @@ type app struct {
 	verbosity         int
 	acceptNewHostKeys bool
 	timings           bool
+	// timeout is that of a command with the flag.
+	timeout time.Duration
+
+	// ctx ends at Ctrl-C.
+	ctx context.Context
+	// working is set once the manager has reported anything. From then on, there may be something to undo.
+	working atomic.Bool
 
 	display *display.Display
 	manager *cluster.Manager
@@ -61,12 +69,7 @@ func Main() int {
 func outliveReader() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
 
 func (a *app) run(ctx context.Context, args []string) int {
-	root := a.root()
-	root.SetArgs(allowBareVerbosity(args))
-	err := root.ExecuteContext(ctx)
-	if a.display != nil {
-		a.display.Close()
-	}
+	err := a.execute(ctx, args)
 	if exit, ok := errors.AsType[*cluster.ExitError](err); ok {
 		return exit.Code
 	}
@@ -77,6 +80,38 @@ func (a *app) run(ctx context.Context, args []string) int {
 		display.PrintError(a.stderr, err)
 	}
 	return 1
+}
+
+// stuckAfter is how long a command that has not begun its work gets to heed Ctrl-C.
+const stuckAfter = 5 * time.Second
+
+// execute gives up on a command that is stuck at its start, as on a file that turns out to be a silent pipe.
+func (a *app) execute(ctx context.Context, args []string) error {
+	a.ctx = ctx
+	root := a.root()
+	root.SetArgs(allowBareVerbosity(args))
+	done := make(chan error, 1)
+	go func() {
+		err := root.ExecuteContext(ctx)
+		if a.display != nil {
+			a.display.Close()
+		}
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-done:
+		return err
+	case <-time.After(stuckAfter):
+	}
+	if !a.working.Load() {
+		return context.Cause(ctx)
+	}
+	return <-done
 }
 
 func (a *app) root() *cobra.Command {
@@ -100,7 +135,10 @@ func (a *app) root() *cobra.Command {
 	root.PersistentFlags().BoolVarP(&a.quiet, "quiet", "q", false, "print nothing on standard error, not even errors")
 	root.PersistentFlags().IntVarP(&a.verbosity, "verbosity", "v", 0, "1 adds each step's time, 2 the commands run on nodes, 3 their output")
 	root.PersistentFlags().BoolVar(&a.acceptNewHostKeys, "accept-new-host-keys", false, "trust the SSH key of a host that is not in known_hosts")
-	root.PersistentPreRun = func(c *cobra.Command, _ []string) { a.startDisplay(c.Context()) }
+	root.PersistentPreRun = func(c *cobra.Command, _ []string) {
+		a.timeout, _ = c.Flags().GetDuration("timeout") // Not every command has it.
+		a.startDisplay(c.Context())
+	}
 	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, c.CommandPath())
 	})
@@ -117,7 +155,12 @@ func (a *app) startDisplay(ctx context.Context) {
 		out = io.Discard
 	}
 	a.display = display.New(out)
-	a.manager = &cluster.Manager{Progress: a.display.Show, AcceptNewHostKeys: a.acceptNewHostKeys}
+	a.manager = &cluster.Manager{AcceptNewHostKeys: a.acceptNewHostKeys, Progress: func(e cluster.Event) {
+		if e.Kind != cluster.Waiting {
+			a.working.Store(true)
+		}
+		a.display.Show(e)
+	}}
 	if a.onTerminal() {
 		a.manager.Ask = func(question string, secret bool) (string, error) { return a.ask(ctx, question, secret) }
 	}

@@ -3,7 +3,9 @@ package cluster
 import (
 	"context"
 	"errors"
+	"fmt"
 
+	"github.com/kindlike/kindlike/internal/interruptible"
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro/supervised"
 	"github.com/kindlike/kindlike/pkg/internal/kubeconfig"
@@ -11,6 +13,8 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/manifests"
 	"github.com/kindlike/kindlike/pkg/internal/operation"
 	"github.com/kindlike/kindlike/pkg/internal/planner"
+	"github.com/kindlike/kindlike/pkg/internal/progress"
+	"github.com/kindlike/kindlike/pkg/internal/retry"
 )
 
 // ApplyOptions say how to apply a config. Every field may be empty.
@@ -49,7 +53,10 @@ func (m *Manager) apply(ctx context.Context, command string, given *config.Clust
 	if err != nil {
 		return Changes{}, err
 	}
-	if err := errors.Join(checkPatches(j, wanted), supervised.CheckFiles(wanted)); err != nil {
+	ctx, end := j.Bound(ctx)
+	defer end()
+	check := func() error { return errors.Join(checkPatches(j, wanted), supervised.CheckFiles(wanted)) }
+	if err := interruptible.Do(ctx, check); err != nil {
 		return Changes{}, err
 	}
 	path, err := kubeconfig.Target(options.Kubeconfig)
@@ -71,8 +78,10 @@ func (m *Manager) converge(ctx context.Context, j job, wanted *config.Cluster, o
 			return changes, err
 		}
 	}
+	ctx, end := j.Bound(ctx)
+	defer end()
 	var result operation.Result
-	objects, err := manifests.Read(ctx, wanted, j.DryRun == nil)
+	objects, err := readManifests(ctx, wanted, j.DryRun == nil)
 	if err := errors.Join(err, m.checkOneProvider(ctx, j, wanted)); err != nil {
 		return changes, err
 	}
@@ -85,11 +94,17 @@ func (m *Manager) converge(ctx context.Context, j job, wanted *config.Cluster, o
 		}
 		if j.DryRun == nil {
 			defer m.keepFromPruning(ctx)()
-			if err := m.pullMissing(ctx, j, wanted); err != nil {
+			resume := j.StopClock()
+			err := m.pullMissing(ctx, j, wanted)
+			resume()
+			if err != nil {
 				return err
 			}
 		}
 		result, err = j.Converge(ctx, request)
+		if errors.Is(err, ErrExists) {
+			return existsError(ctx, j)
+		}
 		return err
 	}); err != nil {
 		return changes, err
@@ -104,6 +119,23 @@ func (m *Manager) converge(ctx context.Context, j job, wanted *config.Cluster, o
 		m.reporter().Notef("Warning: --source has no effect on a cluster that exists; new nodes get the image that it has")
 	}
 	return Changes{Created: result.Created, Started: result.Started, Joined: result.Joined, Updated: result.Updated, Removed: result.Removed}, nil
+}
+
+func readManifests(ctx context.Context, wanted *config.Cluster, download bool) ([]manifests.Object, error) {
+	if len(wanted.Manifests) == 0 {
+		return nil, nil
+	}
+	reason := fmt.Errorf("%s: a download or a pipe has not ended", wanted.Locate("manifests"))
+	done := progress.WaitingOn(ctx, reason.Error)
+	defer done()
+	objects, err := interruptible.Get(ctx, func() ([]manifests.Object, error) { return manifests.Read(ctx, wanted, download) })
+	if err == nil || ctx.Err() == nil {
+		return objects, err
+	}
+	if err.Error() == context.Cause(ctx).Error() {
+		err = reason
+	}
+	return nil, retry.GaveUp(ctx, err)
 }
 
 // publish adds a cluster to the user's kubeconfig.

@@ -3,7 +3,7 @@
 // Wherever a function takes a cluster's name, "" means [config.DefaultName].
 //
 // Calls that change a cluster take its lock, which holds across processes and machines. While another
-// has it, they wait for as long as their timeout, which starts anew once they have it.
+// has it, they wait, and that counts towards their timeout.
 package cluster
 
 import (
@@ -11,9 +11,11 @@ import (
 	"errors"
 	"log/slog"
 
+	"github.com/kindlike/kindlike/pkg/internal/crashloop"
 	"github.com/kindlike/kindlike/pkg/internal/planner"
 	"github.com/kindlike/kindlike/pkg/internal/progress"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
+	"github.com/kindlike/kindlike/pkg/internal/steps"
 )
 
 // Manager manages the clusters of the Docker engine that the docker command would use, those of Podman, and those on hosts that this user has made.
@@ -84,8 +86,15 @@ func (m *Manager) logger() *slog.Logger {
 
 // withCause puts the reason why ctx ended in place of the bare "context canceled" that libraries return.
 func withCause(ctx context.Context, err error) error {
-	if cause := context.Cause(ctx); err != nil && cause != nil && !errors.Is(err, cause) {
-		return cause
+	cause := context.Cause(ctx)
+	if err == nil || cause == nil || errors.Is(err, cause) {
+		return err
 	}
-	return err
+	// ctx may have ended only while a failure was being undone.
+	_, stepFailed := errors.AsType[*steps.Error](err)
+	_, crashed := errors.AsType[*crashloop.Crash](err)
+	if crashed || (stepFailed && !errors.Is(err, context.Canceled)) {
+		return err
+	}
+	return cause
 }

@@ -27,7 +27,7 @@ type CreateOptions struct {
 	// Kubeconfig is the file to add the cluster to. The default follows kubectl's rules.
 	// With [os.DevNull], no file is changed.
 	Kubeconfig string
-	// Timeout bounds everything but getting the node image. The default is [DefaultTimeout].
+	// Timeout bounds the whole call, but for getting the node image and other software. The default is [DefaultTimeout].
 	Timeout time.Duration
 	// NoWait returns once the nodes have joined, before the cluster is usable.
 	NoWait bool
@@ -46,11 +46,23 @@ type CreateOptions struct {
 // On failure, or when ctx ends, Create removes what it made before it returns.
 func (m *Manager) Create(ctx context.Context, wanted *config.Cluster, options CreateOptions) error {
 	_, err := m.apply(ctx, "create cluster", wanted, ApplyOptions{CreateOptions: options}, true)
-	if errors.Is(err, ErrExists) {
-		name := cmp.Or(wanted, &config.Cluster{}).WithDefaults().Name
-		return fmt.Errorf("%w %q; choose another with --name, or run 'kindlike delete cluster --name %s'", ErrExists, name, name)
-	}
 	return err
+}
+
+// existsError begins with the words that scripts written for kind match.
+func existsError(ctx context.Context, j job) error {
+	site, _ := j.Provider.Look(ctx) // The rest of the advice holds without it.
+	return adviseOnExisting(j.Cluster, site)
+}
+
+func adviseOnExisting(name string, site provider.Site) error {
+	// One that has never run may be another command's, which is about to start it.
+	stopped := func(m provider.Machine) bool { return !m.Running && m.Problem == nil && m.State != "created" }
+	if slices.ContainsFunc(site.Machines, stopped) {
+		return fmt.Errorf("%w %q; to use its stopped nodes again, run 'kindlike start cluster --name %s', or choose another --name",
+			ErrExists, name, name)
+	}
+	return fmt.Errorf("%w %q; choose another with --name, or run 'kindlike delete cluster --name %s'", ErrExists, name, name)
 }
 
 // accept finds every mistake in a config and its options that can be found with no engine.

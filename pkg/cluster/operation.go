@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -46,16 +47,27 @@ func (m *Manager) newJob(command, name string, where config.Provider, timeout ti
 		j.containers.Check = func(ctx context.Context, order provider.Order) error {
 			return m.checkMachine(ctx, j.containers.Provider, order)
 		}
-		j.Provider = j.containers
+		j.Provider = j.Clocked(j.containers)
 		return j, nil
 	}
 	j.hosts = &ssh.Cluster{
 		ClusterName: j.Cluster, Report: m.reporter(), AdminKubeconfig: distro.AdminKubeconfig,
-		Dialer:     &sshconn.Dialer{AcceptNewHostKeys: m.AcceptNewHostKeys, Ask: m.Ask},
+		Dialer:     &sshconn.Dialer{AcceptNewHostKeys: m.AcceptNewHostKeys, Ask: m.askOffTheClock(j)},
 		NewBuilder: func() (*nodeimage.Builder, error) { return m.builder(nil) },
 	}
-	j.Provider = j.hosts
+	j.Provider = j.Clocked(j.hosts)
 	return j, nil
+}
+
+// askOffTheClock is nil if there is nobody to ask.
+func (m *Manager) askOffTheClock(j job) func(string, bool) (string, error) {
+	if m.Ask == nil {
+		return nil
+	}
+	return func(question string, secret bool) (string, error) {
+		defer j.StopClock()()
+		return m.Ask(question, secret)
+	}
 }
 
 func (m *Manager) newDriver(settings *config.Cluster) (distro.Driver, error) {
@@ -103,7 +115,11 @@ func (m *Manager) do(ctx context.Context, j job, work func() error) error {
 	}
 	defer m.reportTimings(&j.Timeline)
 	defer j.Close()
-	return withCause(ctx, work())
+	err := withCause(ctx, work())
+	if ctx.Err() == nil && errors.Is(err, context.Canceled) {
+		return cmp.Or(j.TimedOut(), err)
+	}
+	return err
 }
 
 // operate does a job on a cluster that exists.

@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/connrotation"
 
+	"github.com/kindlike/kindlike/pkg/internal/crashloop"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/pki"
 	"github.com/kindlike/kindlike/pkg/internal/retry"
@@ -42,18 +43,25 @@ type Client struct {
 	coordination  coordinationv1client.CoordinationV1Interface
 	dynamic       dynamic.Interface
 	disconnect    func()
+	// via names the node through which the server is reached, if that is known.
+	via string
 }
 
 // NewClient returns a client that reaches address from inside via. It connects on first use.
 func NewClient(via node.Node, address string, keys pki.Credentials) (*Client, error) {
 	dialer := connrotation.NewDialer(via.Dial)
-	return ClientFor(&rest.Config{
+	c, err := ClientFor(&rest.Config{
 		Host: "https://" + address,
 		// Every API server's certificate has this name, whichever addresses it has.
 		TLSClientConfig: rest.TLSClientConfig{ServerName: "kubernetes", CAData: keys.Authority, CertData: keys.Client.Public, KeyData: keys.Client.Private},
 		Dial:            dialer.DialContext,
 		Proxy:           func(*http.Request) (*url.URL, error) { return nil, nil },
 	}, dialer.CloseAll)
+	if err != nil {
+		return nil, err
+	}
+	c.via = via.Name()
+	return c, nil
 }
 
 // ClientFor returns a client of the server that config leads to. Its Close calls disconnect.
@@ -87,7 +95,7 @@ func (c *Client) AwaitServing(ctx context.Context) error {
 	return c.awaitServer(ctx, func() error {
 		// It is made after kube-system.
 		if _, err := c.Namespaces().Get(ctx, metav1.NamespacePublic, metav1.GetOptions{}); err != nil {
-			return fmt.Errorf("the API server does not answer: %w", err)
+			return unanswered(err)
 		}
 		return nil
 	})
@@ -98,6 +106,7 @@ const startingGrace = 10 * time.Second
 
 // awaitServer is Retry for a server that may be starting.
 func (c *Client) awaitServer(ctx context.Context, try func() error) error {
+	crashloop.Need(ctx, c.via)
 	var refusedSince time.Time
 	return Retry(ctx, func() error {
 		err := try()
@@ -135,14 +144,38 @@ func (c *Client) CheckReady(ctx context.Context) error {
 		}
 	}
 	if len(failing) > 0 {
-		return fmt.Errorf("the API server is not ready: it waits for %s", strings.Join(failing, ", "))
+		return unreadyError{fmt.Errorf("the API server is not ready: it waits for %s", strings.Join(failing, ", "))}
+	}
+	return unreadyError{unanswered(err)}
+}
+
+// unreadyError is a failed CheckReady.
+type unreadyError struct{ error }
+
+func (e unreadyError) Unwrap() error { return e.error }
+
+// unanswered leaves out the URL, which says nothing to a user.
+func unanswered(err error) error {
+	if request, ok := errors.AsType[*url.Error](err); ok {
+		err = request.Err
+	}
+	if retry.IsCredentials(err) {
+		return fmt.Errorf("kindlike cannot log in to the API server: %w", err)
 	}
 	return fmt.Errorf("the API server does not answer: %w", err)
 }
 
 // Retry calls try until it succeeds, fails in a way that cannot heal, or ctx ends.
 // The error then has both the cause and the last thing that went wrong. A long wait shows that to the user.
-func Retry(ctx context.Context, try func() error) error { return retry.Do(ctx, retryPause, try) }
+func Retry(ctx context.Context, try func() error) error {
+	return retry.Do(ctx, retryPause, func() error {
+		err := try()
+		if _, unready := errors.AsType[unreadyError](err); unready {
+			crashloop.Need(ctx, "")
+		}
+		return err
+	})
+}
 
 // Permanent marks an error as final, so that [Retry], [Await] and a step with RetryFor return it at once.
 // It leaves nil as it is.

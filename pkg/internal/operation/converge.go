@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
@@ -196,7 +195,7 @@ func (o *Operation) prepare(ctx context.Context, wanted provider.Order) (provide
 		return o.Provider.Foresee(wanted)
 	}
 	defer o.Timeline.Begin("Checking the software")()
-	defer func(began time.Time) { o.deadline = o.deadline.Add(time.Since(began)) }(time.Now())
+	defer o.StopClock()()
 	offer, err := o.Provider.Prepare(ctx, wanted)
 	for _, software := range offer.Software {
 		if err == nil {

@@ -8,49 +8,80 @@ import (
 	"os/user"
 	"time"
 
+	"github.com/kindlike/kindlike/pkg/internal/progress"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 	"github.com/kindlike/kindlike/pkg/internal/state"
 )
 
 func (o *Operation) begin() {
 	o.observer = &state.Observer{Cluster: o.Cluster, Provider: o.Provider, Driver: o.driver, Log: o.Log, Patience: o.Brief()}
-	o.deadline = time.Now().Add(o.Timeout)
+	o.clock.adjust(0)
 }
 
-// lock waits for the cluster's lock. The context that it returns ends if the lock is lost.
+// lock waits for the cluster's lock. The context that it returns ends at the timeout, or if the lock is lost.
 func (o *Operation) lock(ctx context.Context) (context.Context, error) {
-	defer o.begin()
+	o.begin()
 	if o.DryRun != nil {
 		return ctx, nil
 	}
 	defer o.Timeline.Begin("Taking the lock")()
+	ctx, end := o.Bound(ctx)
 	ctx, lose := context.WithCancelCause(ctx)
-	var told string
-	for began := time.Now(); ; {
-		release, err := o.Provider.TryLock(ctx, o.holder(), func(cause error) { o.lockLost.Store(true); lose(cause) })
+	release, err := o.awaitLock(ctx, func(cause error) { o.lockLost.Store(true); lose(cause) })
+	if err != nil {
+		lose(nil)
+		end()
+		return nil, err
+	}
+	o.unlock = func() { release(); lose(nil); end() }
+	return ctx, nil
+}
+
+func (o *Operation) awaitLock(ctx context.Context, lost func(error)) (release func(), err error) {
+	ctx, end := o.waits.Begin(ctx, o.Report, "Waiting for the lock", "")
+	defer end()
+	var (
+		last *provider.LockedError
+		told string
+	)
+	for began := time.Now(); ctx.Err() == nil; {
+		release, err := o.Provider.TryLock(ctx, o.holder(), lost)
 		locked, busy := errors.AsType[*provider.LockedError](err)
 		switch {
 		case err == nil:
-			o.unlock = func() { release(); lose(nil) }
-			return ctx, nil
+			o.waits.Advance()
+			return release, nil
+		case ctx.Err() != nil:
+			continue
 		case !busy:
-			lose(nil)
 			return nil, err
-		case time.Since(began) > o.Timeout:
-			lose(nil)
-			return nil, fmt.Errorf("%w, and stayed so for %v; wait for that command or end it, or raise --timeout", err, o.Timeout)
 		case locked.Holder != told && time.Since(began) > time.Second/2:
 			told = locked.Holder
 			o.Report.Notef("Waiting for cluster %q, which is locked by %s ...", o.Cluster, told)
 		}
+		last = locked
+		progress.Waiting(ctx, locked)
 		select {
 		case <-time.After(100 * time.Millisecond):
 		case <-ctx.Done():
-			lose(nil)
-			return nil, context.Cause(ctx)
 		}
 	}
+	if last != nil && timedOut(ctx) {
+		return nil, &lockTimeoutError{last, context.Cause(ctx), o.Timeout}
+	}
+	return nil, context.Cause(ctx)
 }
+
+type lockTimeoutError struct {
+	locked, cause error
+	limit         time.Duration
+}
+
+func (e *lockTimeoutError) Error() string {
+	return fmt.Sprintf("%v, and stayed so until the timeout of %v; wait for that command, or end it", e.locked, e.limit)
+}
+
+func (e *lockTimeoutError) Unwrap() []error { return []error{e.locked, e.cause} }
 
 // regainLock fails if another run has the lock, or has changed the cluster since this one lost it.
 func (o *Operation) regainLock(ctx context.Context) error {

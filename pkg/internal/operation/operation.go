@@ -31,7 +31,7 @@ type Operation struct {
 
 	// Command is how those who wait for the lock are told of this one.
 	Command string
-	// Timeout bounds everything but the wait for the lock, and getting software. Each wait for the lock has as long again.
+	// Timeout bounds everything but getting software, and undoing.
 	Timeout time.Duration
 	// NoWait leaves out the last wait until the cluster is usable, and Retain the undoing of a failed join.
 	NoWait, Retain bool
@@ -46,8 +46,8 @@ type Operation struct {
 	driver   distro.Driver
 	seen     *state.Cluster
 	// record is the newest that was read or written.
-	record   record.Record
-	deadline time.Time
+	record record.Record
+	waiting
 	unlock   func()
 	lockLost atomic.Bool
 	// offline is set for a dry run that must connect to nothing.

@@ -8,22 +8,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kindlike/kindlike/pkg/internal/crashloop"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/state"
 	"github.com/kindlike/kindlike/pkg/internal/steps"
 )
-
-type timeoutError struct{ limit time.Duration }
-
-func (e timeoutError) Error() string {
-	return fmt.Sprintf("timed out after %v (on a slow machine, raise --timeout)", e.limit)
-}
-
-func (timeoutError) Unwrap() error { return context.DeadlineExceeded }
-
-func (o *Operation) timed(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithDeadlineCause(ctx, o.deadline, timeoutError{o.Timeout})
-}
 
 // run runs the steps that were added to a plan since the last call. A dry run lists them instead.
 func (o *Operation) run(ctx context.Context, plan *steps.Plan) error {
@@ -38,20 +27,37 @@ func (o *Operation) runExplaining(ctx context.Context, plan *steps.Plan, explain
 	}
 	timedCtx, cancel := o.timed(ctx)
 	defer cancel()
-	plan.Timeline = &o.Timeline
-	err := plan.Run(timedCtx, o.Report, o.Log)
+	plan.Timeline, plan.Waits = &o.Timeline, &o.waits
+	watchedCtx, stopWatching := o.watchCrashes(timedCtx)
+	err := plan.Run(watchedCtx, o.Report, o.Log)
+	crashes := stopWatching()
+	if err == nil {
+		return nil
+	}
+	for _, cause := range []error{err, context.Cause(watchedCtx)} {
+		if crash, ok := errors.AsType[*crashloop.Crash](cause); ok {
+			return crash
+		}
+	}
 	failed, ok := errors.AsType[*steps.Error](err)
 	if !ok {
 		return err
 	}
 	o.awaitNewsOf(ctx, failed.Node)
 	// Libraries give a bare "context canceled".
-	if cause := context.Cause(timedCtx); cause != nil && !errors.Is(err, cause) {
+	if cause := context.Cause(timedCtx); cause != nil && !errors.Is(err, cause) && !isTimeout(err) {
 		failed.Err = cause
 	}
-	if ctx.Err() != nil {
+	if ctx.Err() != nil && !timedOut(ctx) {
+		for _, crash := range crashes {
+			err = fmt.Errorf("%w\n%v", err, crash)
+		}
 		return err
 	}
+	// The time that the explanation takes must not pass for time without progress.
+	err = fmt.Errorf("%w", err)
+	ctx, endOvertime := overtime(ctx, max(o.Timeout/10, 15*time.Second))
+	defer endOvertime()
 	return fmt.Errorf("%w%s", err, explain(ctx, failed))
 }
 
@@ -75,8 +81,6 @@ func (o *Operation) diagnose(ctx context.Context, failed *steps.Error) string {
 	if len(suspects) == 0 || slices.Contains(undiagnosed, failed.Title) {
 		return ""
 	}
-	ctx, cancel := context.WithTimeout(ctx, max(o.Timeout/10, 15*time.Second))
-	defer cancel()
 	return o.driver.Diagnose(ctx, suspects[0])
 }
 
@@ -86,7 +90,7 @@ func (o *Operation) undo(ctx context.Context, title string, plan *steps.Plan) er
 		return nil
 	}
 	limit := max(o.Timeout, 5*time.Minute)
-	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), limit, timeoutError{limit})
+	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), limit, o.timeout(limit))
 	defer cancel()
 	if o.lockLost.Swap(false) {
 		if err := o.regainLock(ctx); err != nil {
@@ -94,7 +98,11 @@ func (o *Operation) undo(ctx context.Context, title string, plan *steps.Plan) er
 		}
 	}
 	defer o.Timeline.Begin(title)()
-	return o.Report.Step(title, func() error { return plan.Undo(ctx) })
+	return o.Report.Step(title, func() error {
+		ctx, end := o.waits.Begin(ctx, o.Report, title, "")
+		defer end()
+		return plan.Undo(ctx)
+	})
 }
 
 // perNode adds the same step for each node, after all that is in the plan.

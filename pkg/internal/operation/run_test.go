@@ -39,7 +39,7 @@ func runEndlessStep(ctx context.Context, title string) error {
 }
 
 func TestATimeoutIsExplainedWhereLogsCanHelp(t *testing.T) {
-	const timedOut = " failed on node n1: timed out after 1m0s (on a slow machine, raise --timeout)"
+	const timedOut = " failed on node n1: timed out after 1m0s, with no sign of progress"
 	for title, want := range map[string]string{
 		"Starting": `step "Starting"` + timedOut + "\nthe journal of n1",
 		draining:   `step "Draining nodes"` + timedOut,

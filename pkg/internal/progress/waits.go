@@ -110,7 +110,12 @@ func WaitingOn(ctx context.Context, reason func() string) (done func()) {
 	if outer == nil {
 		current.set(reason)
 	}
-	return func() { current.set(outer) }
+	return func() {
+		current.set(outer)
+		if outer == nil && ctx.Err() == nil {
+			current.waits.Advance()
+		}
+	}
 }
 
 func (w *wait) set(reason func() string) {

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kindlike/kindlike/pkg/internal/crashloop"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/steps"
@@ -49,17 +50,17 @@ func Plan(plan *steps.Plan, installed []*steps.Step, api *kube.Client, members [
 	var nodesReady []*steps.Step
 	for _, member := range members {
 		nodesReady = append(nodesReady, plan.Add(steps.Step{Title: nodesTitle, Node: member.Name(), After: installed, Do: func(ctx context.Context) error {
-			return kube.Await(ctx, api.Nodes(), kube.Named(member.KubernetesName), nodeCheck)
+			return await(ctx, api.Nodes(), kube.Named(member.KubernetesName), nodeCheck)
 		}}))
 	}
 	plan.Add(steps.Step{Title: "Waiting for the default ServiceAccount", After: installed, Do: func(ctx context.Context) error {
-		return kube.Await(ctx, api.ServiceAccounts(metav1.NamespaceDefault), kube.Named("default"), accountExists)
+		return await(ctx, api.ServiceAccounts(metav1.NamespaceDefault), kube.Named("default"), accountExists)
 	}})
 	if expected.Caveat() != "" {
 		return
 	}
 	dnsPods := plan.Add(steps.Step{Title: dnsTitle, After: nodesReady, Do: func(ctx context.Context) error {
-		if err := kube.Await(ctx, api.Pods(metav1.NamespaceSystem), dnsPodSelector, anyPodReady); err != nil {
+		if err := await(ctx, api.Pods(metav1.NamespaceSystem), dnsPodSelector, anyPodReady); err != nil {
 			return err
 		}
 		return kube.Retry(ctx, func() error { return dnsEndpointsCurrent(ctx, api) })
@@ -69,6 +70,12 @@ func Plan(plan *steps.Plan, installed []*steps.Step, api *kube.Client, members [
 			return kube.Retry(ctx, func() error { return CheckDNS(ctx, api, member, expected.DNSDomain) })
 		}})
 	}
+}
+
+// await is for what only a working control plane brings about.
+func await[T metav1.Object](ctx context.Context, source kube.Watchable, selected metav1.ListOptions, check func([]T) error) error {
+	crashloop.Need(ctx, "")
+	return kube.Await(ctx, source, selected, check)
 }
 
 func nodeReports(nodes []*corev1.Node) error {

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kindlike/kindlike/pkg/internal/crashloop"
 	"github.com/kindlike/kindlike/pkg/internal/cri"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 )
@@ -25,6 +26,7 @@ type Restarted struct {
 
 // Check fails until the API has the truth about the node's pods, and the cluster's own are ready.
 func (r *Restarted) Check(ctx context.Context) error {
+	crashloop.Need(ctx, r.Name())
 	pods, err := r.API.Pods("").List(ctx, kube.OnNode(r.KubernetesName))
 	if err != nil {
 		return err
