@@ -37,3 +37,28 @@ func TestLiveLinesNeverWrap(t *testing.T) {
 		}
 	}
 }
+
+func TestReasonsAreShownWholeAndRepeatedByTheHeartbeat(t *testing.T) {
+	for _, live := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			var out strings.Builder
+			d := New(&out)
+			d.style = style{live: live, width: func() int { return 20 }}
+			d.Show(cluster.Event{Kind: cluster.Waiting, Text: "Waiting for the lock", Detail: "it is held"})
+			d.Show(cluster.Event{Kind: cluster.StepStarted, Text: "Starting"})
+			time.Sleep(10 * time.Second)
+			d.Show(cluster.Event{Kind: cluster.Waiting, Text: "Starting", Detail: "the API server waits for etcd"})
+			time.Sleep(35 * time.Second)
+			d.Close()
+			want := []string{" • Waiting for the lock: it is held\n", " • Starting: the API server waits for etcd\n"}
+			if !live {
+				want = append(want, " • Starting ... 40.0s; last seen: the API server waits for etcd\n")
+			}
+			for _, line := range want {
+				if strings.Count(out.String(), line) != 1 {
+					t.Errorf("live: %v; want %q once in %q", live, line, &out)
+				}
+			}
+		})
+	}
+}

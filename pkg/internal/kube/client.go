@@ -3,6 +3,7 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -126,9 +127,13 @@ func (c *Client) awaitServer(ctx context.Context, try func() error) error {
 
 // get returns the body of an answer, also of one that is an error.
 func (c *Client) get(ctx context.Context, path string) ([]byte, error) {
-	result := c.RESTClient().Get().AbsPath(path).MaxRetries(0).Do(ctx)
-	body, _ := result.Raw() // Error has the same, with the server's own words.
-	return body, result.Error()
+	body, err := c.RESTClient().Get().AbsPath(path).MaxRetries(0).DoRaw(ctx)
+	// DoRaw does not tell the API server's own refusals from those that it passes on.
+	var status metav1.Status
+	if err != nil && json.Unmarshal(body, &status) == nil && status.Status == metav1.StatusFailure {
+		err = apierrors.FromObject(&status)
+	}
+	return body, err
 }
 
 // CheckReady asks the API server once.

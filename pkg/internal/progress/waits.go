@@ -12,8 +12,8 @@ import (
 const (
 	// QuietFor is how long a wait lasts before its reason is shown.
 	QuietFor = 10 * time.Second
-	// reasonGap is the least time between two reasons under one title.
-	reasonGap = 5 * time.Second
+	// The least time between two reasons under one title grows by reasonGap with each, up to longestGap.
+	reasonGap, longestGap = 3 * time.Second, 30 * time.Second
 	// reasonWidth is the most of a reason that is shown, in bytes.
 	reasonWidth = 400
 )
@@ -31,6 +31,7 @@ type Waits struct {
 type shownReason struct {
 	text string
 	at   time.Time
+	gap  time.Duration
 }
 
 type wait struct {
@@ -161,13 +162,14 @@ func (w *Waits) show() {
 		if each.node != "" && !strings.Contains(text, each.node) {
 			text = "on " + each.node + ", " + text
 		}
-		if last := w.shown[each.title]; text == last.text || time.Since(last.at) < reasonGap {
+		last := w.shown[each.title]
+		if text == last.text || time.Since(last.at) < last.gap {
 			continue
 		}
 		if w.shown == nil {
 			w.shown = map[string]shownReason{}
 		}
-		w.shown[each.title] = shownReason{text, time.Now()}
+		w.shown[each.title] = shownReason{text, time.Now(), min(last.gap+reasonGap, longestGap)}
 		each.report.Send(Event{Kind: Waited, Text: each.title, Detail: text})
 	}
 	w.timer = nil
