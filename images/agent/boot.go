@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/hex"
 	"errors"
@@ -40,6 +41,7 @@ func beforeBoot(args []string) error {
 		{"preparing /var", freeVar},
 		{"configuring containerd", adaptContainerd},
 		{"adding the node's address", addFixedAddress},
+		{"protecting resolv.conf", coverResolvConf},
 	})
 }
 
@@ -87,14 +89,19 @@ func freeVar() error {
 	return syscall.Mount("", "/var", "", syscall.MS_REMOUNT|syscall.MS_BIND, "")
 }
 
+func newMachineID() string {
+	random := make([]byte, 16)
+	_, _ = rand.Read(random) // It never fails.
+	return hex.EncodeToString(random)
+}
+
 // prepareIdentity gives the node IDs of its own, which last for as long as the container does.
 func prepareIdentity() error {
 	id := readOrEmpty("/etc/machine-id")
 	if len(id) != 32 {
-		random := make([]byte, 16)
-		_, _ = rand.Read(random) // It never fails.
-		id = hex.EncodeToString(random)
-		if err := os.WriteFile("/etc/machine-id", []byte(id+"\n"), 0o444); err != nil {
+		// If the user has mounted the file, the ID of the last boot is in the copy.
+		id = cmp.Or(readOrEmpty(privateDir+"/machine-id"), newMachineID())
+		if err := changeFile("/etc/machine-id", []byte(id+"\n"), 0o444); err != nil {
 			return err
 		}
 	}

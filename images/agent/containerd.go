@@ -10,7 +10,10 @@ import (
 	"syscall"
 )
 
-const containerdConfig = "/etc/containerd/config.toml"
+const (
+	containerdConfig    = "/etc/containerd/config.toml"
+	snapshotterVariable = "KIND_EXPERIMENTAL_CONTAINERD_SNAPSHOTTER"
+)
 
 // adaptContainerd changes the two settings whose right value depends on the host.
 func adaptContainerd() error {
@@ -19,22 +22,56 @@ func adaptContainerd() error {
 		return err
 	}
 	config := string(before)
+	runtime, images := criTables(config)
 	if !mayLowerOOMScores() {
-		config = setTOMLValue(config, "restrict_oom_score_adj", "true")
+		config = ensureTOMLValue(config, runtime, "restrict_oom_score_adj", "true")
 	}
-	if snapshotter := chooseSnapshotter(); snapshotter != "" {
-		config = setTOMLValue(config, "snapshotter", strconv.Quote(snapshotter))
+	snapshotter := chooseSnapshotter()
+	if snapshotter != "" {
+		config = ensureTOMLValue(config, images, "snapshotter", strconv.Quote(snapshotter))
+	}
+	if snapshotter != "fuse-overlayfs" && readMountTable().isUsers(containerdConfig) {
+		// The entrypoint of kind's images would replace the file. It has more to do only for that snapshotter.
+		_ = os.Unsetenv(snapshotterVariable) // It fails only for a malformed name.
 	}
 	if config == string(before) {
 		return nil
 	}
-	// In place, because the user may have mounted the file.
-	return os.WriteFile(containerdConfig, []byte(config), 0o644)
+	return changeFile(containerdConfig, []byte(config), 0o600)
+}
+
+var configVersion = regexp.MustCompile(`(?m)^\s*version\s*=\s*(\d+)`)
+
+// criTables returns the tables for the runtime's and the images' settings, which depend on the config's version.
+func criTables(config string) (runtime, images string) {
+	switch version := configVersion.FindStringSubmatch(config); {
+	case version == nil || version[1] == "1":
+		return `plugins.cri`, `plugins.cri.containerd`
+	case version[1] == "2":
+		return `plugins."io.containerd.grpc.v1.cri"`, `plugins."io.containerd.grpc.v1.cri".containerd`
+	}
+	return `plugins."io.containerd.cri.v1.runtime"`, `plugins."io.containerd.cri.v1.images"`
+}
+
+func assignmentOf(key string) *regexp.Regexp {
+	return regexp.MustCompile(`(?m)^((?:[^#\n]*[ \t.{,])?` + regexp.QuoteMeta(key) + `\s*=\s*)("[^"]*"|'[^']*'|\w+)`)
 }
 
 func setTOMLValue(config, key, value string) string {
-	assignment := regexp.MustCompile(`(?m)^(\s*` + regexp.QuoteMeta(key) + `\s*=\s*).*$`)
-	return assignment.ReplaceAllString(config, "${1}"+strings.ReplaceAll(value, "$", "$$"))
+	return assignmentOf(key).ReplaceAllString(config, "${1}"+strings.ReplaceAll(value, "$", "$$"))
+}
+
+// ensureTOMLValue sets a key wherever it is, or else adds it to the table.
+func ensureTOMLValue(config, table, key, value string) string {
+	if assignmentOf(key).MatchString(config) {
+		return setTOMLValue(config, key, value)
+	}
+	line := key + " = " + value
+	header := regexp.MustCompile(`(?m)^\s*\[\s*` + strings.ReplaceAll(regexp.QuoteMeta(table), `"`, `["']`) + `\s*\].*$`)
+	if found := header.FindStringIndex(config); found != nil {
+		return config[:found[1]] + "\n" + line + config[found[1]:]
+	}
+	return config + "\n[" + table + "]\n" + line + "\n"
 }
 
 func mayLowerOOMScores() bool {
@@ -47,7 +84,7 @@ func mayLowerOOMScores() bool {
 
 // chooseSnapshotter returns "" where the configured one will do.
 func chooseSnapshotter() string {
-	if chosen := os.Getenv("KIND_EXPERIMENTAL_CONTAINERD_SNAPSHOTTER"); chosen != "" {
+	if chosen := os.Getenv(snapshotterVariable); chosen != "" {
 		return chosen
 	}
 	// These cannot hold the writable layer of an overlay mount.

@@ -10,6 +10,8 @@ import (
 	"strings"
 )
 
+const resolvConfFile = "/etc/resolv.conf"
+
 // engineResolver is where Docker answers for container names, inside each container.
 const engineResolver = "127.0.0.11"
 
@@ -34,9 +36,20 @@ func shareEngineDNS() error {
 	if err := ipv4.installChains(chain{table: "nat", name: "KINDLIKE-DNS", hooks: []string{"PREROUTING", "OUTPUT"}, rules: rules}); err != nil {
 		return err
 	}
-	// In place, because the file is a mount.
-	resolvConf := strings.ReplaceAll(readOrEmpty("/etc/resolv.conf"), "nameserver "+engineResolver, fmt.Sprint("nameserver ", link.Gateway))
-	return os.WriteFile("/etc/resolv.conf", []byte(resolvConf+"\n"), 0o644)
+	resolvConf := strings.ReplaceAll(readOrEmpty(resolvConfFile), "nameserver "+engineResolver, fmt.Sprint("nameserver ", link.Gateway))
+	return changeResolvConf(resolvConf)
+}
+
+func changeResolvConf(text string) error {
+	if text == readOrEmpty(resolvConfFile) {
+		return nil
+	}
+	return changeFile(resolvConfFile, []byte(text+"\n"), 0o644)
+}
+
+// coverResolvConf keeps the entrypoint of kind's images from rewriting the user's file.
+func coverResolvConf() error {
+	return changeFile(resolvConfFile, []byte(readOrEmpty(resolvConfFile)+"\n"), 0o644)
 }
 
 // setSearchDomains follows kind's variable: unset keeps the host's domains, and empty clears them.
@@ -45,13 +58,13 @@ func setSearchDomains() error {
 	if !set {
 		return nil
 	}
-	lines := slices.DeleteFunc(strings.Split(readOrEmpty("/etc/resolv.conf"), "\n"), func(line string) bool {
+	lines := slices.DeleteFunc(strings.Split(readOrEmpty(resolvConfFile), "\n"), func(line string) bool {
 		return strings.HasPrefix(line, "search") || strings.HasPrefix(line, "domain")
 	})
 	if domains != "" {
 		lines = append(lines, "search "+domains)
 	}
-	return os.WriteFile("/etc/resolv.conf", []byte(strings.Join(lines, "\n")+"\n"), 0o644)
+	return changeResolvConf(strings.Join(lines, "\n"))
 }
 
 // resolverPort finds the resolver's port, which changes at each start, in a kernel socket table.

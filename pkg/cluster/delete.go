@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/kindlike/kindlike/pkg/internal/kubeconfig"
 )
@@ -16,13 +17,20 @@ type DeleteOptions struct {
 }
 
 // Delete removes a cluster's nodes, their volumes, and its kubeconfig entries.
-// Hosts are put back as they were. A cluster that is not there is no error.
+// Hosts are put back as they were. A cluster that is not there is no error,
+// unless it may be on an engine that does not answer.
 func (m *Manager) Delete(ctx context.Context, name string, options DeleteOptions) error {
 	return m.operate(ctx, "delete cluster", name, 0, func(j job) error {
 		if j.hosts != nil {
 			return m.deleteHosted(ctx, j, options)
 		}
-		if _, err := open(ctx, j.containers.Provider, name); err != nil && !errors.Is(err, ErrNotFound) {
+		on := j.containers.Provider
+		_, err := open(ctx, on, name)
+		switch absent := errors.Is(err, ErrNotFound); {
+		case absent && on.Unasked != nil:
+			return fmt.Errorf("cluster %q is not on %s, and may be on an engine that does not answer; "+
+				"start that, or set %s=%[2]s if the cluster is not there\n%[4]w", j.Cluster, on.Name, providerVariable, on.Unasked)
+		case err != nil && !absent:
 			return err
 		}
 		m.reporter().Notef("Deleting cluster %q ...", j.Cluster)

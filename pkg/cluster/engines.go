@@ -44,8 +44,14 @@ func connect(ctx context.Context, named config.Provider) (engines, error) {
 	case dockerErr != nil && podmanErr != nil:
 		return nil, errors.Join(dockerErr, podmanErr)
 	case dockerErr != nil:
+		if engine.DockerPresent() {
+			podmans[0].Unasked = dockerErr
+		}
 		return podmans, nil
-	case podmanErr != nil || podmans[0].Engine.SameAs(dockers[0].Engine):
+	case podmanErr != nil:
+		dockers[0].Unasked = podmanErr
+		return dockers, nil
+	case podmans[0].Engine.SameAs(dockers[0].Engine):
 		podmans.close()
 		return dockers, nil
 	}

@@ -52,6 +52,9 @@ func (m *Manager) List(ctx context.Context) ([]Info, error) {
 	defer all.close()
 	clusters := append([]Info{}, hosted...)
 	for _, provider := range all {
+		if provider.Unasked != nil {
+			m.reporter().Notef("Leaving out the clusters of an engine that does not answer: %v", provider.Unasked)
+		}
 		containers, err := provider.List(ctx, "")
 		if err != nil {
 			return nil, err

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 
 	dockerconfig "github.com/docker/cli/cli/config"
 	"github.com/docker/cli/cli/connhelper"
@@ -37,6 +38,15 @@ func endpoint() (host string, options []client.Opt, err error) {
 		return host, []client.Opt{client.WithHost(helper.Host), client.WithDialContext(helper.Dialer), client.WithVersionFromEnv()}, nil
 	}
 	return host, []client.Opt{security, client.WithHost(host), client.WithVersionFromEnv()}, nil
+}
+
+// DockerPresent reports whether there is any sign of Docker: an address that was chosen, or its socket.
+func DockerPresent() bool {
+	if os.Getenv(client.EnvOverrideHost) != "" || currentContext() != defaultContext {
+		return true
+	}
+	_, err := os.Stat(strings.TrimPrefix(client.DefaultDockerHost, "unix://"))
+	return err == nil
 }
 
 func currentContext() string {

@@ -42,6 +42,8 @@ type Provider struct {
 	Engine *engine.Engine
 	// Name is how the engine was chosen: docker or podman.
 	Name config.Provider
+	// Unasked is set if there are signs of another engine, which did not answer and may have clusters too.
+	Unasked error
 }
 
 // Container is a node, or a cluster's front container.

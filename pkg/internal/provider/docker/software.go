@@ -20,9 +20,13 @@ func (c *Cluster) Foresee(order provider.Order) (provider.Offer, error) {
 	return c.offer(order, func(name string) (nodeimage.Image, error) { return nodeimage.Foresee(name, c.Request) })
 }
 
-// Inspect reads the files and variables that the registries need.
+// Inspect reads the files and variables that the registries need, and refuses mounts that would be written to.
 func (c *Cluster) Inspect(_ context.Context, order provider.Order) (err error) {
 	c.registryFiles, err = nodefiles.Registries(order.Config, nodefiles.RegistryDir)
+	for _, i := range order.New {
+		files := slices.Concat(c.registryFiles, envFiles(order.Config.Nodes[i]))
+		err = errors.Join(err, nodefiles.CheckMounts(order.Config, i, files))
+	}
 	return err
 }
 

@@ -1,0 +1,93 @@
+package nodefiles
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/tarstream"
+)
+
+// written is a path that kindlike writes in a node container, and what a user who has mounted it can do.
+type written struct{ path, remedy string }
+
+const mountElsewhere = "mount your files one by one, or elsewhere"
+
+// alwaysWritten leaves out what the agent covers with a copy, and the data that Kubernetes keeps under /var.
+var alwaysWritten = []string{
+	node.AgentPath, "/etc/alternatives/iptables", "/etc/alternatives/ip6tables",
+	"/etc/kindlike/cluster.json", "/etc/kindlike/network.json", "/kind/private", "/kind/product_name", "/kind/product_uuid",
+}
+
+var writtenForDistro = map[config.Distro][]string{
+	config.Kubeadm: {"/kind/kubeadm.conf", "/etc/kindlike/patches", "/etc/kindlike/serving"},
+	config.K0s: {
+		"/etc/k0s/k0s.yaml", "/etc/k0s/k0stoken", "/opt/kindlike/bin", "/etc/kubernetes/admin.conf",
+		"/etc/systemd/system/multi-user.target.wants",
+	},
+	config.K3s: {
+		"/etc/rancher/k3s/config.yaml", "/opt/kindlike/bin", "/etc/kubernetes/admin.conf",
+		"/etc/systemd/system/multi-user.target.wants",
+	},
+}
+
+func writtenPaths(wanted *config.Cluster, files []tarstream.File) (all []written) {
+	for _, file := range files {
+		all = append(all, written{file.Path, mountElsewhere + ", or remove the setting that this file is for"})
+	}
+	paths := slices.Concat(alwaysWritten, writtenForDistro[wanted.Distro])
+	if wanted.DistroContainerd == config.EmbeddedContainerd && wanted.Distro == config.K0s {
+		paths = append(paths, "/etc/k0s/containerd.toml")
+	}
+	for _, each := range paths {
+		all = append(all, written{each, mountElsewhere})
+	}
+	hasRegistries := len(wanted.Registries) > 0 || wanted.RegistryPort != 0
+	if wanted.DistroContainerd == config.EmbeddedContainerd && wanted.Distro == config.K3s && hasRegistries {
+		all = append(all, written{"/etc/rancher/k3s/registries.yaml", "keep either the mount or the registries"})
+	}
+	if !wanted.Networking.DisableDefaultCNI {
+		all = append(all, written{"/etc/cni/net.d/10-kindnet.conflist", mountElsewhere + ", or set networking.disableDefaultCNI"})
+	}
+	return all
+}
+
+// keysInTheWay lets a writable directory that has no keys yet be filled with the cluster's.
+func keysInTheWay(mount config.Mount) (keys []written) {
+	for _, name := range []string{"ca.crt", "ca.key", "sa.key", "front-proxy-ca.crt", "etcd/ca.crt"} {
+		key := "/etc/kubernetes/pki/" + name
+		below, covered := strings.CutPrefix(key, path.Clean(mount.ContainerPath))
+		if !covered {
+			continue
+		}
+		if _, err := os.Stat(filepath.Join(mount.HostPath, below)); err == nil || mount.ReadOnly || below == "" {
+			keys = append(keys, written{key, "mount it elsewhere: kindlike makes its own CAs and keys"})
+		}
+	}
+	return keys
+}
+
+// CheckMounts refuses each mount of a node in which kindlike would write: one of these files, or one of its own.
+// The config must have its defaults.
+func CheckMounts(wanted *config.Cluster, index int, files []tarstream.File) (problems error) {
+	for i, mount := range wanted.Nodes[index].ExtraMounts {
+		all := writtenPaths(wanted, files)
+		if wanted.Distro == config.Kubeadm {
+			all = append(all, keysInTheWay(mount)...)
+		}
+		target := path.Clean(mount.ContainerPath)
+		covered := slices.IndexFunc(all, func(w written) bool { return strings.HasPrefix(w.path+"/", target+"/") })
+		if covered >= 0 {
+			field := wanted.Locate(fmt.Sprintf("nodes[%d].extraMounts[%d].containerPath", index, i))
+			problem := fmt.Errorf("%s: covers %s, which kindlike writes; %s", field, all[covered].path, all[covered].remedy)
+			problems = errors.Join(problems, problem)
+		}
+	}
+	return problems
+}
