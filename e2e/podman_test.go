@@ -146,6 +146,28 @@ var _ = Describe("On Podman", Ordered, ContinueOnFailure, func() {
 		u.mustRun("status")
 	})
 
+	It("repairs a reconnected node and a lost front container", Label("full"), func() {
+		worker, front := name+"-worker", name+"-external-load-balancer"
+		addresses := func() string {
+			return podman.run("inspect", "--format", "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}", worker, front)
+		}
+		before := addresses()
+		reconnect := func() {
+			podman.run("network", "disconnect", podmanNetwork, worker)
+			podman.run("network", "connect", podmanNetwork, worker)
+		}
+		reconnect()
+		podman.run("rm", "--force", "--time=0", front)
+		u.mustRun("start", "cluster")
+		Expect(addresses()).To(Equal(before))
+
+		u.mustRun("stop", "node", worker)
+		reconnect()
+		u.mustRun("start", "cluster")
+		Expect(addresses()).To(Equal(before))
+		k.expectUsable(2)
+	})
+
 	It("deletes all of it", func() {
 		u.mustRun("delete", "cluster")
 		u.mustRun("delete", "registry", registry)

@@ -32,6 +32,7 @@ func boot(args []string) error {
 		{"sharing the engine's DNS with pods", shareEngineDNS},
 		{"setting the search domains", setSearchDomains},
 		{"restoring the pod network", restoreNetwork},
+		{"noting the node's link", noteUplink},
 	})
 }
 

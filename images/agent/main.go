@@ -20,6 +20,7 @@ var commands = map[string]func(args []string) error{
 	"before-boot":     beforeBoot,
 	"kubelet-cgroups": prepareKubeletCgroups,
 	"setup-network":   setupNetwork,
+	"follow-uplink":   followUplink,
 	"follow-network":  followNetwork,
 	"balance":         balance,
 	"claim-host":      claimHost,

@@ -34,6 +34,39 @@ func findUplink() (uplink, error) {
 	return uplink{}, errors.New("the node has no default route; use a container network that is not internal")
 }
 
+// uplinkFile has the index of the link that the pod network was last set up on.
+const uplinkFile = "/run/kindlike-uplink"
+
+func uplinkIndex() (string, error) {
+	link, err := findUplink()
+	return readOrEmpty("/sys/class/net/" + link.Device + "/ifindex"), err
+}
+
+func noteUplink() error {
+	index, err := uplinkIndex()
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(uplinkFile, []byte(index), 0o644)
+}
+
+// followUplink is for a running node. If that was reconnected, its routes went with the old link.
+func followUplink([]string) error {
+	index, err := uplinkIndex()
+	// A node with one of kind's images has no note, and its pod network is not ours.
+	if err != nil || index == readOrEmpty(uplinkFile) || !exists(uplinkFile) {
+		return err
+	}
+	network, err := loadNetwork()
+	if err != nil || len(network.PodSubnets) == 0 {
+		return err
+	}
+	if err := network.apply(); err != nil {
+		return err
+	}
+	return noteUplink()
+}
+
 // addFixedAddress adds the node's fixed address where the engine would not assign it.
 func addFixedAddress() error {
 	wanted := os.Getenv("KINDLIKE_EXTRA_ADDRESS")

@@ -92,11 +92,14 @@ func (c *Container) inspectUnpaused(ctx context.Context) (container.InspectRespo
 	return c.engine.ContainerInspect(ctx, c.id)
 }
 
-// initState prints "stopping" from the moment that systemd is told to halt.
+// initState prints "stopping" from the moment that systemd is told to halt. A node that has booted
+// may have been reconnected with its own addresses, and then lacks only its routes.
 const initState = `case $(cat /proc/1/comm) in
-systemd-shutdow*) echo stopping ;;
-*) systemctl is-system-running 2>/dev/null || true ;;
-esac`
+systemd-shutdow*) state=stopping ;;
+*) state=$(systemctl is-system-running 2>/dev/null) || true ;;
+esac
+case $state in running | degraded) ` + node.AgentPath + ` follow-uplink >&2 || true ;; esac
+echo "$state"`
 
 // isSound reports whether a container that is up can be left as it is.
 func (c *Container) isSound(ctx context.Context, details container.InspectResponse, link attachment) (bool, error) {
