@@ -65,7 +65,7 @@ func (o *Operation) Bound(caller context.Context) (_ context.Context, end func()
 	check = func() {
 		left := o.timeLeft()
 		if left <= 0 {
-			cancel(o.timeout(o.Timeout))
+			cancel(o.timeout())
 			return
 		}
 		// The clock may be stopped before then.
@@ -79,7 +79,7 @@ func (o *Operation) Bound(caller context.Context) (_ context.Context, end func()
 
 // timed gives a context the deadline as it stands, for work that does not stop the clock.
 func (o *Operation) timed(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, o.timeLeft(), o.timeout(o.Timeout))
+	return context.WithTimeoutCause(ctx, o.timeLeft(), o.timeout())
 }
 
 // overtime returns a context that outlasts the timeout by up to limit, and that Ctrl-C still ends.
@@ -104,7 +104,7 @@ func (o *Operation) TimedOut() error {
 	if o.timeLeft() > 0 {
 		return nil
 	}
-	return o.timeout(o.Timeout)
+	return o.timeout()
 }
 
 // timeoutError advises a longer timeout only if work was getting done.
@@ -116,9 +116,11 @@ type timeoutError struct {
 
 var _ retry.Timeout = (*timeoutError)(nil)
 
-func (o *Operation) timeout(limit time.Duration) error {
+func (o *Operation) timeout() error { return o.timeoutAt(time.Now().Add(o.timeLeft()), o.Timeout) }
+
+func (o *Operation) timeoutAt(deadline time.Time, limit time.Duration) error {
 	return &timeoutError{limit: limit, advanced: sync.OnceValue(func() bool {
-		return time.Since(o.waits.Advanced()) <= max(limit/4, 5*time.Second)
+		return deadline.Sub(o.waits.Advanced()) <= max(limit/4, 5*time.Second)
 	})}
 }
 

@@ -54,8 +54,6 @@ func (o *Operation) runExplaining(ctx context.Context, plan *steps.Plan, explain
 		}
 		return err
 	}
-	// The time that the explanation takes must not pass for time without progress.
-	err = fmt.Errorf("%w", err)
 	ctx, endOvertime := overtime(ctx, max(o.Timeout/10, 15*time.Second))
 	defer endOvertime()
 	return fmt.Errorf("%w%s", err, explain(ctx, failed))
@@ -90,7 +88,7 @@ func (o *Operation) undo(ctx context.Context, title string, plan *steps.Plan) er
 		return nil
 	}
 	limit := max(o.Timeout, 5*time.Minute)
-	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), limit, o.timeout(limit))
+	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), limit, o.timeoutAt(time.Now().Add(limit), limit))
 	defer cancel()
 	if o.lockLost.Swap(false) {
 		if err := o.regainLock(ctx); err != nil {

@@ -42,6 +42,8 @@ type wait struct {
 	// since is when the present run of reasons began.
 	since  time.Time
 	reason func() string
+	// depth counts the calls of WaitingOn that are not done, nested or side by side.
+	depth int
 	// seen has each reason so far, without its numbers.
 	seen map[string]bool
 }
@@ -89,6 +91,8 @@ func Waiting(ctx context.Context, reason error) {
 	if !ok || (reason != nil && ctx.Err() != nil) {
 		return
 	}
+	current.waits.mu.Lock()
+	defer current.waits.mu.Unlock()
 	if reason == nil {
 		current.set(nil)
 		return
@@ -105,23 +109,33 @@ func WaitingOn(ctx context.Context, reason func() string) (done func()) {
 	if !ok {
 		return func() {}
 	}
-	current.waits.mu.Lock()
+	w := current.waits
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	outer := current.reason
-	current.waits.mu.Unlock()
 	if outer == nil {
 		current.set(reason)
 	}
+	current.depth++
 	return func() {
-		current.set(outer)
-		if outer == nil && ctx.Err() == nil {
-			current.waits.Advance()
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		current.depth--
+		if current.depth > 0 {
+			if outer != nil {
+				current.set(outer)
+			}
+			return
+		}
+		current.set(nil)
+		if ctx.Err() == nil {
+			w.advanced = time.Now()
 		}
 	}
 }
 
+// set and note need the lock.
 func (w *wait) set(reason func() string) {
-	w.waits.mu.Lock()
-	defer w.waits.mu.Unlock()
 	if w.reason == nil {
 		w.since = time.Now()
 	}
@@ -134,8 +148,6 @@ var numbers = regexp.MustCompile(`\d+`)
 
 func (w *wait) note(reason string) {
 	reason = numbers.ReplaceAllString(OneLine(reason), "")
-	w.waits.mu.Lock()
-	defer w.waits.mu.Unlock()
 	if len(w.seen) > 0 && !w.seen[reason] {
 		w.waits.advanced = time.Now()
 	}

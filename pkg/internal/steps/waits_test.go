@@ -77,6 +77,25 @@ func TestAWaitShowsItsReasonAfterTenSeconds(t *testing.T) {
 	}
 }
 
+func TestWaitsSideBySideLeaveNoReasonBehind(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var plan Plan
+		plan.Add(Step{Title: "Working", Do: func(ctx context.Context) error {
+			first := progress.WaitingOn(ctx, func() string { return "a" })
+			second := progress.WaitingOn(ctx, func() string { return "b" })
+			first()
+			second()
+			time.Sleep(time.Minute)
+			return nil
+		}})
+		_ = plan.Run(t.Context(), func(e progress.Event) {
+			if e.Kind == progress.Waited {
+				t.Errorf("showed %q", e.Detail)
+			}
+		}, silent)
+	})
+}
+
 func TestAReasonThatAlwaysChangesDoesNotFlood(t *testing.T) {
 	shown := reasonsShown(t, 1, func(_ context.Context, waited time.Duration) string {
 		if waited > 5*time.Minute {
