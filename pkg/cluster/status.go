@@ -52,9 +52,13 @@ type EtcdMember struct {
 func (m *Manager) Status(ctx context.Context, name string, options StatusOptions) (*Status, error) {
 	var status *Status
 	err := m.operate(ctx, "status", name, options.Timeout, func(j job) error {
+		// Servers that do not answer are findings, so a short timeout must leave each its turn.
+		limit := max(j.Timeout, 10*j.Brief())
+		ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the nodes have not answered in %v; check their engine or hosts", limit))
+		defer cancel()
 		found, err := j.Status(ctx)
 		if err != nil {
-			return err
+			return withCause(ctx, err)
 		}
 		status = &Status{
 			Name: j.Cluster, Healthy: len(found.Problems) == 0, Problems: append([]string{}, found.Problems...), Nodes: []NodeStatus{}, Etcd: []EtcdMember{},

@@ -57,8 +57,11 @@ func New(t testing.TB, options Options) *Cluster {
 	wanted := *cmp.Or(options.Config, &config.Cluster{})
 	wanted.Name = cmp.Or(wanted.Name, "test") + "-" + strings.ToLower(rand.Text()[:8])
 	c := &Cluster{Name: wanted.Name, Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig"), Manager: &cluster.Manager{Progress: func(e cluster.Event) {
-		if e.Kind == cluster.Note || e.Kind == cluster.StepStarted {
+		switch e.Kind {
+		case cluster.Note, cluster.StepStarted:
 			t.Log("kindlike:", e.Text)
+		case cluster.Waiting:
+			t.Log("kindlike:", e.Text+":", e.Detail)
 		}
 	}}}
 	t.Cleanup(func() { c.cleanUp(t, options) })
