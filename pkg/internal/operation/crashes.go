@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// A new control plane's exits can be counted afterwards, so a healthy create is over before it is looked at.
+	// A new control plane's exits can be counted afterwards, so it is left alone for this long while other steps finish.
 	newCheckDelay = 10 * time.Second
 	// Of one that has run before, the first exit has to be seen.
 	oldCheckDelay = 4 * time.Second
@@ -38,18 +38,15 @@ func (o *Operation) watchCrashes(ctx context.Context) (_ context.Context, stop f
 	joining := slices.ContainsFunc(o.seen.Nodes, isNew)
 	var watching sync.WaitGroup
 	for _, n := range controlPlanes {
-		check, alone, delay := o.crashCheck(n), len(controlPlanes) == 1, oldCheckDelay
+		check, alone := o.crashCheck(n), len(controlPlanes) == 1
 		if check == nil {
 			continue
-		}
-		if isNew(n) {
-			delay = newCheckDelay
 		}
 		// Where there are others, a wait that any control plane can serve does not need this one.
 		always := isNew(n) || (alone && joining)
 		needed := func() bool { return always || w.needs(n.Name(), alone) }
 		watching.Go(func() {
-			if crash := w.follow(ctx, o, n.Name(), delay, needed, check); crash != nil {
+			if crash := w.follow(ctx, o, n, needed, check); crash != nil {
 				fail(crash)
 			}
 		})
@@ -90,19 +87,23 @@ func (w *crashWatch) needs(node string, alone bool) bool {
 }
 
 // follow returns a crash that is a loop, or nil when ctx ends.
-func (w *crashWatch) follow(
-	ctx context.Context, o *Operation, node string, delay time.Duration, needed func() bool, check crashloop.Check,
-) *crashloop.Crash {
+func (w *crashWatch) follow(ctx context.Context, o *Operation, n *state.Node, needed func() bool, check crashloop.Check) *crashloop.Crash {
 	began, told := time.Now(), map[string]bool{}
-	for pause := delay; ; pause = checkInterval {
+	checked, pause := began, oldCheckDelay
+	if isNew(n) {
+		pause = newCheckDelay
+	}
+	for ; ; pause = checkInterval {
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
 			return nil
 		}
-		if !needed() {
+		advancing := time.Since(o.waits.Advanced()) < 2*checkInterval
+		if !needed() || (isNew(n) && advancing && time.Since(checked) < newCheckDelay) {
 			continue
 		}
+		checked = time.Now()
 		limited, cancel := context.WithTimeout(ctx, 4*o.Brief())
 		crashes := check(limited)
 		cancel()
@@ -110,7 +111,7 @@ func (w *crashWatch) follow(
 			return nil
 		}
 		w.mu.Lock()
-		w.known[node] = crashes
+		w.known[n.Name()] = crashes
 		w.mu.Unlock()
 		for _, crash := range crashes {
 			if crash.Looping {

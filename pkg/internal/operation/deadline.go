@@ -45,6 +45,9 @@ func (c *clock) adjust(stops int) time.Duration {
 // timeLeft is negative after the deadline.
 func (o *Operation) timeLeft() time.Duration { return o.Timeout - o.clock.adjust(0) }
 
+// deadline moves only while the clock is stopped.
+func (o *Operation) deadline() time.Time { return time.Now().Add(o.timeLeft()) }
+
 // StopClock keeps the time until resume from counting towards the timeout. It is for getting software, and for asking the user.
 func (o *Operation) StopClock() (resume func()) {
 	o.clock.adjust(+1)
@@ -116,7 +119,7 @@ type timeoutError struct {
 
 var _ retry.Timeout = (*timeoutError)(nil)
 
-func (o *Operation) timeout() error { return o.timeoutAt(time.Now().Add(o.timeLeft()), o.Timeout) }
+func (o *Operation) timeout() error { return o.timeoutAt(o.deadline(), o.Timeout) }
 
 func (o *Operation) timeoutAt(deadline time.Time, limit time.Duration) error {
 	return &timeoutError{limit: limit, advanced: sync.OnceValue(func() bool {

@@ -211,18 +211,25 @@ func TestACrashLoopEndsOnlyAWaitThatNeedsThatControlPlane(t *testing.T) {
 	}
 }
 
-func TestAHealthyCreateIsNotCheckedForCrashes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		tr := newWaitTrial(0, "cp1")
-		tr.seen.Nodes[0].AwaitBoot = func(context.Context) error { return nil }
-		err := tr.retryLocked(t.Context(), func(context.Context) error {
-			time.Sleep(9 * time.Second)
-			return nil
+func TestAHealthyCreateIsSeldomCheckedForCrashes(t *testing.T) {
+	for seconds, checks := range map[int]int{9: 0, 19: 1} {
+		synctest.Test(t, func(t *testing.T) {
+			tr := newWaitTrial(0, "cp1")
+			tr.seen.Nodes[0].AwaitBoot = func(context.Context) error { return nil }
+			tr.begin()
+			var plan steps.Plan
+			for range seconds {
+				plan.Then(steps.Step{Do: func(context.Context) error {
+					time.Sleep(time.Second)
+					return nil
+				}})
+			}
+			err := tr.run(t.Context(), &plan)
+			if took := time.Since(tr.began); err != nil || tr.checks != checks || took != time.Duration(seconds)*time.Second {
+				t.Errorf("got %v after %d checks and %v", err, tr.checks, took)
+			}
 		})
-		if err != nil || tr.checks > 0 || time.Since(tr.began) != 9*time.Second {
-			t.Errorf("got %v after %d checks and %v", err, tr.checks, time.Since(tr.began))
-		}
-	})
+	}
 }
 
 func TestCtrlCShowsTheLastLinesOfWhatHasCrashed(t *testing.T) {
