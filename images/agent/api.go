@@ -15,6 +15,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strings"
 	"time"
 )
 
@@ -23,6 +24,9 @@ const podCredentials = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 // errOutdated refuses a change to an object that has since been changed or deleted.
 var errOutdated = errors.New("the object has changed")
+
+// errForbidden says that the service account lacks the right.
+var errForbidden = errors.New("403 Forbidden")
 
 // apiClient talks to the Kubernetes API as a service account.
 type apiClient struct {
@@ -92,6 +96,8 @@ func (c *apiClient) do(method, path string, body []byte, read func(*json.Decoder
 	switch code := response.StatusCode; {
 	case method == http.MethodPatch && (code == http.StatusConflict || code == http.StatusNotFound):
 		return errOutdated
+	case code == http.StatusForbidden:
+		return fmt.Errorf("%s %s: %w", method, path, errForbidden)
 	case code >= http.StatusMultipleChoices:
 		return fmt.Errorf("%s %s: %s", method, path, response.Status)
 	}
@@ -141,7 +147,11 @@ func listAndWatch[T interface{ uid() string }](c *apiClient, path string, change
 		return err
 	}
 	query := url.Values{"watch": {"true"}, "resourceVersion": {list.Metadata.ResourceVersion}}
-	return c.get(path+"?"+query.Encode(), func(stream *json.Decoder) error {
+	separator := "?"
+	if strings.Contains(path, "?") {
+		separator = "&"
+	}
+	return c.get(path+separator+query.Encode(), func(stream *json.Decoder) error {
 		for {
 			var event struct {
 				Type   string          `json:"type"`

@@ -7,6 +7,9 @@ import "net/netip"
 // cniConfigFile has kind's name, which scripts that chain other plugins look for.
 const cniConfigFile = "/etc/cni/net.d/10-kindnet.conflist"
 
+// ipamDir has the leases. It is in /run so that they end with the pods, when the node stops.
+const ipamDir = "/run/cni-ipam"
+
 type cniConfig struct {
 	Version string      `json:"cniVersion"`
 	Name    string      `json:"name"`
@@ -36,8 +39,7 @@ type cniRoute struct {
 }
 
 func cniConfigFor(ranges []netip.Prefix, mtu int) cniConfig {
-	// Leases are kept in /run so that they end with the pods, when the node stops.
-	ipam := &cniIPAM{Type: "host-local", DataDir: "/run/cni-ipam"}
+	ipam := &cniIPAM{Type: "host-local", DataDir: ipamDir}
 	for _, podRange := range ranges {
 		f := ipv6
 		if podRange.Addr().Is4() {

@@ -55,7 +55,7 @@ func followNetwork([]string) error {
 	if err != nil {
 		return err
 	}
-	network.PodSubnets = nil
+	network.PodSubnets, network.HoldPods = nil, true
 	if err := appendPrefixes(&network.PodSubnets)(os.Getenv("POD_SUBNET")); err != nil {
 		return fmt.Errorf("POD_SUBNET: %w", err)
 	}
@@ -79,8 +79,13 @@ func followNetwork([]string) error {
 		return err
 	}
 	self := os.Getenv("NODE_NAME")
-	go enforcePolicies(api, self, network.PodSubnets)
+	safe := make(chan struct{})
+	go enforcePolicies(api, self, network.PodSubnets, sync.OnceFunc(func() { close(safe) }))
 	go mirror(api, "/api/v1/nodes", func(nodes map[string]apiNode) error {
+		if !exists(cniConfigFile) {
+			// Pods start as soon as it is written.
+			<-safe
+		}
 		return change(func(n podNetwork) podNetwork { return n.following(nodes, self) })
 	})
 	time.AfterFunc(earlyAPILife, func() {

@@ -108,15 +108,29 @@ func claimHost([]string) error {
 
 func (l *ledger) note(c claim) {
 	l.Before, l.Links = map[string][]string{}, c.Links
-	for _, path := range slices.Concat(c.Paths, c.Contents) {
-		// A link that leads nowhere is somebody's too.
-		if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
-			l.Made = append(l.Made, path)
-			for parent := filepath.Dir(path); !exists(parent); parent = filepath.Dir(parent) {
-				l.Parents = append(l.Parents, parent)
-			}
-		} else if slices.Contains(c.Contents, path) {
+	for _, path := range c.Contents {
+		if !missing(path) {
 			l.Before[path] = entriesOf(path)
+		}
+	}
+	l.noteMade(slices.Concat(c.Paths, c.Contents)...)
+}
+
+// missing reports whether nothing is at a path. A link that leads nowhere is somebody's too.
+func missing(path string) bool {
+	_, err := os.Lstat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+// noteMade notes which of the paths are yet to be made.
+func (l *ledger) noteMade(paths ...string) {
+	for _, path := range paths {
+		if !missing(path) {
+			continue
+		}
+		l.Made = append(l.Made, path)
+		for parent := filepath.Dir(path); !exists(parent); parent = filepath.Dir(parent) {
+			l.Parents = append(l.Parents, parent)
 		}
 	}
 	slices.Sort(l.Made)

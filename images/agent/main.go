@@ -22,6 +22,7 @@ var commands = map[string]func(args []string) error{
 	"setup-network":   setupNetwork,
 	"follow-uplink":   followUplink,
 	"follow-network":  followNetwork,
+	"hold-pods":       holdPods,
 	"balance":         balance,
 	"claim-host":      claimHost,
 	"reset-host":      resetHost,

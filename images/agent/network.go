@@ -30,6 +30,8 @@ type podNetwork struct {
 	Routes map[netip.Prefix]netip.Addr `json:"routes"`
 	// TunnelFrom has the node's own addresses if the routes go through a tunnel.
 	TunnelFrom []netip.Addr `json:"tunnelFrom,omitempty"`
+	// HoldPods is set if a network pod will come that admits the pods which are held back for NetworkPolicy.
+	HoldPods bool `json:"holdPods,omitempty"`
 }
 
 func newPodNetwork() podNetwork {
@@ -43,6 +45,7 @@ func setupNetwork(args []string) error {
 	flags.Func("pod-subnet", "a subnet of all pods", appendPrefixes(&network.PodSubnets))
 	flags.Func("service-subnet", "a subnet of all Services", appendPrefixes(&network.ServiceSubnets))
 	flags.TextVar(&network.API, "api", netip.AddrPort{}, "the control plane's endpoint")
+	flags.BoolVar(&network.HoldPods, "hold-pods", false, "hold pods back until the network pod knows the policies")
 	flags.Func("own-range", "a pod range of this node", appendPrefixes(&network.OwnRanges))
 	flags.Func("tunnel-from", "an address of this node, to tunnel pods' packets from", func(value string) error {
 		address, err := netip.ParseAddr(value)
@@ -59,7 +62,10 @@ func setupNetwork(args []string) error {
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	return network.apply()
+	if err := network.holdPods(); err != nil {
+		return err
+	}
+	return errors.Join(network.apply(), holdBeforeKubelet())
 }
 
 func appendPrefixes(to *[]netip.Prefix) func(string) error {
@@ -92,7 +98,7 @@ func restoreNetwork() error {
 	if err != nil || len(network.PodSubnets) == 0 {
 		return err
 	}
-	return network.apply()
+	return errors.Join(network.holdPods(), network.apply())
 }
 
 // apply brings routes, firewall and CNI config in line with n. The CNI config comes

@@ -3,18 +3,30 @@
 package main
 
 import (
+	"crypto/sha256"
+	"encoding/base32"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
 )
 
-// world is what policies are judged against.
-type world struct {
-	policies   []networkPolicy
-	pods       []apiPod
-	namespaces []object
-}
+// Policies are not expanded into pairs of pods. Each label that they mention gets one chain, which lists the pods
+// that have it, and each selector becomes a few jumps to those chains. So there are about as many rules as there are
+// labels on pods plus terms in policies, and no program or kernel module is needed beyond iptables.
+//
+// Chains answer through two bits of the packet's mark, which are cleared before the packet leaves.
+const (
+	setMatched   rule = "-j MARK --set-xmark 0x10/0x10"
+	clearMatched rule = "-j MARK --set-xmark 0x0/0x10"
+	ifMatched    rule = "-m mark --mark 0x10/0x10"
+	ifUnmatched  rule = "-m mark --mark 0x0/0x10"
+	setAllowed   rule = "-j MARK --set-xmark 0x20/0x20"
+	clearAllowed rule = "-j MARK --set-xmark 0x0/0x20"
+	ifNotAllowed rule = "-m mark --mark 0x0/0x20"
+	clearMarks   rule = "-j MARK --set-xmark 0x0/0x30"
+)
 
 // direction is ingress or egress, as seen from the pod that a policy selects.
 type direction struct {
@@ -28,141 +40,240 @@ var (
 	egress  = direction{"Egress", "KINDLIKE-EGRESS", "-s", "-d"}
 )
 
-// policyChains returns the rules for one node's pods. They hang in mangle POSTROUTING: that is after
-// Service addresses are translated in every mode of kube-proxy, and before any masquerading.
-func (w world) policyChains(f family, node string) []chain {
-	entry := chain{table: "mangle", name: "KINDLIKE-POLICY", hooks: []string{"POSTROUTING"}}
-	out := chain{table: "mangle", name: egress.chain, rules: w.rules(f, node, egress)}
-	in := chain{table: "mangle", name: ingress.chain, rules: w.rules(f, node, ingress)}
-	if len(out.rules)+len(in.rules) > 0 {
-		entry.rules = []rule{
-			"-m conntrack --ctstate ESTABLISHED,RELATED -j RETURN",
-			// A node may always reach its own pods, as the kubelet's probes must.
-			"-m addrtype --src-type LOCAL -j RETURN",
-			rulef("-j %s", out.name), rulef("-j %s", in.name),
-		}
-	}
-	return []chain{out, in, entry}
+// endpoint is a pod at one of its addresses.
+type endpoint struct {
+	*apiPod
+	address         netip.Addr
+	namespaceLabels map[string]string
 }
 
-func (w world) rules(f family, node string, d direction) (rules []rule) {
-	for _, pod := range w.pods {
-		address, has := pod.address(f)
-		if !has || pod.Spec.NodeName != node {
+// candidates are the pods that a selector chooses from, at one end of a packet.
+type candidates struct {
+	name, flag string
+	endpoints  []endpoint
+}
+
+// compiler turns policies into one family's chains on one node.
+type compiler struct {
+	family     family
+	all, local []endpoint
+	chains     ruleset
+}
+
+// policyRules returns the chains that enforce the policies on a node's pods, and hold back all links but the admitted.
+func policyRules(f family, subnets []netip.Prefix, node string, policies []networkPolicy, endpoints []endpoint, admitted []string) ruleset {
+	c := compiler{family: f, chains: holdRules(f, subnets, admitted)}
+	for _, e := range endpoints {
+		if !f.has(e.address) {
 			continue
 		}
-		allowed, isolated := w.allowed(f, pod, d)
-		if !isolated {
+		c.all = append(c.all, e)
+		if e.Spec.NodeName == node {
+			c.local = append(c.local, e)
+		}
+	}
+	for _, d := range []direction{egress, ingress} {
+		c.chains[d.chain] = c.isolate(d, policies)
+		c.chains[postroutingChain] = append(c.chains[postroutingChain], jump(d.chain))
+	}
+	c.chains[postroutingChain] = append(c.chains[postroutingChain], clearMarks)
+	return c.chains
+}
+
+// isolate sends the packets of each pod that a policy selects to the chain of its namespace.
+func (c *compiler) isolate(d direction, policies []networkPolicy) (rules []rule) {
+	isolated := map[netip.Addr]bool{}
+	byNamespace := map[string][]networkPolicy{}
+	for _, policy := range policies {
+		if !slices.Contains(policy.Spec.PolicyTypes, d.policyType) {
 			continue
 		}
-		// A pod cannot cut itself off from itself, even by way of a Service.
-		for _, match := range append(allowed, fmt.Sprint(d.peerFlag, " ", address)) {
-			rules = append(rules, rulef("%s %s %s -j RETURN", d.podFlag, address, match))
+		namespace, used := policy.Metadata.Namespace, false
+		for _, e := range c.local {
+			if e.Metadata.Namespace == namespace && policy.Spec.PodSelector.matches(e.Metadata.Labels) {
+				isolated[e.address], used = true, true
+			}
 		}
-		rules = append(rules, rulef("%s %s -j DROP", d.podFlag, address))
+		if used {
+			byNamespace[namespace] = append(byNamespace[namespace], policy)
+		}
+	}
+	for namespace, used := range byNamespace {
+		c.chains[chainName(d.chain, namespace)] = c.namespaceRules(d, used)
+	}
+	for _, e := range c.local {
+		if isolated[e.address] {
+			// A pod cannot cut itself off from itself, even by way of a Service.
+			target := chainName(d.chain, e.Metadata.Namespace)
+			rules = append(rules, rulef("%s %s ! %s %[2]s -j %[4]s", d.podFlag, e.address, d.peerFlag, target))
+		}
 	}
 	return rules
 }
 
-// allowed returns iptables matches for what the policies let a pod do, if any policy selects it.
-func (w world) allowed(f family, pod apiPod, d direction) (matches []string, isolated bool) {
-	for _, policy := range w.policies {
-		if policy.Metadata.Namespace != pod.Metadata.Namespace || !slices.Contains(policy.Spec.PolicyTypes, d.policyType) ||
-			!policy.Spec.PodSelector.matches(pod.Metadata.Labels) {
-			continue
-		}
-		isolated = true
-		for _, r := range map[direction][]policyRule{ingress: policy.Spec.Ingress, egress: policy.Spec.Egress}[d] {
-			for _, peer := range w.peers(f, slices.Concat(r.From, r.To), policy.Metadata.Namespace) {
-				matches = append(matches, w.matches(f, pod, d, peer, r.Ports)...)
+// namespaceRules drop what none of a namespace's policies allows.
+func (c *compiler) namespaceRules(d direction, policies []networkPolicy) []rule {
+	// Policies with equal selectors share a chain, so that a packet is tested against the selector once.
+	bySelector := map[string][]rule{}
+	for _, policy := range policies {
+		key := fmt.Sprintf("%q", policy.Spec.PodSelector.requirements())
+		for _, r := range policy.rules(d) {
+			if _, begun := bySelector[key]; !begun {
+				bySelector[key] = c.requirePodLabels(candidates{"local", d.podFlag, c.local}, policy.Spec.PodSelector)
 			}
+			bySelector[key] = append(bySelector[key], c.call(c.allow(d, policy.Metadata.Namespace, r)))
 		}
 	}
-	slices.Sort(matches)
-	return slices.Compact(matches), isolated
+	rules := []rule{clearAllowed}
+	for _, key := range slices.Sorted(maps.Keys(bySelector)) {
+		rules = append(rules, ifNotAllowed+" "+c.call(bySelector[key]))
+	}
+	return append(rules, ifNotAllowed+" -j DROP")
 }
 
-func (w world) matches(f family, pod apiPod, d direction, peer netip.Prefix, ports []policyPort) (matches []string) {
-	add := func(peer netip.Prefix, port policyPort, first, last int) {
-		matches = append(matches, fmt.Sprintf("%s %s -p %s --dport %d:%d", d.peerFlag, peer, strings.ToLower(port.Protocol), first, last))
-	}
-	if len(ports) == 0 {
-		return []string{fmt.Sprint(d.peerFlag, " ", peer)}
-	}
-	for _, port := range ports {
-		switch {
-		case port.Port == numberOrName{}:
-			add(peer, port, 0, 65535)
-		case port.Port.name == "":
-			add(peer, port, port.Port.number, max(port.EndPort, port.Port.number))
-		case d == ingress:
-			if number, has := pod.namedPort(port.Port.name, port.Protocol); has {
-				add(peer, port, number, number)
-			}
-		default:
-			// A name means whatever each receiving pod says that it does.
-			for _, receiver := range w.pods {
-				address, _ := receiver.address(f)
-				if number, has := receiver.namedPort(port.Port.name, port.Protocol); has && peer.Contains(address) {
-					add(single(address), port, number, number)
-				}
-			}
+// allow marks the packets that one rule of a policy allows. An empty list of ports or of peers allows all.
+func (c *compiler) allow(d direction, namespace string, r policyRule) (rules []rule) {
+	if len(r.Ports) > 0 {
+		var tests []rule
+		for _, port := range r.Ports {
+			tests = append(tests, c.matchPort(port))
 		}
+		rules = require(tests, ifUnmatched)
 	}
-	return matches
+	peers := slices.Concat(r.From, r.To)
+	if len(peers) == 0 {
+		return append(rules, setAllowed)
+	}
+	for _, peer := range peers {
+		rules = append(rules, c.call(c.allowPeer(d, namespace, peer)))
+	}
+	return rules
 }
 
-func single(address netip.Addr) netip.Prefix { return netip.PrefixFrom(address, address.BitLen()) }
-
-// peers returns the addresses that a rule's list of peers stands for. An empty list is everywhere.
-func (w world) peers(f family, listed []policyPeer, namespace string) (prefixes []netip.Prefix) {
-	if len(listed) == 0 {
-		return []netip.Prefix{f.everywhere}
+func (c *compiler) matchPort(port policyPort) rule {
+	protocol := strings.ToLower(port.Protocol)
+	if port.Port == (numberOrName{}) {
+		return rulef("-p %s %s", protocol, setMatched)
 	}
-	for _, peer := range listed {
-		if peer.IPBlock != nil {
-			prefixes = append(prefixes, f.only(blockWithout(peer.IPBlock.CIDR, peer.IPBlock.Except))...)
-			continue
-		}
-		for _, pod := range w.pods {
-			address, has := pod.address(f)
-			if has && w.inNamespaces(pod, peer.NamespaceSelector, namespace) && (peer.PodSelector == nil || peer.PodSelector.matches(pod.Metadata.Labels)) {
-				prefixes = append(prefixes, single(address))
+	if first := port.Port.number; port.Port.name == "" {
+		return rulef("-p %s --dport %d:%d %s", protocol, first, max(first, port.EndPort), setMatched)
+	}
+	// A name means whatever the receiving pod says that it does.
+	return c.callShared(chainName("port", protocol, port.Port.name), func() (rules []rule) {
+		for _, e := range c.all {
+			if number, has := e.namedPort(port.Port.name, port.Protocol); has {
+				rules = append(rules, rulef("-d %s -p %s --dport %d:%[3]d %s", e.address, protocol, number, setMatched))
 			}
 		}
-	}
-	return prefixes
-}
-
-func (w world) inNamespaces(pod apiPod, selector *labelSelector, ownNamespace string) bool {
-	if selector == nil {
-		return pod.Metadata.Namespace == ownNamespace
-	}
-	return slices.ContainsFunc(w.namespaces, func(namespace object) bool {
-		return namespace.Metadata.Name == pod.Metadata.Namespace && selector.matches(namespace.Metadata.Labels)
+		return rules
 	})
 }
 
-// blockWithout returns prefixes that cover block and none of the exceptions. A block that it cannot read allows nothing.
-func blockWithout(block string, except []string) []netip.Prefix {
-	var all []netip.Prefix
-	for _, text := range append([]string{block}, except...) {
-		if appendPrefixes(&all)(text) != nil {
+func (c *compiler) allowPeer(d direction, namespace string, peer policyPeer) (rules []rule) {
+	if peer.IPBlock != nil {
+		return c.allowBlock(d, *peer.IPBlock)
+	}
+	pods := candidates{"all", d.peerFlag, c.all}
+	if peer.NamespaceSelector == nil {
+		inNamespace := func(e endpoint) bool { return e.Metadata.Namespace == namespace }
+		rules = require([]rule{c.matchPods(pods, inNamespace, "namespace", namespace)}, ifUnmatched)
+	} else {
+		// An address that is no pod's would pass a selector that is empty, or that only excludes.
+		inKnownNamespace := func(e endpoint) bool { return e.namespaceLabels != nil }
+		rules = require([]rule{c.matchPods(pods, inKnownNamespace, "any")}, ifUnmatched)
+		labelsOf := func(e endpoint) map[string]string { return e.namespaceLabels }
+		rules = append(rules, c.requireLabels(pods, *peer.NamespaceSelector, "namespace label", labelsOf)...)
+	}
+	if peer.PodSelector != nil {
+		rules = append(rules, c.requirePodLabels(pods, *peer.PodSelector)...)
+	}
+	return append(rules, setAllowed)
+}
+
+// allowBlock allows nothing if it cannot read the block.
+func (c *compiler) allowBlock(d direction, block ipBlock) (rules []rule) {
+	var prefixes []netip.Prefix
+	for _, text := range append([]string{block.CIDR}, block.Except...) {
+		if appendPrefixes(&prefixes)(text) != nil {
 			return nil
 		}
 	}
-	return subtract(all[0], all[1:])
-}
-
-func subtract(block netip.Prefix, except []netip.Prefix) []netip.Prefix {
-	if !slices.ContainsFunc(except, block.Overlaps) {
-		return []netip.Prefix{block}
-	}
-	if slices.ContainsFunc(except, func(hole netip.Prefix) bool { return hole.Bits() <= block.Bits() && hole.Overlaps(block) }) {
+	if !c.family.has(prefixes[0].Addr()) {
 		return nil
 	}
-	octets := block.Addr().AsSlice()
-	octets[block.Bits()/8] |= 0x80 >> (block.Bits() % 8)
-	upper, _ := netip.AddrFromSlice(octets)
-	return append(subtract(netip.PrefixFrom(block.Addr(), block.Bits()+1), except), subtract(netip.PrefixFrom(upper, block.Bits()+1), except)...)
+	for _, except := range c.family.only(prefixes[1:]) {
+		rules = append(rules, rulef("%s %s -j RETURN", d.peerFlag, except))
+	}
+	return append(rules, rulef("%s %s %s", d.peerFlag, prefixes[0], setAllowed))
+}
+
+func (c *compiler) requirePodLabels(pods candidates, selector labelSelector) []rule {
+	return c.requireLabels(pods, selector, "pod label", func(e endpoint) map[string]string { return e.Metadata.Labels })
+}
+
+// requireLabels leaves the chain unless the packet's pod meets each of the selector's requirements.
+func (c *compiler) requireLabels(pods candidates, selector labelSelector, kind string, labelsOf func(endpoint) map[string]string) (rules []rule) {
+	for _, r := range selector.requirements() {
+		var tests []rule
+		switch r.Operator {
+		case "Exists", "DoesNotExist":
+			tests = append(tests, c.matchPods(pods, func(e endpoint) bool {
+				_, has := labelsOf(e)[r.Key]
+				return has
+			}, kind, r.Key))
+		case "In", "NotIn":
+			for _, wanted := range r.Values {
+				tests = append(tests, c.matchPods(pods, func(e endpoint) bool {
+					value, has := labelsOf(e)[r.Key]
+					return has && value == wanted
+				}, kind, r.Key, wanted))
+			}
+		}
+		leaveIf := ifUnmatched
+		if r.Operator == "NotIn" || r.Operator == "DoesNotExist" {
+			leaveIf = ifMatched
+		}
+		rules = append(rules, require(tests, leaveIf)...)
+	}
+	return rules
+}
+
+// require runs tests that each may mark the packet as matched, and then leaves the chain on a condition.
+func require(tests []rule, leaveIf rule) []rule {
+	return slices.Concat([]rule{clearMatched}, tests, []rule{leaveIf + " -j RETURN"})
+}
+
+// matchPods marks the packets of the pods that have a property, which the key names.
+func (c *compiler) matchPods(pods candidates, has func(endpoint) bool, key ...string) rule {
+	return c.callShared(chainName(append([]string{pods.name, pods.flag}, key...)...), func() (rules []rule) {
+		for _, e := range pods.endpoints {
+			if has(e) {
+				rules = append(rules, rulef("%s %s %s", pods.flag, e.address, setMatched))
+			}
+		}
+		return rules
+	})
+}
+
+// callShared jumps to a list of pods. Its name stays as pods come and go, so its callers need no change.
+func (c *compiler) callShared(name string, build func() []rule) rule {
+	if _, built := c.chains[name]; !built {
+		c.chains[name] = build()
+	}
+	return jump(name)
+}
+
+// call jumps to a chain of the rules. Equal rules share one.
+func (c *compiler) call(rules []rule) rule {
+	name := chainName(fmt.Sprintf("%q", rules))
+	c.chains[name] = rules
+	return jump(name)
+}
+
+func jump(name string) rule { return rule("-j " + name) }
+
+// chainName is a hash, which fits iptables' 28 characters and keeps users' text out of the rules.
+func chainName(key ...string) string {
+	hash := sha256.Sum256(fmt.Appendf(nil, "%q", key))
+	return chainPrefix + base32.StdEncoding.EncodeToString(hash[:10])
 }

@@ -4,41 +4,171 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
+	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
-func TestBlockWithoutCoversExactlyTheRest(t *testing.T) {
-	block, holes := netip.MustParsePrefix("10.0.0.0/23"), []string{"10.0.0.7/32", "10.0.1.64/26", "10.0.1.70/31"}
-	pieces := blockWithout(block.String(), holes)
-	for address := netip.MustParseAddr("9.255.255.255"); address != netip.MustParseAddr("10.0.2.1"); address = address.Next() {
-		want := block.Contains(address) && !slices.ContainsFunc(holes, func(hole string) bool { return netip.MustParsePrefix(hole).Contains(address) })
-		if got := slices.ContainsFunc(pieces, func(piece netip.Prefix) bool { return piece.Contains(address) }); got != want {
-			t.Errorf("%s: covered=%v", address, got)
+// firewall runs packets through a ruleset as the kernel would.
+type firewall map[string][]step
+
+// step is a rule. Its target is a chain, a verdict or MARK.
+type step struct {
+	tests       []func(p packet, mark uint64) bool
+	target      string
+	value, mask uint64
+}
+
+func parseFirewall(t *testing.T, chains ruleset) firewall {
+	parsed := firewall{}
+	for name, rules := range chains {
+		if name == preroutingChain || name == holdToChain {
+			continue
+		}
+		for _, r := range rules {
+			// The packets are new, and forwarded.
+			if !strings.Contains(string(r), "conntrack") && !strings.Contains(string(r), "addrtype") {
+				parsed[name] = append(parsed[name], parseRule(t, r))
+			}
+		}
+	}
+	return parsed
+}
+
+func parseRule(t *testing.T, r rule) (s step) {
+	pair := func(text, separator string) (uint64, uint64) {
+		first, second, _ := strings.Cut(text, separator)
+		return must(strconv.ParseUint(first, 0, 32)), must(strconv.ParseUint(second, 0, 32))
+	}
+	for words := range slices.Chunk(strings.Fields(strings.ReplaceAll(string(r), "! ", "!")), 2) {
+		flag, negated := strings.CutPrefix(words[0], "!")
+		test := func(packet, uint64) bool { return true }
+		switch value := words[1]; flag {
+		case "-s", "-d":
+			prefix, err := netip.ParsePrefix(value)
+			if err != nil {
+				address := netip.MustParseAddr(value)
+				prefix = netip.PrefixFrom(address, address.BitLen())
+			}
+			test = func(p packet, _ uint64) bool {
+				return (flag == "-s" && prefix.Contains(p.from)) || (flag == "-d" && prefix.Contains(p.to))
+			}
+		case "-p":
+			test = func(p packet, _ uint64) bool { return strings.EqualFold(string(p.protocol), value) }
+		case "--dport":
+			first, last := pair(value, ":")
+			test = func(p packet, _ uint64) bool { return first <= uint64(p.port) && uint64(p.port) <= last }
+		case "--mark":
+			wanted, mask := pair(value, "/")
+			test = func(_ packet, mark uint64) bool { return mark&mask == wanted }
+		case "--set-xmark":
+			s.value, s.mask = pair(value, "/")
+		case "-j":
+			s.target = value
+		case "-m":
+		default:
+			t.Fatalf("%s: unknown flag", r)
+		}
+		s.tests = append(s.tests, func(p packet, mark uint64) bool { return test(p, mark) != negated })
+	}
+	return s
+}
+
+func (f firewall) drops(chain string, p packet, mark *uint64) bool {
+	for _, s := range f[chain] {
+		switch {
+		case slices.ContainsFunc(s.tests, func(test func(packet, uint64) bool) bool { return !test(p, *mark) }):
+		case s.target == "RETURN":
+			return false
+		case s.target == "MARK":
+			*mark = *mark&^s.mask ^ s.value
+		case s.target == "DROP" || f.drops(s.target, p, mark):
+			return true
+		}
+	}
+	return false
+}
+
+func (w world) rulesFor(f family) ruleset {
+	return policyRules(f, testSubnets, thisNode, w.policies, w.endpoints(nil), nil)
+}
+
+func TestRulesAgreeWithTheAPIsSemantics(t *testing.T) {
+	verdicts := map[bool]int{}
+	for seed := range uint64(80) {
+		m := randomModel(seed, 7, 1+int(seed%6), 3)
+		w := m.world(t)
+		four, six := parseFirewall(t, w.rulesFor(ipv4)), parseFirewall(t, w.rulesFor(ipv6))
+		for i, p := range m.packets(corev1.ProtocolTCP, corev1.ProtocolUDP) {
+			rules := six
+			if p.from.Is4() {
+				rules = four
+			}
+			// Others' bits of the mark must stay, and ours must not count if something else has set them.
+			const others = 0x4000
+			mark := uint64(others | i%4<<4)
+			got, want := !rules.drops(postroutingChain, p, &mark), m.allows(p)
+			if got != want || (got && mark != others) {
+				t.Fatalf("seed %d: %v passes: %v, want %v, with mark %#x\n%s", seed, p, got, want, mark, must(json.Marshal(m.policies)))
+			}
+			verdicts[want]++
+		}
+	}
+	if min(verdicts[true], verdicts[false]) < max(verdicts[true], verdicts[false])/5 {
+		t.Errorf("the models hardly test one of the verdicts: %v", verdicts)
+	}
+}
+
+func (r ruleset) size() (lines int) {
+	for _, rules := range r {
+		lines += 1 + len(rules)
+	}
+	return lines
+}
+
+func TestRulesGrowInLineWithPodsAndPolicies(t *testing.T) {
+	for name, build := range map[string]func(scale int) model{
+		"a policy for each pod and port": func(scale int) model { return policyPerPod(scale, 2*scale) },
+		"random selectors":               func(scale int) model { return randomModel(1, scale, 2*scale, scale/4) },
+	} {
+		small, large := build(50).world(t).rulesFor(ipv4).size(), build(250).world(t).rulesFor(ipv4).size()
+		t.Logf("%s: %d lines, and %d for five times as much", name, small, large)
+		if large > 6*small {
+			t.Errorf("%s: the rules grow too fast", name)
 		}
 	}
 }
 
-func TestOnlyLivePodsOfTheNodeGetRules(t *testing.T) {
-	var w world
-	if err := errors.Join(json.Unmarshal([]byte(`[
-		{"metadata": {"namespace": "a"}, "spec": {"nodeName": "here"}, "status": {"podIPs": [{"ip": "10.0.0.1"}]}},
-		{"metadata": {"namespace": "a"}, "spec": {"nodeName": "here"}, "status": {"phase": "Succeeded", "podIPs": [{"ip": "10.0.0.2"}]}},
-		{"metadata": {"namespace": "a"}, "spec": {"nodeName": "here", "hostNetwork": true}, "status": {"podIPs": [{"ip": "172.18.0.2"}]}},
-		{"metadata": {"namespace": "a"}, "spec": {"nodeName": "there"}, "status": {"podIPs": [{"ip": "10.0.1.1"}]}},
-		{"metadata": {"namespace": "b"}, "spec": {"nodeName": "here"}, "status": {"podIPs": [{"ip": "10.0.0.3"}]}}
-	]`), &w.pods), json.Unmarshal([]byte(`[
-		{"metadata": {"namespace": "a"}, "spec": {"policyTypes": ["Ingress"], "ingress": [{"from": [{"podSelector": {}}], "ports": [{"protocol": "UDP"}]}]}}
-	]`), &w.policies)); err != nil {
-		t.Fatal(err)
+func TestABlockThatCannotBeReadAllowsNothing(t *testing.T) {
+	c := compiler{family: ipv4}
+	for _, block := range []ipBlock{{CIDR: "010.0.0.0/8"}, {CIDR: "10.0.0.0/8", Except: []string{"10.0.0.01/32"}}} {
+		if rules := c.allowBlock(ingress, block); rules != nil {
+			t.Errorf("%v: got %q", block, rules)
+		}
 	}
-	want := []rule{
-		"-d 10.0.0.1 -s 10.0.0.1/32 -p udp --dport 0:65535 -j RETURN", "-d 10.0.0.1 -s 10.0.1.1/32 -p udp --dport 0:65535 -j RETURN",
-		"-d 10.0.0.1 -s 10.0.0.1 -j RETURN", "-d 10.0.0.1 -j DROP",
+}
+
+func TestWhatANodePublishesCountsAboveItsPodsStatuses(t *testing.T) {
+	m := model{pods: []corev1.Pod{testPod(1, "a", nil), testPod(3, "a", nil), testPod(5, "a", nil), testPod(7, "a", nil)}}
+	m.pods[3].Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "static"}
+	for i := range m.pods {
+		m.pods[i].Status.PodIPs = m.pods[i].Status.PodIPs[:1]
 	}
-	if got := w.rules(ipv4, "here", ingress); !slices.Equal(got, want) || w.rules(ipv4, "here", egress) != nil || w.rules(ipv6, "here", ingress) != nil {
+	w := m.world(t)
+	w.addresses = []apiConfigMap{{Data: map[string]string{
+		"there": `{"10.244.1.2": "pod-3", "10.244.1.9": "static"}`,
+		"gone":  `{"10.244.1.4": "pod-1"}`,
+	}}}
+	var got []string
+	for _, e := range w.endpoints(w.published()) {
+		got = append(got, fmt.Sprint(e.uid(), " ", e.address))
+	}
+	if want := []string{"pod-3 10.244.1.2", "pod-5 10.244.1.4", "pod-7 10.244.1.9"}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
 }

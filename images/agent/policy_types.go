@@ -3,7 +3,9 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
+	"maps"
 	"net/netip"
 	"slices"
 )
@@ -34,14 +36,14 @@ type apiContainer struct {
 	} `json:"ports"`
 }
 
-// address returns the pod's own address in a family. A finished pod's may be another's by now.
-func (p apiPod) address(f family) (netip.Addr, bool) {
-	for _, assigned := range p.Status.PodIPs {
-		if f.has(assigned.IP) && !p.Spec.HostNetwork && p.Status.Phase != "Succeeded" && p.Status.Phase != "Failed" {
-			return assigned.IP, true
-		}
-	}
-	return netip.Addr{}, false
+// onPodNetwork reports whether the pod may have addresses of its own. A finished pod's may be another's by now.
+func (p apiPod) onPodNetwork() bool {
+	return !p.Spec.HostNetwork && p.Status.Phase != "Succeeded" && p.Status.Phase != "Failed"
+}
+
+// sandboxUID is the UID by which the runtime knows the pod. A static pod's is not that of its mirror in the API.
+func (p apiPod) sandboxUID() string {
+	return cmp.Or(p.Metadata.Annotations["kubernetes.io/config.mirror"], p.Metadata.UID)
 }
 
 func (p apiPod) namedPort(name, protocol string) (int, bool) {
@@ -65,6 +67,13 @@ type networkPolicy struct {
 	} `json:"spec"`
 }
 
+func (p networkPolicy) rules(d direction) []policyRule {
+	if d == ingress {
+		return p.Spec.Ingress
+	}
+	return p.Spec.Egress
+}
+
 type policyRule struct {
 	From  []policyPeer `json:"from"`
 	To    []policyPeer `json:"to"`
@@ -74,11 +83,13 @@ type policyRule struct {
 type policyPeer struct {
 	PodSelector       *labelSelector `json:"podSelector"`
 	NamespaceSelector *labelSelector `json:"namespaceSelector"`
-	IPBlock           *struct {
-		// These are text because older API servers let through forms that netip refuses.
-		CIDR   string   `json:"cidr"`
-		Except []string `json:"except"`
-	} `json:"ipBlock"`
+	IPBlock           *ipBlock       `json:"ipBlock"`
+}
+
+// ipBlock has text, because older API servers let through forms that netip refuses.
+type ipBlock struct {
+	CIDR   string   `json:"cidr"`
+	Except []string `json:"except"`
 }
 
 type policyPort struct {
@@ -101,11 +112,21 @@ func (n *numberOrName) UnmarshalJSON(data []byte) error {
 
 type labelSelector struct {
 	MatchLabels      map[string]string `json:"matchLabels"`
-	MatchExpressions []struct {
-		Key      string   `json:"key"`
-		Operator string   `json:"operator"`
-		Values   []string `json:"values"`
-	} `json:"matchExpressions"`
+	MatchExpressions []requirement     `json:"matchExpressions"`
+}
+
+type requirement struct {
+	Key      string   `json:"key"`
+	Operator string   `json:"operator"`
+	Values   []string `json:"values"`
+}
+
+// requirements has the whole selector as expressions, in a steady order.
+func (s labelSelector) requirements() (all []requirement) {
+	for _, key := range slices.Sorted(maps.Keys(s.MatchLabels)) {
+		all = append(all, requirement{key, "In", []string{s.MatchLabels[key]}})
+	}
+	return append(all, s.MatchExpressions...)
 }
 
 func (s labelSelector) matches(labels map[string]string) bool {
@@ -114,12 +135,20 @@ func (s labelSelector) matches(labels map[string]string) bool {
 			return false
 		}
 	}
-	for _, e := range s.MatchExpressions {
-		value, has := labels[e.Key]
-		in := has && slices.Contains(e.Values, value)
-		if !map[string]bool{"In": in, "NotIn": !in, "Exists": has, "DoesNotExist": !has}[e.Operator] {
-			return false
-		}
+	return !slices.ContainsFunc(s.MatchExpressions, func(r requirement) bool { return !r.matches(labels) })
+}
+
+func (r requirement) matches(labels map[string]string) bool {
+	value, has := labels[r.Key]
+	switch r.Operator {
+	case "In":
+		return has && slices.Contains(r.Values, value)
+	case "NotIn":
+		return !has || !slices.Contains(r.Values, value)
+	case "Exists":
+		return has
+	case "DoesNotExist":
+		return !has
 	}
-	return true
+	return false
 }

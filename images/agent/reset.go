@@ -100,7 +100,7 @@ func have(program string) bool {
 
 func (l ledger) removeNetwork() (err error) {
 	for _, device := range []string{ipv4.tunnelDevice(), ipv6.tunnelDevice(), "kube-ipvs0"} {
-		if _, missing := net.InterfaceByName(device); missing == nil {
+		if _, absent := net.InterfaceByName(device); absent == nil {
 			_, failure := run("", "ip", "link", "delete", device)
 			err = errors.Join(err, failure)
 		}

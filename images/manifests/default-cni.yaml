@@ -24,6 +24,27 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kindnet}
 subjects:
 - {kind: ServiceAccount, name: kindnet, namespace: kube-system}
 ---
+# While there are NetworkPolicies, each node lists its pods' addresses here for the others.
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: kindnet-addresses, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: kindnet, namespace: kube-system}
+rules:
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [kindnet-addresses]
+  verbs: [list, watch, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: kindnet, namespace: kube-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kindnet}
+subjects:
+- {kind: ServiceAccount, name: kindnet, namespace: kube-system}
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:

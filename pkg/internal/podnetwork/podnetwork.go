@@ -35,6 +35,8 @@ type Network struct {
 	// ranges has those of the new members, and routes leads to every range that is known.
 	ranges map[string][]netip.Prefix
 	routes map[netip.Prefix]netip.Addr
+	// running is what joining members have learnt of the cluster's network pods.
+	running networkPods
 }
 
 // ParseSubnets reads a list of subnets separated by commas.
@@ -84,6 +86,10 @@ func (n *Network) assign(member distro.Member, podRange netip.Prefix) {
 
 // Learn takes a joining member's ranges from its Node, once Kubernetes has handed them out, and its routes from the others.
 func (n *Network) Learn(ctx context.Context, api *kube.Client, member distro.Member, name string) error {
+	running, err := findNetworkPods(ctx, api)
+	if err != nil {
+		return err
+	}
 	return kube.Retry(ctx, func() error {
 		nodes, err := api.Nodes().List(ctx, metav1.ListOptions{})
 		if err != nil {
@@ -91,6 +97,7 @@ func (n *Network) Learn(ctx context.Context, api *kube.Client, member distro.Mem
 		}
 		n.mu.Lock()
 		defer n.mu.Unlock()
+		n.running = running
 		for _, object := range nodes.Items {
 			ranges, _ := ParseSubnets(strings.Join(object.Spec.PodCIDRs, ",")) // It fails only for a Node that has none.
 			for _, podRange := range ranges {
@@ -139,7 +146,19 @@ func nthRange(subnet netip.Prefix, bits, index int) (netip.Prefix, bool) {
 
 // SetUp writes a member's firewall rules, and if it has ranges, its CNI config and routes.
 func (n *Network) SetUp(ctx context.Context, member distro.Member) error {
-	return node.Exec(ctx, member, n.setUpCommand(member)...)
+	n.mu.Lock()
+	running := n.running
+	n.mu.Unlock()
+	hadImage, err := running.supplyImage(ctx, member)
+	if err != nil {
+		return err
+	}
+	args := n.setUpCommand(member)
+	if hadImage && running.admitPods {
+		// The cluster may have policies, and other DaemonSets' pods start along with the network's.
+		args = append(args, "--hold-pods")
+	}
+	return node.Exec(ctx, member, args...)
 }
 
 func (n *Network) setUpCommand(member distro.Member) []string {

@@ -1,0 +1,148 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// In the default namespace all is denied, but that friends may reach the server.
+const defaultDeny = `
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: deny}
+spec: {podSelector: {}, policyTypes: [Ingress, Egress]}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: from-friends}
+spec: {podSelector: {matchLabels: {role: server}}, ingress: [{from: [{podSelector: {matchLabels: {role: friend}}}]}]}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: friends}
+spec: {podSelector: {matchLabels: {role: friend}}, policyTypes: [Egress], egress: [{}]}
+`
+
+var _ = Describe("Under a default-deny NetworkPolicy", Ordered, func() {
+	var (
+		u                          user
+		k                          api
+		name, controlPlane, worker string
+		// No policy selects open, which notes each connection to port 80. guarded is the server.
+		open, guarded *corev1.Pod
+	)
+	kubectl := func(args ...string) string {
+		GinkgoHelper()
+		return u.mustRun(append([]string{"exec", controlPlane, "--", "kubectl"}, args...)...).line()
+	}
+	onNode := func(node string) string { return fmt.Sprintf(`--overrides={"spec": {"nodeName": %q}}`, node) }
+	// tryOnce starts a pod on the worker whose only act is to connect.
+	tryOnce := func(name, role, address string) (phase func() string) {
+		kubectl("run", name, "--image="+busybox, "--restart=Never", "--labels=role="+role, onNode(worker),
+			"--", "nc", "-w", "3", address, "80", "-e", "true")
+		return func() string { return kubectl("get", "pod", name, "-o", "jsonpath={.status.phase}") }
+	}
+	expectVerdicts := func(round string) {
+		GinkgoHelper()
+		egress := tryOnce("egress-"+round, "stranger", open.Status.PodIP)
+		friend := tryOnce("friend-"+round, "friend", guarded.Status.PodIP)
+		Eventually(egress).Should(BeElementOf("Succeeded", "Failed"))
+		Eventually(friend).Should(BeElementOf("Succeeded", "Failed"))
+		Expect([]string{egress(), friend()}).To(Equal([]string{"Failed", "Succeeded"}))
+	}
+	// noted returns who has got through to a pod that runs noteCallers, in any of its containers' lives.
+	const noteCallers = `nc -ll -p 80 -e sh -c 'cat >>/notes/callers'`
+	noted := func(p *corev1.Pod) []string {
+		return strings.Fields(kubectl("exec", "-n", p.Namespace, p.Name, "--", "sh", "-c", "touch /notes/callers; sort -u /notes/callers"))
+	}
+	lasting := func(namespace, node, role, script string) *corev1.Pod {
+		p := pod(node, "trap exit TERM; "+script+" & wait")
+		p.Namespace, p.Labels, p.Spec.RestartPolicy = namespace, map[string]string{"role": role}, corev1.RestartPolicyAlways
+		p.Spec.Volumes = []corev1.Volume{{Name: "notes"}}
+		p.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "notes", MountPath: "/notes"}}
+		return k.startPod(p, corev1.PodRunning)
+	}
+	// call is a script that gives its role to the addresses, over and over from its first moment.
+	call := func(role, addresses string) string {
+		return fmt.Sprintf("while :; do for a in %s; do echo %s | timeout 1 nc $a 80 & done; sleep 0.2; done 2>/dev/null", addresses, role)
+	}
+	var newcomer *corev1.Pod
+
+	BeforeAll(func(ctx SpecContext) {
+		u, name = newUser(), clusterName("policy")
+		controlPlane, worker = name+"-control-plane", name+"-worker"
+		u.createFrom(name, "nodes: [{}, {role: worker}]")
+		k = u.api(name)
+		Expect(u.onNode(worker, "iptables-save -t mangle")).NotTo(ContainSubstring("KINDLIKE"))
+		kubectl("create", "namespace", "open")
+		Eventually(func() error {
+			_, err := k.ServiceAccounts("open").Get(ctx, "default", metav1.GetOptions{})
+			return err
+		}).Should(Succeed())
+		open = lasting("open", controlPlane, "open", noteCallers)
+		u.typing(defaultDeny).mustRun("exec", controlPlane, "--", "kubectl", "apply", "-f", "-")
+		guarded = lasting("default", controlPlane, "server", noteCallers)
+	})
+
+	It("a pod that connects once gets the policy's verdict", func() { expectVerdicts("first") })
+
+	It("a new pod neither reaches others nor is reached", func() {
+		// The worker's pods get these addresses, before and after a restart.
+		node := k.nodes()[1]
+		addresses := "$(seq 2 12 | sed 's/^/" + strings.TrimSuffix(node.Spec.PodCIDR, "0/24") + "/')"
+		lasting("open", controlPlane, "outsider", call("outsider", addresses))
+		lasting("default", worker, "friend", call("friend", open.Status.PodIP+" "+guarded.Status.PodIP))
+		lasting("open", worker, "outsider", call("outsider", open.Status.PodIP+" "+guarded.Status.PodIP))
+		control := lasting("open", worker, "open", noteCallers)
+		newcomer = lasting("default", worker, "stranger", noteCallers+" & "+call("stranger", open.Status.PodIP))
+		Eventually(noted).WithArguments(control).Should(ConsistOf("outsider"))
+		Expect(noted(newcomer)).To(BeEmpty())
+		Expect(noted(open)).To(ConsistOf("friend", "outsider"))
+		Expect(noted(guarded)).To(ConsistOf("friend"))
+	})
+
+	It("that holds after a stop and a start, which hand the addresses out anew", func() {
+		u.mustRun("stop", "node", worker)
+		kubectl("exec", "-n", "open", open.Name, "--", "sh", "-c", ": >/notes/callers")
+		u.mustRun("start", "node", worker)
+		expectVerdicts("restarted")
+		Eventually(noted).WithArguments(open).Should(ContainElements("friend", "outsider"))
+		Expect(noted(open)).NotTo(ContainElement("stranger"))
+		Eventually(func() (bool, error) {
+			p, err := k.Pods("default").Get(GinkgoT().Context(), newcomer.Name, metav1.GetOptions{})
+			return err == nil && p.Status.ContainerStatuses[0].Ready, err
+		}).Should(BeTrue())
+		Expect(noted(newcomer)).To(BeEmpty())
+		Expect(noted(guarded)).To(ConsistOf("friend"))
+	})
+
+	It("while no kindnet pod runs, a new pod waits", func() {
+		kindnetPods := func() string { return kubectl("get", "pods", "-n", "kube-system", "-l", "app=kindnet", "-o", "name") }
+		selectNodes := func(os string) {
+			kubectl("patch", "daemonset", "kindnet", "-n", "kube-system", "-p",
+				fmt.Sprintf(`{"spec": {"template": {"spec": {"nodeSelector": {"kubernetes.io/os": %q}}}}}`, os))
+		}
+		selectNodes("none")
+		Eventually(kindnetPods).Should(BeEmpty())
+		lasting("default", worker, "friend", call("latecomer", guarded.Status.PodIP))
+		phase := tryOnce("unattended", "stranger", open.Status.PodIP)
+		Eventually(phase).Should(BeElementOf("Succeeded", "Failed"))
+		Expect(phase()).To(Equal("Failed"))
+		Expect(noted(guarded)).To(ConsistOf("friend"))
+		selectNodes("linux")
+		Eventually(noted).WithArguments(guarded).Should(ConsistOf("friend", "latecomer"))
+	})
+
+	It("no rule stays when the last policy goes", func() {
+		kubectl("delete", "networkpolicies", "--all")
+		Eventually(u.onNode).WithArguments(worker, "iptables-save -t mangle").ShouldNot(ContainSubstring("KINDLIKE"))
+		Eventually(noted).WithArguments(open).Should(ContainElement("stranger"))
+	})
+})

@@ -1,0 +1,106 @@
+//go:build linux
+
+package main
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// NetworkPolicy has all of our chains in the mangle table. Packets are judged in POSTROUTING: that is after
+// Service addresses are translated in every mode of kube-proxy, and before any masquerading.
+const (
+	chainPrefix      = "KINDLIKE-"
+	postroutingChain = "KINDLIKE-POLICY"
+	preroutingChain  = "KINDLIKE-HOLD-FROM"
+)
+
+// ruleset has the rules of chains, by their names.
+type ruleset map[string][]rule
+
+// policyTable changes one family's chains for NetworkPolicy, each time in one transaction.
+type policyTable struct {
+	family family
+	// installed is nil until the kernel has been asked. What was read from the kernel is in iptables' own spelling.
+	installed ruleset
+	hooked    map[string]bool
+}
+
+var policyHooks = map[string]string{"PREROUTING": preroutingChain, "POSTROUTING": postroutingChain}
+
+// load reads the chains from the kernel, unless they are known.
+func (t *policyTable) load() error {
+	if t.installed != nil {
+		return nil
+	}
+	saved, err := run("", t.family.iptables+"-save", "-t", "mangle")
+	if err != nil {
+		return err
+	}
+	t.installed, t.hooked = ruleset{}, map[string]bool{}
+	for line := range strings.Lines(string(saved)) {
+		words := strings.SplitN(strings.TrimSpace(line), " ", 3)
+		switch {
+		case strings.HasPrefix(line, ":"+chainPrefix):
+			t.installed[words[0][1:]] = nil
+		case words[0] != "-A" || len(words) < 3:
+		case strings.HasPrefix(words[1], chainPrefix):
+			t.installed[words[1]] = append(t.installed[words[1]], rule(words[2]))
+		case rule(words[2]) == jump(policyHooks[words[1]]):
+			t.hooked[words[1]] = true
+		}
+	}
+	return nil
+}
+
+// forget makes the next change start from what the kernel has.
+func (t *policyTable) forget() { t.installed = nil }
+
+// install writes the chains that differ, and deletes those that are not wanted.
+func (t *policyTable) install(wanted ruleset) error {
+	if err := t.load(); err != nil {
+		return err
+	}
+	script := t.script(wanted)
+	if script == "" {
+		return nil
+	}
+	if _, err := run("*mangle\n"+script+"COMMIT\n", t.family.iptables+"-restore", "--noflush", "--wait"); err != nil {
+		t.forget()
+		return err
+	}
+	t.installed = wanted
+	for hook, name := range policyHooks {
+		_, t.hooked[hook] = wanted[name]
+	}
+	return nil
+}
+
+func (t *policyTable) script(wanted ruleset) string {
+	// Declaring a chain makes or empties it.
+	var declarations, rules, deletions strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(wanted)) {
+		if old, has := t.installed[name]; has && slices.Equal(old, wanted[name]) {
+			continue
+		}
+		declarations.WriteString(":" + name + " - [0:0]\n")
+		for _, r := range wanted[name] {
+			rules.WriteString("-A " + name + " " + string(r) + "\n")
+		}
+	}
+	for hook, name := range policyHooks {
+		if _, has := wanted[name]; has && !t.hooked[hook] {
+			rules.WriteString("-A " + hook + " -j " + name + "\n")
+		} else if !has && t.hooked[hook] {
+			rules.WriteString("-D " + hook + " -j " + name + "\n")
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(t.installed)) {
+		if _, has := wanted[name]; !has {
+			declarations.WriteString(":" + name + " - [0:0]\n")
+			deletions.WriteString("-X " + name + "\n")
+		}
+	}
+	return declarations.String() + rules.String() + deletions.String()
+}
