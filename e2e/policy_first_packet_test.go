@@ -30,6 +30,11 @@ metadata: {name: friends}
 spec: {podSelector: {matchLabels: {role: friend}}, policyTypes: [Egress], egress: [{}]}
 `
 
+// onlyOn is a patch that keeps a DaemonSet's pods to the nodes of one operating system.
+func onlyOn(os string) string {
+	return fmt.Sprintf(`{"spec": {"template": {"spec": {"nodeSelector": {"kubernetes.io/os": %q}}}}}`, os)
+}
+
 var _ = Describe("Under a default-deny NetworkPolicy", Ordered, func() {
 	var (
 		u                          user
@@ -123,18 +128,20 @@ var _ = Describe("Under a default-deny NetworkPolicy", Ordered, func() {
 		Expect(noted(guarded)).To(ConsistOf("friend"))
 	})
 
-	It("while no kindnet pod runs, a new pod waits", func() {
+	It("while no kindnet pod runs, a new pod waits, also on a node that has just booted", Label("full"), func() {
 		kindnetPods := func() string { return kubectl("get", "pods", "-n", "kube-system", "-l", "app=kindnet", "-o", "name") }
-		selectNodes := func(os string) {
-			kubectl("patch", "daemonset", "kindnet", "-n", "kube-system", "-p",
-				fmt.Sprintf(`{"spec": {"template": {"spec": {"nodeSelector": {"kubernetes.io/os": %q}}}}}`, os))
-		}
+		selectNodes := func(os string) { kubectl("patch", "daemonset", "kindnet", "-n", "kube-system", "-p", onlyOn(os)) }
 		selectNodes("none")
 		Eventually(kindnetPods).Should(BeEmpty())
 		lasting("default", worker, "friend", call("latecomer", guarded.Status.PodIP))
-		phase := tryOnce("unattended", "stranger", open.Status.PodIP)
-		Eventually(phase).Should(BeElementOf("Succeeded", "Failed"))
-		Expect(phase()).To(Equal("Failed"))
+		expectHeld := func(name string) {
+			phase := tryOnce(name, "friend", open.Status.PodIP)
+			Eventually(phase).Should(BeElementOf("Succeeded", "Failed"))
+			Expect(phase()).To(Equal("Failed"))
+		}
+		expectHeld("unattended")
+		docker("restart", "--time", "1", worker)
+		expectHeld("rebooted")
 		Expect(noted(guarded)).To(ConsistOf("friend"))
 		selectNodes("linux")
 		Eventually(noted).WithArguments(guarded).Should(ConsistOf("friend", "latecomer"))
@@ -145,4 +152,35 @@ var _ = Describe("Under a default-deny NetworkPolicy", Ordered, func() {
 		Eventually(u.onNode).WithArguments(worker, "iptables-save -t mangle").ShouldNot(ContainSubstring("KINDLIKE"))
 		Eventually(noted).WithArguments(open).Should(ContainElement("stranger"))
 	})
+})
+
+var _ = It("A host that has rebooted holds pods back until kindnet runs, and reset leaves no rule", Label("full"), func() {
+	l := newLab("policy")
+	machine := l.addHost("a", hostImage("bookworm", "docker-registry"), 0)
+	c, before := changing{l.user, prefix + "-policy-host"}, listing(machine)
+	const login = "provider: ssh\nssh: {user: ops, identityFile: ~/.ssh/lab, proxyJump: gate}\n"
+	c.apply(c.configWith("{ssh: {host: "+machine+"}}")+login, "--accept-new-host-keys")
+	selectNodes := func(os string) { onHost(machine, `kubectl patch daemonset kindnet -n kube-system -p "$1"`, onlyOn(os)) }
+	// try has a new pod connect to the jump host's SSH port once.
+	try := func(role string) string {
+		p := pod(c.name+"-control-plane", "nc -w 3 "+l.address(0, 2)+" 22 -e true 2>/dev/null && echo reached || true")
+		p.Labels = map[string]string{"role": role}
+		return c.api(c.name).runPod(p)
+	}
+	Expect(try("stranger")).To(Equal("reached\n"))
+
+	selectNodes("none")
+	Eventually(onHost).WithArguments(machine, "kubectl get pods -n kube-system -l app=kindnet -o name").Should(BeEmpty())
+	onHost(machine, `echo "$1" | kubectl apply -f -`, defaultDeny)
+	docker("restart", "--time", "5", machine)
+	awaitSSH(machine)
+	Eventually(onHost).WithArguments(machine, "kubectl get --raw /readyz 2>/dev/null || true").Should(Equal("ok"))
+	Expect(onHost(machine, "iptables -t mangle -S KINDLIKE-HOLD-FROM")).To(ContainSubstring("DROP"))
+	Expect(try("friend")).To(BeEmpty())
+
+	selectNodes("linux")
+	Eventually(try).WithArguments("friend").Should(Equal("reached\n"))
+	Expect(try("stranger")).To(BeEmpty())
+	c.mustRun("delete", "cluster", "-n", c.name, "--yes")
+	expectAsBefore(machine, before)
 })

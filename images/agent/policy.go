@@ -78,7 +78,7 @@ func (e *enforcer) enforce(w world, now time.Time) (again bool, err error) {
 	admitted := slices.DeleteFunc(links, podLinkName.MatchString)
 	var arrived []netip.Addr
 	for _, s := range sandboxes {
-		if _, disputed := e.disputed[s.link]; disputed || !w.canJudge(s) {
+		if _, disputed := e.disputed[s.link]; disputed || !e.canJudge(w, s) {
 			continue
 		}
 		admitted = append(admitted, s.link)
@@ -97,9 +97,12 @@ func (e *enforcer) enforce(w world, now time.Time) (again bool, err error) {
 }
 
 // canJudge reports whether it is known which policies select a sandbox's pod.
-func (w world) canJudge(s sandbox) bool {
-	return slices.ContainsFunc(w.pods, func(p apiPod) bool { return p.sandboxUID() == s.podUID && p.onPodNetwork() }) ||
-		!slices.ContainsFunc(w.policies, func(p networkPolicy) bool { return p.Metadata.Namespace == s.namespace })
+func (e *enforcer) canJudge(w world, s sandbox) bool {
+	// The kubelet may hear of a pod's binding before we do.
+	listed := slices.ContainsFunc(w.pods, func(p apiPod) bool {
+		return p.sandboxUID() == s.podUID && p.Spec.NodeName == e.node && p.onPodNetwork()
+	})
+	return listed || !slices.ContainsFunc(w.policies, func(p networkPolicy) bool { return p.Metadata.Namespace == s.namespace })
 }
 
 func (e *enforcer) holds(link string) bool {

@@ -121,7 +121,7 @@ func (l *lab) connect(link string, addresses ...netip.Addr) {
 	there := "link set eth0 up\nlink set lo up\n"
 	for _, address := range addresses {
 		near += fmt.Sprintf("route replace %s dev %s\nneighbour add %[1]s dev %[2]s lladdr %s\n", address, link, farMAC)
-		there += fmt.Sprintf("address add %s dev eth0 %s\n", address, map[bool]string{false: "nodad"}[address.Is4()])
+		there += fmt.Sprintf("address add %s dev eth0 nodad\n", address)
 	}
 	for _, gateway := range []string{"169.254.0.1", "fe80::1"} {
 		there += fmt.Sprintf("neighbour add %s dev eth0 lladdr %s\nroute add default via %[1]s dev eth0 onlink\n", gateway, nearMAC)
@@ -309,6 +309,10 @@ func TestANewPodIsHeldUntilItsPoliciesAreKnown(t *testing.T) {
 	l.sync(friendsOnly().world(t), time.Now())
 	l.expect("before the pod is listed", ways(late, false, false))
 	l.expect("in a namespace with no policies", ways(free, true, true))
+	unbound := pods[1]
+	unbound.Spec.NodeName = ""
+	l.sync(friendsOnly(unbound).world(t), time.Now())
+	l.expect("before the pod is seen to be bound", ways(late, false, false))
 	l.sync(friendsOnly(pods...).world(t), time.Now())
 	l.expect("before the kubelet reports", ways(late, true, false))
 	l.restartAgent()

@@ -32,6 +32,8 @@ type packet struct {
 	port     int32
 }
 
+func (p packet) String() string { return fmt.Sprint(p.from, " > ", p.to, " ", p.protocol, ":", p.port) }
+
 const thisNode = "here"
 
 var (
