@@ -24,7 +24,8 @@ type Manager struct {
 	// Progress, if set, is told about steps and notes meant for people. It may be called
 	// from several goroutines at once. The wording is not stable.
 	Progress func(Event)
-	// Logger, if set, gets step timings at Info level, commands at Debug level, and their output at Debug-4.
+	// Logger, if set, gets step timings at Info level, commands at Debug level, and their messages at Debug-4.
+	// It gets no secrets, and no data that is read from nodes.
 	Logger *slog.Logger
 	// Timings, if set, gets the steps of each operation on a cluster when that ends, also if it fails.
 	Timings func([]Timing)

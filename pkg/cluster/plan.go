@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/containerdconfig"
 	"github.com/kindlike/kindlike/pkg/internal/manifests"
 	"github.com/kindlike/kindlike/pkg/internal/operation"
 )
@@ -27,7 +28,7 @@ type PlannedNode struct {
 	KubernetesVersion string
 	// Image is empty for the one that is built on first use.
 	Image string
-	// The configs, of kubeadm, k0s or k3s and of containerd, have all patches applied, and example addresses.
+	// The configs, of kubeadm, k0s or k3s and of containerd, have all patches applied, example addresses, and no secrets.
 	DistroConfig, ContainerdConfig string
 }
 
@@ -75,7 +76,7 @@ func planOf(rehearsed *operation.Rehearsal) *Plan {
 	for _, n := range rehearsed.Nodes {
 		plan.Nodes = append(plan.Nodes, PlannedNode{
 			Name: n.Config.Name, Role: n.Config.Role, KubernetesVersion: n.Version.String(), Image: n.Image,
-			DistroConfig: n.ShownConfig, ContainerdConfig: string(n.ContainerdConfig),
+			DistroConfig: n.ShownConfig, ContainerdConfig: containerdconfig.Shown(n.ContainerdConfig),
 		})
 	}
 	for _, stage := range rehearsed.Stages {

@@ -92,7 +92,7 @@ nodes: [{kubeadmConfigPatches: ["kind: KubeletConfiguration\nmaxPods: 3"], kubea
 		},
 		"our token and taints outlast a patch": {
 			config: `kubeadmConfigPatches: ["kind: InitConfiguration\nbootstrapTokens: [{token: theirs}]\nnodeRegistration: {taints: null}"]`,
-			has:    []string{"- token: theirs - description:", "token: <random>", "taints: []"},
+			has:    []string{"- token: '[removed by kindlike]' - description:", "taints: []"},
 		},
 		"a worker has its own kubelet settings, and no token": {
 			config: `nodes: [{}, {role: worker, kubeadmConfigPatches: ["kind: KubeletConfiguration\nmaxPods: 7", "kind: JoinConfiguration\nnodeRegistration: {name: w}"]}]`,
@@ -100,7 +100,7 @@ nodes: [{kubeadmConfigPatches: ["kind: KubeletConfiguration\nmaxPods: 3"], kubea
 		},
 		"a worker that is told how to discover the cluster runs kubeadm join": {
 			config: `nodes: [{}, {role: worker, kubeadmConfigPatches: ["kind: JoinConfiguration\ndiscovery: {tlsBootstrapToken: theirs}"]}]`,
-			has:    []string{"JoinConfiguration", "tlsBootstrapToken: theirs"},
+			has:    []string{"JoinConfiguration", "tlsBootstrapToken: '[removed by kindlike]'"},
 		},
 		"noTuning":                  {config: "noTuning: true", has: []string{"enable-hostpath-provisioner"}, lacks: []string{"ECDSA", "leader-elect", "qps", "minSyncPeriod"}},
 		"noTuning with old kubeadm": {config: "noTuning: true", version: "1.30", lacks: []string{"ECDSA"}},

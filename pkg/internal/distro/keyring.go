@@ -11,6 +11,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/pki"
+	"github.com/kindlike/kindlike/pkg/internal/secret"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
 
@@ -28,7 +29,7 @@ type Keyring struct {
 
 	// Signer is the Client authority.
 	Signer *pki.Authority
-	files  map[string][]byte
+	files  map[string]secret.Value
 }
 
 func (k *Keyring) authorities() []string {
@@ -44,7 +45,7 @@ var commonNames = map[string]string{"ca": "kubernetes", "etcd/ca": "etcd-ca"}
 
 // MakeKeys makes the keys of a new cluster.
 func (k *Keyring) MakeKeys() (Access, error) {
-	k.files = map[string][]byte{}
+	k.files = map[string]secret.Value{}
 	for _, name := range k.authorities() {
 		commonName, known := commonNames[name]
 		if !known {
@@ -54,14 +55,14 @@ func (k *Keyring) MakeKeys() (Access, error) {
 		if err != nil {
 			return nil, err
 		}
-		k.files[name+".crt"], k.files[name+".key"] = authority.Public, authority.Private
+		k.files[name+".crt"], k.files[name+".key"] = secret.New(authority.Public), authority.Private
 	}
 	if k.AccountKey != "" {
 		pair, err := pki.NewServiceAccountKey()
 		if err != nil {
 			return nil, err
 		}
-		k.files[k.AccountKey+".pub"], k.files[k.AccountKey+".key"] = pair.Public, pair.Private
+		k.files[k.AccountKey+".pub"], k.files[k.AccountKey+".key"] = secret.New(pair.Public), pair.Private
 	}
 	return k.open()
 }
@@ -78,8 +79,13 @@ func (k *Keyring) fileNames() (names []string) {
 
 // ReadKeys takes the keys from a control plane.
 func (k *Keyring) ReadKeys(ctx context.Context, controlPlane node.Node) (access Access, err error) {
-	if k.files, err = node.ReadFiles(ctx, controlPlane, k.Dir, k.fileNames()...); err != nil {
+	files, err := node.ReadFiles(ctx, controlPlane, k.Dir, k.fileNames()...)
+	if err != nil {
 		return access, fmt.Errorf("reading the cluster's keys on %s: %w", controlPlane.Name(), err)
+	}
+	k.files = map[string]secret.Value{}
+	for name, content := range files {
+		k.files[name] = secret.New(content)
 	}
 	if access, err = k.open(); err != nil {
 		return access, fmt.Errorf("the keys in %s on %s are damaged: %w", k.Dir, controlPlane.Name(), err)
@@ -90,37 +96,39 @@ func (k *Keyring) ReadKeys(ctx context.Context, controlPlane node.Node) (access 
 func (k *Keyring) open() (_ Access, err error) {
 	const lifetime = 7 * 24 * time.Hour
 	load := func(name string) (*pki.Authority, error) {
-		return pki.LoadAuthority(pki.Pair{Public: k.files[name+".crt"], Private: k.files[name+".key"]})
+		return pki.LoadAuthority(pki.Pair{Public: k.files[name+".crt"].RevealBytes(), Private: k.files[name+".key"]})
 	}
 	etcd, etcdErr := load(k.Etcd)
 	if k.Signer, err = load(k.Client); err != nil || etcdErr != nil {
 		return nil, errors.Join(err, etcdErr)
 	}
-	var admin adminCredentials
-	admin.api.Authority, admin.etcd.Authority = k.Trust(), etcd.Public
-	admin.api.Client, err = k.Signer.IssueClient("kindlike", "system:masters", lifetime)
-	admin.etcd.Client, etcdErr = etcd.IssueClient("kindlike", "kindlike", lifetime)
+	admin := adminCredentials{apiCA: k.Trust(), etcdCA: etcd.Public}
+	admin.api, err = k.Signer.IssueClient("kindlike", "system:masters", lifetime)
+	admin.etcd, etcdErr = etcd.IssueClient("kindlike", "kindlike", lifetime)
 	return admin, errors.Join(err, etcdErr)
 }
 
 // adminCredentials are client certificates.
-type adminCredentials struct{ api, etcd pki.Credentials }
+type adminCredentials struct {
+	api, etcd     pki.Pair
+	apiCA, etcdCA []byte
+}
 
 func (a adminCredentials) API(via node.Node, address string) (*kube.Client, error) {
-	return kube.NewClient(via, address, a.api)
+	return kube.NewClient(via, address, a.api.Reveal(a.apiCA))
 }
 
 func (a adminCredentials) Etcd(via node.Node, address string) (*etcd.Client, error) {
-	return etcd.NewClient(via, address, a.etcd)
+	return etcd.NewClient(via, address, a.etcd.Reveal(a.etcdCA))
 }
 
 // Trust is the certificate by which clients know the API.
-func (k *Keyring) Trust() []byte { return k.files[k.Server+".crt"] }
+func (k *Keyring) Trust() []byte { return k.files[k.Server+".crt"].RevealBytes() }
 
 // KeyFiles returns the keys as a control plane keeps them.
 func (k *Keyring) KeyFiles() (files []tarstream.File) {
 	for _, name := range k.fileNames() {
-		file := Private(path.Join(k.Dir, name), k.files[name])
+		file := Private(path.Join(k.Dir, name), k.files[name].RevealBytes())
 		if path.Ext(name) != ".key" {
 			file.Mode = 0o644
 		}

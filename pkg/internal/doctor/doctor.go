@@ -6,6 +6,8 @@ import (
 	"net/netip"
 
 	"github.com/docker/docker/api/types/system"
+
+	"github.com/kindlike/kindlike/pkg/internal/secret"
 )
 
 // Verdict is how a check came out.
@@ -55,7 +57,7 @@ type Facts struct {
 	ClusterSubnets []netip.Prefix
 	Routes         []Route
 	// Proxies are the URLs that the nodes would be given.
-	Proxies []string
+	Proxies []secret.Value
 }
 
 // Examine returns a finding for each check.

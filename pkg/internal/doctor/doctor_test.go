@@ -7,6 +7,8 @@ import (
 
 	"github.com/docker/docker/api/types/system"
 	"github.com/docker/go-units"
+
+	"github.com/kindlike/kindlike/pkg/internal/secret"
 )
 
 func route(to, device string) Route {
@@ -20,7 +22,7 @@ func healthy() Facts {
 		Kernel:  Kernel{InotifyInstances: 128, InotifyWatches: 65536, FilesOpen: 1000, FilesMax: 1 << 20, FreeMemory: 4 * units.GiB, FreeDisk: 50 * units.GiB},
 		Network: "kind", Subnet: netip.MustParsePrefix("172.18.0.0/16"), ClusterSubnets: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")},
 		Routes:  []Route{route("0.0.0.0/1", "tun0"), route("10.0.0.0/8", "tun0"), route("172.18.0.0/16", "br-1"), route("192.168.1.0/24", "eth0")},
-		Proxies: []string{"proxy.example:3128"},
+		Proxies: []secret.Value{secret.New("proxy.example:3128")},
 	}
 }
 
@@ -46,8 +48,8 @@ func TestEachTroubleIsFoundAloneWithItsRemedy(t *testing.T) {
 		"a VPN around the subnet": {func(f *Facts) { f.Routes = append(f.Routes, route("172.16.0.0/12", "tun0")) }, "subnets", Warning, "--subnet 100.80.0.0/16"},
 		"a LAN among the pods":    {func(f *Facts) { f.Routes = append(f.Routes, route("10.244.3.0/24", "eth1")) }, "subnets", Problem, "podSubnet"},
 		"a remote engine":         {func(f *Facts) { f.Remote = true }, "subnets", Unknown, "there"},
-		"a proxy on localhost":    {func(f *Facts) { f.Proxies = []string{"u:secret@localhost:8888"} }, "proxies", Problem, "http://host.kindlike.internal:8888"},
-		"a proxy on ::1":          {func(f *Facts) { f.Proxies = []string{"socks5://[::1]:1080"} }, "proxies", Problem, "socks5://host.kindlike.internal:1080"},
+		"a proxy on localhost":    {func(f *Facts) { f.Proxies = []secret.Value{secret.New("u:secret@localhost:8888")} }, "proxies", Problem, "http://host.kindlike.internal:8888"},
+		"a proxy on ::1":          {func(f *Facts) { f.Proxies = []secret.Value{secret.New("socks5://[::1]:1080")} }, "proxies", Problem, "socks5://host.kindlike.internal:1080"},
 	} {
 		facts := healthy()
 		test.change(&facts)

@@ -115,7 +115,8 @@ func (f Facts) freeSubnet(routes []Route) netip.Prefix {
 
 func (f Facts) proxies() Finding {
 	const check = "proxies"
-	for _, text := range f.Proxies {
+	for _, setting := range f.Proxies {
+		text := setting.Reveal()
 		if !strings.Contains(text, "://") {
 			text = "http://" + text
 		}

@@ -6,37 +6,22 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/localregistry"
+	"github.com/kindlike/kindlike/pkg/internal/secret"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
 
 const (
 	// RegistryDir is where containerd looks for each registry's settings, unless it is told otherwise.
 	RegistryDir = "/etc/containerd/certs.d"
-	// EnvPath is for systemd's EnvironmentFile.
-	EnvPath = "/etc/kindlike/env"
-	// credentialsPath is the kubelet's, which works with any containerd and any kind of registry login.
-	credentialsPath = "/var/lib/kubelet/config.json"
+	// CredentialsPath is the kubelet's, which works with any containerd and any kind of registry login.
+	CredentialsPath = "/var/lib/kubelet/config.json"
 )
-
-// Env returns a node's variables as a file, if it has any.
-func Env(wanted config.Node) []tarstream.File {
-	if len(wanted.Env) == 0 {
-		return nil
-	}
-	file, escape := tarstream.File{Path: EnvPath, Mode: 0o600}, strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`")
-	for _, name := range slices.Sorted(maps.Keys(wanted.Env)) {
-		file.Data = fmt.Appendf(file.Data, "%s=\"%s\"\n", name, escape.Replace(wanted.Env[name]))
-	}
-	return []tarstream.File{file}
-}
 
 type login struct {
 	Username string `json:"username"`
@@ -45,7 +30,7 @@ type login struct {
 
 // Registries reads the files and variables that the config names, and returns what goes on each node.
 func Registries(wanted *config.Cluster, dir string) (files []tarstream.File, problems error) {
-	logins := map[string]login{}
+	logins := map[string]secret.Value{}
 	for i, registry := range localregistry.WithOthers(wanted) {
 		refuse := func(field string, err error) {
 			problems = errors.Join(problems, fmt.Errorf("%s: %w", wanted.Locate(fmt.Sprintf("registries[%d].%s", i, field)), err))
@@ -63,28 +48,53 @@ func Registries(wanted *config.Cluster, dir string) (files []tarstream.File, pro
 		}
 		files = append(files, tarstream.File{Path: path.Join(own, "hosts.toml"), Mode: 0o644, Data: hostsFile(registry, caPath)})
 
-		field, text := "credentialsEnv", os.Getenv(registry.CredentialsEnv)
-		if registry.CredentialsFile != "" {
-			data, err := os.ReadFile(registry.CredentialsFile)
-			if field, text = "credentialsFile", strings.TrimRight(strings.TrimPrefix(string(data), "\ufeff"), "\r\n"); err != nil {
-				refuse(field, err)
-				continue
-			}
-		} else if registry.CredentialsEnv == "" {
-			continue
+		field, credentials, err := credentialsOf(registry)
+		switch {
+		case err != nil:
+			refuse(field, err)
+		case credentials.Empty():
+		case registry.Name == "docker.io":
+			// This is the kubelet's name for Docker Hub.
+			logins["index.docker.io"] = credentials
+		default:
+			logins[registry.Name] = credentials
 		}
-		user, password, found := strings.Cut(text, ":")
-		if !found {
-			refuse(field, fmt.Errorf("%s is unset, or is not user:password; set it to that", registry.CredentialsFile+registry.CredentialsEnv))
-		}
-		// This is the kubelet's name for Docker Hub.
-		logins[strings.Replace("/"+registry.Name, "/docker.io", "/index.docker.io", 1)[1:]] = login{user, password}
 	}
 	if len(logins) > 0 {
-		data, err := json.Marshal(map[string]map[string]login{"auths": logins})
-		files, problems = append(files, tarstream.File{Path: credentialsPath, Mode: 0o600, Data: data}), errors.Join(problems, err)
+		data, err := credentialsFile(logins)
+		files, problems = append(files, tarstream.File{Path: CredentialsPath, Mode: 0o600, Data: data}), errors.Join(problems, err)
 	}
 	return files, problems
+}
+
+// credentialsOf returns a registry's "user:password", if it has one, and the field that names it.
+func credentialsOf(registry config.Registry) (field string, credentials secret.Value, err error) {
+	switch {
+	case registry.CredentialsFile != "":
+		data, err := os.ReadFile(registry.CredentialsFile)
+		field = "credentialsFile"
+		if err != nil {
+			return field, credentials, err
+		}
+		credentials = secret.New(strings.TrimRight(strings.TrimPrefix(string(data), "\ufeff"), "\r\n"))
+	case registry.CredentialsEnv != "":
+		field, credentials = "credentialsEnv", secret.New(os.Getenv(registry.CredentialsEnv))
+	default:
+		return "", credentials, nil
+	}
+	if !strings.Contains(credentials.Reveal(), ":") {
+		err = fmt.Errorf("%s is unset, or is not user:password; set it to that", registry.CredentialsFile+registry.CredentialsEnv)
+	}
+	return field, credentials, err
+}
+
+func credentialsFile(logins map[string]secret.Value) ([]byte, error) {
+	auths := map[string]login{}
+	for name, credentials := range logins {
+		user, password, _ := strings.Cut(credentials.Reveal(), ":")
+		auths[name] = login{user, password}
+	}
+	return json.Marshal(map[string]map[string]login{"auths": auths})
 }
 
 // hostsFile is written by hand, because the order of its tables is the order of the mirrors.

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"k8s.io/client-go/util/keyutil"
+
+	"github.com/kindlike/kindlike/pkg/internal/secret"
 )
 
 const (
@@ -26,7 +28,8 @@ const (
 
 // Pair is a private key and its public half, a certificate or a bare key, both in PEM.
 type Pair struct {
-	Public, Private []byte
+	Public  []byte
+	Private secret.Value
 }
 
 // Authority is a certificate authority.
@@ -49,7 +52,7 @@ func NewAuthority(name string, useRSA bool) (*Authority, error) {
 
 // LoadAuthority reads an authority that was stored.
 func LoadAuthority(pair Pair) (*Authority, error) {
-	loaded, err := tls.X509KeyPair(pair.Public, pair.Private)
+	loaded, err := tls.X509KeyPair(pair.Public, pair.Private.RevealBytes())
 	if err != nil {
 		return nil, err
 	}
@@ -57,10 +60,18 @@ func LoadAuthority(pair Pair) (*Authority, error) {
 	return &Authority{Pair: pair, certificate: loaded.Leaf, key: loaded.PrivateKey.(crypto.Signer)}, nil
 }
 
-// Credentials let a client and a server trust each other.
+// Credentials let a client and a server trust each other. They are in the form that TLS libraries take, so make
+// them with [Pair.Reveal] where they are used.
 type Credentials struct {
 	Authority []byte
-	Client    Pair
+	Client    struct{ Public, Private []byte }
+}
+
+// Reveal returns the credentials of a client that has this pair, and trusts an authority.
+func (p Pair) Reveal(authority []byte) Credentials {
+	credentials := Credentials{Authority: authority}
+	credentials.Client.Public, credentials.Client.Private = p.Public, p.Private.RevealBytes()
+	return credentials
 }
 
 // IssueClient makes a client certificate for a Kubernetes user in a group.
@@ -146,5 +157,5 @@ func NewServiceAccountKey() (Pair, error) {
 
 func encode(publicType string, public []byte, key crypto.PrivateKey) (Pair, error) {
 	private, err := keyutil.MarshalPrivateKeyToPEM(key)
-	return Pair{Public: pem.EncodeToMemory(&pem.Block{Type: publicType, Bytes: public}), Private: private}, err
+	return Pair{Public: pem.EncodeToMemory(&pem.Block{Type: publicType, Bytes: public}), Private: secret.New(private)}, err
 }

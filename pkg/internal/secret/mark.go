@@ -1,6 +1,7 @@
 package secret
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 
@@ -51,28 +52,29 @@ func (m *marker) mark(name string, value any) any {
 }
 
 func (m *marker) markText(name, text string) any {
-	if text == "" {
-		return text
-	}
-	if secretName.MatchString(name) {
-		m.found = append(m.found, New(text))
-		return New(text)
-	}
-	if IsProxyVariable(name) || scheme.MatchString(text) {
-		if _, credentials := SplitURL(text); !credentials.Empty() {
-			m.found = append(m.found, credentials)
-			return strings.Replace(text, credentials.Reveal()+"@", Placeholder+"@", 1)
-		}
+	if marked, isSecret := m.markSetting(name, text); isSecret {
+		return marked
 	}
 	// k3s lists flags as "name=value".
-	if flag, value, isFlag := strings.Cut(text, "="); isFlag && name != "" {
-		if shown, isText := m.markText("", value).(string); isText && !secretName.MatchString(flag) {
-			return flag + "=" + shown
+	if flag, value, isFlag := strings.Cut(text, "="); isFlag {
+		if marked, isSecret := m.markSetting(flag, value); isSecret {
+			return fmt.Sprint(flag, "=", marked)
 		}
-		m.found = append(m.found, New(value))
-		return flag + "=" + Placeholder
 	}
 	return text
+}
+
+func (m *marker) markSetting(name, text string) (marked any, isSecret bool) {
+	if text != "" && secretName.MatchString(name) {
+		m.found = append(m.found, New(text))
+		return New(text), true
+	}
+	_, credentials := SplitURL(text)
+	if credentials.Empty() || (!IsProxyVariable(name) && !scheme.MatchString(text)) {
+		return nil, false
+	}
+	m.found = append(m.found, credentials)
+	return strings.Replace(text, credentials.Reveal()+"@", Placeholder+"@", 1), true
 }
 
 // HideInYAML returns a stream of YAML documents without their secrets. A document that has none stays as it is.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/secret"
 	"github.com/kindlike/kindlike/pkg/internal/transcript"
 )
 
@@ -37,7 +38,7 @@ type Dialer struct {
 	// asking is held for each question, and guards what the answers led to.
 	asking    sync.Mutex
 	keys      map[string]ssh.Signer
-	passwords map[string]string
+	passwords map[string]secret.Value
 
 	jumping sync.Mutex
 	jumps   map[config.SSH]*Client
@@ -51,7 +52,7 @@ type Client struct {
 	// Direct is set if there is no jump host or proxy in between.
 	Direct bool
 	// Password is the one that the login took, if any.
-	Password string
+	Password secret.Value
 
 	closed chan struct{}
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/kindlike/kindlike/pkg/internal/secret"
 )
 
 // loadKey prefers the agent's copy of a key, which needs no passphrase. That is also how a hardware key is used.
@@ -36,7 +38,7 @@ func (l *login) loadKey(path string, held []ssh.Signer) (ssh.Signer, error) {
 	if !encrypted {
 		return nil, err
 	}
-	key := &lockedKey{dialer: l.Dialer, path: path, data: data, public: public}
+	key := &lockedKey{dialer: l.Dialer, path: path, data: secret.New(data), public: public}
 	if l.Ask == nil && os.Getenv(PassphraseVariable) == "" {
 		return nil, fmt.Errorf("it needs a passphrase, and there is no terminal to ask on; add it to the agent, or set %s", PassphraseVariable)
 	}
@@ -50,7 +52,7 @@ func (l *login) loadKey(path string, held []ssh.Signer) (ssh.Signer, error) {
 type lockedKey struct {
 	dialer *Dialer
 	path   string
-	data   []byte
+	data   secret.Value
 	public ssh.PublicKey
 }
 
@@ -84,7 +86,7 @@ func (k *lockedKey) unlock() (signer ssh.Signer, err error) {
 				return nil, err
 			}
 		}
-		if signer, err = ssh.ParsePrivateKeyWithPassphrase(k.data, []byte(passphrase)); err == nil {
+		if signer, err = ssh.ParsePrivateKeyWithPassphrase(k.data.RevealBytes(), []byte(passphrase)); err == nil {
 			if d.keys == nil {
 				d.keys = map[string]ssh.Signer{}
 			}

@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
+
+	"github.com/kindlike/kindlike/pkg/internal/secret"
 )
 
 // The variables that stand in for a terminal.
@@ -28,7 +30,7 @@ type login struct {
 	*Dialer
 	settings
 	agentConn net.Conn
-	password  string
+	password  secret.Value
 	// tried says what was offered, and what could not be.
 	tried []string
 }
@@ -47,11 +49,11 @@ func (l *login) methods() []ssh.AuthMethod {
 			return "", errors.New("the password was refused")
 		}
 		asked = true
-		secret, err := l.Secret("login "+l.user+"@"+l.address(), PasswordVariable, fmt.Sprintf("Password of %s@%s:", l.user, l.alias), nil)
+		given, err := l.Secret("login "+l.user+"@"+l.address(), PasswordVariable, fmt.Sprintf("Password of %s@%s:", l.user, l.alias), nil)
 		if err == nil {
-			l.tried, l.password = append(l.tried, "a password"), secret
+			l.tried, l.password = append(l.tried, "a password"), given
 		}
-		return secret, err
+		return given.Reveal(), err
 	}
 	return []ssh.AuthMethod{
 		ssh.PublicKeysCallback(l.signers),
@@ -71,37 +73,38 @@ func (l *login) methods() []ssh.AuthMethod {
 }
 
 // askAgain passes on a server's own question, such as one for a one-time code.
-func (l *login) askAgain(question string, secret bool) (string, error) {
+func (l *login) askAgain(question string, hidden bool) (string, error) {
 	if l.Ask == nil {
 		return "", fmt.Errorf("the server asks %q, and there is no terminal", question)
 	}
 	l.asking.Lock()
 	defer l.asking.Unlock()
-	return l.Ask(fmt.Sprintf("%s@%s asks %q", l.user, l.alias, question), secret)
+	return l.Ask(fmt.Sprintf("%s@%s asks %q", l.user, l.alias, question), hidden)
 }
 
 // Secret returns a password: from its variable, or as the user gave it before under the same key, or by
 // asking. If works is set, an earlier answer that it turns down is asked for again. Nothing is kept beyond this process.
-func (d *Dialer) Secret(key, variable, question string, works func(string) bool) (string, error) {
-	if secret := os.Getenv(variable); secret != "" {
-		return secret, nil
+func (d *Dialer) Secret(key, variable, question string, works func(secret.Value) bool) (secret.Value, error) {
+	if password := secret.New(os.Getenv(variable)); !password.Empty() {
+		return password, nil
 	}
 	d.asking.Lock()
 	defer d.asking.Unlock()
-	if secret, known := d.passwords[key]; known && (works == nil || works(secret)) {
-		return secret, nil
+	if password, known := d.passwords[key]; known && (works == nil || works(password)) {
+		return password, nil
 	}
 	if d.Ask == nil {
-		return "", fmt.Errorf("it needs a password, and there is no terminal to ask on; set %s", variable)
+		return secret.Value{}, fmt.Errorf("it needs a password, and there is no terminal to ask on; set %s", variable)
 	}
-	secret, err := d.Ask(question, true)
+	typed, err := d.Ask(question, true)
+	if err != nil {
+		return secret.Value{}, err
+	}
 	if d.passwords == nil {
-		d.passwords = map[string]string{}
+		d.passwords = map[string]secret.Value{}
 	}
-	if err == nil {
-		d.passwords[key] = secret
-	}
-	return secret, err
+	d.passwords[key] = secret.New(typed)
+	return d.passwords[key], nil
 }
 
 func (l *login) explain(err error) error {

@@ -24,6 +24,9 @@ type File struct {
 	PAX map[string]string
 }
 
+// Format prints the path alone, because the content may be secret.
+func (f File) Format(w fmt.State, _ rune) { _, _ = io.WriteString(w, f.Path) }
+
 // epoch is every entry's time, so that the same files give the same archive.
 var epoch = time.Date(2020, time.January, 1, 0, 0, 0, 0, time.UTC)
 

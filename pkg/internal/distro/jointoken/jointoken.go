@@ -13,20 +13,25 @@ import (
 	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 
 	"github.com/kindlike/kindlike/pkg/internal/kube"
+	"github.com/kindlike/kindlike/pkg/internal/secret"
 )
 
 // Description tells our tokens from the user's.
 const Description = "made by kindlike, which revokes it after the join"
 
 // Token is good for nothing until it is issued.
-type Token struct{ id, secret string }
+type Token struct {
+	id     string
+	secret secret.Value
+}
 
 // New returns a random token.
 func New() Token {
-	return Token{id: strings.ToLower(rand.Text()[:6]), secret: strings.ToLower(rand.Text()[:16])}
+	return Token{id: strings.ToLower(rand.Text()[:6]), secret: secret.New(strings.ToLower(rand.Text()[:16]))}
 }
 
-func (t Token) String() string { return t.id + "." + t.secret }
+// Reveal returns the token as a node presents it.
+func (t Token) Reveal() string { return t.id + "." + t.secret.Reveal() }
 
 func (t Token) secretName() string { return "bootstrap-token-" + t.id }
 
@@ -34,20 +39,20 @@ func (t Token) secretName() string { return "bootstrap-token-" + t.id }
 func (t Token) Issue(ctx context.Context, api *kube.Client, lifetime time.Duration, rights map[string]string) error {
 	return kube.Retry(ctx, func() error {
 		// The cluster's clock judges the token, and may be far from ours.
-		secret := corev1apply.Secret(t.secretName(), metav1.NamespaceSystem).WithType(corev1.SecretTypeBootstrapToken).
+		object := corev1apply.Secret(t.secretName(), metav1.NamespaceSystem).WithType(corev1.SecretTypeBootstrapToken).
 			WithData(map[string][]byte{"description": []byte(Description)})
-		blank, err := api.Secrets(metav1.NamespaceSystem).Apply(ctx, secret, kube.ApplyOptions)
+		blank, err := api.Secrets(metav1.NamespaceSystem).Apply(ctx, object, kube.ApplyOptions)
 		if err != nil {
 			return err
 		}
 		data := map[string][]byte{
-			"token-id": []byte(t.id), "token-secret": []byte(t.secret),
+			"token-id": []byte(t.id), "token-secret": t.secret.RevealBytes(),
 			"expiration": []byte(blank.CreationTimestamp.Add(lifetime).UTC().Format(time.RFC3339)),
 		}
 		for key, value := range rights {
 			data[key] = []byte(value)
 		}
-		_, err = api.Secrets(metav1.NamespaceSystem).Apply(ctx, secret.WithData(data), kube.ApplyOptions)
+		_, err = api.Secrets(metav1.NamespaceSystem).Apply(ctx, object.WithData(data), kube.ApplyOptions)
 		return err
 	})
 }
@@ -67,9 +72,9 @@ func RevokeAll(ctx context.Context, api *kube.Client) error {
 		if err != nil {
 			return err
 		}
-		for _, secret := range tokens.Items {
-			if string(secret.Data["description"]) == Description {
-				err = errors.Join(err, kube.IgnoreMissing(secrets.Delete(ctx, secret.Name, metav1.DeleteOptions{})))
+		for _, object := range tokens.Items {
+			if string(object.Data["description"]) == Description {
+				err = errors.Join(err, kube.IgnoreMissing(secrets.Delete(ctx, object.Name, metav1.DeleteOptions{})))
 			}
 		}
 		return err

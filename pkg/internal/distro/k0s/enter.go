@@ -102,7 +102,7 @@ func (r *rendering) encode(token jointoken.Token, user, server string) ([]byte, 
 	const name = "k0s"
 	kubeconfig, err := clientcmd.Write(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: "https://" + server, CertificateAuthorityData: r.Trust()}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{user: {Token: token.String()}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{user: {Token: token.Reveal()}},
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: user}},
 		CurrentContext: name,
 	})

@@ -17,6 +17,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/distro/supervised"
 	"github.com/kindlike/kindlike/pkg/internal/patch"
 	"github.com/kindlike/kindlike/pkg/internal/podnetwork"
+	"github.com/kindlike/kindlike/pkg/internal/secret"
 )
 
 // rendering is one cluster's configs.
@@ -115,7 +116,7 @@ func (r *rendering) conclude(n network) (err error) {
 func (r *rendering) Facts() supervised.Facts { return r.facts }
 
 func (r *rendering) Shown(member distro.Member) string {
-	return fmt.Sprintf("# k0s %s\n%s", strings.Join(r.arguments(member), " "), r.configs[member.Name()])
+	return fmt.Sprintf("# k0s %s\n%s", strings.Join(r.arguments(member), " "), secret.HideInYAML(string(r.configs[member.Name()])))
 }
 
 func (r *rendering) defaults(member distro.Member) (c clusterConfig) {

@@ -76,14 +76,18 @@ func (r *rendering) Install(ctx context.Context, member distro.Member, _ supervi
 
 // Enter starts a new etcd only where there is nothing to join.
 func (r *rendering) Enter(ctx context.Context, member distro.Member, via *distro.Member, start supervised.Start) error {
-	var files []tarstream.File
+	files, err := proxyFile(ctx, member)
+	if err != nil {
+		return err
+	}
 	command, primary := "server", r.facts.ServiceSubnets[0]
-	join := patch.Object{"token": r.token(member.Wanted.Role), "agent-token": r.agentPassword}
+	join := patch.Object{"token": r.token(member.Wanted.Role).Reveal(), "agent-token": r.agentPassword.Reveal()}
 	switch {
 	case via == nil:
 		// The others get the keys from this one.
-		files = append([]tarstream.File{{Path: r.dataDir + "/server", Mode: fs.ModeDir | 0o700}}, r.KeyFiles()...)
-		join["cluster-init"], join["token"] = true, r.serverPassword
+		files = append(files, tarstream.File{Path: r.dataDir + "/server", Mode: fs.ModeDir | 0o700})
+		files = append(files, r.KeyFiles()...)
+		join["cluster-init"], join["token"] = true, r.serverPassword.Reveal()
 	case member.Wanted.Role == config.ControlPlane:
 		address := via.Addresses.For(primary)
 		if err := supervised.CheckReach(ctx, member, address, r.Timeout, r.layout.APIPort); err != nil {

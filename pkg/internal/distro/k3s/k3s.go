@@ -21,6 +21,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/patch"
 	"github.com/kindlike/kindlike/pkg/internal/progress"
+	"github.com/kindlike/kindlike/pkg/internal/secret"
 )
 
 const (
@@ -37,7 +38,7 @@ type flavor struct {
 	// overlay is the user's config.
 	overlay patch.Object
 	// serverPassword opens the cluster's keys. agentPassword can only join an agent.
-	serverPassword, agentPassword string
+	serverPassword, agentPassword secret.Value
 }
 
 // New returns a driver for a cluster's settings.
@@ -59,7 +60,7 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 		dataDir: dataDir, overlay: overlay,
 	}
 	f.layout = supervised.Layout{
-		Name: string(config.K3s), VersionArgument: "--version", Notifies: true,
+		Name: string(config.K3s), VersionArgument: "--version", Notifies: true, EnvOverrides: proxyPath,
 		ImageDir: dataDir + "/agent/images", Socket: "/run/k3s/containerd/containerd.sock", AdminKubeconfig: configDir + "/k3s.yaml",
 		// A server that has been taken out of etcd leaves this file, and would join again at its next start.
 		Precondition: []string{"sh", "-c", `if [ -e "$0" ]; then echo "Error: this server was removed from etcd; delete the node"; exit 1; fi`, dataDir + "/server/db/etcd/tombstone"},
@@ -82,7 +83,7 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 
 // MakeKeys makes the passwords too.
 func (f *flavor) MakeKeys() (distro.Access, error) {
-	f.serverPassword, f.agentPassword = strings.ToLower(rand.Text()), strings.ToLower(rand.Text())
+	f.serverPassword, f.agentPassword = secret.New(strings.ToLower(rand.Text())), secret.New(strings.ToLower(rand.Text()))
 	return f.Keyring.MakeKeys()
 }
 
@@ -92,20 +93,20 @@ func (f *flavor) ReadKeys(ctx context.Context, server node.Node) (distro.Access,
 	if err != nil {
 		return nil, fmt.Errorf("reading the cluster's tokens on %s: %w", server.Name(), err)
 	}
-	password := func(token []byte) string {
+	password := func(token []byte) secret.Value {
 		parts := strings.SplitN(strings.TrimSpace(string(token)), ":", 4)
-		return parts[len(parts)-1]
+		return secret.New(parts[len(parts)-1])
 	}
 	f.serverPassword, f.agentPassword = password(files["token"]), password(files["agent-token"])
 	return f.Keyring.ReadKeys(ctx, server)
 }
 
 // token has the authority's hash in it, so that a node checks the server before it sends the password.
-func (f *flavor) token(role config.Role) string {
+func (f *flavor) token(role config.Role) secret.Value {
 	if role == config.ControlPlane {
-		return fmt.Sprintf("K10%x::server:%s", sha256.Sum256(f.Trust()), f.serverPassword)
+		return secret.New(fmt.Sprintf("K10%x::server:%s", sha256.Sum256(f.Trust()), f.serverPassword.Reveal()))
 	}
-	return fmt.Sprintf("K10%x::node:%s", sha256.Sum256(f.Trust()), f.agentPassword)
+	return secret.New(fmt.Sprintf("K10%x::node:%s", sha256.Sum256(f.Trust()), f.agentPassword.Reveal()))
 }
 
 // Release is the first that k3s made of a Kubernetes.

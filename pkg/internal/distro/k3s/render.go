@@ -17,6 +17,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/distro/supervised"
 	"github.com/kindlike/kindlike/pkg/internal/patch"
 	"github.com/kindlike/kindlike/pkg/internal/podnetwork"
+	"github.com/kindlike/kindlike/pkg/internal/secret"
 )
 
 // settings are the keys of config.yaml that we write, but for those of the join.
@@ -147,7 +148,7 @@ func (r *rendering) Facts() supervised.Facts { return r.facts }
 
 func (r *rendering) Shown(member distro.Member) string {
 	text, _ := yaml.Marshal(r.configs[member.Name()]) // It came from JSON.
-	return string(text)
+	return secret.HideInYAML(string(text))
 }
 
 func (r *rendering) defaults(member distro.Member) settings {

@@ -29,7 +29,7 @@ func (in *installer) filesOf(member distro.Member) ([]tarstream.File, error) {
 	files := append([]tarstream.File{distro.Private(in.configPath(), rendered.Config), {Path: render.PatchesDir, Mode: fs.ModeDir | 0o755}}, rendered.PatchFiles...)
 	if rendered.Joins {
 		// Discovery by token would wait for the controller manager, in steps of five seconds.
-		discovery, err := in.kubeconfig("bootstrap", &clientcmdapi.AuthInfo{Token: in.token.String()})
+		discovery, err := in.kubeconfig("bootstrap", &clientcmdapi.AuthInfo{Token: in.token.Reveal()})
 		return append(files, distro.Private(render.DiscoveryPath, discovery)), err
 	}
 	if in.holdsKubelet(member) {
@@ -60,7 +60,7 @@ func (in *installer) servingCerts(member distro.Member) (files []tarstream.File,
 		if err != nil {
 			return nil, err
 		}
-		files = append(files, tarstream.File{Path: stem + ".crt", Mode: 0o644, Data: pair.Public}, distro.Private(stem+".key", pair.Private))
+		files = append(files, tarstream.File{Path: stem + ".crt", Mode: 0o644, Data: pair.Public}, distro.Private(stem+".key", pair.Private.RevealBytes()))
 	}
 	return files, nil
 }
@@ -79,7 +79,7 @@ func (in *installer) kubeletIdentity(member distro.Member) ([]tarstream.File, er
 	}
 	kubeconfig, err := in.kubeconfig(user, &clientcmdapi.AuthInfo{ClientCertificate: current, ClientKey: current})
 	return []tarstream.File{
-		distro.Private(first, slices.Concat(pair.Public, pair.Private)),
+		distro.Private(first, slices.Concat(pair.Public, pair.Private.RevealBytes())),
 		{Path: current, Link: path.Base(first)},
 		distro.Private("/etc/kubernetes/kubelet.conf", kubeconfig),
 	}, err

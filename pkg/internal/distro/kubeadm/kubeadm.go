@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -20,6 +19,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/distro/kubeadm/render"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/secret"
 )
 
 // Driver is kubeadm's part in one operation.
@@ -56,7 +56,13 @@ type installer struct {
 
 // Design renders every member's config.
 func (d *Driver) Design(cluster distro.Cluster) (distro.Design, error) {
-	rendered, err := render.Render(cluster, d.token.String(), jointoken.Description)
+	if cluster.OnHosts() {
+		cluster.Members = slices.Clone(cluster.Members)
+		for i, member := range cluster.Members {
+			cluster.Members[i].Node = &proxiedHost{Node: member.Node}
+		}
+	}
+	rendered, err := render.Render(cluster, d.token.Reveal(), jointoken.Description)
 	return &installer{Driver: d, Cluster: cluster, rendered: rendered}, err
 }
 
@@ -70,7 +76,7 @@ func (in *installer) Outcome() distro.Outcome {
 	}
 	for _, n := range in.rendered.Nodes {
 		outcome.Nodes = append(outcome.Nodes, distro.NodeOutcome{
-			KubernetesName: n.Registration.Name, Marks: n.Marks, ShownConfig: strings.ReplaceAll(string(n.Config), in.token.String(), "<random>"),
+			KubernetesName: n.Registration.Name, Marks: n.Marks, ShownConfig: secret.HideInYAML(string(n.Config)),
 		})
 	}
 	return outcome

@@ -44,6 +44,8 @@ type Layout struct {
 	AdminKubeconfig  string
 	// Notifies is set if the program tells systemd when it is ready.
 	Notifies bool
+	// EnvOverrides, if set, is a file whose variables take the place of the service's others.
+	EnvOverrides string
 	// Precondition, if set, is a command that must succeed for the service to start.
 	Precondition []string
 }

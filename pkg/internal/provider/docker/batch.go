@@ -13,6 +13,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/containerdconfig"
 	"github.com/kindlike/kindlike/pkg/internal/engine"
+	"github.com/kindlike/kindlike/pkg/internal/nodefiles"
 	"github.com/kindlike/kindlike/pkg/internal/nodeimage"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
@@ -43,7 +44,9 @@ type batch struct {
 	// addressInside is set once the engine has refused to assign fixed addresses on this network.
 	addressInside    bool
 	bindDeviceMapper bool
-	env              []string
+	env              environment
+	// boosted is set if control planes boot with more than the default CPU weight.
+	boosted bool
 	// nameServers are the nodes', and hostNames is what the front container answers for the engine's host.
 	nameServers, hostNames []string
 
@@ -57,7 +60,7 @@ func (c *Cluster) NewBatch(order provider.Order, offer provider.Offer) provider.
 	b := &batch{Order: order, provider: c.Provider, id: rand.Text()}
 	for i, name := range c.imageNames(order) {
 		spec := nodeSpec{Node: order.Config.Nodes[order.New[i]], image: c.images[name]}
-		spec.files = slices.Concat(c.registryFiles, envFiles(spec.Node))
+		spec.files = slices.Clone(c.registryFiles)
 		if containerdconfig.HasPatches(order.Config) {
 			spec.files = append(spec.files, tarstream.File{Path: containerdconfig.Path, Mode: 0o600, Data: offer.Software[spec.Name].ContainerdConfig})
 		}
@@ -96,13 +99,18 @@ func (b *batch) start(ctx context.Context) error {
 		return err
 	}
 	b.bindDeviceMapper = needsDeviceMapper(info)
-	networkName, inherited := b.provider.NetworkName(), []string(nil)
+	// Not every Podman can change the weight back.
+	b.boosted = !b.Config.NoTuning && info.CPUShares && !b.provider.Engine.IsPodman(ctx)
+	networkName, inherited := b.provider.NetworkName(), nodefiles.Variables(nil)
 	if len(b.Site.Machines) > 0 {
 		sibling, err := b.provider.Engine.ContainerInspect(ctx, b.Site.Machines[0].Name())
 		if err != nil {
 			return err
 		}
-		networkName, inherited, b.nameServers = networkOf(sibling), sibling.Config.Env, sibling.HostConfig.DNS
+		networkName, b.nameServers = networkOf(sibling), sibling.HostConfig.DNS
+		if inherited, err = environmentOf(ctx, b.Site.Machines[0], sibling.Config.Env); err != nil {
+			return err
+		}
 	}
 	shared, err := b.provider.ensureNetwork(ctx, networkName)
 	if err != nil {
@@ -204,13 +212,21 @@ func (b *batch) all() []*starting {
 }
 
 func (b *batch) Close() {
+	b.detach()
+	if b.boosted {
+		// The cluster works with either weight, and the next batch tries again.
+		_ = b.provider.ResetCPUWeights(context.Background(), b.Config.Name)
+	}
+}
+
+func (b *batch) detach() {
 	for _, s := range b.all() {
 		s.detach()
 	}
 }
 
 func (b *batch) Remove(ctx context.Context) error {
-	b.Close()
+	b.detach()
 	_, err := b.provider.removeLabelled(ctx, runLabel+"="+b.id)
 	return err
 }

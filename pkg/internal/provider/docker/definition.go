@@ -16,9 +16,6 @@ import (
 // APIPort is where the front container listens.
 const APIPort = 6443
 
-// controlPlaneShares is eight times the default. It counts only on a busy machine, where all workers wait for the control plane.
-const controlPlaneShares = 8192
-
 // definition is all that the engine is told about a new container.
 type definition struct {
 	container.Config
@@ -66,7 +63,8 @@ func (b *batch) define(spec nodeSpec, shared sharedNetwork, address netip.Addr) 
 
 func (b *batch) nodeContainer(spec nodeSpec, shared sharedNetwork, address netip.Addr) (definition, error) {
 	d := b.define(spec, shared, address)
-	d.Env = append(d.Env, b.env...)
+	d.Env = append(d.Env, b.env.public...)
+	d.files = append(d.files, b.env.envFiles(spec.Node)...)
 	if spec.image.Entrypoint != nil {
 		d.Entrypoint = append([]string{node.AgentPath, "before-boot"}, spec.image.Entrypoint...)
 	}
@@ -85,8 +83,8 @@ func (b *batch) nodeContainer(spec nodeSpec, shared sharedNetwork, address netip
 	}
 	ports := slices.Clone(spec.ExtraPortMappings)
 	if spec.Role == controlPlaneRole {
-		if !b.Config.NoTuning {
-			d.host.CPUShares = controlPlaneShares
+		if b.boosted {
+			d.host.CPUShares = bootShares
 		}
 		d.Env = append(d.Env, "KUBECONFIG=/etc/kubernetes/admin.conf")
 		// Tools written for kind look for a published port on each control plane.

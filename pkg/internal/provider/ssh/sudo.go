@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/secret"
 	"github.com/kindlike/kindlike/pkg/internal/sshconn"
 	"github.com/kindlike/kindlike/pkg/internal/transcript"
 )
@@ -19,7 +20,7 @@ import (
 // rootAccess is how a host's user becomes root. Its zero value is for root itself.
 type rootAccess struct {
 	sudo     bool
-	password string
+	password secret.Value
 }
 
 // findRootAccess goes by exit statuses alone, so the host's language does not matter.
@@ -48,12 +49,12 @@ func (h *Host) findRootAccess(ctx context.Context, client *sshconn.Client) (root
 	} else if errors.Is(err, node.ExitStatus(127)) {
 		return rootAccess{}, fmt.Errorf("%s is not root, and sudo is not installed; install it, or log in as root", client.User)
 	}
-	works := func(password string) bool {
+	works := func(password secret.Value) bool {
 		_, err := userID(rootAccess{sudo: true, password: password})
 		return err == nil
 	}
 	password := client.Password
-	if password == "" || sshconn.HasSudoPassword() || !works(password) {
+	if password.Empty() || sshconn.HasSudoPassword() || !works(password) {
 		question := fmt.Sprintf("sudo password of %s@%s:", client.User, h)
 		if password, err = h.dialer.Secret("sudo "+client.User, sshconn.SudoPasswordVariable, question, works); err != nil {
 			return rootAccess{}, fmt.Errorf("sudo for %s: %w", client.User, err)
@@ -73,13 +74,13 @@ func (r rootAccess) elevate(command node.Command) node.Command {
 	input := cmp.Or[io.Reader](command.Stdin, strings.NewReader(""))
 	switch {
 	case !r.sudo:
-	case r.password == "":
+	case r.password.Empty():
 		command.Args = sudo("-n")
 	case command.Terminal == nil:
-		command.Args, command.Stdin = sudo("-S", "-p", ""), io.MultiReader(strings.NewReader(r.password+"\n"), input)
+		command.Args, command.Stdin = sudo("-S", "-p", ""), io.MultiReader(strings.NewReader(r.password.Reveal()+"\n"), input)
 	default:
 		// A terminal would echo a password that came before sudo had turned that off.
-		waiter := &promptWaiter{screen: command.Stdout, prompted: make(chan struct{}), input: io.MultiReader(strings.NewReader(r.password+"\n"), input)}
+		waiter := &promptWaiter{screen: command.Stdout, prompted: make(chan struct{}), input: io.MultiReader(strings.NewReader(r.password.Reveal()+"\n"), input)}
 		command.Args, command.Stdin, command.Stdout = sudo("-p", terminalPrompt), waiter, waiter
 	}
 	return command
