@@ -15,7 +15,7 @@ type LogsOptions struct {
 	Dir string
 }
 
-// ExportLogs saves a cluster's logs in kind's layout, with private keys and passwords taken out,
+// ExportLogs saves a cluster's logs in kind's layout, with keys, tokens, passwords and env values taken out,
 // and returns the directory. What a broken node cannot give is left out, with a note.
 func (m *Manager) ExportLogs(ctx context.Context, name string, options LogsOptions) (dir string, err error) {
 	err = m.operate(ctx, "export logs", name, 0, func(j job) error {

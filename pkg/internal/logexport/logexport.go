@@ -10,7 +10,9 @@ import (
 	"io"
 	"os"
 	"path"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -28,6 +30,7 @@ type Node interface {
 	node.Node
 	WriteConsole(context.Context, io.Writer) error
 	WriteDetails(context.Context, io.Writer) error
+	Environ(context.Context) ([]string, error)
 	ReadTree(ctx context.Context, dir string) (io.ReadCloser, error)
 }
 
@@ -44,13 +47,25 @@ func Export(ctx context.Context, dir string, nodes []Node, engineInfo writeFunc,
 		return err
 	}
 	defer root.Close()
+	// One node's secrets can show in another's logs, so all are known before anything is written.
+	secrets, unread := make([][]secret.Value, len(nodes)), make([]error, len(nodes))
+	var reads sync.WaitGroup
+	for i, n := range nodes {
+		reads.Go(func() { secrets[i], unread[i] = secretsOn(ctx, n) })
+	}
+	reads.Wait()
+	known := slices.Concat(secrets...)
+
 	var group errgroup.Group
 	if engineInfo != nil {
-		group.Go(func() error { return (&exporter{root: root}).save(ctx, "docker-info.txt", engineInfo) })
+		group.Go(func() error { return (&exporter{root: root, known: known}).save(ctx, "docker-info.txt", engineInfo) })
 	}
-	for _, n := range nodes {
+	for i, n := range nodes {
+		if unread[i] != nil {
+			n = withheld{n, unread[i]}
+		}
 		group.Go(func() error {
-			e := &exporter{root: root, dir: n.Name()}
+			e := &exporter{root: root, dir: n.Name(), known: known}
 			err := e.node(ctx, n)
 			if len(e.incomplete) > 0 {
 				report.Notef("Warning: %s could not give all of %s; each file says why", n.Name(), strings.Join(e.incomplete, ", "))
@@ -64,6 +79,7 @@ func Export(ctx context.Context, dir string, nodes []Node, engineInfo writeFunc,
 type exporter struct {
 	root       *os.Root
 	dir        string
+	known      []secret.Value
 	incomplete []string
 }
 
@@ -100,7 +116,7 @@ func (e *exporter) save(ctx context.Context, name string, write writeFunc) error
 	if err != nil {
 		return err
 	}
-	out := secret.NewFilter(file)
+	out := secret.NewFilter(file, e.known...)
 	if err := write(ctx, out); err != nil {
 		e.incomplete = append(e.incomplete, name)
 		_, _ = fmt.Fprintf(out, "\nkindlike could not get all of this: %v\n", err)

@@ -4,8 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"strings"
 
 	"github.com/docker/docker/api/types/container"
+
+	"github.com/kindlike/kindlike/pkg/internal/secret"
 )
 
 // The engine can tell these things about a container whether or not it runs.
@@ -21,13 +24,29 @@ func (c *Container) WriteConsole(ctx context.Context, w io.Writer) error {
 	return err
 }
 
-// WriteDetails writes what "docker inspect" would.
+// WriteDetails writes what "docker inspect" would, without credentials.
 func (c *Container) WriteDetails(ctx context.Context, w io.Writer) error {
 	details, err := c.engine.ContainerInspect(ctx, c.id)
 	if err != nil {
 		return err
 	}
+	// kind's nodes have the proxies' credentials here, and so do those of earlier versions.
+	for i, setting := range details.Config.Env {
+		if name, value, _ := strings.Cut(setting, "="); secret.IsProxyVariable(name) {
+			public, _ := secret.SplitURL(value)
+			details.Config.Env[i] = name + "=" + public
+		}
+	}
 	return writeJSON(w, []container.InspectResponse{details})
+}
+
+// Environ returns the variables that the container's programs start with.
+func (c *Container) Environ(ctx context.Context) ([]string, error) {
+	details, err := c.engine.ContainerInspect(ctx, c.id)
+	if err != nil {
+		return nil, err
+	}
+	return details.Config.Env, nil
 }
 
 // ReadTree returns a tar archive of a directory, whose entries start with the directory's own name.
@@ -42,6 +61,8 @@ func (p *Provider) WriteInfo(ctx context.Context, w io.Writer) error {
 	if err != nil {
 		return err
 	}
+	info.HTTPProxy, _ = secret.SplitURL(info.HTTPProxy)
+	info.HTTPSProxy, _ = secret.SplitURL(info.HTTPSProxy)
 	return writeJSON(w, info)
 }
 

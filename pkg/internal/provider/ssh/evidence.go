@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"path"
+	"strings"
 
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
@@ -25,6 +26,12 @@ func (h *Host) WriteDetails(ctx context.Context, w io.Writer) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(found.values)
+}
+
+// Environ returns the variables that the host gives our commands.
+func (h *Host) Environ(ctx context.Context) ([]string, error) {
+	environ, err := node.Output(ctx, h, "cat", "/proc/self/environ")
+	return strings.Split(environ, "\x00"), node.WithoutCommand(err)
 }
 
 // ReadTree returns a tar archive of the pods' logs in dir. The rest is the host's own business.
