@@ -120,6 +120,12 @@ func (b *batch) start(ctx context.Context) error {
 		return err
 	}
 	b.env, b.hostNames = b.nodeEnvironment(shared, inherited), shared.gateways()
+	// Only now is it known whether there is a proxy's password to write.
+	for i, spec := range b.specs {
+		if err := nodefiles.CheckMounts(b.Config, b.New[i], b.env.files(spec.Node)); err != nil {
+			return err
+		}
+	}
 	if b.provider.Engine.InVM(info) {
 		b.hostNames = []string{"host.docker.internal"}
 	}

@@ -64,7 +64,7 @@ func (b *batch) define(spec nodeSpec, shared sharedNetwork, address netip.Addr) 
 func (b *batch) nodeContainer(spec nodeSpec, shared sharedNetwork, address netip.Addr) (definition, error) {
 	d := b.define(spec, shared, address)
 	d.Env = append(d.Env, b.env.public...)
-	d.files = append(d.files, b.env.envFiles(spec.Node)...)
+	d.files = append(d.files, b.env.files(spec.Node)...)
 	if spec.image.Entrypoint != nil {
 		d.Entrypoint = append([]string{node.AgentPath, "before-boot"}, spec.image.Entrypoint...)
 	}

@@ -110,8 +110,11 @@ func (b *batch) noProxy(users string, shared sharedNetwork) string {
 	return strings.Trim(users+","+strings.Join(direct, ","), ",")
 }
 
-// envFiles hand the proxies' credentials, and then a node's own variables, to its services, whichever image it has.
-func (e environment) envFiles(wanted config.Node) []tarstream.File {
+// envFiles are those that a node gets whatever its proxy.
+func envFiles(wanted config.Node) []tarstream.File { return environment{}.files(wanted) }
+
+// files hand the proxies' credentials, and then a node's own variables, to its services, whichever image it has.
+func (e environment) files(wanted config.Node) []tarstream.File {
 	files := slices.Concat(e.private.File(nodefiles.ProxyPath), nodefiles.Env(wanted))
 	if len(files) == 0 {
 		return nil

@@ -54,12 +54,12 @@ func TestAProxysCredentialsReachTheServicesAndNotTheContainer(t *testing.T) {
 	setProxies("", "")
 	for name, env := range map[string]environment{
 		"the first node":                    first,
-		"its sibling":                       joinBeside(first.public, first.envFiles(config.Node{})),
+		"its sibling":                       joinBeside(first.public, first.files(config.Node{})),
 		"the sibling of an older version's": joinBeside([]string{"HTTP_PROXY=" + http, "HTTPS_PROXY=" + https}, nil),
 	} {
 		g.Expect(env.public).To(ContainElements("HTTP_PROXY=a.example:1", "https_proxy=http://b.example:2"), name)
 		g.Expect(strings.Join(env.public, " ")).NotTo(ContainSubstring("hunter"), name)
-		files := env.envFiles(config.Node{Env: map[string]string{"A": "b"}})
+		files := env.files(config.Node{Env: map[string]string{"A": "b"}})
 		g.Expect(files[0]).To(And(HaveField("Path", nodefiles.ProxyPath), HaveField("Mode", fs.FileMode(0o600))), name)
 		g.Expect(string(files[0].Data)).To(And(ContainSubstring(`HTTP_PROXY="`+http), ContainSubstring(`https_proxy="`+https)), name)
 		g.Expect(files[2].Path).To(ContainSubstring("containerd.service.d"), name)
@@ -67,6 +67,6 @@ func TestAProxysCredentialsReachTheServicesAndNotTheContainer(t *testing.T) {
 	}
 
 	setProxies("", "http://open.example:3")
-	g.Expect(joinBeside(first.public, first.envFiles(config.Node{})).envFiles(config.Node{})).To(BeEmpty(),
+	g.Expect(joinBeside(first.public, first.files(config.Node{})).files(config.Node{})).To(BeEmpty(),
 		"one proxy's credentials must not go to another")
 }
