@@ -12,6 +12,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/embedded"
 	"github.com/kindlike/kindlike/pkg/internal/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/podnetwork"
 	"github.com/kindlike/kindlike/pkg/internal/progress"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
@@ -34,6 +35,11 @@ func (in *installer) install(ctx context.Context, member, via distro.Member) err
 	}
 	if err := in.rendering.Install(ctx, member, program); err != nil {
 		return err
+	}
+	if !in.Founding && in.defaultNetwork() {
+		if err := podnetwork.SupplyImage(ctx, via.API, member); err != nil {
+			return err
+		}
 	}
 	if err := in.supplyImages(ctx, member, program); err != nil || !in.defaultNetwork() {
 		return err
