@@ -10,40 +10,28 @@ import (
 
 	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
-)
 
-// maxValues bounds the work that aliases can multiply a small file into.
-const maxValues = 100_000
+	"github.com/kindlike/kindlike/pkg/internal/limit"
+)
 
 // decoder fills Go values from YAML nodes. The YAML libraries stop at a line number;
 // this one goes on, names the field, and remembers where each value was.
-type decoder struct {
-	problems
-	budget int
-}
+// It follows aliases without end, so it takes only a document that has been measured.
+type decoder struct{ problems }
 
-func newDecoder(from origin) *decoder {
-	return &decoder{problems: problems{origin: from}, budget: maxValues}
-}
-
-func (d *decoder) exhausted() bool { return d.budget < 0 }
-
-// visit follows an alias and charges the budget. It returns nil where there is nothing to decode.
-func (d *decoder) visit(n *yaml.Node) *yaml.Node {
-	d.budget--
+// visit follows an alias. It returns nil where there is nothing to decode.
+func visit(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		n = n.Alias
 	}
-	if d.exhausted() || isNull(n) {
+	if limit.IsNull(n) {
 		return nil
 	}
 	return n
 }
 
-func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
-
 func (d *decoder) decode(n *yaml.Node, into reflect.Value, field string) {
-	if n = d.visit(n); n == nil {
+	if n = visit(n); n == nil {
 		return
 	}
 	d.origin.fields[field] = position{line: n.Line, text: n.Value}
@@ -95,6 +83,8 @@ func (d *decoder) decodeStruct(n *yaml.Node, into reflect.Value, parent string) 
 		field := join(parent, e.key.Value)
 		if target, ok := known[e.key.Value]; ok {
 			d.decode(e.value, target, field)
+		} else if d.full() {
+			d.more++ // Looking for the nearest name is slow.
 		} else {
 			d.addAt(e.key.Line, field, "unknown field; the nearest valid one is %q", nearest(e.key.Value, slices.Sorted(maps.Keys(known))))
 		}
@@ -128,8 +118,6 @@ func (d *decoder) decodeScalar(n *yaml.Node, into reflect.Value, field string) {
 			d.addAt(n.Line, field, "%q is not a whole number of a sensible size", n.Value)
 		}
 	default:
-		// Aliases can repeat one long text, which would then be parsed many times over.
-		d.budget -= len(n.Value) / 64
 		into.SetString(n.Value)
 	}
 }
@@ -142,9 +130,6 @@ func (d *decoder) entries(mapping *yaml.Node, field string) []entry {
 	firstLine := map[string]int{}
 	for pair := range slices.Chunk(mapping.Content, 2) {
 		key, value := pair[0], pair[1]
-		if d.budget--; d.exhausted() {
-			return nil
-		}
 		if key.ShortTag() == "!!merge" {
 			merged = append(merged, d.mergedEntries(value, field)...)
 		} else if line, seen := firstLine[key.Value]; seen {
@@ -164,7 +149,7 @@ func (d *decoder) entries(mapping *yaml.Node, field string) []entry {
 }
 
 func (d *decoder) mergedEntries(source *yaml.Node, field string) []entry {
-	if source = d.visit(source); source == nil {
+	if source = visit(source); source == nil {
 		return nil
 	}
 	if source.Kind == yaml.SequenceNode {

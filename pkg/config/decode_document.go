@@ -9,25 +9,19 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// maxDepth ends an alias that is inside what it stands for.
-const maxDepth = 64
-
 // plainNumber leaves out those that would lose their spelling, such as the mode 0644 and the version 1.30.
 var plainNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d*[1-9])?$`)
 
 // decodeDocument stores a mapping as JSON, which is YAML too, and is the same however the file was laid out.
 func (d *decoder) decodeDocument(n *yaml.Node, into reflect.Value, field string) {
-	text, err := json.Marshal(d.freeForm(n, field, 0))
+	text, err := json.Marshal(d.freeForm(n, field))
 	if into.SetString(string(text)); err != nil {
 		d.addAt(n.Line, field, "%v", err)
 	}
 }
 
-func (d *decoder) freeForm(n *yaml.Node, field string, depth int) any {
-	if depth > maxDepth {
-		d.budget = -1
-	}
-	if n = d.visit(n); n == nil {
+func (d *decoder) freeForm(n *yaml.Node, field string) any {
+	if n = visit(n); n == nil {
 		return nil
 	}
 	switch tag := n.ShortTag(); {
@@ -35,13 +29,13 @@ func (d *decoder) freeForm(n *yaml.Node, field string, depth int) any {
 		object := map[string]any{}
 		for _, e := range d.entries(n, field) {
 			d.origin.fields[join(field, e.key.Value)] = position{line: e.key.Line}
-			object[e.key.Value] = d.freeForm(e.value, join(field, e.key.Value), depth+1)
+			object[e.key.Value] = d.freeForm(e.value, join(field, e.key.Value))
 		}
 		return object
 	case n.Kind == yaml.SequenceNode:
 		list := []any{}
 		for _, item := range n.Content {
-			list = append(list, d.freeForm(item, field+"[]", depth+1))
+			list = append(list, d.freeForm(item, field+"[]"))
 		}
 		return list
 	case tag == "!!bool":
@@ -49,6 +43,5 @@ func (d *decoder) freeForm(n *yaml.Node, field string, depth int) any {
 	case (tag == "!!int" || tag == "!!float") && plainNumber.MatchString(n.Value):
 		return json.Number(n.Value)
 	}
-	d.budget -= len(n.Value) / 64
 	return n.Value
 }

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 	"unicode"
-
-	"github.com/kindlike/kindlike/pkg/internal/patch"
 )
 
 // Distro is a distribution of Kubernetes.
@@ -63,9 +61,6 @@ func (c *Cluster) validateDistro(p *problems) {
 	}
 	if c.Distro == Kubeadm {
 		return
-	}
-	if documents, err := patch.ParseMerges(string(c.DistroConfig)); err != nil || len(documents) > 1 {
-		p.add("distroConfig", "is not one YAML mapping; write it as %s's own config file has it", c.Distro)
 	}
 	if c.Distro == K3s && strings.Contains(c.ImageRepository, "/") {
 		p.add("imageRepository", "has a path, and k3s takes only a registry; write it like registry.example:5000")

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -11,9 +10,18 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/kindlike/kindlike/pkg/internal/limit"
+	"github.com/kindlike/kindlike/pkg/internal/yamlhint"
 )
 
-const maxFileSize = 1 << 20
+const (
+	maxFileSize = 1 << 20
+	shorten     = "shorten it, or repeat less with aliases"
+)
+
+// maxSize bounds what aliases can multiply a small file into.
+var maxSize = limit.Size{Bytes: 8 << 20, Values: 100_000, Depth: limit.MaxDepth, Name: limit.MaxName}
 
 // Load reads the config file at path. See [Parse].
 func Load(path string) (*Cluster, error) {
@@ -34,20 +42,20 @@ func Parse(r io.Reader, fileName string) (*Cluster, error) {
 		return nil, fmt.Errorf("%s: %w", fileName, err)
 	}
 	documents, err := splitDocuments(text)
+	if err == nil {
+		err = limit.OfYAML(documents[0]).Check(maxSize, "with its aliases written out", shorten)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", fileName, err)
 	}
 
 	c := &Cluster{origin: origin{file: fileName, fields: map[string]position{}}}
-	for _, extra := range documents[1:] {
+	for _, extra := range documents[1:min(len(documents), mostProblems)] {
 		c.origin.warnings = append(c.origin.warnings,
 			fmt.Sprintf("%s:%d: only the first YAML document is read; this one has no effect", fileName, extra.Line))
 	}
-	d := newDecoder(c.origin)
+	d := &decoder{problems{origin: c.origin}}
 	d.decode(documents[0], reflect.ValueOf(c).Elem(), "")
-	if d.exhausted() {
-		return nil, fmt.Errorf("%s: its aliases expand to more than %d values, which is the limit", fileName, maxValues)
-	}
 
 	if c.Kind == "" {
 		d.addAt(documents[0].Line, "kind", "is missing; add 'kind: %s'", Kind)
@@ -71,39 +79,27 @@ func readText(r io.Reader) ([]byte, error) {
 		return nil, err
 	}
 	if len(raw) > maxFileSize {
-		return nil, errors.New("is larger than 1 MiB, which is the limit for a config file")
+		return nil, limit.ExceededBytes(maxFileSize, "", "shorten it, and keep Kubernetes objects in files that manifests names")
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
-	return text, err
-}
-
-// invisibleCause points at the first character that breaks YAML and looks like a space.
-func invisibleCause(text []byte) string {
-	for i, line := range bytes.Split(text, []byte("\n")) {
-		if bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")) {
-			return fmt.Sprintf("; line %d is indented with a tab, so use spaces", i+1)
-		}
-		if bytes.ContainsRune(line, '\u00a0') {
-			return fmt.Sprintf("; line %d has a no-break space, as from a web page, so type a plain one", i+1)
-		}
+	if err != nil {
+		return nil, err
 	}
-	return ""
+	return text, limit.CheckSeparators(text, shorten)
 }
 
 // splitDocuments returns the root of each document that is not empty: at least one.
 func splitDocuments(text []byte) ([]*yaml.Node, error) {
 	var roots []*yaml.Node
-	for stream := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		err := stream.Decode(&document)
-		if errors.Is(err, io.EOF) {
-			break
+	for root, err := range limit.Documents(text) {
+		if errors.Is(err, limit.ErrDepth) {
+			return nil, err
 		}
 		if err != nil {
-			return nil, fmt.Errorf("is not valid YAML in UTF-8 or UTF-16: %w%s", err, invisibleCause(text))
+			return nil, fmt.Errorf("is not valid YAML in UTF-8 or UTF-16: %w%s", err, yamlhint.For(text, 1))
 		}
-		if len(document.Content) > 0 && !isNull(document.Content[0]) {
-			roots = append(roots, document.Content[0])
+		if !limit.IsNull(root) {
+			roots = append(roots, root)
 		}
 	}
 	if len(roots) == 0 {

@@ -146,10 +146,11 @@ func TestProblems(t *testing.T) {
 		"empty":               {"# nothing\n", []string{"c.yaml: is empty"}},
 		"not YAML":            {header + "nodes:\n\t- role: worker", []string{"not valid YAML", "line 4 is indented with a tab"}},
 		"a no-break space":    {"kind:\u00a0Cluster\napiVersion: v1", []string{"line 1 has a no-break space"}},
+		"a Markdown fence":    {"```yaml\n" + header + "```", []string{"line 1 is a Markdown fence"}},
 		"too large":           {header + strings.Repeat("#", 1<<20), []string{"1 MiB"}},
 		"too many nodes":      {header + "nodes:\n" + strings.Repeat("- {}\n", 251), []string{"the limit is 250"}},
-		"alias bomb":          {bomb, []string{"aliases expand to more than 100000"}},
-		"alias inside itself": {header + "nodes:\n- &a {<<: *a}", []string{"aliases expand"}},
+		"alias bomb":          {bomb, []string{"more than 100000 values with its aliases"}},
+		"alias inside itself": {header + "nodes:\n- &a {<<: *a}", []string{"no alias is inside"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := parse(test.text)

@@ -41,16 +41,28 @@ func (o origin) locate(line int, field string) string {
 type problems struct {
 	origin origin
 	found  []error
+	// more counts those past mostProblems.
+	more int
 }
 
 // mostProblems keeps a wholly wrong file from flooding the terminal.
 const mostProblems = 50
 
+func (p *problems) full() bool { return len(p.found) == mostProblems }
+
 func (p *problems) add(field, format string, args ...any) {
+	if p.full() {
+		p.more++
+		return
+	}
 	p.addAt(p.origin.lineOf(field), field, format, args...)
 }
 
 func (p *problems) addAt(line int, field, format string, args ...any) {
+	if p.full() {
+		p.more++
+		return
+	}
 	message := fmt.Sprintf(format, args...)
 	if place := p.origin.locate(line, field); place != "" {
 		message = place + ": " + message
@@ -59,8 +71,8 @@ func (p *problems) addAt(line int, field, format string, args ...any) {
 }
 
 func (p *problems) err() error {
-	if extra := len(p.found) - mostProblems; extra > 0 {
-		return errors.Join(append(p.found[:mostProblems:mostProblems], fmt.Errorf("and %d more problems", extra))...)
+	if p.more > 0 {
+		return errors.Join(errors.Join(p.found...), fmt.Errorf("and %d more problems", p.more))
 	}
 	return errors.Join(p.found...)
 }

@@ -93,7 +93,8 @@ func (c *Cluster) validateContent(p *problems) {
 			p.add("runtimeConfig."+key, "is not an API to switch; write one to a line, as 'group/version: true'")
 		}
 	}
-	checkKubeadmPatches(p, "", c.KubeadmConfigPatches, c.KubeadmConfigPatchesJSON6902)
+	checkPatchKinds(p, "", c.KubeadmConfigPatchesJSON6902)
+	c.validatePatches(p)
 	c.validateContainerdPatches(p)
 }
 

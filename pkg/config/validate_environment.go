@@ -6,7 +6,14 @@ import (
 	"strings"
 
 	"github.com/distribution/reference"
+
+	"github.com/kindlike/kindlike/pkg/internal/limit"
 )
+
+// maxImageName is above the longest that is valid. It spares a slow pattern the texts that aliases repeat.
+const maxImageName = 1024
+
+var errLongImageName = limit.Exceeded(maxImageName, "bytes", "write an image name like app:dev")
 
 // isURL tells a manifest that is downloaded from one on this machine.
 func isURL(manifest string) bool { return strings.Contains(manifest, "://") }
@@ -14,7 +21,9 @@ func isURL(manifest string) bool { return strings.Contains(manifest, "://") }
 // validateEnvironment checks what is put in the cluster once it is up.
 func (c *Cluster) validateEnvironment(p *problems) {
 	for i, image := range c.Images {
-		if _, err := reference.ParseNormalizedNamed(image); err != nil {
+		if len(image) > maxImageName {
+			p.add(fmt.Sprintf("images[%d]", i), "%v", errLongImageName)
+		} else if _, err := reference.ParseNormalizedNamed(image); err != nil {
 			p.add(fmt.Sprintf("images[%d]", i), "%q is not an image name; write one like app:dev, in lower case", image)
 		}
 	}

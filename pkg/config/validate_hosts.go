@@ -111,12 +111,15 @@ func (c *Cluster) validateRegistries(p *problems) {
 	if _, err := reference.ParseNamed(c.ImageRepository + "/a/b"); c.ImageRepository != "" && err != nil {
 		p.add("imageRepository", "%q is not a registry, with or without a path; write it like registry.example/kubernetes", c.ImageRepository)
 	}
+	firstNamed := map[string]int{}
 	for i, registry := range c.Registries {
 		field := fmt.Sprintf("registries[%d].", i)
 		if !registryPattern.MatchString(registry.Name) {
 			p.add(field+"name", "%q is not a registry's name; write it as images have it, like registry.example:5000", registry.Name)
-		} else if first := slices.IndexFunc(c.Registries, func(r Registry) bool { return r.Name == registry.Name }); first < i {
+		} else if first, seen := firstNamed[registry.Name]; seen {
 			p.add(field+"name", "%s is registries[%d] already; put its settings in one entry", registry.Name, first)
+		} else {
+			firstNamed[registry.Name] = i
 		}
 		if slices.Contains([]string{fmt.Sprint("localhost:", c.RegistryPort), fmt.Sprint("127.0.0.1:", c.RegistryPort)}, registry.Name) {
 			p.add(field+"name", "%s is the local registry, which needs no entry; remove it", registry.Name)

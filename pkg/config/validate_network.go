@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -48,19 +49,38 @@ func (n Networking) checkSubnets(p *problems, field, list string) (subnets []net
 
 // hostPort is a claim on a port of the host.
 type hostPort struct {
-	field    string
 	address  netip.Addr
 	port     int32
 	protocol Protocol
 }
 
-func (a hostPort) clashes(b hostPort) bool {
-	return a.port == b.port && a.protocol == b.protocol && a.address.Is4() == b.address.Is4() &&
-		(a.address == b.address || a.address.IsUnspecified() || b.address.IsUnspecified())
+// hostPorts has the field that made each claim.
+type hostPorts struct {
+	exact map[hostPort]string
+	// onAny has the first claim on any address of a family, under that family's unspecified address.
+	onAny map[hostPort]string
+}
+
+// claim returns the field of an earlier claim that clashes, or else "".
+func (h hostPorts) claim(wanted hostPort, field string) string {
+	everywhere := wanted
+	everywhere.address = netip.IPv6Unspecified()
+	if wanted.address.Is4() {
+		everywhere.address = netip.IPv4Unspecified()
+	}
+	earlier := cmp.Or(h.exact[wanted], h.exact[everywhere])
+	if wanted == everywhere {
+		earlier = h.onAny[everywhere]
+	}
+	if earlier == "" {
+		h.exact[wanted] = field
+		h.onAny[everywhere] = cmp.Or(h.onAny[everywhere], field)
+	}
+	return earlier
 }
 
 func (c *Cluster) validatePorts(p *problems) {
-	claims := map[int32][]hostPort{}
+	claims := hostPorts{exact: map[hostPort]string{}, onAny: map[hostPort]string{}}
 	claim := func(portField, addressField, address string, port int32, protocol Protocol) {
 		parsed, err := netip.ParseAddr(address)
 		if err != nil {
@@ -72,14 +92,9 @@ func (c *Cluster) validatePorts(p *problems) {
 		if err != nil || port <= 0 {
 			return
 		}
-		wanted := hostPort{portField, parsed, port, protocol}
-		for _, earlier := range claims[port] {
-			if wanted.clashes(earlier) {
-				p.add(portField, "the host port %d/%s is already taken by %s; a host has each port once, so choose another", port, protocol, earlier.field)
-				return
-			}
+		if earlier := claims.claim(hostPort{parsed, port, protocol}, portField); earlier != "" {
+			p.add(portField, "the host port %d/%s is already taken by %s; a host has each port once, so choose another", port, protocol, earlier)
 		}
-		claims[port] = append(claims[port], wanted)
 	}
 	claim("networking.apiServerPort", "networking.apiServerAddress", c.Networking.APIServerAddress, c.Networking.APIServerPort, TCP)
 	if c.RegistryPort < 0 || c.RegistryPort > 65535 {

@@ -9,8 +9,6 @@ import (
 
 	"github.com/distribution/reference"
 	"k8s.io/apimachinery/pkg/util/validation"
-
-	"github.com/kindlike/kindlike/pkg/internal/patch"
 )
 
 func (n Node) validate(p *problems, field string) {
@@ -18,7 +16,9 @@ func (n Node) validate(p *problems, field string) {
 		p.add(field+"name", "%q is not a valid node name; use 2 to %d lower-case letters, digits, '-' and '.', with a letter or digit at each end", n.Name, maxNodeName)
 	}
 	checkChoice(p, field+"role", n.Role, roles)
-	if _, err := reference.ParseAnyReference(n.Image); n.Image != "" && err != nil {
+	if len(n.Image) > maxImageName {
+		p.add(field+"image", "%v", errLongImageName)
+	} else if _, err := reference.ParseAnyReference(n.Image); n.Image != "" && err != nil {
 		p.add(field+"image", "%q is not an image name: %v", n.Image, err)
 	}
 	if n.Role == Worker && n.Schedulable != nil && !*n.Schedulable {
@@ -49,7 +49,7 @@ func (n Node) validate(p *problems, field string) {
 			p.add(at+"selinuxRelabel", "Docker cannot relabel a mount whose path has a colon; rename the path")
 		}
 	}
-	checkKubeadmPatches(p, field, n.KubeadmConfigPatches, n.KubeadmConfigPatchesJSON6902)
+	checkPatchKinds(p, field, n.KubeadmConfigPatchesJSON6902)
 }
 
 func checkLabel(p *problems, field, key, value string) {
@@ -61,19 +61,11 @@ func checkLabel(p *problems, field, key, value string) {
 	}
 }
 
-func checkKubeadmPatches(p *problems, parent string, merges []string, operations []PatchJSON6902) {
-	for i, text := range merges {
-		if _, err := patch.ParseMerges(text); err != nil {
-			p.add(fmt.Sprintf("%skubeadmConfigPatches[%d]", parent, i), "%v", err)
-		}
-	}
+func checkPatchKinds(p *problems, parent string, operations []PatchJSON6902) {
 	for i, each := range operations {
 		field := fmt.Sprintf("%skubeadmConfigPatchesJSON6902[%d].", parent, i)
 		if each.Kind == "" {
 			p.add(field+"kind", "is missing; name the document to patch, such as ClusterConfiguration")
-		}
-		if _, err := patch.ParseOperations(each.Patch); err != nil {
-			p.add(field+"patch", "%v", err)
 		}
 	}
 }
@@ -86,16 +78,6 @@ func (c *Cluster) validateContainerdPatches(p *problems) {
 				p.add(fmt.Sprintf("nodes[%d].extraMounts[%d].containerPath", i, j),
 					"covers containerd's config, so the patches would overwrite your file; make their changes in it, and remove them")
 			}
-		}
-	}
-	for i, text := range c.ContainerdConfigPatches {
-		if _, err := patch.ParseTOML(text); err != nil {
-			p.add(fmt.Sprintf("containerdConfigPatches[%d]", i), "%v", err)
-		}
-	}
-	for i, text := range c.ContainerdConfigPatchesJSON6902 {
-		if _, err := patch.ParseOperations(text); err != nil {
-			p.add(fmt.Sprintf("containerdConfigPatchesJSON6902[%d]", i), "%v", err)
 		}
 	}
 }

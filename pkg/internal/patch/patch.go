@@ -8,12 +8,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"maps"
 	"strings"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	yamlstream "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
+
+	"github.com/kindlike/kindlike/pkg/internal/limit"
+)
+
+var (
+	errNotYAML       = errors.New("the patch is not valid YAML")
+	errNotOperations = errors.New("the patch is not a list of operations with 'op', 'path' and 'value'")
 )
 
 // Object is a JSON object. Its numbers are json.Number, so that they keep their spelling.
@@ -35,18 +43,27 @@ func decode[T any](data []byte) (to T, err error) {
 	return to, decoder.Decode(&to)
 }
 
+// splitMerges yields the text of each YAML document.
+func splitMerges(text string) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		documents := yamlstream.NewYAMLReader(bufio.NewReader(strings.NewReader(text)))
+		for {
+			document, err := documents.Read()
+			if errors.Is(err, io.EOF) || !yield(document, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
 // ParseMerges reads the YAML documents of a merge patch.
 func ParseMerges(text string) (patches []Object, err error) {
-	for documents := yamlstream.NewYAMLReader(bufio.NewReader(strings.NewReader(text))); ; {
-		document, err := documents.Read()
-		if errors.Is(err, io.EOF) {
-			return patches, nil
-		}
+	for document, err := range splitMerges(text) {
 		if err == nil {
 			document, err = yaml.YAMLToJSON(document)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("the patch is not valid YAML: %w", err)
+			return nil, fmt.Errorf("%w: %w", errNotYAML, err)
 		}
 		parsed, err := decode[Object](document)
 		if err != nil {
@@ -56,6 +73,7 @@ func ParseMerges(text string) (patches []Object, err error) {
 			patches = append(patches, parsed)
 		}
 	}
+	return patches, nil
 }
 
 // Combiner may merge one key's values in its own way. It returns false to leave that to the usual rules.
@@ -122,23 +140,64 @@ func ParseOperations(text string) (parsed Operations, err error) {
 		parsed.list, err = jsonpatch.DecodePatch(data)
 	}
 	if err != nil {
-		return parsed, fmt.Errorf("the patch is not a list of operations with 'op', 'path' and 'value': %w", err)
+		return parsed, fmt.Errorf("%w: %w", errNotOperations, err)
 	}
 	return parsed, nil
 }
 
-// Apply returns the patched document.
+// copies counts the operations whose effect depends on how large the document is.
+func (o Operations) copies() (count int) {
+	for _, operation := range o.list {
+		if kind := operation.Kind(); kind == "copy" || kind == "move" {
+			count++
+		}
+	}
+	return count
+}
+
+func (o Operations) applyTo(document []byte) (patched []byte, err error) {
+	// The library panics on some nulls, as in a test of a list that has one.
+	defer func() {
+		if recover() != nil {
+			err = errors.New("an operation meets a null that it cannot handle")
+		}
+	}()
+	options := jsonpatch.NewApplyOptions()
+	// Our documents may lack an empty parent that kind's have.
+	options.EnsurePathExistsOnAdd = true
+	options.AccumulatedCopySizeLimit = int64(maxSize.Bytes)
+	return o.list.ApplyWithOptions(document, options)
+}
+
+// Apply returns the patched document, or a [limit.Error] if copies have made it too large.
 func (o Operations) Apply(target Object) (Object, error) {
+	const remedy = "copy and move less"
 	data, err := json.Marshal(target)
 	if err != nil {
 		return nil, err
 	}
-	options := jsonpatch.NewApplyOptions()
-	// Our documents may lack an empty parent that kind's have.
-	options.EnsurePathExistsOnAdd = true
-	options.AccumulatedCopySizeLimit = 1 << 20
-	if data, err = o.list.ApplyWithOptions(data, options); err != nil {
-		return nil, err
+	data, err = o.applyTo(data)
+	if _, tooMuch := errors.AsType[*jsonpatch.AccumulatedCopySizeError](err); tooMuch {
+		return nil, limit.ExceededBytes(maxSize.Bytes, "of copies", remedy)
 	}
-	return decode[Object](data)
+	var patched Object
+	if err == nil {
+		patched, err = decode[Object](data)
+	}
+	if err != nil && strings.Contains(err.Error(), "exceeded max depth") {
+		return nil, limit.ErrDepth
+	}
+	if err == nil && patched == nil {
+		err = errors.New("it replaces the whole document with null")
+	}
+	if err != nil || o.copies() == 0 {
+		return patched, err
+	}
+	// A document that was past a limit before is not this patch's doing.
+	before := limit.OfJSON(target)
+	most := limit.Size{
+		Bytes: max(maxSize.Bytes, before.Bytes), Values: max(maxSize.Values, before.Values),
+		Depth: max(maxSize.Depth, before.Depth), Name: max(maxSize.Name, before.Name),
+	}
+	return patched, limit.OfJSON(patched).Check(most, "in the document after its copies", remedy)
 }

@@ -25,9 +25,15 @@ func (d defaults) merge(document, change patch.Object) patch.Object {
 func appendNew(old, added any) (any, bool) {
 	all, _ := old.([]any)
 	names, isList := added.([]any)
+	have := map[string]bool{}
+	for _, name := range all {
+		have[fmt.Sprint(name)] = true
+	}
+	all = slices.Clip(all)
 	for _, name := range names {
-		if !slices.ContainsFunc(all, func(have any) bool { return fmt.Sprint(have) == fmt.Sprint(name) }) {
-			all = append(slices.Clip(all), name)
+		if text := fmt.Sprint(name); !have[text] {
+			have[text] = true
+			all = append(all, name)
 		}
 	}
 	return all, isList
@@ -46,9 +52,11 @@ func (d defaults) mergeFlags(old, change any) (any, bool) {
 	if !ok {
 		return nil, false
 	}
-	flags = slices.DeleteFunc(flags, func(f looseFlag) bool {
-		return slices.ContainsFunc(changes, func(changed looseFlag) bool { return changed.name == f.name })
-	})
+	changed := map[string]bool{}
+	for _, f := range changes {
+		changed[f.name] = true
+	}
+	flags = slices.DeleteFunc(flags, func(f looseFlag) bool { return changed[f.name] })
 	list, byName := []any{}, patch.Object{}
 	for _, f := range append(flags, changes...) {
 		if f.value != nil {

@@ -2,12 +2,14 @@ package render
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/kubeversion"
+	"github.com/kindlike/kindlike/pkg/internal/limit"
 	"github.com/kindlike/kindlike/pkg/internal/patch"
 )
 
@@ -96,7 +98,13 @@ func (d defaults) patched(typed any, nodes ...int) (patch.Object, error) {
 			}
 			if p.merge != nil {
 				document, p.ignored = d.merge(document, d.upgrade(p.merge)), ignoredField(p)
-			} else if document, err = p.operations.Apply(document); err != nil {
+				continue
+			}
+			document, err = p.operations.Apply(document)
+			if _, pastLimit := errors.AsType[*limit.Error](err); pastLimit {
+				return nil, fmt.Errorf("%s: %w", p.place, err)
+			}
+			if err != nil {
 				return nil, fmt.Errorf("%s: the patch does not fit %s %s: %w; '--dry-run -v 2' without it shows the document", p.place, apiVersion, kind, err)
 			}
 		}
