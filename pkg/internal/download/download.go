@@ -13,6 +13,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/internal/cache"
 	"github.com/kindlike/kindlike/pkg/internal/checksum"
+	"github.com/kindlike/kindlike/pkg/internal/limit"
 	"github.com/kindlike/kindlike/pkg/internal/progress"
 )
 
@@ -42,7 +43,7 @@ type Downloader struct {
 	Meter  *progress.Meter
 }
 
-// Text fetches a small document, such as a list of checksums. It is not cached.
+// Text fetches a small document, such as a list of checksums. It is not cached, and one past 1 MiB is refused.
 func (d Downloader) Text(ctx context.Context, url string) (text string, err error) {
 	err = persist(ctx, url, func() (advanced bool, err error) {
 		text, err = d.TextOnce(ctx, url)
@@ -60,7 +61,11 @@ func (d Downloader) TextOnce(ctx context.Context, url string) (string, error) {
 		return "", err
 	}
 	defer response.Body.Close()
-	text, err := io.ReadAll(io.LimitReader(response.Body, maxTextSize))
+	text, err := io.ReadAll(io.LimitReader(response.Body, maxTextSize+1))
+	if len(text) > maxTextSize {
+		tooLong := limit.ExceededBytes(maxTextSize, "of text", "check that any mirror or proxy serves the right file there")
+		return "", fmt.Errorf("%s %w", Shown(url), tooLong)
+	}
 	return string(text), err
 }
 
@@ -77,7 +82,7 @@ func (d Downloader) File(ctx context.Context, url, sha256 string) (string, error
 		}
 		if err == nil && got != sha256 {
 			return errors.Join(fmt.Errorf("%s has the SHA-256 checksum %s, but %s was published; "+
-				"the file was discarded, so try again, and check any proxy or mirror on the way", url, got, sha256), os.Remove(partial))
+				"the file was discarded, so try again, and check any proxy or mirror on the way", Shown(url), got, sha256), os.Remove(partial))
 		}
 		return err
 	})
@@ -100,14 +105,15 @@ func (d Downloader) complete(ctx context.Context, url, partial string) (string, 
 func persist(ctx context.Context, url string, try func() (advanced bool, err error)) error {
 	for fruitless := 0; ; {
 		advanced, err := try()
-		if status, ok := errors.AsType[*StatusError](err); err == nil || (ok && status.Code < 500) {
+		_, pastLimit := errors.AsType[*limit.Error](err)
+		if status, ok := errors.AsType[*StatusError](err); err == nil || pastLimit || (ok && status.Code < 500) {
 			return err
 		}
 		if fruitless++; advanced {
 			fruitless = 0
 		}
 		if fruitless == fruitlessTries {
-			return explain(url, err)
+			return explain(Shown(url), err)
 		}
 		select {
 		case <-time.After(retryPause * time.Duration(fruitless)):
@@ -161,7 +167,7 @@ func (d Downloader) appendRest(ctx context.Context, url, partial string) (err er
 func (d Downloader) get(ctx context.Context, url string, offset int64) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
-		return nil, err
+		return nil, Conceal(err)
 	}
 	// Checksums and offsets are of the file as stored.
 	request.Header.Set("Accept-Encoding", "identity")
@@ -170,11 +176,11 @@ func (d Downloader) get(ctx context.Context, url string, offset int64) (*http.Re
 	}
 	response, err := d.Client.Do(request)
 	if err != nil {
-		return nil, err
+		return nil, Conceal(err)
 	}
 	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusPartialContent {
 		_ = response.Body.Close()
-		return nil, &StatusError{URL: url, Code: response.StatusCode}
+		return nil, &StatusError{URL: Shown(url), Code: response.StatusCode}
 	}
 	return response, nil
 }

@@ -103,6 +103,36 @@ func TestAServerThatIsDownIsToldFromABrokenTransfer(t *testing.T) {
 	}
 }
 
+func TestTextIsWholeOrRefused(t *testing.T) {
+	for _, size := range []int{maxTextSize, maxTextSize + 1} {
+		var requests atomic.Int32
+		d, url := newDownloader(t, nil, func(w http.ResponseWriter, _ *http.Request) {
+			requests.Add(1)
+			_, _ = w.Write(make([]byte, size))
+		})
+		text, err := d.Text(t.Context(), url)
+		whole := err == nil && len(text) == size
+		refused := text == "" && strings.Contains(fmt.Sprint(err), "more than 1 MiB of text, which is the limit")
+		if whole != (size == maxTextSize) || whole == refused || requests.Load() != 1 {
+			t.Errorf("of %d bytes, got %d and %v in %d requests", size, len(text), err, requests.Load())
+		}
+	}
+}
+
+func TestErrorsLeaveOutAURLsCredentials(t *testing.T) {
+	for _, handler := range []http.HandlerFunc{
+		http.NotFound,
+		func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("other")) },
+		func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
+	} {
+		d, url := newDownloader(t, nil, handler)
+		_, err := d.File(t.Context(), strings.Replace(url, "//", "//secret:secret@", 1)+"/file?token=secret", sum)
+		if got := fmt.Sprint(err); !strings.Contains(got, url+"/file") || strings.Contains(got, "secret") {
+			t.Errorf("got %s", got)
+		}
+	}
+}
+
 func TestRunsThatShareTheCacheDownloadOnce(t *testing.T) {
 	var requests atomic.Int32
 	d, url := newDownloader(t, nil, func(w http.ResponseWriter, r *http.Request) { requests.Add(1); serveWhole(w, r) })

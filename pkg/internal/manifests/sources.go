@@ -1,0 +1,117 @@
+package manifests
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/kindlike/kindlike/pkg/internal/download"
+)
+
+// read returns the documents of a file, a directory or a URL.
+func (b *budget) read(ctx context.Context, place string) (documents []*document, err error) {
+	if !filepath.IsAbs(place) {
+		return b.readSource(ctx, download.Shown(place), func() (io.ReadCloser, error) { return openURL(ctx, place) })
+	}
+	paths, err := filesAt(place)
+	if err != nil {
+		return nil, err
+	}
+	var problems []error
+	for _, path := range paths {
+		found, err := b.readSource(ctx, path, func() (io.ReadCloser, error) { return os.Open(path) })
+		if endsAll(ctx, err) {
+			return nil, err
+		}
+		documents = append(documents, found...)
+		problems = append(problems, err)
+	}
+	return documents, errors.Join(problems...)
+}
+
+// filesAt returns path, or for a directory, the manifests directly in it.
+func filesAt(path string) (paths []string, err error) {
+	info, err := os.Stat(path)
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		// A URL that lacks its scheme is taken for a path.
+		shown, _, _ := strings.Cut(path, "?")
+		if at := strings.LastIndex(shown, "@"); at >= 0 && strings.Contains(shown[:at], ":") {
+			shown = shown[at+1:]
+		}
+		return nil, fmt.Errorf("%s: %w; a relative path starts at the working directory, and a URL with https://", shown, failed.Err)
+	}
+	if err != nil || !info.IsDir() {
+		return []string{path}, err
+	}
+	entries, err := os.ReadDir(path)
+	for _, entry := range entries {
+		name := entry.Name()
+		if name[0] == '.' || !slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)) {
+			continue
+		}
+		// A link may lead to a directory too. One that leads nowhere is reported when it is opened.
+		if info, err := os.Stat(filepath.Join(path, name)); err != nil || !info.IsDir() {
+			paths = append(paths, filepath.Join(path, name))
+		}
+	}
+	return paths, err
+}
+
+func openURL(ctx context.Context, url string) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	var response *http.Response
+	if err == nil {
+		response, err = http.DefaultClient.Do(request)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w; check the URL, or save the file and give its path", download.Conceal(err))
+	}
+	if response.StatusCode != http.StatusOK {
+		_ = response.Body.Close()
+		return nil, fmt.Errorf("%w; check the URL", &download.StatusError{URL: download.Shown(url), Code: response.StatusCode})
+	}
+	return response.Body, nil
+}
+
+// readSource returns when ctx ends, also from opening a named pipe, which nothing can interrupt.
+func (b *budget) readSource(ctx context.Context, source string, open func() (io.ReadCloser, error)) ([]*document, error) {
+	type result struct {
+		text []byte
+		err  error
+	}
+	done := make(chan result, 1)
+	room := maxBytes - b.bytes
+	go func() {
+		from, err := open()
+		if err != nil {
+			done <- result{err: err}
+			return
+		}
+		defer from.Close()
+		defer context.AfterFunc(ctx, func() { _ = from.Close() })()
+		text, err := readText(from, room)
+		if err != nil {
+			err = fmt.Errorf("%s: %w", source, err)
+		}
+		done <- result{text, err}
+	}()
+	var got result
+	select {
+	case got = <-done:
+	case <-ctx.Done():
+	}
+	if ctx.Err() != nil {
+		return nil, fmt.Errorf("reading %s: %w", source, context.Cause(ctx))
+	}
+	if got.err != nil {
+		return nil, got.err
+	}
+	return b.split(got.text, source)
+}
