@@ -3,9 +3,12 @@
 package e2e
 
 import (
+	"archive/tar"
 	"bytes"
 	"fmt"
+	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strconv"
@@ -20,8 +23,10 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/random"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+	"github.com/klauspost/compress/zstd"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gexec"
 	corev1 "k8s.io/api/core/v1"
 )
 
@@ -127,6 +132,61 @@ var _ = Describe("Loading images", Ordered, ContinueOnFailure, func() {
 		host("tar", "-czf", filepath.Join(u.dir, "oci.tgz"), "-C", string(dir), ".")
 		u.mustRun("load", "image-archive", "oci.tgz")
 		Expect(k.outputOf("example.invalid/partial:v1", worker)).To(Equal("partial"))
+	})
+
+	It("removes what a killed load left, and leaves a running one alone", func() {
+		const ctr = "ctr --namespace k8s.io "
+		leases := func() []string {
+			return strings.Fields(u.onNode(worker, ctr+"leases list --quiet | grep ^kindlike-load- || true"))
+		}
+		partialLayers := func() []string {
+			return strings.Fields(u.onNode(worker, "find /var/lib/containerd/*content*/ingest -name data -size +1M"))
+		}
+		// halfLoad gives a load the first half of an archive, and returns the rest.
+		halfLoad := func(tag string) (*gexec.Session, io.WriteCloser, string) {
+			image := must(mutate.AppendLayers(imageSaying(tag), must(random.Layer(4*bulkSize, types.DockerLayer))))
+			archive := dockerArchive(tag, image)
+			command := exec.Command(u.program, "load", "image-archive", "--nodes", worker, "-")
+			command.Env = append(os.Environ(), u.env...)
+			input := must(command.StdinPipe())
+			session := must(gexec.Start(command, nil, GinkgoWriter))
+			DeferCleanup(func() { session.Kill().Wait() })
+			must(io.WriteString(input, archive[:len(archive)/2]))
+			return session, input, archive[len(archive)/2:]
+		}
+		running, input, rest := halfLoad("example.invalid/running:v1")
+		Eventually(partialLayers).Should(HaveLen(1))
+		runningLease, runningLayer := leases(), partialLayers()
+		killed, _, _ := halfLoad("example.invalid/killed:v1")
+		Eventually(partialLayers).Should(HaveLen(2))
+		killed.Kill().Wait()
+		Expect(leases()).To(HaveLen(2))
+		// The node learns of the kill when the load's relay ends.
+		const relays = `grep -laP 'relay\x00unix\x00/run/containerd' /proc/[0-9]*/cmdline 2>/dev/null | wc -l`
+		Eventually(func() string { return u.onNode(worker, relays) }).Should(Equal("1"))
+
+		u.typing(dockerArchive("example.invalid/later:v1", imageSaying("later"))).mustRun("load", "image-archive", "-")
+		Expect(leases()).To(Equal(runningLease))
+		Expect(partialLayers()).To(Equal(runningLayer))
+
+		must(io.WriteString(input, rest))
+		Expect(input.Close()).To(Succeed())
+		Expect(finish(running).Status).To(BeZero())
+		Expect(k.outputOf("example.invalid/running:v1", worker)).To(Equal("example.invalid/running:v1"))
+		Expect(leases()).To(BeEmpty())
+		Expect(u.onNode(worker, ctr+"content active")).NotTo(ContainSubstring("kindlike"))
+	})
+
+	It("sends a node nothing of an archive that expands out of proportion", func() {
+		var archive bytes.Buffer
+		packer := must(zstd.NewWriter(&archive))
+		entries := tar.NewWriter(packer)
+		Expect(entries.WriteHeader(&tar.Header{Name: "layer.tar", Size: 128 << 20})).To(Succeed())
+		must(entries.Write(make([]byte, 128<<20)))
+		Expect(packer.Close()).To(Succeed())
+		before := bytesWritten(worker)
+		Expect(u.typing(archive.String()).mustFail("load", "image-archive", "-")).To(containAll("which is the limit", "zstd -dc"))
+		Expect(bytesWritten(worker) - before).To(BeNumerically("<", bulkSize/2))
 	})
 
 	It("explains what it cannot load", func() {

@@ -4,7 +4,6 @@ import (
 	"archive/tar"
 	"bufio"
 	"bytes"
-	"compress/bzip2"
 	"errors"
 	"fmt"
 	"io"
@@ -14,16 +13,23 @@ import (
 	"github.com/containerd/containerd/v2/pkg/archive/compression"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-	"github.com/ulikunitz/xz"
+
+	"github.com/kindlike/kindlike/pkg/internal/limit"
 )
 
 const (
 	// JSON entries are kept in memory until the archive's end says what they are.
 	maxDocument  = 4 << 20
 	maxDocuments = 64 << 20
+
+	tarBlock  = 512
+	saveFewer = "put fewer images in one archive, and make it with 'docker save'"
 )
 
-var errNotAnArchive = errors.New("it is not an image archive; make one with 'docker save', or give an OCI layout as a tar file")
+var (
+	errNotAnArchive  = errors.New("it is not an image archive; make one with 'docker save', or give an OCI layout as a tar file")
+	errLargeDocument = limit.ExceededBytes(maxDocument, "in one manifest or config", saveFewer)
+)
 
 // layerSink takes a layer. Its digest is "" where the archive's naming does not give it away.
 type layerSink func(expected digest.Digest, size int64, content io.Reader) error
@@ -36,31 +42,38 @@ type archive struct {
 	links   map[string]string
 	// documents are the entries that did not go to the sink.
 	documents map[digest.Digest][]byte
+	// held is the size of documents.
+	held int
+	// These count the work of following references, and pastLimit is set once that is too much.
+	parsedBytes, parsedSeparators int
+	pastLimit                     error
 }
 
 // digestInName knows how Docker, OCI layouts, Podman and crane name their blobs.
 var digestInName = regexp.MustCompile(`^(?:blobs/sha256/([0-9a-f]{64})|([0-9a-f]{64})\.tar(?:\.gz)?)$`)
 
-// readArchive streams the layers to sink. The entries that describe them usually come last.
-func readArchive(packed io.Reader, sink layerSink) (*archive, error) {
-	plain, err := decompress(packed)
+// readArchive streams the layers to sink. The entries that describe them usually come last. size may be 0 for unknown.
+func readArchive(packed io.Reader, size int64, sink layerSink) (*archive, error) {
+	plain, err := decompress(packed, size)
 	if err != nil {
-		return nil, fmt.Errorf("%w (%w)", errNotAnArchive, err)
+		return nil, explain(err, true)
 	}
 	defer plain.Close()
-	a := &archive{entries: map[string]ocispec.Descriptor{}, blobs: map[digest.Digest]ocispec.Descriptor{}, links: map[string]string{}, documents: map[digest.Digest][]byte{}}
-	held := int64(0)
-	for entries := tar.NewReader(plain); ; {
-		header, err := entries.Next()
-		switch {
-		case errors.Is(err, io.EOF):
+	a := &archive{
+		entries: map[string]ocispec.Descriptor{}, blobs: map[digest.Digest]ocispec.Descriptor{},
+		links: map[string]string{}, documents: map[digest.Digest][]byte{},
+	}
+	entries := newEntryReader(plain)
+	content := bufio.NewReader(entries)
+	for first := true; ; first = false {
+		header, err := entries.next()
+		if errors.Is(err, io.EOF) {
 			// A writer on the other end of a pipe fails if its padding is not read.
 			_, _ = io.CopyN(io.Discard, plain, 1<<20)
 			return a, nil
-		case err != nil && len(a.entries) == 0:
-			return nil, fmt.Errorf("%w (%w)", errNotAnArchive, err)
-		case err != nil:
-			return nil, fmt.Errorf("the archive is damaged or cut short: %w", err)
+		}
+		if err != nil {
+			return nil, explain(err, first)
 		}
 		name := path.Clean(header.Name)
 		switch header.Typeflag {
@@ -69,50 +82,92 @@ func readArchive(packed io.Reader, sink layerSink) (*archive, error) {
 		case tar.TypeLink:
 			a.links[name] = path.Clean(header.Linkname)
 		case tar.TypeReg:
-			kept, err := a.readEntry(name, header.Size, bufio.NewReader(entries), sink)
-			if held += kept; err == nil && held > maxDocuments {
-				err = fmt.Errorf("the archive has more than %d MiB of manifests, which is the limit", maxDocuments>>20)
-			}
-			if err != nil {
+			content.Reset(entries)
+			if err := a.readEntry(name, header.Size, content, sink); err != nil {
 				return nil, err
 			}
 		}
 	}
 }
 
-func (a *archive) readEntry(name string, size int64, content *bufio.Reader, sink layerSink) (kept int64, err error) {
+// explain says what an error in reading the archive means.
+func explain(err error, atStart bool) error {
+	if pastLimit, ok := errors.AsType[*limit.Error](err); ok {
+		return fmt.Errorf("the archive %w", pastLimit)
+	}
+	if atStart {
+		return fmt.Errorf("%w (%w)", errNotAnArchive, err)
+	}
+	return fmt.Errorf("the archive is damaged or cut short: %w", err)
+}
+
+// looksLikeLayer reports whether an entry starts as a tar archive does, compressed or not.
+func looksLikeLayer(start []byte, size int64) bool {
+	if compression.DetectCompression(start) != compression.Uncompressed {
+		return true
+	}
+	if !bytes.ContainsFunc(start, func(c rune) bool { return c != 0 }) {
+		// An empty layer is a few blocks of zeros, or nothing at all.
+		return size <= 1<<20
+	}
+	// What follows the first block is missing here, so other errors say nothing.
+	_, err := tar.NewReader(bytes.NewReader(start)).Next()
+	return len(start) == tarBlock && !errors.Is(err, tar.ErrHeader)
+}
+
+// readEntry keeps a document, and sends a layer or any other blob. It passes over what can be neither.
+func (a *archive) readEntry(name string, size int64, content *bufio.Reader, sink layerSink) error {
 	var expected digest.Digest
 	if match := digestInName.FindStringSubmatch(name); match != nil {
 		expected = digest.NewDigestFromEncoded(digest.SHA256, match[1]+match[2])
 	}
-	start, _ := content.Peek(512) // A short entry is judged by what there is.
+	start, _ := content.Peek(tarBlock) // A short entry is judged by what there is.
 	text := bytes.TrimSpace(start)
 	// A tar header has zeros in it, and JSON has none.
-	isDocument := size <= maxDocument && len(text) > 0 && (text[0] == '{' || text[0] == '[') && !bytes.Contains(text, []byte{0})
+	isJSON := len(text) > 0 && (text[0] == '{' || text[0] == '[') && !bytes.Contains(text, []byte{0})
+	isDocument := isJSON && size <= maxDocument
+	switch {
+	case isDocument:
+		a.held += int(size)
+		if a.held > maxDocuments {
+			return explain(limit.ExceededBytes(maxDocuments, "of manifests and configs", saveFewer), false)
+		}
+	case isJSON && (name == ocispec.ImageIndexFile || name == dockerManifestFile):
+		return explain(errLargeDocument, false)
+	case expected == "" && !looksLikeLayer(start, size):
+		if _, err := io.Copy(io.Discard, content); err != nil {
+			return explain(err, false)
+		}
+		return nil
+	}
 	described := ocispec.Descriptor{Size: size, MediaType: map[compression.Compression]string{
 		compression.Uncompressed: ocispec.MediaTypeImageLayer, compression.Gzip: ocispec.MediaTypeImageLayerGzip, compression.Zstd: ocispec.MediaTypeImageLayerZstd,
 	}[compression.DetectCompression(start)]}
 
 	hash := digest.SHA256.Digester()
-	var document bytes.Buffer
-	var rest io.Writer = &document
-	if !isDocument {
-		if err := sink(expected, size, io.TeeReader(content, hash.Hash())); err != nil {
-			return 0, err
-		}
-		rest = io.Discard
+	hashed := io.TeeReader(content, hash.Hash())
+	var document []byte
+	if isDocument {
+		document = make([]byte, size)
+	} else if err := sink(expected, size, hashed); err != nil {
+		return err
 	}
-	if _, err := io.Copy(io.MultiWriter(rest, hash.Hash()), content); err != nil {
-		return 0, fmt.Errorf("the archive is damaged or cut short: %w", err)
+	_, err := io.ReadFull(hashed, document)
+	if err == nil {
+		_, err = io.Copy(io.Discard, hashed)
 	}
-	if described.Digest = hash.Digest(); expected != "" && expected != described.Digest {
-		return 0, fmt.Errorf("the archive is damaged: %s does not have the checksum in its name", name)
+	if err != nil {
+		return explain(err, false)
+	}
+	described.Digest = hash.Digest()
+	if expected != "" && expected != described.Digest {
+		return fmt.Errorf("the archive is damaged: %s does not have the checksum in its name", name)
 	}
 	a.entries[name], a.blobs[described.Digest] = described, described
 	if isDocument {
-		a.documents[described.Digest] = document.Bytes()
+		a.documents[described.Digest] = document
 	}
-	return int64(document.Len()), nil
+	return nil
 }
 
 // entry follows links, by which Docker stores a layer that several images have.
@@ -123,17 +178,4 @@ func (a *archive) entry(name string) (ocispec.Descriptor, bool) {
 	}
 	described, ok := a.entries[name]
 	return described, ok
-}
-
-func decompress(packed io.Reader) (io.ReadCloser, error) {
-	buffered := bufio.NewReader(packed)
-	start, _ := buffered.Peek(6) // The tar reader explains a short file.
-	switch {
-	case bytes.HasPrefix(start, []byte("BZh")):
-		return io.NopCloser(bzip2.NewReader(buffered)), nil
-	case bytes.HasPrefix(start, []byte("\xfd7zXZ\x00")):
-		plain, err := xz.NewReader(buffered)
-		return io.NopCloser(plain), err
-	}
-	return compression.DecompressStream(buffered)
 }

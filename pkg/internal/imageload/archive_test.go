@@ -17,7 +17,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
 
-const layer = "a layer"
+var layer = string(archiveOf(file("words", "a layer")))
 
 func archiveOf(files ...tarstream.File) []byte {
 	var archive bytes.Buffer
@@ -65,7 +65,7 @@ func ociArchive(held ...string) []byte {
 }
 
 func read(data []byte) (*archive, []image, error) {
-	a, err := readArchive(bytes.NewReader(data), func(digest.Digest, int64, io.Reader) error { return nil })
+	a, err := readArchive(bytes.NewReader(data), 0, func(digest.Digest, int64, io.Reader) error { return nil })
 	if err != nil {
 		return nil, nil, err
 	}
@@ -94,7 +94,7 @@ func TestArchives(t *testing.T) {
 		"the nodes' platform":   {ociArchive("arm64", "amd64"), "[app:1] amd64"},
 		"only another platform": {ociArchive("arm64"), "[app:1] arm64"},
 		"no platform":           {ociArchive(), "no platform of app:1 is whole"},
-		"a changed blob":        {bytes.Replace(ociArchive("amd64"), []byte(layer), []byte("A LAYER"), 1), "does not have the checksum"},
+		"a changed blob":        {bytes.Replace(ociArchive("amd64"), []byte("a layer"), []byte("A LAYER"), 1), "does not have the checksum"},
 		"cut short":             {legacyArchive()[:1100], "cut short"},
 		"a root filesystem":     {archiveOf(file("etc/passwd", "root")), "not an image archive"},
 		"nothing":               {nil, "not an image archive"},
@@ -126,9 +126,14 @@ func TestReferences(t *testing.T) {
 func FuzzReadArchive(f *testing.F) {
 	f.Add(legacyArchive())
 	f.Add(ociArchive("amd64"))
+	f.Add(zstdOf(legacyArchive()))
+	f.Add(archiveOf(tarstream.File{Path: "a", Link: strings.Repeat("b", 200)}, file("VERSION", "1.0")))
 	f.Add(archiveOf(tarstream.File{Path: "index.json", Link: "index.json"}, file("manifest.json", "[{}]")))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		a, found, _ := read(data)
+		if a != nil && (len(a.entries)+len(a.links) > maxEntries || a.held > maxDocuments) {
+			t.Errorf("%d entries, %d links and %d bytes are held", len(a.entries), len(a.links), a.held)
+		}
 		for _, img := range found {
 			for _, needed := range append(img.manifest.Layers, img.manifest.Config) {
 				if _, held := a.blobs[needed.Digest]; !held {

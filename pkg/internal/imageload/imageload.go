@@ -86,6 +86,7 @@ func (l *Loader) onEach(ctx context.Context, do func(ctx context.Context, i int,
 
 // LoadArchive loads every image of an archive, under the names that it has there. size may be 0 for unknown.
 func (l *Loader) LoadArchive(ctx context.Context, packed io.Reader, size int64) (loaded []Loaded, err error) {
+	l.meter.AddBytes(0, size)
 	a, found, err := l.send(ctx, packed, size)
 	if err != nil {
 		return nil, err
@@ -130,7 +131,9 @@ func (l *Loader) LoadSaved(ctx context.Context, wanted []Wanted, save func(ids [
 		return nil, fmt.Errorf("saving the images: %w", err)
 	}
 	defer packed.Close()
-	a, found, err := l.send(ctx, packed, size)
+	l.meter.AddBytes(0, size)
+	// The size is only roughly the archive's.
+	a, found, err := l.send(ctx, packed, 0)
 	for i := 0; i < len(wanted) && err == nil; i++ {
 		if id := digest.Digest(wanted[i].ID); !loaded[i].AlreadyThere {
 			match := slices.IndexFunc(found, func(img image) bool { return slices.Contains(img.ids, id) })
@@ -147,11 +150,10 @@ func (l *Loader) LoadSaved(ctx context.Context, wanted []Wanted, save func(ids [
 }
 
 func (l *Loader) send(ctx context.Context, packed io.Reader, size int64) (*archive, []image, error) {
-	l.meter.AddBytes(0, size)
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
 	chunk := make([]byte, chunkSize)
-	a, err := readArchive(io.TeeReader(interruptible(reading, packed), l.meter), func(expected digest.Digest, size int64, layer io.Reader) error {
+	a, err := readArchive(io.TeeReader(interruptible(reading, packed), l.meter), size, func(expected digest.Digest, size int64, layer io.Reader) error {
 		return l.sendLayer(ctx, expected, size, layer, chunk)
 	})
 	if err != nil {
@@ -193,7 +195,7 @@ func (l *Loader) sendLayer(ctx context.Context, expected digest.Digest, size int
 	for left := size; left > 0; left -= chunkSize {
 		part := chunk[:min(left, chunkSize)]
 		if _, err := io.ReadFull(layer, part); err != nil {
-			return fmt.Errorf("the archive is damaged or cut short: %w", err)
+			return explain(err, false)
 		}
 		if err := onWriters(func(_ context.Context, w content.Writer) error { _, err := w.Write(part); return err }); err != nil {
 			return err

@@ -14,7 +14,21 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/kindlike/kindlike/pkg/internal/limit"
 )
+
+const (
+	dockerManifestFile = "manifest.json"
+	// A document is parsed for each reference to it, and these bound the sum. An image has a few hundred separators.
+	maxParsedBytes      = 32 << 20
+	maxParsedSeparators = 500_000
+	maxIndexDepth       = 16
+	// Docker builds no image with more than 127 layers, and overlayfs mounts none with more than 500.
+	maxLayers = 1000
+)
+
+var errManyLayers = limit.Exceeded(maxLayers, "layers in one image", "build it with fewer")
 
 // image is one platform's image, all of whose blobs the archive has.
 type image struct {
@@ -28,12 +42,16 @@ type image struct {
 
 // images returns the archive's images, each for the platform that suits the nodes best.
 func (a *archive) images(nodes platforms.MatchComparer) (found []image, err error) {
-	if index, ok := a.entry("index.json"); ok {
+	if index, ok := a.entry(ocispec.ImageIndexFile); ok {
 		found, err = a.ociImages(index, nodes)
-	} else if list, ok := a.entry("manifest.json"); ok {
+	} else if list, ok := a.entry(dockerManifestFile); ok {
 		found, err = a.dockerImages(list)
 	} else {
 		return nil, errNotAnArchive
+	}
+	// A platform that could not be read is passed over, and one past a limit must not be.
+	if a.pastLimit != nil {
+		return nil, explain(a.pastLimit, false)
 	}
 	if err == nil && len(found) == 0 {
 		err = errors.New("the archive has no images")
@@ -43,13 +61,34 @@ func (a *archive) images(nodes platforms.MatchComparer) (found []image, err erro
 
 func parse[T any](a *archive, blob digest.Digest) (parsed T, err error) {
 	document, ok := a.documents[blob]
-	if !ok {
+	a.countParsing(document)
+	switch {
+	case a.pastLimit != nil:
+		return parsed, a.pastLimit
+	case !ok && a.blobs[blob].Size > maxDocument:
+		a.pastLimit = errLargeDocument
+		return parsed, a.pastLimit
+	case !ok:
 		return parsed, fmt.Errorf("the archive lacks %s", blob)
 	}
 	if err := json.Unmarshal(document, &parsed); err != nil {
 		return parsed, fmt.Errorf("the archive is damaged: %s: %w", blob, err)
 	}
 	return parsed, nil
+}
+
+func (a *archive) countParsing(document []byte) {
+	if a.pastLimit != nil {
+		return
+	}
+	const scope = "in the manifests and configs that its images refer to"
+	a.parsedBytes += len(document)
+	a.parsedSeparators += limit.Separators(document)
+	if a.parsedBytes > maxParsedBytes {
+		a.pastLimit = limit.ExceededBytes(maxParsedBytes, scope, saveFewer)
+	} else if a.parsedSeparators > maxParsedSeparators {
+		a.pastLimit = limit.Exceeded(maxParsedSeparators, limit.SeparatorsName+" "+scope, saveFewer)
+	}
 }
 
 type dockerEntry struct {
@@ -63,6 +102,9 @@ func (a *archive) dockerImages(list ocispec.Descriptor) (found []image, err erro
 		return nil, err
 	}
 	for _, entry := range entries {
+		if len(entry.Layers) > maxLayers {
+			return nil, explain(errManyLayers, false)
+		}
 		var blobs []ocispec.Descriptor
 		for _, name := range append([]string{entry.Config}, entry.Layers...) {
 			blob, ok := a.entry(name)
@@ -108,7 +150,7 @@ func (a *archive) ociImages(top ocispec.Descriptor, nodes platforms.MatchCompare
 		byName[name] = append(byName[name], listed)
 	}
 	for _, name := range names {
-		candidates, err := a.complete(byName[name], map[digest.Digest]bool{})
+		candidates, err := a.complete(byName[name], map[digest.Digest]bool{}, 0)
 		if len(candidates) == 0 && err == nil {
 			continue
 		}
@@ -138,7 +180,11 @@ func nameOf(annotations map[string]string) string {
 }
 
 // complete returns the images below listed that the archive has whole, and why the last other is not.
-func (a *archive) complete(listed []ocispec.Descriptor, visited map[digest.Digest]bool) (found []image, lastErr error) {
+func (a *archive) complete(listed []ocispec.Descriptor, visited map[digest.Digest]bool, depth int) (found []image, lastErr error) {
+	if depth > maxIndexDepth {
+		a.pastLimit = limit.Exceeded(maxIndexDepth, "levels of indexes", "list the images in one index")
+		return nil, a.pastLimit
+	}
 	for _, each := range listed {
 		isAttestation := each.Annotations["vnd.docker.reference.type"] != "" || each.Annotations["io.containerd.manifest.subject"] != "" ||
 			(each.Platform != nil && each.Platform.OS == "unknown")
@@ -155,7 +201,7 @@ func (a *archive) complete(listed []ocispec.Descriptor, visited map[digest.Diges
 			continue
 		}
 		index, err := parse[ocispec.Index](a, each.Digest)
-		below, belowErr := a.complete(index.Manifests, visited)
+		below, belowErr := a.complete(index.Manifests, visited, depth+1)
 		for _, one := range below {
 			one.ids = append(one.ids, each.Digest)
 			found = append(found, one)
@@ -169,6 +215,9 @@ func (a *archive) manifestImage(target ocispec.Descriptor) (image, error) {
 	manifest, err := parse[ocispec.Manifest](a, target.Digest)
 	if err != nil {
 		return image{}, err
+	}
+	if len(manifest.Layers) > maxLayers {
+		a.pastLimit = errManyLayers
 	}
 	config, err := parse[ocispec.Image](a, manifest.Config.Digest)
 	if err != nil {

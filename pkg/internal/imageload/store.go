@@ -39,7 +39,7 @@ type store struct {
 	client      *containerd.Client
 	snapshotter string
 	// lease keeps the collector off blobs that no image refers to yet.
-	lease leases.Lease
+	lease *lease
 }
 
 func openStore(ctx context.Context, n node.Node) (*store, error) {
@@ -59,8 +59,7 @@ func openStore(ctx context.Context, n node.Node) (*store, error) {
 		return nil, err
 	}
 	if s.client, err = containerd.NewWithConn(conn, containerd.WithDefaultRuntime("io.containerd.runc.v2"), containerd.WithDefaultSandboxer("podsandbox")); err == nil {
-		// It expires in case we are killed.
-		s.lease, err = s.client.LeasesService().Create(namespaces.WithNamespace(ctx, namespace), leases.WithRandomID(), leases.WithExpiration(6*time.Hour))
+		s.lease, err = takeLease(namespaces.WithNamespace(ctx, namespace), s.client)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("containerd does not answer (see 'kindlike exec %s -- systemctl status containerd'): %w", s.name, err), conn.Close())
@@ -70,14 +69,14 @@ func openStore(ctx context.Context, n node.Node) (*store, error) {
 
 // scope returns the context for calls to this store.
 func (s *store) scope(ctx context.Context) context.Context {
-	return leases.WithLease(namespaces.WithNamespace(ctx, namespace), s.lease.ID)
+	return leases.WithLease(namespaces.WithNamespace(ctx, namespace), s.lease.id)
 }
 
 func (s *store) close() {
 	ctx, cancel := context.WithTimeout(namespaces.WithNamespace(context.Background(), namespace), 5*time.Second)
 	defer cancel()
-	// A lease that is left expires.
-	_ = s.client.LeasesService().Delete(ctx, s.lease)
+	// The next load removes a lease that is left.
+	_ = s.lease.release(ctx)
 	_ = s.client.Close()
 }
 
