@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/kindlike/kindlike/pkg/internal/download"
+	"github.com/kindlike/kindlike/internal/interruptible"
 )
 
 // read returns the documents of a file, a directory or a URL.
@@ -82,36 +83,25 @@ func openURL(ctx context.Context, url string) (io.ReadCloser, error) {
 
 // readSource returns when ctx ends, also from opening a named pipe, which nothing can interrupt.
 func (b *budget) readSource(ctx context.Context, source string, open func() (io.ReadCloser, error)) ([]*document, error) {
-	type result struct {
-		text []byte
-		err  error
-	}
-	done := make(chan result, 1)
 	room := maxBytes - b.bytes
-	go func() {
+	text, err := interruptible.Get(ctx, func() ([]byte, error) {
 		from, err := open()
 		if err != nil {
-			done <- result{err: err}
-			return
+			return nil, err
 		}
 		defer from.Close()
 		defer context.AfterFunc(ctx, func() { _ = from.Close() })()
 		text, err := readText(from, room)
 		if err != nil {
-			err = fmt.Errorf("%s: %w", source, err)
+			return nil, fmt.Errorf("%s: %w", source, err)
 		}
-		done <- result{text, err}
-	}()
-	var got result
-	select {
-	case got = <-done:
-	case <-ctx.Done():
-	}
+		return text, nil
+	})
 	if ctx.Err() != nil {
 		return nil, fmt.Errorf("reading %s: %w", source, context.Cause(ctx))
 	}
-	if got.err != nil {
-		return nil, got.err
+	if err != nil {
+		return nil, err
 	}
-	return b.split(got.text, source)
+	return b.split(text, source)
 }
