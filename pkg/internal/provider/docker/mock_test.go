@@ -35,6 +35,8 @@ type mockContainer struct {
 	boots     int
 	// A slow container outlasts its stop signal, and a frozen one SIGKILL too.
 	slow, frozen, halting, killed bool
+	// deaf is how many signals it drops.
+	deaf int
 }
 
 // mockEngine serves as much of Docker's API as the provider uses to stop, start and repair.
@@ -130,6 +132,10 @@ func (m *mockEngine) routes() map[string]func(mockRequest) any {
 		},
 		"POST /containers/{name}/unpause": func(r mockRequest) any { r.c.state = container.StateRunning; return nil },
 		"POST /containers/{name}/kill": func(r mockRequest) any {
+			if r.c.deaf > 0 {
+				r.c.deaf--
+				return nil
+			}
 			r.c.halting, r.c.killed = true, r.URL.Query().Get("signal") == "SIGKILL"
 			r.c.settle()
 			return nil

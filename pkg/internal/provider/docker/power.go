@@ -21,6 +21,8 @@ const (
 	answerLimit = 3 * time.Second
 )
 
+var signalInterval = 2 * time.Second
+
 // restartPolicy brings a container back after a reboot of the host.
 func restartPolicy(role string) container.RestartPolicy {
 	if role != controlPlaneRole && role != workerRole {
@@ -110,9 +112,19 @@ func (c *Container) isSound(ctx context.Context, details container.InspectRespon
 		// A stop begins by clearing the policy.
 		return !details.HostConfig.RestartPolicy.IsNone(), nil
 	}
-	// A node that is half dead runs no command.
-	state, err := node.Script(ctx, c, initState)
-	return err == nil && strings.TrimSpace(state) != "stopping", context.Cause(ctx)
+	// A node that is half dead runs no command. One failure is not enough to reboot it for.
+	for range 2 {
+		var output strings.Builder
+		err := c.Run(ctx, node.Command{Args: []string{"sh", "-c", initState}, Stdout: &output})
+		if err == nil {
+			return strings.TrimSpace(output.String()) != "stopping", nil
+		}
+		// The engine gives its own reason as the command's output.
+		if err = fmt.Errorf("%w: %s", err, strings.TrimSpace(output.String())); engine.Says(err, "no space left") {
+			return false, fmt.Errorf("%s runs no command; free some space on the engine's disk\n  | %w", c.name, err)
+		}
+	}
+	return false, context.Cause(ctx)
 }
 
 func (c *Container) stopForReboot(ctx context.Context) (container.InspectResponse, error) {
@@ -172,18 +184,28 @@ func (c *Container) Stop(ctx context.Context, kill bool) error {
 	if kill {
 		signal = "SIGKILL"
 	}
-	err = c.thawingIfStuck(ctx, func() error {
-		err := seeThrough(ctx, func(ctx context.Context) error { return c.engine.ContainerKill(ctx, c.id, signal) })
-		if err != nil && !engine.Says(err, "is not running", "can only kill running") {
-			return err
-		}
-		_, err = c.engine.Wait(ctx, c.id, container.WaitConditionNotRunning)
-		return err
-	})
+	err = c.thawingIfStuck(ctx, func() error { return c.signalUntilDown(ctx, signal) })
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return err
+}
+
+// signalUntilDown repeats the signal, because a node drops it until systemd has begun to listen.
+func (c *Container) signalUntilDown(ctx context.Context, signal string) error {
+	for {
+		err := seeThrough(ctx, func(ctx context.Context) error { return c.engine.ContainerKill(ctx, c.id, signal) })
+		if err != nil && !engine.Says(err, "is not running", "can only kill running") {
+			return err
+		}
+		limited, cancel := context.WithTimeout(ctx, signalInterval)
+		_, err = c.engine.Wait(limited, c.id, container.WaitConditionNotRunning)
+		again := err != nil && limited.Err() != nil
+		cancel()
+		if !again {
+			return err
+		}
+	}
 }
 
 // seeThrough waits for a request's answer even if the context ends, so that the request cannot land later.

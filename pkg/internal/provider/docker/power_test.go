@@ -84,14 +84,14 @@ func (m *mockEngine) expect(t *testing.T, name, state string, boots int) {
 	}
 }
 
-func setStuckAfter(t *testing.T, pause time.Duration) {
-	usual := stuckAfter
-	stuckAfter = pause
-	t.Cleanup(func() { stuckAfter = usual })
+func setPause(t *testing.T, setting *time.Duration, pause time.Duration) {
+	usual := *setting
+	*setting = pause
+	t.Cleanup(func() { *setting = usual })
 }
 
 func TestASoundClusterCostsNothingExtra(t *testing.T) {
-	setStuckAfter(t, time.Hour)
+	setPause(t, &stuckAfter, time.Hour)
 	for name, s := range shapes {
 		m := mockCluster(t, s)
 		site := m.look(t)
@@ -136,6 +136,35 @@ func TestStopKillsOnlyWhenToldTo(t *testing.T) {
 	m.expect(t, workerName, container.StateExited, 1)
 }
 
+func TestStopReachesANodeThatIsStillBooting(t *testing.T) {
+	setPause(t, &signalInterval, time.Millisecond)
+	m := mockCluster(t, shape{})
+	m.with(workerName, func(c *mockContainer) { c.deaf = 2 })
+	must(t, m.machine(t, workerName).Stop(t.Context(), false))
+	m.expect(t, workerName, container.StateExited, 1)
+}
+
+func TestStartRebootsOnlyANodeThatRunsNoCommandForGood(t *testing.T) {
+	for _, test := range []struct {
+		failures, boots int32
+		reason          string
+		refused         bool
+	}{{1, 1, "busy", false}, {9, 2, "cannot exec in a stopped state", false}, {9, 1, "no space left on device", true}} {
+		m := mockCluster(t, shape{})
+		var tries atomic.Int32
+		m.refuse = func(request string) string {
+			if strings.HasSuffix(request, "/exec") && tries.Add(1) <= test.failures {
+				return test.reason
+			}
+			return ""
+		}
+		if err := m.machine(t, workerName).Start(t.Context()); (err != nil) != test.refused {
+			t.Errorf("%s: the start ended with %v", test.reason, err)
+		}
+		m.expect(t, workerName, container.StateRunning, int(test.boots))
+	}
+}
+
 func TestNoPartOfACancelledStopLandsAfterAStart(t *testing.T) {
 	for _, name := range []string{workerName, frontName} {
 		for _, at := range []string{"/json", "/update", "/kill", "/wait"} {
@@ -168,7 +197,7 @@ func TestNoPartOfACancelledStopLandsAfterAStart(t *testing.T) {
 }
 
 func TestAFrozenNodeIsThawedAndNoOther(t *testing.T) {
-	setStuckAfter(t, time.Millisecond)
+	setPause(t, &stuckAfter, time.Millisecond)
 	for name, end := range map[string]func(provider.Machine) error{
 		"stop":    func(n provider.Machine) error { return n.Stop(t.Context(), false) },
 		"kill":    func(n provider.Machine) error { return n.Stop(t.Context(), true) },
@@ -190,7 +219,7 @@ func TestAFrozenNodeIsThawedAndNoOther(t *testing.T) {
 }
 
 func TestStartFinishesAShutdownThatHangs(t *testing.T) {
-	setStuckAfter(t, time.Millisecond)
+	setPause(t, &stuckAfter, time.Millisecond)
 	m := mockCluster(t, shape{})
 	m.with(workerName, func(c *mockContainer) { c.frozen, c.halting = true, true })
 	must(t, m.machine(t, workerName).Start(t.Context()))
