@@ -43,6 +43,8 @@ func (c *Container) Start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	podman := c.engine.IsPodman(ctx)
+	misplaced := !link.isConfigured(details, podman)
 	if isUp(details) {
 		sound, err := c.isSound(ctx, details, link)
 		if err != nil {
@@ -51,29 +53,31 @@ func (c *Container) Start(ctx context.Context) error {
 		if sound {
 			return c.restorePolicy(ctx, details)
 		}
+		misplaced = misplaced || link.faultIn(details) != ""
+	}
+	err = c.reboot(ctx, details, link, misplaced)
+	if !podman || misplaced || !link.address.IsValid() || ctx.Err() != nil {
+		return err
+	}
+	// Podman shows a container's addresses only while it runs, and a node may not boot with the wrong ones.
+	details, inspectErr := c.engine.ContainerInspect(ctx, c.id)
+	if inspectErr != nil || (err == nil && link.faultIn(details) == "") {
+		return cmp.Or(err, inspectErr)
+	}
+	return c.reboot(ctx, details, link, true)
+}
+
+// reboot boots a container, after stopping it if it is up.
+func (c *Container) reboot(ctx context.Context, details container.InspectResponse, link attachment, reconnect bool) (err error) {
+	if isUp(details) {
 		if details, err = c.stopForReboot(ctx); err != nil {
 			return err
 		}
 	}
-	podman := c.engine.IsPodman(ctx)
-	if !link.isConfigured(details, podman) {
+	if reconnect {
 		if err := c.reconnect(ctx, details, link); err != nil {
 			return err
 		}
-	}
-	if err := c.boot(ctx, details); err != nil || !podman {
-		return err
-	}
-	// Podman shows a container's addresses only while it runs.
-	details, err = c.engine.ContainerInspect(ctx, c.id)
-	if err != nil || link.faultIn(details) == "" {
-		return err
-	}
-	if details, err = c.stopForReboot(ctx); err != nil {
-		return err
-	}
-	if err := c.reconnect(ctx, details, link); err != nil {
-		return err
 	}
 	return c.boot(ctx, details)
 }
@@ -230,5 +234,11 @@ func (c *Container) Destroy(ctx context.Context) error {
 }
 
 func (c *Container) remove(ctx context.Context) error {
-	return c.thawingIfStuck(ctx, func() error { return c.engine.Remove(ctx, c.id) })
+	return c.thawingIfStuck(ctx, func() error {
+		if c.isNode() && c.Running() && c.engine.IsPodman(ctx) {
+			// Podman would first give it ten seconds to shut down. If this fails, it still does.
+			_ = c.engine.ContainerKill(ctx, c.id, "SIGKILL")
+		}
+		return c.engine.Remove(ctx, c.id)
+	})
 }

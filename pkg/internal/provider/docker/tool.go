@@ -35,6 +35,8 @@ func (c *Container) startTool(
 		Image: details.Image, Entrypoint: []string{"bash", "-c", provider.HoldScript},
 		Labels:    map[string]string{toolLabel: c.id, toolClusterLabel: c.Cluster},
 		OpenStdin: true, StdinOnce: true, NetworkDisabled: true,
+		// Podman sends this before it removes a container, and waits.
+		StopSignal: "SIGKILL",
 	}, &host, nil, nil, "")
 	if err != nil {
 		return nil, nil, engine.ExplainPrivileged(err)
