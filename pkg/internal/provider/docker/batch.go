@@ -119,15 +119,12 @@ func (b *batch) start(ctx context.Context) error {
 	if err := shared.suits(b.Order); err != nil {
 		return err
 	}
-	b.env, b.hostNames = b.nodeEnvironment(shared, inherited), shared.gateways()
+	b.env, b.hostNames = b.nodeEnvironment(shared, inherited), b.provider.hostNames(info, shared)
 	// Only now is it known whether there is a proxy's password to write.
 	for i, spec := range b.specs {
 		if err := nodefiles.CheckMounts(b.Config, b.New[i], b.env.files(spec.Node)); err != nil {
 			return err
 		}
-	}
-	if b.provider.Engine.InVM(info) {
-		b.hostNames = []string{"host.docker.internal"}
 	}
 	// A cluster that is made again gets the same addresses, unless they collide.
 	for try, seed := 1, b.Config.Name; ; try++ {
