@@ -12,9 +12,9 @@ import (
 
 func (a *app) apply() *cobra.Command {
 	var (
-		options    cluster.ApplyOptions
-		configFile string
-		dryRun     bool
+		options     cluster.ApplyOptions
+		configFile  string
+		dryRun, yes bool
 	)
 	c := &cobra.Command{
 		Use:   "apply --config FILE",
@@ -33,6 +33,8 @@ func (a *app) apply() *cobra.Command {
 	addTimeoutFlag(c, &options.Timeout)
 	c.Flags().StringVar(&options.Image, "image", "", "the node image for every node, kindlike's or kind's")
 	c.Flags().BoolVar(&options.Prune, "prune", false, "remove the nodes that the config does not list")
+	addDiscardFlag(c, &options.DiscardVolumes)
+	c.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask before --prune removes Kubernetes from hosts")
 	c.Flags().BoolVar(&options.Retain, "retain", false, "keep new nodes after a failure, to look into")
 	c.Flags().BoolVar(&dryRun, "dry-run", false, "print the steps, and change nothing; -v 2 adds the new nodes' configs")
 	a.addTimingsFlag(c)
@@ -51,6 +53,9 @@ func (a *app) apply() *cobra.Command {
 			}
 			return a.printPlan(wanted.Name, plan)
 		}
+		options.Confirm = func(nodes []string, volumes []cluster.PlannedVolume) error {
+			return a.confirm(c.Context(), wanted.Name, yes, strings.Join(nodes, ", "), volumes...)
+		}
 		outliveReader()
 		began := time.Now()
 		changes, err := a.manager.Apply(c.Context(), wanted, options)
@@ -62,6 +67,7 @@ func (a *app) apply() *cobra.Command {
 			a.display.Notef("Cluster %q is as the config says.", wanted.Name)
 		default:
 			a.noteDone("Started", changes.Started, time.Time{})
+			a.noteDone("Took back the removal of", changes.Restored, time.Time{})
 			a.noteDone("Added", changes.Joined, time.Time{})
 			a.noteDone("Updated the labels and taints of", changes.Updated, time.Time{})
 			a.noteDone("Removed", changes.Removed, time.Time{})

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/kindlike/kindlike/pkg/cluster"
 	"github.com/kindlike/kindlike/pkg/config"
 )
 
@@ -68,16 +69,23 @@ func addRemovalFlags(c *cobra.Command, forget *bool) (yes *bool) {
 	return c.Flags().BoolP("yes", "y", false, "do not ask before removing Kubernetes from hosts")
 }
 
+func addDiscardFlag(c *cobra.Command, discard *bool) {
+	c.Flags().BoolVar(discard, "discard-volumes", false, "remove nodes although some of their volumes cannot be saved; the others still move")
+}
+
 // confirm asks before anything is removed from real hosts. Containers go without asking, as in kind.
-func (a *app) confirm(ctx context.Context, cluster string, yes bool, from string) error {
-	provider, err := a.manager.ProviderOf(cluster)
-	switch {
-	case err != nil || yes || provider != config.SSHProvider:
+func (a *app) confirm(ctx context.Context, name string, yes bool, from string, volumes ...cluster.PlannedVolume) error {
+	provider, err := a.manager.ProviderOf(name)
+	if err != nil || yes || provider != config.SSHProvider {
 		return err
-	case !a.onTerminal():
-		return fmt.Errorf("cluster %q is on hosts, and there is no terminal to ask on; pass --yes to remove Kubernetes and its data from %s", cluster, from)
 	}
-	answer, err := a.ask(ctx, fmt.Sprintf("Remove the cluster %q and its data from %s? [yes/no]", cluster, from), false)
+	if len(volumes) > 0 {
+		a.display.Notef("%s", strings.TrimSpace(describeVolumes(volumes)))
+	}
+	if !a.onTerminal() {
+		return fmt.Errorf("cluster %q is on hosts, and there is no terminal to ask on; pass --yes to remove Kubernetes and its data from %s", name, from)
+	}
+	answer, err := a.ask(ctx, fmt.Sprintf("Remove the cluster %q and its data from %s? [yes/no]", name, from), false)
 	if err == nil && !slices.Contains([]string{"y", "yes"}, strings.ToLower(answer)) {
 		err = errors.New("nothing was removed")
 	}

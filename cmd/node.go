@@ -60,15 +60,24 @@ func (a *app) deleteNode() *cobra.Command {
 		Use:   "node NODE...",
 		Short: "Drain nodes, and remove them from their cluster",
 		Long: "Drain nodes, move their volumes, take them out of etcd and Kubernetes, and destroy them.\n" +
-			"A node that is not running goes without draining, and its volumes are lost.",
+			"A stopped node is not drained, and its volumes move too. If a volume cannot be saved, nothing is changed.",
 		Args:              needsNodes,
 		ValidArgsFunction: a.completeWith(nodeNames),
 	}
 	name := a.addNameFlag(c)
 	addTimeoutFlag(c, &options.Timeout)
 	yes := addRemovalFlags(c, &options.Forget)
+	addDiscardFlag(c, &options.DiscardVolumes)
+	dryRun := c.Flags().Bool("dry-run", false, "print the steps and what becomes of each volume, and change nothing")
 	c.RunE = func(c *cobra.Command, nodes []string) error {
 		owner := a.owning(c, name, nodes)
+		if *dryRun {
+			plan, err := a.manager.PlanDeleteNodes(c.Context(), owner, nodes, options)
+			if err != nil {
+				return err
+			}
+			return a.printPlan(owner, plan)
+		}
 		if err := a.confirm(c.Context(), owner, *yes, strings.Join(nodes, ", ")); err != nil {
 			return err
 		}

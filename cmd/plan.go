@@ -21,7 +21,7 @@ func (a *app) printPlan(name string, plan *cluster.Plan) error {
 	for _, n := range plan.Nodes {
 		fmt.Fprintf(&text, "  %s: %s, Kubernetes %s, %s\n", n.Name, n.Role, n.KubernetesVersion, cmp.Or(n.Image, "software that is fetched on first use"))
 	}
-	text.WriteString("Steps:\n")
+	text.WriteString(describeVolumes(plan.Volumes) + "Steps:\n")
 	for i, step := range plan.Steps {
 		fmt.Fprintf(&text, "  %d. %s\n", i+1, strings.TrimSuffix(step.Title+": "+strings.Join(step.Nodes, ", "), ": "))
 	}
@@ -33,4 +33,19 @@ func (a *app) printPlan(name string, plan *cluster.Plan) error {
 	}
 	_, err := io.WriteString(a.stdout, text.String())
 	return err
+}
+
+func describeVolumes(volumes []cluster.PlannedVolume) string {
+	var text strings.Builder
+	if len(volumes) > 0 {
+		text.WriteString("Volumes:\n")
+	}
+	for _, v := range volumes {
+		if v.To == "" {
+			fmt.Fprintf(&text, "  %s on %s would be discarded\n", v.Name, v.From)
+		} else {
+			fmt.Fprintf(&text, "  %s would move from %s to %s\n", v.Name, v.From, v.To)
+		}
+	}
+	return text.String()
 }

@@ -44,12 +44,19 @@ const controlPlaneTaint = "node-role.kubernetes.io/control-plane"
 // storeData writes a ConfigMap and a volume.
 func (a api) storeData() {
 	GinkgoHelper()
+	a.storeDataOn(nil)
+}
+
+func (a api) storeDataOn(nodeSelector map[string]string) {
+	GinkgoHelper()
 	Expect(a.ConfigMaps("default").Create(context.Background(), &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Name: "kept"}, Data: map[string]string{"written": "first"},
 	}, metav1.CreateOptions{})).Error().NotTo(HaveOccurred())
 	a.claimVolume()
 	// Only its owner can read it, so a copy must keep the owner.
-	a.runPod(withVolume("umask 077; echo first >/data/file"))
+	writer := withVolume("umask 077; echo first >/data/file")
+	writer.Spec.NodeSelector = nodeSelector
+	a.runPod(writer)
 }
 
 func (a api) expectData() {

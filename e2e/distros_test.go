@@ -184,7 +184,7 @@ var _ = DescribeTableSubtree("Every distribution on every provider", Ordered, La
 		r.applyNodes(settings, r.node(1, controlPlane), r.node(2, controlPlane), r.node(0, controlPlane))
 		r.expectWell(3, 1)
 		r.mustRun("stop", "node", r.nodeName(2), "--kill")
-		r.apply(r.configWith(r.node(1, controlPlane))+r.settings+settings, r.flags("--prune")...)
+		r.apply(r.configWith(r.node(1, controlPlane))+r.settings+settings, r.flags("--prune", "--yes")...)
 		r.expectWell(1, 0).expectData()
 	})
 

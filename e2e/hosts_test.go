@@ -114,7 +114,7 @@ var _ = Describe("A cluster on hosts behind a jump host", Label("full"), Ordered
 		k := expectToBeWell(3, 1)
 		Expect(k.Secrets("kube-system").List(GinkgoT().Context(), metav1.ListOptions{})).To(HaveField("Items", BeEmpty()))
 		Expect(c.apply(whole).Stderr).To(ContainSubstring("is as the config says"))
-		k.storeData()
+		k.storeDataOn(map[string]string{corev1.LabelHostname: w1})
 	})
 
 	It("carries pods' traffic between subnets, and pulls from a private registry", func() {
@@ -198,6 +198,16 @@ var _ = Describe("A cluster on hosts behind a jump host", Label("full"), Ordered
 		Expect(c.mustRun("create", "node", "--role", "control-plane", "--host", a, "-n", c.name).line()).To(Equal(cp1))
 		Expect(strings.Fields(onHost(far, "cat /etc/kindlike/backends"))).To(HaveLen(3))
 		expectToBeWell(3, 1)
+	})
+
+	It("asks before apply --prune wipes a host, and moves the volume of one that is stopped", func() {
+		c.mustRun("stop", "node", w1)
+		Expect(c.typing(controlPlanes).mustFail(applyArgs("--prune")...)).To(containAll("default/data would move from "+w1, "pass --yes"))
+		Expect(onHost(far, "cat /var/local-path-provisioner/*/file")).To(Equal("first"))
+		Expect(c.apply(controlPlanes, "--prune", "--yes").Stderr).To(ContainSubstring("Moved the volume default/data"))
+		expectAsBefore(far, before[far])
+		expectToBeWell(3, 0).expectData()
+		c.apply(whole)
 	})
 
 	It("comes back after every host reboots", func() {

@@ -24,19 +24,23 @@ type ApplyOptions struct {
 	CreateOptions
 	// Prune removes the nodes that the config does not list.
 	Prune bool
+	// DiscardVolumes is as in [DeleteNodesOptions]. It also lets a node be replaced whose machine and volumes are gone.
+	DiscardVolumes bool
+	// Confirm, if set, is called before Prune removes nodes, with what becomes of the volumes. Its error ends the call.
+	Confirm func(nodes []string, volumes []PlannedVolume) error
 }
 
 // Changes says what [Manager.Apply] did. The lists have the names of nodes.
 type Changes struct {
 	// Created is set if the cluster was not there, or had never been finished.
 	Created bool
-	// Updated had their labels or taints changed.
-	Started, Joined, Updated, Removed []string
+	// Restored were put back in use after a removal that was cut off. Updated had their labels or taints changed.
+	Started, Restored, Joined, Updated, Removed []string
 }
 
 // None reports whether the cluster was as the config says already.
 func (c Changes) None() bool {
-	return len(c.Started)+len(c.Joined)+len(c.Updated)+len(c.Removed) == 0
+	return len(c.Started)+len(c.Restored)+len(c.Joined)+len(c.Updated)+len(c.Removed) == 0
 }
 
 // Apply creates a cluster if it is absent, and otherwise brings it to the config: it starts
@@ -73,6 +77,7 @@ func (m *Manager) apply(ctx context.Context, command string, given *config.Clust
 
 func (m *Manager) converge(ctx context.Context, j job, wanted *config.Cluster, options ApplyOptions, request operation.Request) (changes Changes, err error) {
 	request.Goal = planner.Goal{Config: wanted, Prune: options.Prune}
+	j.DiscardVolumes, request.Confirm = options.DiscardVolumes, confirming(options.Confirm)
 	if options.KubernetesVersion != "" {
 		if request.Version, err = kubeversion.Parse(options.KubernetesVersion); err != nil {
 			return changes, err
@@ -118,7 +123,10 @@ func (m *Manager) converge(ctx context.Context, j job, wanted *config.Cluster, o
 	if options.Source != "" && !result.Created && j.hosts == nil {
 		m.reporter().Notef("Warning: --source has no effect on a cluster that exists; new nodes get the image that it has")
 	}
-	return Changes{Created: result.Created, Started: result.Started, Joined: result.Joined, Updated: result.Updated, Removed: result.Removed}, nil
+	return Changes{
+		Created: result.Created, Started: result.Started, Restored: result.Restored,
+		Joined: result.Joined, Updated: result.Updated, Removed: result.Removed,
+	}, nil
 }
 
 func readManifests(ctx context.Context, wanted *config.Cluster, download bool) ([]manifests.Object, error) {

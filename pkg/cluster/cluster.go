@@ -12,6 +12,7 @@ import (
 	"log/slog"
 
 	"github.com/kindlike/kindlike/pkg/internal/crashloop"
+	"github.com/kindlike/kindlike/pkg/internal/operation"
 	"github.com/kindlike/kindlike/pkg/internal/planner"
 	"github.com/kindlike/kindlike/pkg/internal/progress"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
@@ -42,6 +43,8 @@ var (
 	ErrExists = provider.ErrExists
 	// ErrNotFound is wrapped by the error for a cluster or node that is not there.
 	ErrNotFound = planner.ErrNotFound
+	// ErrVolumesAtRisk is wrapped by the error for a removal of nodes that would lose volumes.
+	ErrVolumesAtRisk = operation.ErrVolumesAtRisk
 )
 
 // EventKind says what an [Event] reports. Later versions may add kinds.

@@ -85,29 +85,40 @@ func nodesToAdd(ctx context.Context, j job, role config.Role, count int, hosts [
 type DeleteNodesOptions struct {
 	// Forget is as in [DeleteOptions].
 	Forget bool
+	// DiscardVolumes goes ahead although some volumes cannot be saved. Their claims are made again, unbound.
+	// Volumes that can be moved still are.
+	DiscardVolumes bool
 	// Timeout defaults to [DefaultTimeout].
 	Timeout time.Duration
 }
 
-// DeleteNodes drains nodes, moves their volumes of the default StorageClass to one that stays, takes
-// them out of etcd and Kubernetes, and destroys them. A node that is not running goes without draining,
-// and its volumes are lost. Removing the last control plane, or one that etcd's quorum needs, is refused.
+// DeleteNodes drains nodes, moves their volumes of the default StorageClass to nodes where their pods can run, takes
+// them out of etcd and Kubernetes, and destroys them. A node that is stopped is not drained, and its volumes move too.
+//
+// It changes nothing if a volume cannot be saved; the error then wraps [ErrVolumesAtRisk].
+// Removing the last control plane, or one that etcd's quorum needs, is refused too.
 func (m *Manager) DeleteNodes(ctx context.Context, name string, nodes []string, options DeleteNodesOptions) error {
+	return m.deleteNodes(ctx, name, nodes, options, nil)
+}
+
+func (m *Manager) deleteNodes(ctx context.Context, name string, nodes []string, options DeleteNodesOptions, dryRun *operation.Rehearsal) error {
 	if len(nodes) == 0 {
 		return errors.New("name the nodes to delete")
 	}
 	return m.operate(ctx, "delete node", name, options.Timeout, func(j job) error {
+		j.DiscardVolumes, j.DryRun = options.DiscardVolumes, dryRun
 		if j.Forget = options.Forget; j.hosts != nil {
 			j.hosts.Forget = options.Forget
 		}
 		result, err := j.Converge(ctx, operation.Request{Goal: planner.Goal{Remove: nodes}})
-		if err == nil {
-			m.noteRemarked(result.Updated, "now take")
+		if err != nil || dryRun != nil {
+			return err
 		}
-		if err == nil && j.hosts != nil {
+		m.noteRemarked(result.Updated, "now take")
+		if j.hosts != nil {
 			m.reporter().Notef("If your kubeconfig pointed at a host that is gone, run 'kindlike export kubeconfig --name %s'.", j.Cluster)
 		}
-		return err
+		return nil
 	})
 }
 

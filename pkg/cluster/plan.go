@@ -11,13 +11,15 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/operation"
 )
 
-// Plan is what [Manager.Create] or [Manager.Apply] would do.
+// Plan is what [Manager.Create], [Manager.Apply] or [Manager.DeleteNodes] would do.
 type Plan struct {
 	// Nodes are those that would be made.
 	Nodes []PlannedNode
 	// Steps are in the order in which they start. Their wording is not stable.
 	Steps []PlannedStep
-	// Warnings name the parts of the config that can have no effect.
+	// Volumes are those that would be moved or discarded.
+	Volumes []PlannedVolume
+	// Warnings name the parts of the config that can have no effect, and the pods that would be lost or left Pending.
 	Warnings []string
 }
 
@@ -30,6 +32,30 @@ type PlannedNode struct {
 	Image string
 	// The configs, of kubeadm, k0s or k3s and of containerd, have all patches applied, example addresses, and no secrets.
 	DistroConfig, ContainerdConfig string
+}
+
+// PlannedVolume is what would become of one volume.
+type PlannedVolume struct {
+	// Name is its claim's, as namespace/name, or with no claim, its own.
+	Name string
+	// From and To are nodes. To is empty for a volume that would be discarded.
+	From, To string
+}
+
+func plannedVolumes(changes []operation.VolumeChange) (planned []PlannedVolume) {
+	for _, change := range changes {
+		planned = append(planned, PlannedVolume{Name: change.Volume, From: change.From, To: change.To})
+	}
+	return planned
+}
+
+func confirming(confirm func([]string, []PlannedVolume) error) func([]string, []operation.VolumeChange) error {
+	if confirm == nil {
+		return nil
+	}
+	return func(nodes []string, changes []operation.VolumeChange) error {
+		return confirm(nodes, plannedVolumes(changes))
+	}
 }
 
 // PlannedStep is one step of a [Plan].
@@ -71,8 +97,17 @@ func (m *Manager) PlanApply(ctx context.Context, wanted *config.Cluster, options
 	return planOf(j.DryRun), nil
 }
 
+// PlanDeleteNodes returns what DeleteNodes would do, or its refusal, and changes nothing.
+func (m *Manager) PlanDeleteNodes(ctx context.Context, name string, nodes []string, options DeleteNodesOptions) (*Plan, error) {
+	var rehearsed operation.Rehearsal
+	if err := m.deleteNodes(ctx, name, nodes, options, &rehearsed); err != nil {
+		return nil, err
+	}
+	return planOf(&rehearsed), nil
+}
+
 func planOf(rehearsed *operation.Rehearsal) *Plan {
-	plan := &Plan{Warnings: rehearsed.Warnings}
+	plan := &Plan{Volumes: plannedVolumes(rehearsed.Volumes), Warnings: rehearsed.Warnings}
 	for _, n := range rehearsed.Nodes {
 		plan.Nodes = append(plan.Nodes, PlannedNode{
 			Name: n.Config.Name, Role: n.Config.Role, KubernetesVersion: n.Version.String(), Image: n.Image,

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/kindlike/kindlike/pkg/internal/kubeconfig"
 )
 
 // StopOptions say what to stop, and how. Every field may be empty.
@@ -16,7 +18,8 @@ type StopOptions struct {
 	Timeout time.Duration
 }
 
-// Stop stops a cluster or some of its nodes, which keep their addresses and data.
+// Stop stops a cluster or some of its nodes, which keep their addresses and data. Pods run their preStop hooks,
+// and have their grace periods as far as the timeout allows. A note names any that had to be killed.
 // On hosts, it stops the kubelet and the pods. They stay stopped when the engine restarts. Stopping what is stopped is no error.
 func (m *Manager) Stop(ctx context.Context, name string, options StopOptions) error {
 	return m.operate(ctx, "stop", name, options.Timeout, func(j job) error { return j.Stop(ctx, options.Nodes, options.Kill) })
@@ -31,7 +34,7 @@ type StartOptions struct {
 }
 
 // Start starts a cluster or some of its nodes, and returns when they are usable again. It waits for
-// those that run already too, as they do after the engine has restarted. If Nodes leaves too few
+// those that run already too, as they do after the engine has restarted, and repairs what keeps them from working. If Nodes leaves too few
 // control planes running for the API to work, Start returns once they have booted, with a note.
 func (m *Manager) Start(ctx context.Context, name string, options StartOptions) error {
 	return m.operate(ctx, "start", name, options.Timeout, func(j job) error {
@@ -41,6 +44,23 @@ func (m *Manager) Start(ctx context.Context, name string, options StartOptions) 
 			// It comes first, for the pods that pull from it. Its failure need not keep the nodes down.
 			registryErr = j.containers.StartRegistry(ctx)
 		}
-		return errors.Join(j.Start(ctx, options.Nodes), registryErr)
+		err := j.Start(ctx, options.Nodes)
+		if err == nil && j.hosts == nil {
+			err = followPublishedPort(ctx, j)
+		}
+		return errors.Join(err, registryErr)
 	})
+}
+
+// followPublishedPort keeps the kubeconfig working when the front container has been made again, or the engine picks its port.
+func followPublishedPort(ctx context.Context, j job) error {
+	containers, err := open(ctx, j.containers.Provider, j.Cluster)
+	if err != nil {
+		return err
+	}
+	entries, err := kubeconfigOf(ctx, containers, false)
+	if err != nil {
+		return err
+	}
+	return kubeconfig.FollowPort(ctx, entries)
 }

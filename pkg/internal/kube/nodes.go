@@ -24,29 +24,69 @@ func (c *Client) EditNode(ctx context.Context, name string, edit func(*corev1.No
 	})
 }
 
-// Drain evicts a node's pods, and returns when they are gone. It keeps to their disruption budgets.
-func (c *Client) Drain(ctx context.Context, name string) error {
+// Drain evicts a node's pods, and keeps to their disruption budgets. With a kubelet to end them, it returns when they are gone.
+func (c *Client) Drain(ctx context.Context, name string, kubeletRuns bool) error {
 	return Retry(ctx, func() error {
+		object, err := c.Nodes().Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return IgnoreMissing(err)
+		}
 		pods, err := c.Pods("").List(ctx, OnNode(name))
 		if err != nil {
 			return err
 		}
 		var waiting error
 		for _, pod := range slices.DeleteFunc(pods.Items, staysWithNode) {
-			var err error
-			if pod.DeletionTimestamp == nil {
-				err = IgnoreMissing(c.Pods(pod.Namespace).EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}))
-			}
-			if budget, blocked := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); blocked {
-				err = errors.New(budget.Message)
-			}
-			if err != nil {
-				waiting = fmt.Errorf("pod %s/%s cannot be evicted: %w", pod.Namespace, pod.Name, err)
-			} else if waiting == nil {
+			if err := c.Evict(ctx, &pod, false); err != nil {
+				waiting = err
+			} else if waiting == nil && kubeletRuns && !Silent(object) {
 				waiting = fmt.Errorf("pod %s/%s has not ended", pod.Namespace, pod.Name)
 			}
 		}
 		return waiting
+	})
+}
+
+// ErrDisruptionBudget is wrapped by the error for an eviction that a budget forbids for now.
+var ErrDisruptionBudget = errors.New("cannot be evicted")
+
+// Evict asks once for a pod to be evicted, unless it is ending already.
+func (c *Client) Evict(ctx context.Context, pod *corev1.Pod, dryRun bool) error {
+	if pod.DeletionTimestamp != nil {
+		return nil
+	}
+	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}
+	if dryRun {
+		eviction.DeleteOptions = &metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}
+	}
+	err := IgnoreMissing(c.Pods(pod.Namespace).EvictV1(ctx, eviction))
+	if budget, blocked := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); blocked {
+		return fmt.Errorf("pod %s/%s %w: %s", pod.Namespace, pod.Name, ErrDisruptionBudget, budget.Message)
+	}
+	if err != nil {
+		return fmt.Errorf("evicting pod %s/%s: %w", pod.Namespace, pod.Name, err)
+	}
+	return nil
+}
+
+// BarePods names those on a node that no controller would make again.
+func (c *Client) BarePods(ctx context.Context, name string) (names []string, err error) {
+	err = Retry(ctx, func() error {
+		pods, err := c.Pods("").List(ctx, OnNode(name))
+		for i := 0; err == nil && i < len(pods.Items); i++ {
+			if pod := pods.Items[i]; metav1.GetControllerOf(&pod) == nil && !staysWithNode(pod) {
+				names = append(names, pod.Namespace+"/"+pod.Name)
+			}
+		}
+		return err
+	})
+	return names, err
+}
+
+// Silent reports whether the controller manager has given up on hearing from a Node's kubelet.
+func Silent(object *corev1.Node) bool {
+	return !slices.ContainsFunc(object.Status.Conditions, func(condition corev1.NodeCondition) bool {
+		return condition.Type == corev1.NodeReady && condition.Status != corev1.ConditionUnknown
 	})
 }
 

@@ -9,11 +9,13 @@ import (
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/kubeversion"
+	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/planner"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 	"github.com/kindlike/kindlike/pkg/internal/record"
 	"github.com/kindlike/kindlike/pkg/internal/state"
 	"github.com/kindlike/kindlike/pkg/internal/steps"
+	"github.com/kindlike/kindlike/pkg/internal/volumes"
 )
 
 // Request is a goal, and the conditions on it.
@@ -23,6 +25,8 @@ type Request struct {
 	MustBeNew bool
 	// Version, if set, refuses a cluster that exists and has another Kubernetes.
 	Version kubeversion.Version
+	// Confirm, if set, is asked before any member is removed, or any volume moved for that. Its error ends the operation.
+	Confirm func(nodes []string, volumes []VolumeChange) error
 	// Furnish, if set, comes once the cluster is usable. A new cluster is undone if it fails.
 	Furnish Furnisher
 	// Publish, if set, is the last step. A new cluster is undone if it fails.
@@ -31,8 +35,8 @@ type Request struct {
 
 // Result says what was done, by the nodes' names.
 type Result struct {
-	Created                                 bool
-	Started, Joined, Updated, Removed, Kept []string
+	Created                                           bool
+	Started, Restored, Joined, Updated, Removed, Kept []string
 }
 
 // Converge brings the cluster to a goal. Creating it, adding and removing nodes, and finishing
@@ -54,9 +58,15 @@ func (o *Operation) Converge(ctx context.Context, request Request) (result Resul
 			return result, err
 		}
 	}
+	if len(change.Restore) > 0 {
+		result.Restored = change.Restore
+		if change, err = o.restoreAndDecide(ctx, request, change); err != nil {
+			return result, err
+		}
+	}
 	result.Joined, result.Kept = slices.Concat(change.Adopt, change.Join), change.Extra
 	result.Removed = slices.DeleteFunc(slices.Concat(change.Clear, change.Remove), func(name string) bool { return slices.Contains(change.Join, name) })
-	if result.Updated, err = o.carryOut(ctx, request.Goal, change); err == nil {
+	if result.Updated, err = o.carryOut(ctx, request, change); err == nil {
 		err = o.furnishChanged(ctx, request, change)
 	}
 	if err != nil || request.Publish == nil || o.DryRun != nil {
@@ -115,8 +125,37 @@ func (o *Operation) wakeAndDecide(ctx context.Context, request Request, foreseen
 	return change, err
 }
 
+// restoreAndDecide takes back a removal that was cut off.
+func (o *Operation) restoreAndDecide(ctx context.Context, request Request, foreseen planner.Change) (planner.Change, error) {
+	var plan steps.Plan
+	nodes, via := o.seen.Named(foreseen.Restore), o.via()
+	perNode(&plan, puttingBack, nodes, func(ctx context.Context, n *state.Node) error { return cordon(n, via, false)(ctx) })
+	plan.Then(steps.Step{Title: puttingBack, Do: func(ctx context.Context) error {
+		return o.commit(ctx, o.record.InPhase(record.Member, foreseen.Restore...))
+	}})
+	if err := o.run(ctx, &plan); err != nil {
+		return foreseen, err
+	}
+	for _, n := range nodes {
+		n.Recorded.Phase = record.Member
+	}
+	foreseen.Start = foreseen.Restore
+	return o.wakeAndDecide(ctx, request, foreseen)
+}
+
+// changing is a change that is being carried out.
+type changing struct {
+	planner.Change
+	outcome distro.Outcome
+	// inventory is the latest. It is nil in a dry run on a cluster that is down.
+	inventory *volumes.Inventory
+	// moved is set once a volume may be on another node than it was.
+	moved bool
+}
+
 // carryOut changes a cluster that is up, and returns the nodes whose labels or taints it changed.
-func (o *Operation) carryOut(ctx context.Context, goal planner.Goal, change planner.Change) (updated []string, err error) {
+func (o *Operation) carryOut(ctx context.Context, request Request, change planner.Change) (updated []string, err error) {
+	goal := request.Goal
 	// A mistake in a patch must show before anything is changed.
 	foreseen, err := o.Provider.Foresee(order(o.driver, change.Target, change.Join, &o.seen.Site))
 	if err != nil {
@@ -130,30 +169,58 @@ func (o *Operation) carryOut(ctx context.Context, goal planner.Goal, change plan
 	if goal.Config != nil {
 		o.warn(slices.Concat(goal.Config.Warnings(), outcome.Warnings))
 	}
-	if err := o.remove(ctx, change.Clear, change, outcome); err != nil {
+	c := &changing{Change: change, outcome: outcome}
+	stranded, err := o.preflight(ctx, c, request.Confirm)
+	if err != nil {
+		return nil, err
+	}
+	hasVolumes := c.inventory != nil && len(c.inventory.Volumes) > 0
+	if err := o.finishMoves(ctx, c); err != nil {
+		return nil, err
+	}
+	if err := o.remove(ctx, change.Clear, c, &steps.Plan{}); err != nil {
 		return nil, err
 	}
 	if err := o.join(ctx, change); err != nil {
 		return nil, err
 	}
 	// Before any removal, so that the pods of the last worker have control planes to go to.
-	if updated, err = o.update(ctx, change, outcome, goal.Config != nil); err != nil {
+	var updating steps.Plan
+	if updated, err = o.update(ctx, &updating, c, goal.Config != nil); err != nil {
 		return nil, err
 	}
-	if err := o.remove(ctx, change.Remove, change, outcome); err != nil {
+	if err := o.remove(ctx, change.Remove, c, &updating); err != nil {
 		return nil, err
 	}
-	if o.DryRun != nil {
-		return updated, nil
+	changed := len(change.Clear)+len(change.Join)+len(change.Adopt)+len(change.Remove)+len(updated) > 0
+	if stranded || (changed && hasVolumes) {
+		if err := o.followPods(ctx, c); err != nil {
+			return nil, err
+		}
 	}
-	if err := o.balance(ctx); err != nil || o.NoWait || (goal.Config == nil && len(change.Clear)+len(change.Remove) == 0) {
+	if o.DryRun == nil {
+		err = o.balance(ctx)
+	}
+	// A dry run of a cluster that is as the config says has no steps.
+	needless := (goal.Config == nil && len(change.Clear)+len(change.Remove) == 0) || (o.DryRun != nil && len(slices.Concat(o.DryRun.Stages...)) == 0)
+	if err != nil || o.NoWait || needless {
 		return updated, err
 	}
-	// A node that is sick is no reason for the removal of another to fail.
-	awaited := o.seen.Select(func(n *state.Node) bool {
-		return n.Running && o.isMember(n) && (n.Ready() || (goal.Config != nil && !slices.Contains(change.Extra, n.Name())))
-	})
-	return updated, o.awaitUsable(ctx, &steps.Plan{}, awaited, outcome.Expected)
+	return updated, o.awaitUsable(ctx, &steps.Plan{}, o.awaited(goal, change), outcome.Expected)
+}
+
+// awaited returns the nodes that must be usable after a change. One that is sick is no reason for the removal of another to fail.
+func (o *Operation) awaited(goal planner.Goal, change planner.Change) (nodes []*state.Node) {
+	for _, name := range change.Target.NodeNames() {
+		n, asked := o.seen.Node(name), goal.Config != nil && !slices.Contains(change.Extra, name)
+		switch {
+		case o.DryRun != nil && slices.Contains(change.Join, name):
+			nodes = append(nodes, &state.Node{Machine: provider.Machine{Node: node.Absent(name)}})
+		case n.Running && (asked || (n.Ready() && n.Fault == "")):
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes
 }
 
 func (o *Operation) isMember(n *state.Node) bool {

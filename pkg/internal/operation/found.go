@@ -10,6 +10,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
+	"github.com/kindlike/kindlike/pkg/internal/kubelet"
 	"github.com/kindlike/kindlike/pkg/internal/planner"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 	"github.com/kindlike/kindlike/pkg/internal/readiness"
@@ -130,6 +131,7 @@ func (o *Operation) install(ctx context.Context, d *delivery, wanted provider.Or
 	founded := design.Found(&d.Plan)
 	installed := d.All()
 	o.planMembership(d, founded)
+	o.planKeepingEtcd(&d.Plan, recordingCluster, d.newcomers, founded)
 	if !o.NoWait {
 		readiness.Plan(&d.Plan, installed, first.API, targets(nodesOf(d.newcomers)), outcome.Expected)
 	}
@@ -142,10 +144,25 @@ func (o *Operation) install(ctx context.Context, d *delivery, wanted provider.Or
 	return nil
 }
 
+const recordingCluster = "Recording the cluster"
+
+// planKeepingEtcd has an etcd that a patch has put on a tmpfs outlast a restart of the engine.
+func (o *Operation) planKeepingEtcd(plan *steps.Plan, title string, newcomers []newcomer, after []*steps.Step) {
+	for _, n := range newcomers {
+		if !o.hasStaticEtcd(n.Node) {
+			continue
+		}
+		plan.Add(steps.Step{Title: title, Detail: "Checking etcd's disk", Node: n.Name(), After: after, Do: func(ctx context.Context) error {
+			_, err := kubelet.KeepEtcd(ctx, n)
+			return err
+		}})
+	}
+}
+
 // planMembership records the control planes as soon as they are complete. From then on, a run
 // that is cut off leaves a cluster to finish, and not one to make again.
 func (o *Operation) planMembership(d *delivery, founded []*steps.Step) {
-	const title = "Recording the cluster"
+	const title = recordingCluster
 	var controlPlanes, workers []string
 	for _, n := range d.newcomers {
 		// The first record must not land after a later one.

@@ -35,7 +35,7 @@ func (o *Operation) furnish(ctx context.Context, with Furnisher, settings *confi
 	}
 	with(plan, premises)
 	// No node's logs would explain a failure here.
-	return o.runExplaining(ctx, plan, func(context.Context, *steps.Error) string { return "" })
+	return o.runExplaining(ctx, plan, noExplanation)
 }
 
 // furnishChanged is for a cluster that was there before. Without a config, only the new nodes are meant.
@@ -57,7 +57,7 @@ func (o *Operation) Furnish(ctx context.Context, with Furnisher) error {
 	if err != nil {
 		return err
 	}
-	if len(o.seen.Select((*state.Node).Serving)) == 0 || o.seen.Site.Asleep() {
+	if len(o.seen.Select((*state.Node).Serving)) == 0 || o.seen.EndpointDown() {
 		return errors.Join(fmt.Errorf("cluster %q is not up; run 'kindlike start cluster --name %[1]s'", o.Cluster), o.seen.APIProblem)
 	}
 	return o.furnish(ctx, with, o.recorded(), o.via().API, nil)

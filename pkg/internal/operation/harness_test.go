@@ -24,8 +24,9 @@ const clusterName = "c"
 // list such as "cp1 w1:a", where "a" is the value of the label tier: "apply cp1 w1:a --prune".
 type user struct {
 	*simulation.World
-	t    *testing.T
-	seed uint64
+	t       *testing.T
+	seed    uint64
+	timeout time.Duration
 	// file is the config that was last applied.
 	file string
 	// history is what to show when a check fails.
@@ -34,7 +35,7 @@ type user struct {
 
 func newUser(t *testing.T, kind simulation.Kind, file string, workloads ...simulation.Workload) *user {
 	t.Helper()
-	u := &user{World: simulation.New(clusterName, kind), t: t, history: []string{fmt.Sprintf("%+v", kind)}}
+	u := &user{World: simulation.New(clusterName, kind), t: t, timeout: time.Minute, history: []string{fmt.Sprintf("%+v", kind)}}
 	if file != "" {
 		u.must("apply " + file)
 	}
@@ -134,7 +135,7 @@ func (u *user) runWith(command string, fault simulation.Fault) (r result) {
 	var titles []string
 	o := &operation.Operation{
 		Cluster: clusterName, Provider: session.Provider(), NewDriver: session.NewDriver,
-		Log: slog.New(slog.DiscardHandler), Timeout: time.Minute,
+		Log: slog.New(slog.DiscardHandler), Timeout: u.timeout,
 		Report: func(e progress.Event) {
 			mu.Lock()
 			defer mu.Unlock()
@@ -148,7 +149,7 @@ func (u *user) runWith(command string, fault simulation.Fault) (r result) {
 	if slices.Contains(flags, "--dry-run") {
 		o.DryRun = &operation.Rehearsal{}
 	}
-	if slices.Contains(flags, "--discard-volumes") {
+	if o.DiscardVolumes = slices.Contains(flags, "--discard-volumes"); o.DiscardVolumes && o.DryRun == nil {
 		u.AllowLoss()
 	}
 	var goal planner.Goal
@@ -169,6 +170,8 @@ func (u *user) runWith(command string, fault simulation.Fault) (r result) {
 		r.err = o.Stop(ctx, names, slices.Contains(flags, "--kill"))
 	case words[0] == "start":
 		r.err = o.Start(ctx, names)
+	case verb == "kubectl delete":
+		u.DropObstacles()
 	case verb == "status":
 		status, err := o.Status(ctx)
 		if r.err = err; len(status.Problems) > 0 {
@@ -198,7 +201,8 @@ func stepsOf(o *operation.Operation, titles []string) (all []string) {
 	}
 	if o.DryRun != nil {
 		for _, step := range slices.Concat(o.DryRun.Stages...) {
-			if step.Do != nil {
+			// A real run makes all machines in one step.
+			if (step.Do != nil || step.Node != "") && (step.Title != "Creating nodes" || step.Node == "") {
 				all = append(all, step.Title+": "+step.Node)
 			}
 		}
@@ -231,6 +235,9 @@ func advice(command string, err error) (commands []string) {
 	if strings.Contains(text, "--discard-volumes") {
 		commands = append(commands, command+" --discard-volumes")
 	}
+	if strings.Contains(text, "disruption budget") || strings.Contains(text, "DaemonSet") {
+		commands = append(commands, "kubectl delete budgets daemonsets")
+	}
 	if strings.Contains(text, "the command again") {
 		commands = append(commands, command)
 	}
@@ -255,7 +262,7 @@ func (u *user) finish(command string, depth int) bool {
 			continue
 		}
 		next := u.clone()
-		if next.finish(advised, depth-1) && (strings.HasPrefix(advised, command) || next.finish(command, depth-1)) {
+		if next.finish(advised, depth-1) && (strings.HasPrefix(advised, command) || advised == "delete cluster" || next.finish(command, depth-1)) {
 			*u = *next
 			return true
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/record"
 	"github.com/kindlike/kindlike/pkg/internal/state"
 	"github.com/kindlike/kindlike/pkg/internal/steps"
+	"github.com/kindlike/kindlike/pkg/internal/volumes"
 )
 
 const (
@@ -78,13 +79,22 @@ func (o *Operation) admit(ctx context.Context, d *delivery, wanted provider.Orde
 		Do:    func(ctx context.Context) error { return o.commit(ctx, o.record.With(entries...)) },
 		Undo:  func(ctx context.Context) error { return o.commit(ctx, o.record.Without(names...)) },
 	})
+	lastControlPlane := announced
 	for i, n := range d.newcomers {
+		after := announced
+		if n.ControlPlane() {
+			// So that they are taken out of etcd one at a time.
+			after = lastControlPlane
+		}
 		d.newcomers[i].prepared = d.Add(steps.Step{
-			Title: distro.Configuring, Node: n.Name(), After: []*steps.Step{announced},
+			Title: distro.Configuring, Node: n.Name(), After: []*steps.Step{after},
 			// The others may have taken the record without this one.
 			Do:   func(ctx context.Context) error { _, err := record.Read(ctx, n); return err },
 			Undo: func(ctx context.Context) error { return o.withdraw(ctx, n.Node, via) },
 		})
+		if n.ControlPlane() {
+			lastControlPlane = d.newcomers[i].prepared
+		}
 	}
 	design, err := o.design(wanted.Config, d.newcomers, d.endpoint)
 	if err != nil {
@@ -93,6 +103,7 @@ func (o *Operation) admit(ctx context.Context, d *delivery, wanted provider.Orde
 	outcome = design.Outcome()
 	entries = o.describe(d.newcomers, wanted.Config, outcome)
 	design.Join(&d.Plan, asMember(via))
+	o.planKeepingEtcd(&d.Plan, opening, d.newcomers, d.All())
 	perNode(&d.Plan, opening, nodesOf(d.newcomers), func(ctx context.Context, n *state.Node) error { return cordon(n, via, false)(ctx) })
 	if err := o.run(ctx, &d.Plan); err != nil {
 		return err
@@ -149,10 +160,25 @@ func (o *Operation) withdraw(ctx context.Context, n, via *state.Node) error {
 			return fmt.Errorf("etcd on %s: %w", via.Name(), err)
 		}
 	}
+	if err := keepIfUsed(ctx, n, via); err != nil {
+		return fmt.Errorf("%w; 'kindlike delete node %s --name %s' moves what is on it, and removes it", err, n.Name(), o.Cluster)
+	}
 	for _, stage := range o.leavingStages(n) {
 		if err := stage.do(ctx, n, via); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// keepIfUsed fails if a pod has got a volume on a node in the short time since it joined.
+func keepIfUsed(ctx context.Context, n, via *state.Node) error {
+	if err := cordon(n, via, true)(ctx); err != nil {
+		return err
+	}
+	inventory, err := volumes.List(ctx, via.API, nil)
+	if err == nil && inventory.AnyOn(n.Recorded.KubernetesName) {
+		err = errors.New("the node has a volume already")
+	}
+	return err
 }

@@ -98,10 +98,12 @@ func (u *user) checkDryRun(command string) {
 	dry, run := u.clone().run(command+" --dry-run"), u.clone().run(command)
 	u.expectUnchanged(dry)
 	// What a cluster needs once it is up cannot be known while it is down.
+	u.expect(run.err != nil || dry.err == nil || u.Hampered(), "%s: only the dry run fails: %v", command, dry.err)
 	if running {
 		u.expect(fmt.Sprint(dry.err) == fmt.Sprint(run.err) || u.Hampered(), "%s: the dry run gives %v, and the run %v", command, dry.err, run.err)
 	}
-	if running && run.err == nil {
+	onlyWaits := !slices.ContainsFunc(run.steps, func(step string) bool { return !strings.HasPrefix(step, "Waiting") })
+	if running && run.err == nil && (!onlyWaits || len(dry.steps) > 0) {
 		u.expect(slices.Equal(dry.steps, run.steps), "%s: the dry run names\n%q, and the run takes\n%q", command, dry.steps, run.steps)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -37,6 +36,8 @@ type Operation struct {
 	NoWait, Retain bool
 	// Forget lets a node be removed whose machine cannot be asked anything.
 	Forget bool
+	// DiscardVolumes lets nodes be removed although some of their volumes cannot be saved.
+	DiscardVolumes bool
 	// DryRun, if set, is filled in with what would be done, and nothing is.
 	DryRun *Rehearsal
 	// Timeline has what has been done, and when.
@@ -52,8 +53,6 @@ type Operation struct {
 	lockLost atomic.Bool
 	// offline is set for a dry run that must connect to nothing.
 	offline bool
-	// etcdChange is held for each removal of a member.
-	etcdChange sync.Mutex
 }
 
 // Rehearsal is what an operation would do.
@@ -62,6 +61,7 @@ type Rehearsal struct {
 	Stages [][]*steps.Step
 	// Nodes are those that would be made.
 	Nodes    []RehearsedNode
+	Volumes  []VolumeChange
 	Warnings []string
 }
 

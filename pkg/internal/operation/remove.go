@@ -2,11 +2,9 @@ package operation
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/distro/jointoken"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/planner"
@@ -15,28 +13,25 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/steps"
 )
 
-// remove takes nodes out of the cluster, and destroys their machines. Until they are all drained, a
-// failure is undone. After that there is no way back, and the record has the next run finish the job.
-func (o *Operation) remove(ctx context.Context, names []string, change planner.Change, outcome distro.Outcome) error {
+const puttingBack = "Putting the nodes back in use"
+
+// remove takes nodes out of the cluster, and destroys their machines. Until they are all drained, a failure is
+// undone, and so is what preparing did for it. After that there is no way back, and the record has the next run finish the job.
+func (o *Operation) remove(ctx context.Context, names []string, c *changing, preparing *steps.Plan) error {
 	if len(names) == 0 {
 		return nil
 	}
-	nodes, via := planner.InLeavingOrder(o.seen, names), o.via(slices.Concat(change.Clear, change.Remove)...)
-	for _, n := range nodes {
-		// It may be only our way to it that is broken.
-		if n.Problem != nil && !o.Forget {
-			return fmt.Errorf("%w\nRun the command again when the host is back, or give up its volumes and leave it as it is with 'kindlike delete node %s --forget'", n.Problem, n.Name())
-		}
-	}
-	emptying := o.planEmptying(nodes, via, o.heir(change, outcome))
-	if err := o.run(ctx, emptying); err != nil {
-		return errors.Join(err, o.undo(ctx, "Putting the nodes back in use", emptying))
+	nodes, via := planner.InLeavingOrder(o.seen, names), o.via(slices.Concat(names, c.Remove)...)
+	e := &evacuation{Operation: o, changing: c, nodes: nodes, via: via}
+	if err := e.run(ctx, preparing); err != nil {
+		return err
 	}
 
 	var plan steps.Plan
-	var previous []*steps.Step
+	discarded := e.planDiscards(&plan)
+	previous := discarded
 	for _, n := range nodes {
-		var after []*steps.Step
+		after := discarded
 		if n.ControlPlane() {
 			after = previous
 		}
@@ -44,7 +39,7 @@ func (o *Operation) remove(ctx context.Context, names []string, change planner.C
 		if n.ControlPlane() {
 			stages = append(stages, leavingStage{awaitingLeaders, o.awaitSuccessors})
 		}
-		for _, stage := range append(stages, leavingStage{"Removing machines", destroy}) {
+		for _, stage := range append(stages, leavingStage{"Removing machines", o.destroy}) {
 			after = []*steps.Step{plan.Add(steps.Step{Title: stage.title, Node: n.Name(), After: after, Do: func(ctx context.Context) error {
 				return stage.do(ctx, n, via)
 			}})}
@@ -124,8 +119,6 @@ func (o *Operation) awaitSuccessors(ctx context.Context, _, via *state.Node) err
 
 func (o *Operation) leaveEtcd(ctx context.Context, n, via *state.Node) error {
 	return kube.Retry(ctx, func() error {
-		o.etcdChange.Lock()
-		defer o.etcdChange.Unlock()
 		if n.Etcd != nil && n.Whole() {
 			// Without this, the others elect a leader by themselves, in a second or two.
 			_ = o.observer.Within(ctx, func(ctx context.Context) error { return n.Etcd.HandOver(ctx, via.Addresses) })
@@ -134,9 +127,13 @@ func (o *Operation) leaveEtcd(ctx context.Context, n, via *state.Node) error {
 	})
 }
 
-func destroy(ctx context.Context, n, _ *state.Node) error {
+func (o *Operation) destroy(ctx context.Context, n, via *state.Node) error {
 	if n.Gone {
 		return nil
 	}
-	return n.Destroy(ctx)
+	if err := n.Destroy(ctx); err != nil {
+		return err
+	}
+	// A kubelet that could not be stopped has registered again.
+	return o.driver.DeleteNode(ctx, via.API, n.Recorded.KubernetesName)
 }

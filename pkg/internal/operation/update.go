@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/planner"
 	"github.com/kindlike/kindlike/pkg/internal/record"
 	"github.com/kindlike/kindlike/pkg/internal/steps"
@@ -14,11 +13,11 @@ import (
 
 // update brings the labels and taints of the nodes that stay in line, and records the adopted ones.
 // With restore, it also undoes changes that were made by hand.
-func (o *Operation) update(ctx context.Context, change planner.Change, outcome distro.Outcome, restore bool) (updated []string, err error) {
+func (o *Operation) update(ctx context.Context, plan *steps.Plan, c *changing, restore bool) (updated []string, err error) {
 	var (
-		plan    steps.Plan
-		entries []record.Node
-		via     = o.via(change.Remove...)
+		change, outcome = c.Change, c.outcome
+		entries, old    []record.Node
+		via             = o.via(change.Remove...)
 	)
 	for i, wanted := range change.Target.Nodes {
 		if slices.Contains(change.Join, wanted.Name) {
@@ -32,12 +31,17 @@ func (o *Operation) update(ctx context.Context, change planner.Change, outcome d
 			updated = append(updated, wanted.Name)
 			plan.Add(steps.Step{Title: "Updating labels and taints", Node: wanted.Name, Do: func(ctx context.Context) error {
 				return via.API.EditNode(ctx, entry.KubernetesName, remark.Edit)
+			}, Undo: func(ctx context.Context) error {
+				return via.API.EditNode(ctx, entry.KubernetesName, planner.Remark{Old: remark.New, New: remark.Old}.Edit)
 			}})
 		}
 		if needed || entry.Phase != record.Member || !reflect.DeepEqual(entry.Config.Schedulable, wanted.Schedulable) || entry.Config.SSH.Host != wanted.SSH.Host {
 			entry.Config.Labels, entry.Config.Taints, entry.Config.Schedulable = wanted.Labels, wanted.Taints, wanted.Schedulable
 			entry.Config.SSH, entry.Marks, entry.Phase = wanted.SSH, remark.New, record.Member
 			entries = append(entries, entry)
+			before := entry
+			before.Config, before.Marks = n.Recorded.Config, n.Recorded.Marks
+			old = append(old, before)
 		}
 	}
 	if len(change.Adopt) > 0 {
@@ -51,9 +55,9 @@ func (o *Operation) update(ctx context.Context, change planner.Change, outcome d
 			next := o.record.With(entries...)
 			next.Config = settings
 			return o.commit(ctx, next)
-		}})
+		}, Undo: func(ctx context.Context) error { return o.commit(ctx, o.record.With(old...)) }})
 	}
-	return updated, o.run(ctx, &plan)
+	return updated, o.run(ctx, plan)
 }
 
 // withFilesOf returns the recorded settings with the files, variables and images that a config names, which later joins will read.

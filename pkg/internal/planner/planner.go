@@ -31,6 +31,8 @@ type Change struct {
 	// Wake means that Start is to be started and the API awaited. Too little is known before that, so plan again then.
 	Wake  bool
 	Start []string
+	// Restore was being removed, is wanted after all, and can still come back with all that is on it. Plan again after that too.
+	Restore []string
 	// Clear is dead or half made. It goes before any join, which may need its name, or a healthy etcd.
 	Clear []string
 	Join  []string
@@ -86,8 +88,6 @@ func CheckManageable(seen *state.Cluster) error {
 		return errNoRecord(seen)
 	case !seen.Founded():
 		return fmt.Errorf("cluster %q was never finished; finish it with 'kindlike apply', or remove it with 'kindlike delete cluster --name %[1]s'", seen.Name)
-	case seen.Site.BalancerLost:
-		return fmt.Errorf("cluster %q has lost its load balancer, which had the API's address; delete the cluster and create it again", seen.Name)
 	}
 	return nil
 }
@@ -134,6 +134,8 @@ func (p *planning) followConfig() error {
 			p.Join = append(p.Join, wanted.Name)
 		case n.Whole():
 			problems = errors.Join(problems, fixedNodeSettings(n, p.Target, i), p.checkStillIn(n))
+		case p.restorable(n) && fixedNodeSettings(n, p.Target, i) == nil:
+			p.Restore = append(p.Restore, wanted.Name)
 		case adoptable(n) && fixedNodeSettings(n, p.Target, i) == nil:
 			p.Adopt = append(p.Adopt, wanted.Name)
 		default:
@@ -150,19 +152,24 @@ func (p *planning) followConfig() error {
 			p.Extra, p.Target.Nodes = append(p.Extra, n.Name()), append(p.Target.Nodes, n.Recorded.Config)
 		}
 	}
-	// Any control plane may be needed for the quorum, and a half-joined worker may turn out to be whole.
 	p.Start = state.Names(p.seen.Select(func(n *state.Node) bool {
-		// In a stopped cluster, a node that is pruned starts too, so that its volumes can be moved.
-		needed := n.ControlPlane() || (n.Whole() && n.Problem == nil && p.goal.Prune)
-		return !n.Running && !n.Gone && ((n.Whole() && slices.Contains(listed, n.Name())) || (needed && p.seen.APIProblem != nil))
+		// Any control plane may be needed for the quorum.
+		needed := (n.Whole() && slices.Contains(listed, n.Name())) || (n.ControlPlane() && p.seen.APIProblem != nil)
+		return needed && !n.Gone && (!n.Running || n.Fault != "")
 	}))
-	p.Wake = len(p.Start) > 0 || p.seen.APIProblem != nil || p.seen.Site.Asleep()
+	p.Wake = len(p.Start) > 0 || p.seen.APIProblem != nil || p.seen.EndpointDown()
 	return problems
+}
+
+// restorable is true of a node whose removal has not got as far as its Node, or its etcd member.
+func (p *planning) restorable(n *state.Node) bool {
+	inEtcd := !n.ControlPlane() || p.seen.Record.ExternalEtcd || p.seen.EtcdMemberOf(n.Name()) != nil
+	return n.Recorded.Phase == record.Leaving && !n.Gone && (p.seen.APIProblem != nil || (n.Object != nil && inEtcd))
 }
 
 // adoptable is true of a worker whose join went on after the run that began it was cut off.
 func adoptable(n *state.Node) bool {
-	return n.Recorded.Phase == record.Joining && !n.ControlPlane() && n.Ready()
+	return n.Recorded.Phase == record.Joining && !n.ControlPlane() && n.Ready() && n.Fault == ""
 }
 
 func (p *planning) followRequest() (problems error) {

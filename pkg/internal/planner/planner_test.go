@@ -85,9 +85,9 @@ func summary(change Change) string {
 			parts = append(parts, word)
 		}
 	}
-	for i, names := range [][]string{change.Start, change.Clear, change.Join, change.Adopt, change.Remove, change.Extra} {
+	for i, names := range [][]string{change.Start, change.Restore, change.Clear, change.Join, change.Adopt, change.Remove, change.Extra} {
 		if len(names) > 0 {
-			parts = append(parts, fmt.Sprint([]string{"start", "clear", "join", "adopt", "remove", "extra"}[i], names))
+			parts = append(parts, fmt.Sprint([]string{"start", "restore", "clear", "join", "adopt", "remove", "extra"}[i], names))
 		}
 	}
 	return strings.Join(parts, " ")
@@ -120,6 +120,7 @@ func TestPlans(t *testing.T) {
 		{seen: "cp1 cp2:joining w1:joining", goal: apply("cp1 cp2 w1"), want: "clear[cp2] join[cp2] adopt[w1]"},
 		{seen: "cp1 w1:leaving w2:gone", goal: apply("cp1 w2"), want: "clear[w2 w1] join[w2]"},
 		{seen: "cp1:stopped cp2:stopped cp3:stopped w1:stopped w2:stopped", goal: apply("cp1 w1"), want: "wake start[cp1 cp2 cp3 w1] extra[cp2 cp3 w2]"},
+		{seen: "cp1 cp2:leaving w1:leaving", goal: apply("cp1 cp2 w1"), want: "restore[cp2 w1]"},
 		{seen: "cp1 cp2:gone", goal: apply("cp1 cp2"), refusal: "lost its quorum for good"},
 		{seen: "cp1 w1", goal: add(config.Worker, config.Worker, config.ControlPlane), want: "join[kind-worker kind-worker2 kind-control-plane]"},
 		{seen: "cp1 cp2 cp3:stopped", goal: add(config.ControlPlane), refusal: "no new member while that of cp3"},

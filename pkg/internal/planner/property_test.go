@@ -105,6 +105,12 @@ func TestAcceptedPlansAreSafeAndLeaveNothingToDo(t *testing.T) {
 				t.Fatalf("%s: %q are left stopped", before, change.Start)
 			}
 		}
+		if len(change.Restore) > 0 && !change.Wake {
+			for _, name := range change.Restore {
+				w[name] = ""
+			}
+			change, err = Plan(goal, observed(w.String()))
+		}
 		if err != nil || change.Wake {
 			refused++
 			continue

@@ -26,10 +26,10 @@ func (p *planning) check() error {
 			return fmt.Errorf("cluster %q has too few control planes running for a quorum; start them with 'kindlike start cluster --name %[1]s'\n  | %w", p.seen.Name, p.seen.APIProblem)
 		}
 		return fmt.Errorf("the API of cluster %q does not work: %w\n'kindlike start cluster --name %[1]s' waits for it", p.seen.Name, p.seen.APIProblem)
-	case p.Wake:
+	case p.Wake || len(p.Restore) > 0:
 		return nil
-	case p.seen.Site.Asleep():
-		return fmt.Errorf("the load balancer of cluster %q is not running; start it with 'kindlike start cluster --name %[1]s'", p.seen.Name)
+	case p.seen.EndpointDown():
+		return errors.New(p.seen.EndpointProblem())
 	}
 	for _, name := range p.Join {
 		if slices.Contains(p.seen.Foreign, name) {
@@ -43,7 +43,7 @@ func (p *planning) check() error {
 func CheckCanWake(seen *state.Cluster) error {
 	if seen.Shortfall(func(n *state.Node) bool { return !n.Gone }) > 0 {
 		lost := seen.Select(func(n *state.Node) bool { return n.Gone && n.ControlPlane() })
-		return fmt.Errorf("cluster %q has lost its quorum for good with the machines of %q; delete the cluster and create it again", seen.Name, state.Names(lost))
+		return fmt.Errorf("cluster %q has lost its quorum for good with the machines of %q; remove the rest with 'kindlike delete cluster --name %[1]s', and create it again", seen.Name, state.Names(lost))
 	}
 	return nil
 }
@@ -56,7 +56,8 @@ func (p *planning) checkControlPlanes() error {
 	leaving := slices.DeleteFunc(p.seen.Named(slices.Concat(p.Clear, p.Remove)), func(n *state.Node) bool { return !n.ControlPlane() })
 	staying := p.seen.Select(func(n *state.Node) bool { return n.Serving() && !slices.Contains(p.Clear, n.Name()) })
 	if len(staying) == 0 || (len(joining) == 0 && !slices.ContainsFunc(staying, func(n *state.Node) bool { return !slices.Contains(leaving, n) })) {
-		return fmt.Errorf("that would leave no control plane that works, and so lose the quorum; 'kindlike status --name %s' says what is wrong with the others", p.seen.Name)
+		return fmt.Errorf("that would leave no control plane that works, and so lose the quorum; "+
+			"'kindlike status --name %s' says what is wrong with the others, and 'kindlike start cluster --name %[1]s' starts them", p.seen.Name)
 	}
 	if p.seen.Record.ExternalEtcd || len(joining)+len(leaving) == 0 {
 		return nil
@@ -99,7 +100,8 @@ func (p *planning) without(members []state.EtcdMember, names []string) ([]state.
 			}
 		}
 		if n.ControlPlane() && voters-len(down) < etcd.Quorum(voters) {
-			return nil, fmt.Errorf("removing %s would lose etcd's quorum: of the %d members left, %q would be down; start or remove those first", n.Name(), voters, down)
+			return nil, fmt.Errorf("removing %s would lose etcd's quorum: of the %d members left, %q would be down; "+
+				"remove those first, or start them with 'kindlike start cluster --name %s'", n.Name(), voters, down, p.seen.Name)
 		}
 	}
 	return members, nil
@@ -120,7 +122,7 @@ func InLeavingOrder(seen *state.Cluster, names []string) []*state.Node {
 
 // checkStillIn refuses a member that was taken out behind our back. Making it anew would lose what is on it.
 func (p *planning) checkStillIn(n *state.Node) error {
-	if !n.Running || p.seen.APIProblem != nil {
+	if !n.Running || n.Fault != "" || p.seen.APIProblem != nil {
 		return nil
 	}
 	if problem := p.seen.Estrangement(n); problem != "" {

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -56,6 +57,10 @@ type request struct {
 
 func (r request) key() string { return r.namespace + "/" + r.name }
 
+func (r request) dryRun() bool {
+	return r.subresource == "eviction" && bytes.Contains(r.body, []byte(metav1.DryRunAll))
+}
+
 func parseRequest(sent *http.Request) (r request, err error) {
 	r.method, r.query = sent.Method, sent.URL.Query()
 	if sent.Body != nil {
@@ -75,7 +80,7 @@ func (a apiServer) RoundTrip(sent *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	call := Call{What: sent.Method + " " + sent.URL.Path, Changes: r.method != http.MethodGet && !r.query.Has("dryRun")}
+	call := Call{What: sent.Method + " " + sent.URL.Path, Changes: r.method != http.MethodGet && !r.dryRun()}
 	response := httptest.NewRecorder()
 	err = a.onMachine(sent.Context(), call, func(m *machine) error {
 		if !a.reachable(m) {
@@ -171,9 +176,11 @@ func (w *World) serve(r request) (runtime.Object, *apierrors.StatusError) {
 
 func (w *World) evict(pod *corev1.Pod, r request) *apierrors.StatusError {
 	if w.workload(pod.Name).Budgeted && w.runs(pod) {
-		return apierrors.NewTooManyRequests("the disruption budget allows no more", 0)
+		refusal := apierrors.NewTooManyRequests("Cannot evict pod", 0)
+		refusal.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: policyv1.DisruptionBudgetCause, Message: "the budget allows no more"}}
+		return refusal
 	}
-	if !bytes.Contains(r.body, []byte(metav1.DryRunAll)) {
+	if !r.dryRun() {
 		pod = pod.DeepCopy()
 		pod.DeletionTimestamp = new(metav1.Now())
 		w.objects[pods][r.key()] = pod

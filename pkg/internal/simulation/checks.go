@@ -114,7 +114,7 @@ func (w *World) Recoverable() bool {
 
 // Hampered reports whether the user has done something that a command may have to refuse over.
 func (w *World) Hampered() bool {
-	return w.lostMachine || slices.ContainsFunc(w.workloads, func(each Workload) bool {
+	return w.lostMachine || w.cramped() || slices.ContainsFunc(w.workloads, func(each Workload) bool {
 		return each.HandMade || each.Budgeted || (each.Daemon && w.SingleBinary)
 	})
 }

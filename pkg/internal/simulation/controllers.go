@@ -47,7 +47,19 @@ func (w *World) Deploy(workload Workload) {
 // AllowLoss is for a user who has agreed to lose the volumes that cannot be saved.
 func (w *World) AllowLoss() {
 	for i, workload := range w.workloads {
-		w.workloads[i].expendable = workload.expendable || workload.HandMade
+		w.workloads[i].expendable = workload.expendable || workload.HandMade || w.cramped()
+	}
+}
+
+// DropObstacles deletes the disruption budgets, and gives the pods of DaemonSets to StatefulSets.
+func (w *World) DropObstacles() {
+	for i, workload := range w.workloads {
+		w.workloads[i].Budgeted, w.workloads[i].Daemon = false, false
+		if pod := get[*corev1.Pod](w, pods, namespace, workload.Name); pod != nil {
+			pod = pod.DeepCopy()
+			pod.OwnerReferences = w.workloads[i].pod().OwnerReferences
+			w.put(pods, pod)
+		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/crashloop"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/etcd"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
@@ -77,6 +78,8 @@ func (driver) DeleteNode(ctx context.Context, api *kube.Client, name string) err
 // Leads is never asked, since the API has no leases.
 func (driver) Leads(context.Context, node.Node, kube.Leader) (bool, error) { return true, nil }
 
+func (driver) WatchCrashes(node.Node, crashloop.Options) crashloop.Check { return nil }
+
 func (driver) Diagnose(context.Context, node.Node) string { return "" }
 
 type design struct {
@@ -84,7 +87,10 @@ type design struct {
 	distro.Cluster
 }
 
-func (d driver) Design(cluster distro.Cluster) (distro.Design, error) { return design{d, cluster}, nil }
+func (d driver) Design(cluster distro.Cluster) (distro.Design, error) {
+	d.Designed = cluster
+	return design{d, cluster}, nil
+}
 
 func (d design) Outcome() distro.Outcome {
 	outcome := distro.Outcome{Expected: readiness.Expectation{NoDNS: "it is not simulated"}, Endpoint: "balancer:6443"}

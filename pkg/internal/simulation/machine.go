@@ -72,13 +72,10 @@ func (h handle) Run(ctx context.Context, command node.Command) error {
 	if slices.Contains(args, record.Path) {
 		return h.writeRecord(ctx, command.Stdin)
 	}
-	if run := programs[name]; run != nil {
-		return run(ctx, h, command, args)
+	if name == "volume-receive" {
+		return h.receive(ctx, command.Stdin, args[0])
 	}
-	return h.exec(ctx, Call{What: name}, func(*machine) error {
-		h.world.violate("%s has no program for %q", h.name, command.Args)
-		return node.ExitStatus(127)
-	})
+	return h.runProgram(ctx, name, command, args)
 }
 
 func (h handle) writeRecord(ctx context.Context, archive io.Reader) error {

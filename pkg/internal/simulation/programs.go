@@ -2,44 +2,122 @@ package simulation
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
+	"path"
+	"strconv"
 	"strings"
 
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
 
-type program func(ctx context.Context, h handle, command node.Command, args []string) error
+// program is what one of kindlike's commands does to a machine. Their real scripts are tested where they are written.
+type program struct {
+	changes bool
+	run     func(w *World, m *machine, args []string) (output string)
+}
+
+func nothing(*World, *machine, []string) string { return "" }
 
 var programs = map[string]program{
-	"true": func(ctx context.Context, h handle, _ node.Command, _ []string) error {
-		return h.exec(ctx, Call{What: "true"}, func(*machine) error { return nil })
-	},
-	"crictl": func(ctx context.Context, h handle, command node.Command, _ []string) error {
-		fmt.Fprint(command.Stdout, "{}")
-		return h.exec(ctx, Call{What: "crictl"}, func(*machine) error { return nil })
-	},
-	"rm": func(context.Context, handle, node.Command, []string) error { return nil },
-	"sh": func(ctx context.Context, h handle, command node.Command, args []string) error {
-		return h.exec(ctx, Call{What: command.Args[2], Changes: true}, func(m *machine) error {
-			if strings.HasPrefix(command.Args[2], "crictl pods") {
-				clear(m.containers)
-			}
-			return nil
-		})
-	},
-	"tar": func(ctx context.Context, h handle, command node.Command, args []string) error {
-		var data directory
-		if args[0] == "--create" {
-			if err := h.exec(ctx, Call{What: "send"}, func(m *machine) error { data = m.dirs[args[len(args)-2]]; return nil }); err != nil {
-				return err
-			}
-			_, err := fmt.Fprint(command.Stdout, data.writes)
-			return err
+	"true":      {run: nothing},
+	"crictl":    {run: func(*World, *machine, []string) string { return "{}" }},
+	"etcd-keep": {run: nothing},
+
+	"kubelet-check": {run: func(_ *World, m *machine, _ []string) string {
+		if m.kubelet {
+			return ""
 		}
-		sent, _ := io.ReadAll(command.Stdin)
-		_, err := fmt.Sscan(string(sent), &data.writes)
-		data.partial = err != nil
-		return h.exec(ctx, Call{What: "receive", Changes: true}, func(m *machine) error { m.dirs[args[len(args)-1]] = data; return nil })
-	},
+		return "is not running its kubelet"
+	}},
+	"kubelet-start": {changes: true, run: func(_ *World, m *machine, _ []string) string {
+		m.kubelet = m.installed
+		return ""
+	}},
+	"kubelet-stop": {changes: true, run: func(w *World, m *machine, _ []string) string {
+		w.stopKubelet(m)
+		return ""
+	}},
+
+	"containers-list": {run: func(_ *World, m *machine, _ []string) string {
+		type container struct{ ID string }
+		var list struct{ Containers []container }
+		for name := range m.containers {
+			list.Containers = append(list.Containers, container{name})
+		}
+		data, _ := json.Marshal(list)
+		return string(data)
+	}},
+	"containers-stop": {changes: true, run: func(_ *World, m *machine, args []string) string {
+		for _, arg := range args {
+			name, _, _ := strings.Cut(arg, ":")
+			delete(m.containers, name)
+		}
+		return ""
+	}},
+	"containers-stop-system": {changes: true, run: func(_ *World, m *machine, _ []string) string {
+		m.apiServer, m.etcd = false, false
+		clear(m.containers)
+		return ""
+	}},
+
+	// Each volume takes one block of 1 KiB.
+	"volume-size": {run: func(_ *World, m *machine, args []string) string {
+		if _, there := m.dirs[args[0]]; there {
+			return "1"
+		}
+		return "0"
+	}},
+	"volume-space": {run: func(_ *World, m *machine, _ []string) string {
+		return fmt.Sprint(m.capacity-len(m.dirs), " 1024 ", m.name)
+	}},
+	// No two machines share a directory, so a marker is never seen.
+	"volume-mark":   {run: nothing},
+	"volume-exists": {run: nothing},
+	"volume-remove": {changes: true, run: func(_ *World, m *machine, args []string) string {
+		delete(m.dirs, args[0])
+		return ""
+	}},
+	"volume-send": {run: func(_ *World, m *machine, args []string) string { return strconv.Itoa(m.dirs[args[0]].writes) }},
+}
+
+func (h handle) runProgram(ctx context.Context, name string, command node.Command, args []string) error {
+	call := Call{What: name, Changes: programs[name].changes}
+	if len(args) > 0 && strings.HasPrefix(path.Base(args[0]), "pvc-") {
+		call.What += " " + path.Base(args[0])
+	}
+	var output string
+	err := h.exec(ctx, call, func(m *machine) error {
+		if programs[name].run == nil {
+			h.world.violate("%s has no program for %q", h.name, command.Args)
+			return node.ExitStatus(127)
+		}
+		output = programs[name].run(h.world, m, args)
+		return nil
+	})
+	if err == nil && command.Stdout != nil {
+		_, err = io.WriteString(command.Stdout, output)
+	}
+	return err
+}
+
+// receive takes two calls, so that a fault can come in the middle of a copy, and pods can write during one.
+func (h handle) receive(ctx context.Context, archive io.Reader, dir string) error {
+	sent, _ := io.ReadAll(archive)
+	err := h.exec(ctx, Call{What: "begin to receive " + path.Base(dir), Changes: true}, func(m *machine) error {
+		m.dirs[dir] = directory{partial: true}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return h.exec(ctx, Call{What: "receive " + path.Base(dir), Changes: true}, func(m *machine) error {
+		writes, err := strconv.Atoi(string(sent))
+		if err != nil || len(m.dirs) > m.capacity {
+			return node.ExitStatus(1)
+		}
+		m.dirs[dir] = directory{writes: writes}
+		return nil
+	})
 }

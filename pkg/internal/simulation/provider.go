@@ -23,7 +23,12 @@ type machines struct{ *Session }
 // Provider returns the session's way to machines.
 func (s *Session) Provider() provider.Provider { return machines{s} }
 
-func (machines) Name() string { return string(config.DockerProvider) }
+func (p machines) Name() string {
+	if p.world.Hosts {
+		return string(config.SSHProvider)
+	}
+	return string(config.DockerProvider)
+}
 
 func (p machines) Look(ctx context.Context) (site provider.Site, err error) {
 	w := p.world

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"hash/fnv"
 	"time"
+
+	"github.com/kindlike/kindlike/pkg/internal/distro"
 )
 
 // Call is one request from a command to the world.
@@ -44,6 +46,8 @@ type Session struct {
 	Calls []Call
 	// Struck is set once the fault has happened.
 	Struck bool
+	// Designed is what the distribution was last asked to render.
+	Designed distro.Cluster
 
 	world     *World
 	seed      uint64

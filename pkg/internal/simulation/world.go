@@ -6,6 +6,7 @@
 package simulation
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/record"
 )
 
 // Kind says which provider and distribution a world is like.
@@ -150,3 +152,19 @@ func (w *World) StopKubelet(name string) {
 
 // SetCapacity says how many volumes fit on a machine.
 func (w *World) SetCapacity(name string, volumes int) { w.machines[name].capacity = volumes }
+
+// PlantRecord changes one machine's record.
+func (w *World) PlantRecord(name string, change func(*record.Record)) error {
+	var r record.Record
+	if err := json.Unmarshal(w.machines[name].files[record.Path], &r); err != nil {
+		return err
+	}
+	change(&r)
+	data, err := json.Marshal(r)
+	w.machines[name].files[record.Path] = data
+	return err
+}
+
+func (w *World) cramped() bool {
+	return slices.ContainsFunc(w.Machines(), func(name string) bool { return w.machines[name].capacity < defaultCapacity })
+}

@@ -12,15 +12,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kindlike/kindlike/pkg/internal/etcd"
+	"github.com/kindlike/kindlike/pkg/internal/kubelet"
 )
 
 // Ask adds what the API and etcd say to what Look found. That they do not answer is a finding, not an error.
 func (o *Observer) Ask(ctx context.Context, c *Cluster) error {
+	var questions sync.WaitGroup
+	defer questions.Wait()
+	questions.Go(func() { o.AskKubelets(ctx, c.Nodes) })
 	if c.APIProblem = o.Connect(ctx, c); c.APIProblem != nil {
 		return context.Cause(ctx)
 	}
 	connected := c.Select(func(n *Node) bool { return n.API != nil })
-	var questions sync.WaitGroup
 	questions.Go(func() { o.askAPI(ctx, c, connected) })
 	if !c.Record.ExternalEtcd {
 		questions.Go(func() { o.askEtcd(ctx, c, connected) })
@@ -84,6 +87,20 @@ func (o *Observer) Within(ctx context.Context, ask func(context.Context) error) 
 	ctx, cancel := context.WithTimeoutCause(ctx, o.Patience, fmt.Errorf("no answer in %v", o.Patience))
 	defer cancel()
 	return ask(ctx)
+}
+
+// AskKubelets sets Fault by asking the machines themselves, since a Node stays Ready for most of a minute after its kubelet has stopped.
+func (o *Observer) AskKubelets(ctx context.Context, nodes []*Node) {
+	inParallel(nodes, func(_ int, n *Node) {
+		if !n.Running || n.Fault != "" {
+			return
+		}
+		// One that does not answer is taken to work, which is the more careful guess for a drain.
+		_ = o.Within(ctx, func(ctx context.Context) (err error) {
+			n.Fault, err = kubelet.On(n.Node, o.Driver.Guest(), n.Role).Check(ctx)
+			return err
+		})
+	})
 }
 
 func (o *Observer) askAPI(ctx context.Context, c *Cluster, connected []*Node) {

@@ -54,6 +54,7 @@ func (o *Observer) Look(ctx context.Context) (*Cluster, error) {
 		if own.ID != c.Record.ID && own.Generation > 1 && c.Record.Generation > 1 {
 			return nil, fmt.Errorf("node %s belongs to another cluster that is also named %q; leave it out of the config", site.Machines[i].Name(), o.Cluster)
 		}
+		c.RecordsUnread = c.RecordsUnread || (problems[i] != nil && !errors.Is(problems[i], fs.ErrNotExist))
 		if own.Generation > c.Record.Generation {
 			c.Record = own
 		}

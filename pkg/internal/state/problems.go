@@ -12,8 +12,8 @@ func (c *Cluster) Problems() (problems []string) {
 	if len(c.Select(func(n *Node) bool { return n.Running || !n.Whole() || n.Problem != nil })) == 0 {
 		return []string{fmt.Sprintf("the cluster is stopped; start it with 'kindlike start cluster --name %s'", c.Name)}
 	}
-	if c.Site.Asleep() {
-		add("the load balancer %s is not running, so nothing reaches the API; start it with 'kindlike start cluster --name %s'", c.Site.Balancer.Name(), c.Name)
+	if problem := c.EndpointProblem(); problem != "" {
+		add("%s", problem)
 	}
 	if missing := c.Shortfall(func(n *Node) bool { return n.Running }); missing > 0 {
 		add("the API cannot work: the quorum needs %d more of the control planes running", missing)
@@ -37,6 +37,21 @@ func (c *Cluster) Problems() (problems []string) {
 	return problems
 }
 
+// EndpointProblem says what is wrong with the load balancer, or is "".
+func (c *Cluster) EndpointProblem() string {
+	start := fmt.Sprintf("'kindlike start cluster --name %s'", c.Name)
+	switch balancer := c.Site.Balancer; {
+	case !c.EndpointDown():
+		return ""
+	case c.Site.BalancerLost:
+		return "the load balancer is gone, so nothing reaches the API; make it again with " + start
+	case !balancer.Running:
+		return fmt.Sprintf("the load balancer %s is not running, so nothing reaches the API; start it with %s", balancer.Name(), start)
+	default:
+		return fmt.Sprintf("the load balancer %s %s; repair it with %s", balancer.Name(), balancer.Fault, start)
+	}
+}
+
 // ProblemOf says what is wrong with a node's machine or membership, or is "".
 func (c *Cluster) ProblemOf(n *Node) string {
 	remove := fmt.Sprintf("'kindlike delete node %s --name %s'", n.Name(), c.Name)
@@ -51,6 +66,8 @@ func (c *Cluster) ProblemOf(n *Node) string {
 		return fmt.Sprintf("node %s has lost its machine; replace it with 'kindlike apply', or remove it with %s", n.Name(), remove)
 	case !n.Running:
 		return fmt.Sprintf("node %s is not running; start it with 'kindlike start node %[1]s --name %s', or remove it with %s", n.Name(), c.Name, remove)
+	case n.Fault != "":
+		return fmt.Sprintf("node %s %s; repair it with 'kindlike start node %[1]s --name %[3]s'", n.Name(), n.Fault, c.Name)
 	case n.APIProblem != nil:
 		return fmt.Sprintf("on %s, %v", n.Name(), n.APIProblem)
 	case c.APIProblem == nil:

@@ -19,6 +19,8 @@ type Cluster struct {
 	Site provider.Site
 	// Record is the newest that any node has. Its Config is nil if none has one.
 	Record record.Record
+	// RecordsUnread is set if a machine's record could not be read.
+	RecordsUnread bool
 	// Nodes has every node that has a machine or is in the record: control planes, then workers.
 	Nodes []*Node
 
@@ -40,6 +42,8 @@ type Node struct {
 	// Machine has only a name, a role and addresses if Gone is set.
 	provider.Machine
 	Gone bool
+	// WouldStart is set if the machine counts as running only because a dry run would have started it.
+	WouldStart bool
 	// Recorded is the record's entry, or for a node that it does not list, as much as is known.
 	Recorded record.Node
 
@@ -70,6 +74,11 @@ func (n *Node) Ready() bool { return n.Running && n.Object != nil && kube.CheckR
 
 // Serving reports whether the node has an API server that is ready.
 func (n *Node) Serving() bool { return n.API != nil && n.APIProblem == nil }
+
+// EndpointDown reports whether the load balancer has to be started, repaired or made again.
+func (c *Cluster) EndpointDown() bool {
+	return c.Site.BalancerLost || c.Site.Asleep() || (c.Site.Balancer != nil && c.Site.Balancer.Fault != "")
+}
 
 // Founded reports whether the cluster ever got as far as a complete control plane. One that did not holds nothing of the user's.
 func (c *Cluster) Founded() bool {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/kindlike/kindlike/pkg/internal/kube"
+	"github.com/kindlike/kindlike/pkg/internal/kubelet"
 	"github.com/kindlike/kindlike/pkg/internal/planner"
 	"github.com/kindlike/kindlike/pkg/internal/readiness"
 	"github.com/kindlike/kindlike/pkg/internal/state"
@@ -35,40 +36,6 @@ func (o *Operation) choose(ctx context.Context, names []string) (context.Context
 	return ctx, o.seen.Select(func(n *state.Node) bool { return !n.Gone && (len(names) == 0 || slices.Contains(names, n.Name())) }), err
 }
 
-// Stop stops the named nodes, or with no names, the whole cluster. With kill, it cuts their power.
-func (o *Operation) Stop(ctx context.Context, names []string, kill bool) error {
-	ctx, nodes, err := o.choose(ctx, names)
-	if err != nil {
-		return err
-	}
-	const title = "Stopping nodes"
-	var plan steps.Plan
-	reachableFirst(&plan, title, nodes, func(ctx context.Context, n *state.Node) error {
-		// An API server that loses its etcd in the shutdown would hold that up until it is killed.
-		if n.ControlPlane() && !kill {
-			o.stopKubernetes(ctx, n)
-		}
-		n.Running = false
-		return n.Stop(ctx, kill)
-	})
-	if balancer := o.seen.Site.Balancer; len(names) == 0 && balancer != nil {
-		// Cutting the API's clients off spares the servers from waiting for them.
-		plan.Add(steps.Step{Title: title, Node: balancer.Name(), Do: func(ctx context.Context) error { return balancer.Stop(ctx, kill) }})
-	}
-	for _, helper := range o.seen.Site.Helpers {
-		if len(names) == 0 {
-			plan.Add(steps.Step{Title: title, Node: helper.Name(), Do: func(ctx context.Context) error { return helper.Stop(ctx, kill) }})
-		}
-	}
-	if err := o.run(ctx, &plan); err != nil || len(names) == 0 || !slices.ContainsFunc(nodes, (*state.Node).ControlPlane) {
-		return err
-	}
-	if !o.noteShortfall() && !kill && o.observer.Connect(ctx, o.seen) == nil {
-		o.hurryElection(ctx, o.via())
-	}
-	return nil
-}
-
 // reachableFirst is perNode, but a machine that does not answer cannot keep the others from their turn.
 func reachableFirst(plan *steps.Plan, title string, nodes []*state.Node, do func(context.Context, *state.Node) error) {
 	for _, unreachable := range []bool{false, true} {
@@ -86,13 +53,14 @@ func (o *Operation) noteShortfall() bool {
 }
 
 // Start starts the named nodes, or with no names, the whole cluster, and returns when they are usable.
+// It also repairs those that run, and finishes the moves of volumes that were cut off.
 func (o *Operation) Start(ctx context.Context, names []string) error {
 	ctx, nodes, err := o.choose(ctx, names)
 	if err == nil {
 		err = planner.CheckCanWake(o.seen)
 	}
 	if err == nil {
-		err = o.wake(ctx, nodes, state.Names(nodes))
+		err = o.wake(ctx, slices.Concat(nodes, o.alsoNeeded(ctx, nodes)), state.Names(nodes))
 	}
 	if err != nil || len(names) > 0 {
 		return err
@@ -100,33 +68,72 @@ func (o *Operation) Start(ctx context.Context, names []string) error {
 	for _, n := range o.seen.Select(func(n *state.Node) bool { return !n.Whole() }) {
 		err = errors.Join(err, fmt.Errorf("the rest is up, but %s", o.seen.ProblemOf(n)))
 	}
+	if err != nil {
+		return err
+	}
+	return o.settle(ctx)
+}
+
+// alsoNeeded returns the control planes that a command which was cut off has left in a state that may cost the quorum.
+func (o *Operation) alsoNeeded(ctx context.Context, starting []*state.Node) []*state.Node {
+	others := o.seen.Select(func(n *state.Node) bool { return n.ControlPlane() && !n.Gone && !slices.Contains(starting, n) })
+	o.observer.AskKubelets(ctx, others)
+	short := o.seen.Shortfall(func(n *state.Node) bool { return slices.Contains(starting, n) || (n.Running && n.Fault == "") }) > 0
+	return slices.DeleteFunc(others, func(n *state.Node) bool {
+		// etcd may count the vote of one that is joining or leaving.
+		needed := (!n.Whole() && n.Problem == nil) || (short && n.Fault != "")
+		return !needed
+	})
+}
+
+const startingNodes = "Starting nodes"
+
+// powerOn starts a machine and its kubelet, whichever of them is not running.
+func (o *Operation) powerOn(ctx context.Context, n *state.Node) error {
+	// The provider's repair is a reboot.
+	if n.Fault != "" {
+		if err := o.saveEtcd(ctx, n); err != nil {
+			return err
+		}
+	}
+	if err := n.Start(ctx); err != nil {
+		return err
+	}
+	err := o.kubeletOf(n).Start(ctx)
+	if errors.Is(err, kubelet.ErrEtcdData) {
+		return fmt.Errorf("%w\nIf a quorum of the other control planes runs, remove this one with 'kindlike delete node %s --name %s'. "+
+			"Otherwise delete the cluster, and keep etcd on disk in one that must outlast a crash", err, n.Name(), o.Cluster)
+	}
 	return err
+}
+
+// planEndpoint starts the load balancer, or makes it again. A look cannot tell whether one that runs is about to stop.
+func (o *Operation) planEndpoint(plan *steps.Plan) {
+	if balancer := o.seen.Site.Balancer; balancer != nil && !o.seen.Site.BalancerLost {
+		plan.Add(steps.Step{Title: startingNodes, Node: balancer.Name(), Do: balancer.Start})
+	} else if o.seen.Site.BalancerLost {
+		plan.Add(steps.Step{Title: "Making the load balancer again", Do: func(ctx context.Context) error {
+			return o.Provider.RestoreBalancer(ctx, o.record.Config, o.backends(), o.APIPort())
+		}})
+	}
 }
 
 // wake starts all the machines before it waits for any, since none may work without the others.
 func (o *Operation) wake(ctx context.Context, nodes []*state.Node, awaited []string) error {
-	const title = "Starting nodes"
 	var plan steps.Plan
-	reachableFirst(&plan, title, nodes, func(ctx context.Context, n *state.Node) error { return n.Start(ctx) })
-	if balancer := o.seen.Site.Balancer; o.seen.Site.Asleep() {
-		plan.Add(steps.Step{Title: title, Node: balancer.Name(), Do: balancer.Start})
-	}
+	reachableFirst(&plan, startingNodes, nodes, o.powerOn)
+	o.planEndpoint(&plan)
 	if err := o.run(ctx, &plan); err != nil {
 		return err
 	}
 	for _, n := range nodes {
-		n.Running = true
+		n.WouldStart = n.WouldStart || (o.DryRun != nil && !n.Running)
+		n.Running, n.Fault = true, ""
 	}
-	// A host that was away has missed changes to the control planes.
-	if o.DryRun == nil && o.seen.Site.Balancer == nil {
-		if err := o.balance(ctx); err != nil {
-			return err
-		}
-	}
-	if o.DryRun != nil || o.noteShortfall() {
+	if o.noteShortfall() {
 		return nil
 	}
-	if err := o.observer.Connect(ctx, o.seen); err != nil {
+	if err := o.reconnect(ctx); err != nil {
 		return err
 	}
 	design, err := o.design(o.recorded(), nil, o.seen.Site.Endpoint)
@@ -135,7 +142,7 @@ func (o *Operation) wake(ctx context.Context, nodes []*state.Node, awaited []str
 	}
 	// With nothing named, it is the cluster as a whole that is not up yet.
 	members := o.seen.Select(func(n *state.Node) bool {
-		return n.Running && n.Whole() && (len(awaited) == 0 || slices.Contains(awaited, n.Name()))
+		return n.Running && n.Fault == "" && n.Whole() && (len(awaited) == 0 || slices.Contains(awaited, n.Name()))
 	})
 	if err := o.awaitControlPlane(ctx, &plan, members); err != nil {
 		return err
@@ -156,11 +163,20 @@ func (o *Operation) wake(ctx context.Context, nodes []*state.Node, awaited []str
 	// Last, so that a port which is taken keeps nothing else from starting.
 	before = plan.All()
 	for _, helper := range o.seen.Site.Helpers {
-		if !helper.Running {
-			plan.Add(steps.Step{Title: startingHelpers, Node: helper.Name(), After: before, Do: helper.Start})
-		}
+		plan.Add(steps.Step{Title: startingHelpers, Node: helper.Name(), After: before, Do: helper.Start})
 	}
 	return o.run(ctx, &plan)
+}
+
+// reconnect follows a start. A host that was away has missed changes to the control planes.
+func (o *Operation) reconnect(ctx context.Context) error {
+	if o.DryRun != nil {
+		return nil
+	}
+	if err := o.balance(ctx); err != nil {
+		return err
+	}
+	return o.observer.Connect(ctx, o.seen)
 }
 
 const startingHelpers = "Opening the ways to Services"
@@ -169,9 +185,11 @@ const startingHelpers = "Opening the ways to Services"
 func (o *Operation) awaitControlPlane(ctx context.Context, plan *steps.Plan, members []*state.Node) error {
 	const title = "Waiting for the API"
 	connected := o.seen.Select(func(n *state.Node) bool { return n.API != nil })
-	awaited := slices.DeleteFunc(slices.Clone(members), func(n *state.Node) bool { return n.API == nil })
+	awaited := slices.DeleteFunc(slices.Clone(members), func(n *state.Node) bool { return !n.ControlPlane() })
 	for _, n := range connected {
-		n.APIProblem = errors.New("the API server has not been asked")
+		if o.DryRun == nil {
+			n.APIProblem = errors.New("the API server has not been asked")
+		}
 	}
 	perNode(plan, title, awaited, func(ctx context.Context, n *state.Node) error {
 		if n.APIProblem = n.API.AwaitServing(ctx); n.APIProblem == nil {

@@ -1,0 +1,79 @@
+// Package kubelet stops and starts Kubernetes on a running machine: the kubelet's service, and the pods.
+// It needs no API server.
+package kubelet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/node"
+)
+
+// Service is the systemd unit that runs a node's kubelet.
+type Service struct {
+	node.Node
+	Unit string
+}
+
+// On returns the service of a node with a role.
+func On(n node.Node, guest node.Guest, role config.Role) Service {
+	return Service{Node: n, Unit: cmp.Or(guest.Services[role], "kubelet.service")}
+}
+
+// cgroups finds and thaws the frozen cgroups of the unit $1 and of pods, and no others of a host.
+// runc leaves one behind if it is ended while it changes a container.
+const cgroups = `frozen() {
+  for group in /sys/fs/cgroup/freezer /sys/fs/cgroup; do
+    grep -rlsx -e FROZEN -e FREEZING -e 1 --include=freezer.state --include=cgroup.freeze \
+      "$group/kubelet.slice" "$group"/kubepods* "$group/system.slice/containerd.service" "$group/system.slice/$1" || true
+  done
+}
+thaw() {
+  frozen "$1" | while read -r file; do
+    case $file in *.state) echo THAWED ;; *) echo 0 ;; esac 2>/dev/null >"$file" || true
+  done
+}
+`
+
+var (
+	checkProgram = node.Program{Name: "kubelet-check", Script: cgroups + `
+if [ -n "$(frozen "$1")" ] && sleep 0.5 && [ -n "$(frozen "$1")" ]; then echo "has a frozen cgroup"
+elif ! systemctl is-active --quiet "$1"; then echo "is not running its kubelet"
+fi`}
+
+	// k3s does not finish starting until it has a quorum, which may need the other nodes.
+	startProgram = node.Program{Name: "kubelet-start", Script: cgroups + `thaw "$1"
+systemctl cat "$1" >/dev/null 2>&1 || exit 0
+if [ "$1" != kubelet.service ]; then exec systemctl start --no-block "$1"; fi
+systemctl start "$1" && exit 0
+if systemctl is-failed --quiet ` + etcdUnit + `; then journalctl --boot --unit ` + etcdUnit + ` --output=cat --identifier=etcd-tmpfs.sh >&2; exit 65; fi
+exit 1`}
+
+	stopProgram = node.Program{Name: "kubelet-stop", Script: cgroups + `thaw "$1"
+systemctl stop "$1" || ! systemctl cat "$1" >/dev/null 2>&1`}
+)
+
+// Check says what Start would repair, as a clause that follows the node's name, or is "".
+func (s Service) Check(ctx context.Context) (string, error) {
+	fault, err := checkProgram.Run(ctx, s, s.Unit)
+	return strings.TrimSpace(fault), err
+}
+
+// Start starts the service if it is installed, and thaws what is frozen. The kubelet then starts the pods.
+func (s Service) Start(ctx context.Context) error {
+	_, err := startProgram.Run(ctx, s, s.Unit)
+	if errors.Is(err, node.ExitStatus(65)) {
+		return fmt.Errorf("%w: %w", ErrEtcdData, err)
+	}
+	return err
+}
+
+// Stop stops the service, and leaves the pods running.
+func (s Service) Stop(ctx context.Context) error {
+	_, err := stopProgram.Run(ctx, s, s.Unit)
+	return err
+}

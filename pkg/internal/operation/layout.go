@@ -1,0 +1,124 @@
+package operation
+
+import (
+	"context"
+	"maps"
+	"path"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kindlike/kindlike/pkg/internal/kube"
+	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/planner"
+	"github.com/kindlike/kindlike/pkg/internal/record"
+	"github.com/kindlike/kindlike/pkg/internal/state"
+	"github.com/kindlike/kindlike/pkg/internal/volumes"
+)
+
+// layout is the nodes as they will be after a change, and a way to their disks. Close it before any is started or destroyed.
+type layout struct {
+	api      *kube.Client
+	nodes    []*volumes.Node
+	releases []func()
+}
+
+func (l *layout) close() {
+	if l == nil {
+		return
+	}
+	for _, release := range l.releases {
+		release()
+	}
+	l.releases = nil
+}
+
+// finish completes or takes back the moves that have begun. With no layout, none has.
+func (l *layout) finish(ctx context.Context) error {
+	if l == nil {
+		return nil
+	}
+	return volumes.Finish(ctx, l.api, l.nodes)
+}
+
+// layOut takes the fates of the nodes that do not stay.
+func (o *Operation) layOut(ctx context.Context, api *kube.Client, c *changing, fates map[string]volumes.Fate) (*layout, error) {
+	var objects []corev1.Node
+	if err := kube.Retry(ctx, func() error {
+		list, err := api.Nodes().List(ctx, metav1.ListOptions{})
+		if err == nil {
+			objects = list.Items
+		}
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	l, wanted := &layout{api: api}, map[string]record.Marks{}
+	for i, outcome := range c.outcome.Nodes {
+		listed := c.Target.Nodes[i]
+		if n := o.seen.Node(listed.Name); n != nil && fates[listed.Name] == volumes.Stays {
+			wanted[listed.Name] = outcome.Marks
+			continue
+		}
+		l.nodes = append(l.nodes, &volumes.Node{
+			Name: listed.Name, Fate: volumes.Joins, Object: foreseenNode(outcome.KubernetesName, outcome.Marks, objects), Mounts: listed.ExtraMounts,
+		})
+	}
+	var existing []*volumes.Node
+	for _, n := range o.seen.Nodes {
+		object := foreseenNode(n.Recorded.KubernetesName, n.Recorded.Marks, objects)
+		i := slices.IndexFunc(objects, func(object corev1.Node) bool { return object.Name == n.Recorded.KubernetesName })
+		if i >= 0 {
+			object = &objects[i]
+		}
+		marks, changes := wanted[n.Name()]
+		if !changes {
+			marks = n.Recorded.Marks
+		}
+		planner.Remark{Old: n.Recorded.Marks, New: marks}.Edit(object)
+		adopted := slices.Contains(c.Adopt, n.Name())
+		object.Spec.Unschedulable = object.Spec.Unschedulable && !adopted
+		existing = append(existing, &volumes.Node{
+			Name: n.Name(), Fate: fates[n.Name()], Object: object, OwnTaints: foreseenNode("", marks, nil).Spec.Taints,
+			Mounts: n.Recorded.Config.ExtraMounts, Open: l.opener(n),
+			Down: !n.Running || n.Fault != "", Closed: n.Gone || i < 0 || (!o.isMember(n) && !adopted),
+		})
+	}
+	l.nodes = append(existing, l.nodes...)
+	return l, nil
+}
+
+// foreseenNode stands in for a Node that is not there. It is taken to be of the same platform as the others.
+func foreseenNode(name string, marks record.Marks, others []corev1.Node) *corev1.Node {
+	object := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{}}}
+	if len(others) > 0 {
+		maps.Copy(object.Labels, others[0].Labels)
+		maps.DeleteFunc(object.Labels, func(key, _ string) bool { return key != corev1.LabelOSStable && key != corev1.LabelArchStable })
+	}
+	object.Labels[corev1.LabelHostname] = name
+	planner.Remark{New: marks}.Edit(object)
+	return object
+}
+
+// opener reads a stopped node where it lies. Volumes in one directory share a way to it.
+func (l *layout) opener(n *state.Node) func(context.Context, string) (node.Node, error) {
+	disks := map[string]node.Node{}
+	return func(ctx context.Context, dir string) (node.Node, error) {
+		switch parent := path.Dir(dir); {
+		case n.Gone:
+			return nil, volumes.ErrGone
+		case n.Problem != nil:
+			return nil, n.Problem
+		case n.Running && !n.WouldStart:
+			return n.Node, nil
+		case disks[parent] == nil:
+			disk, release, err := n.OpenDisk(ctx, []string{dir})
+			if err != nil {
+				return nil, err
+			}
+			disks[parent], l.releases = disk, append(l.releases, release)
+		}
+		return disks[path.Dir(dir)], nil
+	}
+}
