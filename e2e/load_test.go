@@ -190,8 +190,9 @@ var _ = Describe("Loading images", Ordered, ContinueOnFailure, func() {
 	})
 
 	It("explains what it cannot load", func() {
-		whole := dockerArchive("example.invalid/cut:v1", imageSaying("cut"))
+		whole := dockerArchive("example.invalid/cut:v1", must(random.Image(bulkSize, 1)))
 		Expect(u.typing(whole[:len(whole)/2]).mustFail("load", "image-archive", "-")).To(ContainSubstring("cut short"))
+		Eventually(func() string { return u.onNode(worker, "ls /var/lib/containerd/*content*/ingest") }).Should(BeEmpty())
 		Expect(u.typing("plain text").mustFail("load", "image-archive", "-")).To(ContainSubstring("not an image archive"))
 		Expect(u.mustFail("load", "docker-image", prefix+"/none")).To(ContainSubstring(fmt.Sprintf("%q not present locally", prefix+"/none")))
 		Expect(u.mustFail("load", "docker-image", suite.nodeImage, "--nodes", "stranger")).To(containAll(`"stranger" not found`, "get nodes"))

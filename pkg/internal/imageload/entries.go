@@ -12,8 +12,8 @@ const (
 	// An image has up to four entries for each of its layers.
 	maxEntries = 20_000
 	maxPath    = 1024
-	// maxHeaders bounds all that is not the content of a file. An entry's headers usually take under 2 KiB.
-	maxHeaders = 64 << 20
+	// maxHeaders bounds all that is not the content of a file. An entry's headers take 0.5 to 1.5 KiB.
+	maxHeaders = 32 << 20
 )
 
 // entryReader is a tar reader with limits.

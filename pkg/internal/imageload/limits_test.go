@@ -63,7 +63,7 @@ func TestAStreamPastALimitIsRefusedBeforeAnythingIsSent(t *testing.T) {
 			"1024 bytes in a name or a link",
 		},
 		"many entries":     {repeated(nil, headerOf(tar.Header{Typeflag: tar.TypeDir, Name: "a"})), "20000 entries"},
-		"extended headers": {repeated(nil, comment[:len(comment)-tarBlock]), "64 MiB of tar headers"},
+		"extended headers": {repeated(nil, comment[:len(comment)-tarBlock]), "32 MiB of tar headers"},
 		"many documents":   {repeated(nil, document), "64 MiB of manifests and configs"},
 		"zeros named as a blob": {
 			bytes.NewReader(append(zstdOf(headerOf(tar.Header{Name: blobName, Size: 512 << 20})), bytes.Repeat(zeros, 512)...)),

@@ -115,6 +115,9 @@ func TestALargeNumberStaysExact(t *testing.T) {
 
 func TestAURLsCredentialsAreSentAndNeverShown(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Referer() != "" {
+			t.Errorf("the server was told of %s", r.Referer())
+		}
 		user, password, _ := r.BasicAuth()
 		switch path := r.URL.Path; {
 		case user+password+r.URL.Query().Get("token") != "secret1secret2secret3":

@@ -69,7 +69,7 @@ func openURL(ctx context.Context, url string) (io.ReadCloser, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	var response *http.Response
 	if err == nil {
-		response, err = http.DefaultClient.Do(request)
+		response, err = (&http.Client{CheckRedirect: withoutReferer}).Do(request)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w; check the URL, or save the file and give its path", download.Conceal(err))
@@ -79,6 +79,16 @@ func openURL(ctx context.Context, url string) (io.ReadCloser, error) {
 		return nil, fmt.Errorf("%w; check the URL", &download.StatusError{URL: download.Shown(url), Code: response.StatusCode})
 	}
 	return response.Body, nil
+}
+
+// withoutReferer keeps a URL's query from the server that it redirects to.
+func withoutReferer(next *http.Request, earlier []*http.Request) error {
+	const most = 10
+	if len(earlier) >= most {
+		return fmt.Errorf("stopped after %d redirects", most)
+	}
+	next.Header.Del("Referer")
+	return nil
 }
 
 // readSource returns when ctx ends, also from opening a named pipe, which nothing can interrupt.
