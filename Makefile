@@ -6,7 +6,7 @@ export CGO_ENABLED := 0
 GINKGO_FLAGS ?=
 E2E := $(GO) test ./e2e -tags e2e -count 1 -v -ginkgo.v $(GINKGO_FLAGS)
 
-.PHONY: build install setup up test test-full test-vm bench lint unit fuzz cross e2e e2e-full schema site release clean
+.PHONY: build install setup up test test-full test-vm bench lint unit lifecycles fuzz cross e2e e2e-full schema site release clean
 .NOTPARALLEL:
 
 build:
@@ -27,7 +27,7 @@ up: setup build
 test: setup lint unit cross e2e
 
 # Adds fuzzing beyond the seeds, every Kubernetes version, and the specs that take too long for each change.
-test-full: setup lint unit fuzz cross e2e-full
+test-full: setup lint unit lifecycles fuzz cross e2e-full
 
 # One node on cgroup v2 and a stock kernel, in a QEMU guest.
 test-vm: setup build
@@ -41,11 +41,15 @@ lint:
 	hack/lint.sh
 
 unit:
-	$(GO) test ./...
+	CGO_ENABLED=1 $(GO) test -race ./...
+
+lifecycles:
+	$(GO) test ./pkg/internal/operation -run Random -seeds 1000
 
 FUZZ_TIME ?= 10000x
 fuzz:
 	$(GO) test ./pkg/config -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZ_TIME)
+	for target in Merge Operations TOML; do $(GO) test ./pkg/internal/patch -run '^$$' -fuzz "Fuzz$$target" -fuzztime $(FUZZ_TIME) || exit; done
 	$(GO) test ./pkg/internal/imageload -run '^$$' -fuzz FuzzReadArchive -fuzztime $(FUZZ_TIME)
 
 schema:

@@ -18,7 +18,7 @@ stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 rm -rf "$out"
 mkdir -p "$out" "$stage/completions"
-cp LICENSE README.md "$stage"
+cp LICENSE README.md CHANGELOG.md "$stage"
 cp -R site "$stage"
 bin/kindlike completion bash >"$stage/completions/kindlike.bash"
 bin/kindlike completion zsh >"$stage/completions/_kindlike"
@@ -29,7 +29,7 @@ for platform in linux/amd64 linux/arm64 darwin/amd64 darwin/arm64; do
   say "Building $archive"
   CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/} go build -trimpath -o "$stage/kindlike" \
     -ldflags "-s -w -X $module/cmd.version=$version -X $module/pkg/internal/nodeimage.stampedRepository=$repository" .
-  tar --create --gzip --owner=0 --group=0 --numeric-owner --file "$out/$archive" --directory "$stage" kindlike completions LICENSE README.md site
+  tar --create --gzip --owner=0 --group=0 --numeric-owner --file "$out/$archive" --directory "$stage" kindlike completions LICENSE README.md CHANGELOG.md site
 done
 
 cd "$out"

@@ -16,6 +16,8 @@ For 'make test', on Linux, also install shellcheck, iptables, mmdebstrap and mic
 fi
 
 apt_ensure ca-certificates procps iproute2 iptables shellcheck openssh-client
+# For the race detector.
+have cc || apt_ensure gcc libc6-dev
 ensure_engine
 
 # For node images from the 'packages' source, which the tests prefer.
