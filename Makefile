@@ -50,7 +50,7 @@ FUZZ_TIME ?= 10000x
 fuzz:
 	$(GO) test ./pkg/config -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZ_TIME)
 	for target in Merge Operations TOML; do $(GO) test ./pkg/internal/patch -run '^$$' -fuzz "Fuzz$$target" -fuzztime $(FUZZ_TIME) || exit; done
-	$(GO) test ./pkg/internal/imageload -run '^$$' -fuzz FuzzReadArchive -fuzztime $(FUZZ_TIME)
+	$(GO) test ./pkg/internal/imageload -run '^$$' -fuzz FuzzReadArchive -fuzzminimizetime 1x -fuzztime $(FUZZ_TIME)
 
 schema:
 	$(GO) test ./pkg/config -run TestSchema -update

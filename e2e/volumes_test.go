@@ -147,7 +147,7 @@ var _ = Describe("A cluster with a database, and etcd in memory", Ordered, func(
 	})
 
 	It("outlasts a stop that the engine makes", Label("full"), func() {
-		docker("stop", "--time", "60", controlPlane)
+		docker("stop", controlPlane)
 		c.mustRun("start", "cluster", "-n", c.name)
 		expectDataOn(worker)
 	})

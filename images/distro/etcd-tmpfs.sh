@@ -7,7 +7,7 @@ saved=/var/lib/kindlike/etcd
 case $1 in
 save)
   # etcd syncs each write, so its files are whole however it ends.
-  crictl ps --quiet --name '^etcd$' --label io.kubernetes.pod.namespace=kube-system | xargs -r crictl stop --timeout=0
+  crictl ps --quiet --name '^etcd$' --label io.kubernetes.pod.namespace=kube-system | xargs -r crictl stop --timeout=0 >/dev/null
   rm -rf "$saved" "$saved.new"
   mkdir -p "${saved%/*}"
   cp -a -- "$dir" "$saved.new" || { rm -rf "$saved.new"; exit 1; }

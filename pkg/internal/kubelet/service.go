@@ -50,7 +50,7 @@ fi`}
 systemctl cat "$1" >/dev/null 2>&1 || exit 0
 if [ "$1" != kubelet.service ]; then exec systemctl start --no-block "$1"; fi
 systemctl start "$1" && exit 0
-if systemctl is-failed --quiet ` + etcdUnit + `; then journalctl --boot --unit ` + etcdUnit + ` --output=cat --identifier=etcd-tmpfs.sh >&2; exit 65; fi
+if systemctl is-failed --quiet ` + etcdUnit + `; then journalctl --identifier=etcd-tmpfs.sh --output=cat --lines=1 >&2; exit 65; fi
 exit 1`}
 
 	stopProgram = node.Program{Name: "kubelet-stop", Script: cgroups + `thaw "$1"
