@@ -53,9 +53,7 @@ func (a *app) apply() *cobra.Command {
 			}
 			return a.printPlan(wanted.Name, plan)
 		}
-		options.Confirm = func(nodes []string, volumes []cluster.PlannedVolume) error {
-			return a.confirm(c.Context(), wanted.Name, yes, strings.Join(nodes, ", "), volumes...)
-		}
+		options.Confirm = a.confirming(c.Context(), wanted.Name, yes)
 		outliveReader()
 		began := time.Now()
 		changes, err := a.manager.Apply(c.Context(), wanted, options)

@@ -73,6 +73,13 @@ func addDiscardFlag(c *cobra.Command, discard *bool) {
 	c.Flags().BoolVar(discard, "discard-volumes", false, "remove nodes although some of their volumes cannot be saved; the others still move")
 }
 
+// confirming is confirm for the nodes and volumes that a change turns out to touch.
+func (a *app) confirming(ctx context.Context, name string, yes bool) func([]string, []cluster.PlannedVolume) error {
+	return func(nodes []string, volumes []cluster.PlannedVolume) error {
+		return a.confirm(ctx, name, yes, strings.Join(nodes, ", "), volumes...)
+	}
+}
+
 // confirm asks before anything is removed from real hosts. Containers go without asking, as in kind.
 func (a *app) confirm(ctx context.Context, name string, yes bool, from string, volumes ...cluster.PlannedVolume) error {
 	provider, err := a.manager.ProviderOf(name)

@@ -78,9 +78,7 @@ func (a *app) deleteNode() *cobra.Command {
 			}
 			return a.printPlan(owner, plan)
 		}
-		if err := a.confirm(c.Context(), owner, *yes, strings.Join(nodes, ", ")); err != nil {
-			return err
-		}
+		options.Confirm = a.confirming(c.Context(), owner, *yes)
 		return a.timed("Removed", nodes, func() error { return a.manager.DeleteNodes(c.Context(), owner, nodes, options) })
 	}
 	return c

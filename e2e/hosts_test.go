@@ -185,11 +185,11 @@ var _ = Describe("A cluster on hosts behind a jump host", Label("full"), Ordered
 	})
 
 	It("has that control plane removed once its host is back, and added again", func() {
-		Expect(c.mustFail("delete", "node", cp1)).To(ContainSubstring("pass --yes"))
 		Expect(c.mustFail("delete", "node", cp1, "--yes")).To(containAll("host "+a, "when the host is back"))
 		Expect(c.status().Etcd).To(HaveLen(3), "nothing is changed")
 		docker("start", a)
 		awaitSSH(a)
+		Expect(c.mustFail("delete", "node", cp1)).To(ContainSubstring("pass --yes"))
 		c.mustRun("delete", "node", cp1, "--yes")
 		expectAsBefore(a, before[a])
 		Expect(strings.Fields(onHost(far, "cat /etc/kindlike/backends"))).To(HaveLen(2))

@@ -88,6 +88,8 @@ type DeleteNodesOptions struct {
 	// DiscardVolumes goes ahead although some volumes cannot be saved. Their claims are made again, unbound.
 	// Volumes that can be moved still are.
 	DiscardVolumes bool
+	// Confirm, if set, is called before any change, with what becomes of the volumes. Its error ends the call.
+	Confirm func(nodes []string, volumes []PlannedVolume) error
 	// Timeout defaults to [DefaultTimeout].
 	Timeout time.Duration
 }
@@ -110,7 +112,7 @@ func (m *Manager) deleteNodes(ctx context.Context, name string, nodes []string, 
 		if j.Forget = options.Forget; j.hosts != nil {
 			j.hosts.Forget = options.Forget
 		}
-		result, err := j.Converge(ctx, operation.Request{Goal: planner.Goal{Remove: nodes}})
+		result, err := j.Converge(ctx, operation.Request{Goal: planner.Goal{Remove: nodes}, Confirm: confirming(options.Confirm)})
 		if err != nil || dryRun != nil {
 			return err
 		}

@@ -25,7 +25,8 @@ func (c *Client) EditNode(ctx context.Context, name string, edit func(*corev1.No
 }
 
 // Drain evicts a node's pods, and keeps to their disruption budgets. With a kubelet to end them, it returns when they are gone.
-func (c *Client) Drain(ctx context.Context, name string, kubeletRuns bool) error {
+// While a budget holds it up, it calls unblock between its tries.
+func (c *Client) Drain(ctx context.Context, name string, kubeletRuns bool, unblock func(context.Context) error) error {
 	return Retry(ctx, func() error {
 		object, err := c.Nodes().Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
@@ -41,6 +42,11 @@ func (c *Client) Drain(ctx context.Context, name string, kubeletRuns bool) error
 				waiting = err
 			} else if waiting == nil && kubeletRuns && !Silent(object) {
 				waiting = fmt.Errorf("pod %s/%s has not ended", pod.Namespace, pod.Name)
+			}
+		}
+		if errors.Is(waiting, ErrDisruptionBudget) {
+			if err := unblock(ctx); err != nil && ctx.Err() == nil {
+				return Permanent(err)
 			}
 		}
 		return waiting

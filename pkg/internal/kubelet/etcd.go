@@ -55,6 +55,12 @@ func KeepEtcd(ctx context.Context, n node.Node) (onTmpfs bool, err error) {
 	return output.Len() > 0, nil
 }
 
+// KeepsEtcd reports whether KeepEtcd has ever found a tmpfs. The node need not run commands.
+func KeepsEtcd(ctx context.Context, n node.Node) bool {
+	_, err := n.ReadFile(ctx, "/etc/systemd/system/"+etcdUnit)
+	return err == nil
+}
+
 // SaveEtcd stops the kubelet and etcd, and saves the data now, so that a failure shows while it can be mended.
 func SaveEtcd(ctx context.Context, n node.Node) error {
 	_, err := saveEtcdProgram.Run(ctx, n)

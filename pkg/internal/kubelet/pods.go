@@ -90,6 +90,8 @@ type Outcome struct {
 	Killed []string
 	// FailedHooks has a line for each preStop hook that failed. As with the kubelet, its container is stopped anyway.
 	FailedHooks []string
+	// GraceLeft is the longest grace period of the containers that still run.
+	GraceLeft time.Duration
 }
 
 type stopping struct {
@@ -126,6 +128,7 @@ func RunHooks(ctx context.Context, n node.Node, limit time.Time) (Outcome, error
 	containers, err := list(ctx, n)
 	var hooks sync.WaitGroup
 	for _, c := range containers {
+		s.GraceLeft = max(s.GraceLeft, c.grace())
 		hooks.Go(func() { s.runHook(ctx, c, s.deadlineOf(c)) })
 	}
 	hooks.Wait()

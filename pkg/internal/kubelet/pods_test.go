@@ -99,7 +99,7 @@ func TestPodsStopAsTheirSpecsAskWithinTheLimit(t *testing.T) {
 		if !slices.Equal(r.events, want) || err != nil {
 			t.Errorf("got %q, %v", r.events, err)
 		}
-		if got := fmt.Sprint(outcome); got != "{[a/deaf] [a/hangs, container hangs: it did not end within the grace period]}" {
+		if got := fmt.Sprint(outcome); got != "{[a/deaf] [a/hangs, container hangs: it did not end within the grace period] 0s}" {
 			t.Errorf("got %s", got)
 		}
 	})

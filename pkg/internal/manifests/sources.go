@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kindlike/kindlike/pkg/internal/download"
 	"github.com/kindlike/kindlike/internal/interruptible"
+	"github.com/kindlike/kindlike/pkg/internal/download"
 )
 
 // read returns the documents of a file, a directory or a URL.

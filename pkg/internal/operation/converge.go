@@ -149,6 +149,8 @@ type changing struct {
 	outcome distro.Outcome
 	// inventory is the latest. It is nil in a dry run on a cluster that is down.
 	inventory *volumes.Inventory
+	// discardable names the volumes that the preflight found cannot be saved.
+	discardable []string
 	// moved is set once a volume may be on another node than it was.
 	moved bool
 }
@@ -170,13 +172,15 @@ func (o *Operation) carryOut(ctx context.Context, request Request, change planne
 		o.warn(slices.Concat(goal.Config.Warnings(), outcome.Warnings))
 	}
 	c := &changing{Change: change, outcome: outcome}
-	stranded, err := o.preflight(ctx, c, request.Confirm)
+	stranded, err := o.preflight(ctx, c, request)
 	if err != nil {
 		return nil, err
 	}
 	hasVolumes := c.inventory != nil && len(c.inventory.Volumes) > 0
-	if err := o.finishMoves(ctx, c); err != nil {
-		return nil, err
+	if c.unfinished() {
+		if err := o.finishMoves(ctx, c); err != nil {
+			return nil, err
+		}
 	}
 	if err := o.remove(ctx, change.Clear, c, &steps.Plan{}); err != nil {
 		return nil, err

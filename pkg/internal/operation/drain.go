@@ -10,6 +10,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/internal/etcd"
 	"github.com/kindlike/kindlike/pkg/internal/record"
+	"github.com/kindlike/kindlike/pkg/internal/retry"
 	"github.com/kindlike/kindlike/pkg/internal/state"
 	"github.com/kindlike/kindlike/pkg/internal/steps"
 	"github.com/kindlike/kindlike/pkg/internal/volumes"
@@ -27,6 +28,8 @@ type evacuation struct {
 	nodes []*state.Node
 	via   *state.Node
 
+	// turn is held by the drain that is moving volumes.
+	turn      chan struct{}
 	layout    *layout
 	placement volumes.Placement
 }
@@ -46,6 +49,10 @@ func (e *evacuation) run(ctx context.Context, preparing *steps.Plan) error {
 	}
 	if failure != nil {
 		return fmt.Errorf("%w\n%w\nRun the command again to finish the removal, or 'kindlike apply' to take it back", err, failure)
+	}
+	if e.moved {
+		return fmt.Errorf("%w\nSome volumes have moved already. Run the command again to move the rest, "+
+			"or 'kindlike start cluster --name %s' to bring each pod's volumes together", err, e.Cluster)
 	}
 	return err
 }
@@ -68,8 +75,9 @@ func (e *evacuation) plan() *steps.Plan {
 		was := n.Object != nil && n.Object.Spec.Unschedulable
 		plan.Add(steps.Step{Title: draining, Node: n.Name(), After: []*steps.Step{announced}, Do: cordon(n, e.via, true), Undo: cordon(n, e.via, was)})
 	}
+	plan.Then(steps.Step{Title: draining, Undo: func(ctx context.Context) error { return e.layout.finish(ctx) }})
 	perNode(plan, draining, e.nodes, e.drain)
-	plan.Then(steps.Step{Title: movingVolumes, Do: e.place, Undo: func(ctx context.Context) error { return e.layout.finish(ctx) }})
+	plan.Then(steps.Step{Title: movingVolumes, Do: e.place})
 	for _, n := range e.nodes {
 		var silenced bool
 		plan.Then(steps.Step{Title: movingVolumes, Node: n.Name(), Do: func(ctx context.Context) error {
@@ -97,35 +105,64 @@ func (e *evacuation) drain(ctx context.Context, n *state.Node) error {
 	if !n.Running {
 		return nil
 	}
-	if err := e.via.API.Drain(ctx, n.Recorded.KubernetesName, n.Fault == ""); err != nil {
-		return fmt.Errorf("%w\nDelete that pod or its disruption budget, and run the command again", err)
+	err := e.via.API.Drain(ctx, n.Recorded.KubernetesName, n.Fault == "", e.moveAwaited)
+	if err != nil && !retry.IsPermanent(err) && (ctx.Err() == nil || timedOut(ctx)) {
+		return fmt.Errorf("%w\nDelete the disruption budget that holds that pod, or force the deletion of a pod that does not end, and run the command again", err)
 	}
-	return nil
+	return err
 }
 
-// place decides afresh, since nodes have joined and volumes have grown since the preflight.
-func (e *evacuation) place(ctx context.Context) (err error) {
-	fates := map[string]volumes.Fate{}
-	for _, name := range e.Remove {
-		fates[name] = volumes.LeavesLater
-	}
-	for _, n := range e.nodes {
-		fates[n.Name()] = volumes.Leaves
+// moveAwaited moves the volumes of pods that have been evicted. Their disruption budget may allow no more until they run again.
+func (e *evacuation) moveAwaited(ctx context.Context) (err error) {
+	select {
+	case e.turn <- struct{}{}:
+		defer func() { <-e.turn }()
+	default:
+		return nil
 	}
 	if e.inventory, err = volumes.List(ctx, e.via.API, e.inventory); err != nil {
 		return err
 	}
-	if e.layout, err = e.layOut(ctx, e.via.API, e.changing, fates); err != nil {
+	var awaited []string
+	for _, n := range e.nodes {
+		for _, volume := range e.inventory.Awaited(n.Recorded.KubernetesName) {
+			// Only a kubelet can say that the containers have ended.
+			if n.Running && n.Fault == "" {
+				awaited = append(awaited, volume.Name)
+			}
+		}
+	}
+	if len(awaited) == 0 {
+		return nil
+	}
+	if err := e.place(ctx); err != nil {
 		return err
 	}
-	// A node that is yet to join only tells which volumes it will find on its mounts.
-	for _, n := range e.layout.nodes {
-		n.Closed = n.Closed || n.Fate == volumes.Joins
-	}
-	if e.placement, err = e.inventory.Evacuation(ctx, e.layout.nodes); err != nil {
+	return e.move(ctx, slices.DeleteFunc(e.placement.Moves, func(m volumes.Move) bool { return !slices.Contains(awaited, m.Volume.Name) }))
+}
+
+// place decides afresh, since nodes have joined and volumes have grown since the preflight.
+func (e *evacuation) place(ctx context.Context) (err error) {
+	if e.inventory, err = volumes.List(ctx, e.via.API, e.inventory); err != nil {
 		return err
 	}
-	return e.checkLosses(e.placement.Losses)
+	e.layout.close()
+	l, err := e.layOutStage(ctx, e.via.API, e.changing, state.Names(e.nodes))
+	if err != nil {
+		return err
+	}
+	e.layout = l
+	if e.placement, err = e.inventory.Evacuation(ctx, l.nodes); err != nil {
+		return err
+	}
+	// The user has agreed to lose only those that the preflight named.
+	unforeseen := slices.DeleteFunc(slices.Clone(e.placement.Losses), func(loss volumes.Loss) bool {
+		return slices.Contains(e.discardable, loss.Volume.Name)
+	})
+	if len(unforeseen) > 0 {
+		return fmt.Errorf("%w\nMend the cause, and run the command again", atRisk(unforeseen))
+	}
+	return nil
 }
 
 func (e *evacuation) moveOff(ctx context.Context, n *state.Node, moves []volumes.Move) error {
@@ -135,6 +172,10 @@ func (e *evacuation) moveOff(ctx context.Context, n *state.Node, moves []volumes
 	if err := e.stopWriters(ctx, n, moves); err != nil {
 		return err
 	}
+	return e.move(ctx, moves)
+}
+
+func (e *evacuation) move(ctx context.Context, moves []volumes.Move) error {
 	for _, move := range moves {
 		if err := move.Do(ctx, e.via.API); err != nil {
 			e.moved = e.moved || errors.Is(err, volumes.ErrCommitted)
@@ -154,12 +195,13 @@ func (e *evacuation) stopWriters(ctx context.Context, n *state.Node, moves []vol
 		return nil
 	case !n.Running:
 		// An earlier stop may have been cut off.
-		return e.powerOff(ctx, n.Machine, false)
+		return e.powerOff(ctx, n.Machine, 0)
 	case n.ControlPlane() && e.driver.RetiresEtcd() && !e.quorumWithoutLeaving():
 	case e.driver.Guest().OwnContainerd:
 		remedy = fmt.Sprintf("stop the node with 'kindlike stop node %s --name %s', and run the command again", n.Name(), e.Cluster)
 	default:
-		return e.stopPods(ctx, n)
+		_, err := e.stopPods(ctx, n)
+		return err
 	}
 	// The kubelet has to go on, and would start again whatever we stopped.
 	for _, move := range moves {

@@ -19,8 +19,10 @@ import (
 
 // layout is the nodes as they will be after a change, and a way to their disks. Close it before any is started or destroyed.
 type layout struct {
-	api      *kube.Client
-	nodes    []*volumes.Node
+	api   *kube.Client
+	nodes []*volumes.Node
+	// disks are those of stopped nodes, by the node and the directory that holds volumes.
+	disks    map[[2]string]node.Node
 	releases []func()
 }
 
@@ -32,6 +34,7 @@ func (l *layout) close() {
 		release()
 	}
 	l.releases = nil
+	clear(l.disks)
 }
 
 // finish completes or takes back the moves that have begun. With no layout, none has.
@@ -54,7 +57,7 @@ func (o *Operation) layOut(ctx context.Context, api *kube.Client, c *changing, f
 	}); err != nil {
 		return nil, err
 	}
-	l, wanted := &layout{api: api}, map[string]record.Marks{}
+	l, wanted := &layout{api: api, disks: map[[2]string]node.Node{}}, map[string]record.Marks{}
 	for i, outcome := range c.outcome.Nodes {
 		listed := c.Target.Nodes[i]
 		if n := o.seen.Node(listed.Name); n != nil && fates[listed.Name] == volumes.Stays {
@@ -89,6 +92,22 @@ func (o *Operation) layOut(ctx context.Context, api *kube.Client, c *changing, f
 	return l, nil
 }
 
+// layOutStage is for the nodes that leave now. Those that are yet to join only tell which volumes they will find on their mounts.
+func (o *Operation) layOutStage(ctx context.Context, api *kube.Client, c *changing, leaving []string) (*layout, error) {
+	fates := map[string]volumes.Fate{}
+	for _, name := range c.Remove {
+		fates[name] = volumes.LeavesLater
+	}
+	for _, name := range leaving {
+		fates[name] = volumes.Leaves
+	}
+	l, err := o.layOut(ctx, api, c, fates)
+	for i := 0; err == nil && i < len(l.nodes); i++ {
+		l.nodes[i].Closed = l.nodes[i].Closed || l.nodes[i].Fate == volumes.Joins
+	}
+	return l, err
+}
+
 // foreseenNode stands in for a Node that is not there. It is taken to be of the same platform as the others.
 func foreseenNode(name string, marks record.Marks, others []corev1.Node) *corev1.Node {
 	object := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{}}}
@@ -103,22 +122,22 @@ func foreseenNode(name string, marks record.Marks, others []corev1.Node) *corev1
 
 // opener reads a stopped node where it lies. Volumes in one directory share a way to it.
 func (l *layout) opener(n *state.Node) func(context.Context, string) (node.Node, error) {
-	disks := map[string]node.Node{}
 	return func(ctx context.Context, dir string) (node.Node, error) {
-		switch parent := path.Dir(dir); {
+		key := [2]string{n.Name(), path.Dir(dir)}
+		switch {
 		case n.Gone:
 			return nil, volumes.ErrGone
 		case n.Problem != nil:
 			return nil, n.Problem
 		case n.Running && !n.WouldStart:
 			return n.Node, nil
-		case disks[parent] == nil:
+		case l.disks[key] == nil:
 			disk, release, err := n.OpenDisk(ctx, []string{dir})
 			if err != nil {
 				return nil, err
 			}
-			disks[parent], l.releases = disk, append(l.releases, release)
+			l.disks[key], l.releases = disk, append(l.releases, release)
 		}
-		return disks[path.Dir(dir)], nil
+		return l.disks[key], nil
 	}
 }

@@ -23,19 +23,16 @@ type VolumeChange struct {
 // ErrVolumesAtRisk is wrapped by the error for a removal that would lose data.
 var ErrVolumesAtRisk = errors.New("these volumes would be lost")
 
-func (o *Operation) checkLosses(losses []volumes.Loss) error {
-	if len(losses) == 0 || o.DiscardVolumes {
-		return nil
-	}
+func atRisk(losses []volumes.Loss) error {
 	var lines strings.Builder
 	for _, loss := range losses {
 		fmt.Fprintf(&lines, "\n  %s on %s: %v", loss.Volume, loss.Node.Name, loss.Reason)
 	}
-	return fmt.Errorf("%w:%s\nSave their data or mend the cause, or add --discard-volumes to go ahead without them", ErrVolumesAtRisk, &lines)
+	return fmt.Errorf("%w:%s", ErrVolumesAtRisk, &lines)
 }
 
 // preflight refuses a change that would lose data, before any of it is made. It reports whether some volume has to follow its pod.
-func (o *Operation) preflight(ctx context.Context, c *changing, confirm func([]string, []VolumeChange) error) (stranded bool, err error) {
+func (o *Operation) preflight(ctx context.Context, c *changing, request Request) (stranded bool, err error) {
 	leaving := o.seen.Named(slices.Concat(c.Clear, c.Remove))
 	for _, n := range leaving {
 		// It may be only our way to it that is broken.
@@ -53,12 +50,13 @@ func (o *Operation) preflight(ctx context.Context, c *changing, confirm func([]s
 	if err != nil {
 		return false, err
 	}
-	members := slices.DeleteFunc(leaving, func(n *state.Node) bool { return !n.Whole() })
+	// The others are half made, or were agreed to in an earlier command.
+	members := slices.DeleteFunc(leaving, func(n *state.Node) bool { return !n.Whole() && !slices.Contains(request.Remove, n.Name()) })
 	if o.DryRun != nil {
 		o.DryRun.Volumes = changes
-	} else if confirm != nil && len(members) > 0 {
+	} else if request.Confirm != nil && len(members) > 0 {
 		defer o.StopClock()()
-		err = confirm(state.Names(members), changes)
+		err = request.Confirm(state.Names(members), changes)
 	}
 	return stranded, err
 }
@@ -85,10 +83,13 @@ func (o *Operation) foreseeVolumes(ctx context.Context, c *changing, leaving []*
 	defer l.close()
 	placement, err := c.inventory.Evacuation(ctx, l.nodes)
 	if err == nil {
-		err = o.checkLosses(placement.Losses)
+		err = o.foreseeClearing(ctx, api, c, &placement)
 	}
 	if err != nil {
 		return nil, false, err
+	}
+	if len(placement.Losses) > 0 && !o.DiscardVolumes {
+		return nil, false, fmt.Errorf("%w\nSave their data or mend the cause, or add --discard-volumes to go ahead without them", atRisk(placement.Losses))
 	}
 	following, err := o.strandedMoves(ctx, c, l)
 	if err != nil {
@@ -103,8 +104,29 @@ func (o *Operation) foreseeVolumes(ctx context.Context, c *changing, leaving []*
 	}
 	for _, loss := range placement.Losses {
 		changes = append(changes, VolumeChange{Volume: loss.Volume.String(), From: loss.Node.Name})
+		c.discardable = append(c.discardable, loss.Volume.Name)
 	}
 	return changes, len(following) > 0, o.warnOfBarePods(ctx, api, leaving)
+}
+
+// foreseeClearing adds the losses of the nodes that must go before any joins. Their volumes need a place for the meantime.
+func (o *Operation) foreseeClearing(ctx context.Context, api *kube.Client, c *changing, placement *volumes.Placement) error {
+	if len(c.Clear) == 0 || len(c.Join) == 0 {
+		return nil
+	}
+	l, err := o.layOutStage(ctx, api, c, c.Clear)
+	if err != nil {
+		return err
+	}
+	defer l.close()
+	meantime, err := c.inventory.Evacuation(ctx, l.nodes)
+	for _, loss := range meantime.Losses {
+		placement.Moves = slices.DeleteFunc(placement.Moves, func(m volumes.Move) bool { return m.Volume == loss.Volume })
+		if !slices.ContainsFunc(placement.Losses, func(known volumes.Loss) bool { return known.Volume == loss.Volume }) {
+			placement.Losses = append(placement.Losses, loss)
+		}
+	}
+	return err
 }
 
 func (o *Operation) warnOfBarePods(ctx context.Context, api *kube.Client, leaving []*state.Node) error {

@@ -22,7 +22,7 @@ func (o *Operation) remove(ctx context.Context, names []string, c *changing, pre
 		return nil
 	}
 	nodes, via := planner.InLeavingOrder(o.seen, names), o.via(slices.Concat(names, c.Remove)...)
-	e := &evacuation{Operation: o, changing: c, nodes: nodes, via: via}
+	e := &evacuation{Operation: o, changing: c, nodes: nodes, via: via, turn: make(chan struct{}, 1)}
 	if err := e.run(ctx, preparing); err != nil {
 		return err
 	}

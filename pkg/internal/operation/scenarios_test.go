@@ -169,6 +169,29 @@ func TestADisruptionBudgetHoldsWhateverTheKubeletSays(t *testing.T) {
 	})
 }
 
+func TestReplicasUnderOneBudgetLeaveInTurn(t *testing.T) {
+	onEachKind(t, "cp1 w1", []simulation.Workload{{Name: "db0", Replica: true}, {Name: "db1", Replica: true}}, func(u *user) {
+		const command = "apply cp1 w2 --prune"
+		for i, fault := range faultsOf(u.clone().must(command)) {
+			if strings.Contains(fault.Call.What, "pvc-") && fault.Mode == simulation.Kill && u.Kind == kinds[0] {
+				u.tryFault(command, fault, i)
+			}
+		}
+		u.must(command)
+	})
+}
+
+func TestOnlyTheVolumesThatWereNamedAreDiscarded(t *testing.T) {
+	onEachKind(t, "cp1 w1", []simulation.Workload{database, {Name: "other", HandMade: true}}, func(u *user) {
+		const command = "delete node w1 --discard-volumes"
+		calls := u.clone().run(command).Calls
+		i := slices.IndexFunc(calls, func(call simulation.Call) bool { return strings.Contains(call.What, "volume-size") && call.Repeat == 1 })
+		err := u.runWith(command, simulation.Fault{Call: calls[i], Mode: simulation.Fail}).err
+		u.expect(errors.Is(err, operation.ErrVolumesAtRisk), "got %v", err)
+		u.must(command)
+	})
+}
+
 func TestStartAndApplyRepair(t *testing.T) {
 	for _, repair := range []string{"start cluster", "apply cp1 w1"} {
 		for _, damage := range []func(*user){

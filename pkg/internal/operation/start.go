@@ -68,10 +68,13 @@ func (o *Operation) Start(ctx context.Context, names []string) error {
 	for _, n := range o.seen.Select(func(n *state.Node) bool { return !n.Whole() }) {
 		err = errors.Join(err, fmt.Errorf("the rest is up, but %s", o.seen.ProblemOf(n)))
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		return o.settle(ctx)
 	}
-	return o.settle(ctx)
+	if o.via().Serving() {
+		err = errors.Join(err, o.finishMoves(ctx, &changing{}))
+	}
+	return err
 }
 
 // alsoNeeded returns the control planes that a command which was cut off has left in a state that may cost the quorum.
@@ -92,7 +95,7 @@ const startingNodes = "Starting nodes"
 func (o *Operation) powerOn(ctx context.Context, n *state.Node) error {
 	// The provider's repair is a reboot.
 	if n.Fault != "" {
-		if err := o.saveEtcd(ctx, n); err != nil {
+		if _, err := o.saveEtcd(ctx, n); err != nil {
 			return err
 		}
 	}

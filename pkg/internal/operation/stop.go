@@ -25,19 +25,24 @@ func (o *Operation) Stop(ctx context.Context, names []string, kill bool) error {
 		return err
 	}
 	var plan steps.Plan
+	graces := make([]time.Duration, len(nodes))
 	if !kill {
-		o.planStoppingPods(&plan, nodes)
+		o.planStoppingPods(&plan, nodes, graces)
 	}
 	podsStopped, whole := plan.All(), len(names) == 0
 	reachableFirst(&plan, stoppingNodes, nodes, func(ctx context.Context, n *state.Node) error {
 		if n.Running && !kill {
 			o.stopSystemPods(ctx, n, whole)
 		}
-		if err := o.saveEtcd(ctx, n); err != nil {
+		unsaved, err := o.saveEtcd(ctx, n)
+		if err != nil {
 			return err
 		}
-		n.Running = false
-		return o.powerOff(ctx, n.Machine, kill)
+		// A shutdown saves etcd's data by itself.
+		if n.Running = false; kill && !unsaved {
+			return n.Stop(ctx, true)
+		}
+		return o.powerOff(ctx, n.Machine, graces[slices.Index(nodes, n)])
 	})
 	if whole {
 		beside := o.seen.Site.Helpers
@@ -46,7 +51,10 @@ func (o *Operation) Stop(ctx context.Context, names []string, kill bool) error {
 		}
 		for _, m := range beside {
 			plan.Add(steps.Step{Title: stoppingNodes, Node: m.Name(), After: podsStopped, Do: func(ctx context.Context) error {
-				return o.powerOff(ctx, m, kill)
+				if kill {
+					return m.Stop(ctx, true)
+				}
+				return o.powerOff(ctx, m, 0)
 			}})
 		}
 	}
@@ -63,10 +71,11 @@ func (o *Operation) Stop(ctx context.Context, names []string, kill bool) error {
 }
 
 // planStoppingPods ends users' pods on all nodes first, while their hooks still have the API, DNS and Services.
-func (o *Operation) planStoppingPods(plan *steps.Plan, nodes []*state.Node) {
+// It fills in the time that each node's shutdown must leave to pods.
+func (o *Operation) planStoppingPods(plan *steps.Plan, nodes []*state.Node, graces []time.Duration) {
 	for _, endsAPI := range []bool{false, true} {
 		before := plan.All()
-		for _, n := range nodes {
+		for i, n := range nodes {
 			if !n.Running || endsAPI != (n.ControlPlane() && o.driver.RetiresEtcd()) {
 				continue
 			}
@@ -74,7 +83,8 @@ func (o *Operation) planStoppingPods(plan *steps.Plan, nodes []*state.Node) {
 				// A sick node must be stoppable too.
 				limited, cancel := context.WithDeadline(ctx, o.deadline().Add(-o.shutdownTime()*3/4))
 				defer cancel()
-				if err := o.stopPods(limited, n); err != nil && ctx.Err() == nil {
+				var err error
+				if graces[i], err = o.stopPods(limited, n); err != nil && ctx.Err() == nil {
 					o.Report.Notef("Warning: the pods on %s could not be stopped in order: %v", n.Name(), err)
 				}
 				return context.Cause(ctx)
@@ -91,10 +101,10 @@ func (o *Operation) kubeletOf(n *state.Node) kubelet.Service {
 }
 
 // stopPods stops a node's kubelet and its users' pods, and says where that was not as they asked.
-func (o *Operation) stopPods(ctx context.Context, n *state.Node) (err error) {
+// Where it has to leave the containers to the machine's shutdown, it returns their longest grace period.
+func (o *Operation) stopPods(ctx context.Context, n *state.Node) (grace time.Duration, err error) {
 	var outcome kubelet.Outcome
 	if limit := o.deadline().Add(-o.shutdownTime()); o.driver.Guest().OwnContainerd {
-		// The machine's own stop signals the containers.
 		outcome, err = kubelet.RunHooks(ctx, n, limit)
 	} else if err = o.kubeletOf(n).Stop(ctx); err == nil {
 		outcome, err = kubelet.StopPods(ctx, n, limit)
@@ -106,7 +116,7 @@ func (o *Operation) stopPods(ctx context.Context, n *state.Node) (err error) {
 		o.Report.Notef("Warning: killed these pods on %s, which did not end within their grace period or --timeout: %s",
 			n.Name(), strings.Join(outcome.Killed, ", "))
 	}
-	return err
+	return outcome.GraceLeft, err
 }
 
 // stopSystemPods may fail, since the machine's shutdown ends them too.
@@ -127,35 +137,34 @@ func (o *Operation) hasStaticEtcd(n *state.Node) bool {
 	return n.ControlPlane() && !o.driver.RetiresEtcd() && o.record.Provider != string(config.SSHProvider)
 }
 
-// saveEtcd fails if a node's etcd is known to be in memory alone. A node that does not answer cannot be helped.
-func (o *Operation) saveEtcd(ctx context.Context, n *state.Node) error {
-	if !n.Running || !o.hasStaticEtcd(n) {
-		return nil
+// saveEtcd fails if a node's etcd is in memory and cannot be saved. It returns true if that is so of a node that does not answer.
+func (o *Operation) saveEtcd(ctx context.Context, n *state.Node) (unsaved bool, err error) {
+	if !o.hasStaticEtcd(n) {
+		return false, nil
 	}
 	var onTmpfs bool
-	err := o.observer.Within(ctx, func(ctx context.Context) (err error) {
-		onTmpfs, err = kubelet.KeepEtcd(ctx, n)
-		return err
-	})
-	if onTmpfs && err == nil {
+	if n.Running {
+		err = o.observer.Within(ctx, func(ctx context.Context) (err error) {
+			onTmpfs, err = kubelet.KeepEtcd(ctx, n)
+			return err
+		})
+	}
+	if !onTmpfs {
+		// A node that is paused does not count as running.
+		return (!n.Running || err != nil) && kubelet.KeepsEtcd(ctx, n), context.Cause(ctx)
+	}
+	if err == nil {
 		err = kubelet.SaveEtcd(ctx, n)
 	}
-	if onTmpfs && err != nil {
-		return fmt.Errorf("etcd's data is in memory and could not be saved, so the node stays on; free some disk: %w", node.WithoutCommand(err))
+	if err != nil {
+		return true, fmt.Errorf("etcd's data is in memory and could not be saved, so the node stays on; free some disk: %w", node.WithoutCommand(err))
 	}
-	return context.Cause(ctx)
+	return false, nil
 }
 
-// powerOff cuts the power of a machine that does not shut down in time, and says so.
-func (o *Operation) powerOff(ctx context.Context, m provider.Machine, kill bool) error {
-	if kill {
-		return m.Stop(ctx, true)
-	}
-	limit := time.Until(o.deadline()) - o.shutdownTime()/4
-	if !o.driver.Guest().OwnContainerd {
-		// Its pods have ended already.
-		limit = min(limit, 4*o.Brief())
-	}
+// powerOff cuts the power of a machine that does not shut down in time, and says so. grace is for the pods that still run.
+func (o *Operation) powerOff(ctx context.Context, m provider.Machine, grace time.Duration) error {
+	limit := min(time.Until(o.deadline())-o.shutdownTime()/4, max(grace+o.Brief(), 4*o.Brief()))
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	err := m.Stop(limited, false)

@@ -21,8 +21,8 @@ func (o *Operation) settle(ctx context.Context) error {
 		return err
 	}
 	c := &changing{Change: planner.Change{Target: o.recorded()}, outcome: design.Outcome()}
-	stranded, err := o.preflight(ctx, c, nil)
-	if err == nil {
+	stranded, err := o.preflight(ctx, c, Request{})
+	if err == nil && c.unfinished() {
 		err = o.finishMoves(ctx, c)
 	}
 	if err == nil {
@@ -34,13 +34,12 @@ func (o *Operation) settle(ctx context.Context) error {
 	return o.followPods(ctx, c)
 }
 
+func (c *changing) unfinished() bool { return c.inventory != nil && c.inventory.Unfinished }
+
 // finishMoves completes or takes back those that an earlier command left.
 func (o *Operation) finishMoves(ctx context.Context, c *changing) error {
-	if c.inventory == nil || !c.inventory.Unfinished {
-		return nil
-	}
 	var plan steps.Plan
-	plan.Add(steps.Step{Title: "Finishing an earlier move of volumes", Do: func(ctx context.Context) error {
+	plan.Add(steps.Step{Title: "Finishing earlier moves of volumes", Do: func(ctx context.Context) error {
 		l, err := o.layOut(ctx, o.via().API, c, nil)
 		defer l.close()
 		return errors.Join(err, l.finish(ctx))

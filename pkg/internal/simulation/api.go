@@ -175,7 +175,10 @@ func (w *World) serve(r request) (runtime.Object, *apierrors.StatusError) {
 }
 
 func (w *World) evict(pod *corev1.Pod, r request) *apierrors.StatusError {
-	if w.workload(pod.Name).Budgeted && w.runs(pod) {
+	degraded := slices.ContainsFunc(all[*corev1.Pod](w, pods), func(other *corev1.Pod) bool {
+		return w.workload(other.Name).Replica && !w.runs(other)
+	})
+	if workload := w.workload(pod.Name); (workload.Budgeted || (workload.Replica && degraded)) && w.runs(pod) {
 		refusal := apierrors.NewTooManyRequests("Cannot evict pod", 0)
 		refusal.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: policyv1.DisruptionBudgetCause, Message: "the budget allows no more"}}
 		return refusal

@@ -27,6 +27,8 @@ type Workload struct {
 	Tolerant, Daemon bool
 	// Budgeted has a disruption budget that allows no eviction.
 	Budgeted bool
+	// Replicas share a budget that allows one of them to be down.
+	Replica bool
 	// HandMade gives it a local volume that no provisioner made.
 	HandMade bool
 
@@ -291,6 +293,7 @@ func (w *World) provision(workload *Workload, claim *corev1.PersistentVolumeClai
 		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{node}}},
 	}}}}
 	claim.Spec.VolumeName = name
+	w.machines[node].dirs[workload.dir] = directory{}
 	w.put(volumes, volume)
 	w.put(claims, claim)
 	w.bind(workload)

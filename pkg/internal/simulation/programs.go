@@ -67,7 +67,7 @@ var programs = map[string]program{
 		if _, there := m.dirs[args[0]]; there {
 			return "1"
 		}
-		return "0"
+		return "missing"
 	}},
 	"volume-space": {run: func(_ *World, m *machine, _ []string) string {
 		return fmt.Sprint(m.capacity-len(m.dirs), " 1024 ", m.name)

@@ -19,11 +19,15 @@ import (
 var ErrGone = errors.New("its machine is gone")
 
 // tarOptions keep all that a file has. ACLs travel as extended attributes, where users are numbers and not names.
-const tarOptions = `--numeric-owner --xattrs --xattrs-include='*' --file=-`
+// An SELinux label is for each machine's own policy to give.
+const tarOptions = `--numeric-owner --xattrs --xattrs-include='*' --xattrs-exclude=security.selinux --file=-`
 
 var (
 	sizeProgram = node.Program{Name: "volume-size", Script: `
-if [ -e "$1" ] && [ -n "$(ls -A -- "$1")" ]; then du -skH -- "$1" 2>/dev/null | cut -f 1; else echo 0; fi`}
+if [ ! -e "$1" ]; then echo missing
+elif [ -z "$(ls -A -- "$1")" ]; then echo 0
+else du -skH -- "$1" 2>/dev/null | cut -f 1
+fi`}
 
 	// Containers on one engine have the same boot ID, and so show that they share a filesystem.
 	spaceProgram = node.Program{Name: "volume-space", Script: `dir=$1
@@ -34,8 +38,7 @@ stat --file-system --format="%a %S $(cat /proc/sys/kernel/random/boot_id)/%i" --
 	existsProgram = node.Program{Name: "volume-exists", Script: `if [ -e "$1" ]; then echo yes; fi`}
 	removeProgram = node.Program{Name: "volume-remove", Script: `rm -rf --one-file-system -- "$1"`}
 
-	// The kubelet makes the directory only when a pod first needs it.
-	sendProgram = node.Program{Name: "volume-send", Script: `mkdir -p -- "$1"
+	sendProgram = node.Program{Name: "volume-send", Script: `
 exec tar --create --sparse --format=posix --warning=no-file-ignored ` + tarOptions + ` --directory="$1" .`}
 
 	// tar only warns of an attribute that it cannot set, and stops reading before the archive's padding.
@@ -54,11 +57,16 @@ func runOn(ctx context.Context, n *Node, dir string, program node.Program, args 
 	return program.Run(ctx, disk, args...)
 }
 
-// measure returns the bytes that a directory takes, which are 0 if it is empty or missing.
+var errMissing = errors.New("its directory is missing")
+
+// measure returns the bytes that a directory takes, which are 0 if it is empty.
 func measure(ctx context.Context, n *Node, dir string) (int64, error) {
 	output, err := runOn(ctx, n, dir, sizeProgram, dir)
 	if err != nil {
 		return 0, err
+	}
+	if strings.TrimSpace(output) == "missing" {
+		return 0, fmt.Errorf("%w: %s", errMissing, dir)
 	}
 	var kibibytes int64
 	if _, err := fmt.Sscan(output, &kibibytes); err != nil {

@@ -3,6 +3,7 @@ package volumes
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -106,7 +107,7 @@ func TestACopyFailsWithItsCause(t *testing.T) {
 	check(t, os.WriteFile(file, make([]byte, 1<<20), 0o600))
 	for side, paths := range map[string][2]string{"volume-send": {file, t.TempDir()}, "volume-receive": {dir, file}} {
 		err := copyTree(t.Context(), here{}, paths[0], here{}, paths[1])
-		if text := fmt.Sprint(err); !strings.Contains(text, side) || !strings.Contains(text, "mkdir:") {
+		if text := fmt.Sprint(err); !strings.Contains(text, side) || !strings.Contains(text, file) {
 			t.Errorf("%s: got %v", side, err)
 		}
 	}
@@ -116,10 +117,13 @@ func TestMeasuring(t *testing.T) {
 	n := &Node{Open: func(context.Context, string) (node.Node, error) { return here{}, nil }}
 	full, empty := t.TempDir(), t.TempDir()
 	check(t, os.WriteFile(filepath.Join(full, "file"), []byte("x"), 0o600))
-	for dir, want := range map[string]bool{full: true, empty: false, filepath.Join(empty, "missing"): false} {
+	for dir, want := range map[string]bool{full: true, empty: false} {
 		if size, err := measure(t.Context(), n, dir); (size > 0) != want || err != nil {
 			t.Errorf("%s: got %d, %v", dir, size, err)
 		}
+	}
+	if _, err := measure(t.Context(), n, filepath.Join(empty, "missing")); !errors.Is(err, errMissing) {
+		t.Errorf("got %v", err)
 	}
 	if room, err := spaceFor(t.Context(), n, filepath.Join(empty, "not/yet")); room.free <= 0 || room.filesystem == "" || err != nil {
 		t.Errorf("got %+v, %v", room, err)

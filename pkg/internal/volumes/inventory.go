@@ -43,7 +43,9 @@ func (inv *Inventory) listVolumes(ctx context.Context, api *kube.Client) error {
 		return err
 	}
 	for i := range list.Items {
-		inv.Volumes = append(inv.Volumes, &Volume{PersistentVolume: &list.Items[i]})
+		if volume := &list.Items[i]; !givenUp(volume) {
+			inv.Volumes = append(inv.Volumes, &Volume{PersistentVolume: volume})
+		}
 	}
 	inv.Unfinished = len(entries) > 0
 	for _, e := range entries {
@@ -133,4 +135,12 @@ func (inv *Inventory) AnyOn(name string) bool {
 		return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}}}
 	}
 	return slices.ContainsFunc(inv.Volumes, func(v *Volume) bool { return v.admits(labelled(name)) && !v.admits(labelled("")) })
+}
+
+// Awaited returns the volumes on a Node that have pods, and none of them bound to a node.
+func (inv *Inventory) Awaited(name string) []*Volume {
+	return slices.DeleteFunc(slices.Clone(inv.Volumes), func(v *Volume) bool {
+		place := placeOf(v.PersistentVolume)
+		return place == nil || *place != name || len(v.Pods) == 0 || len(v.podsOn("")) < len(v.Pods)
+	})
 }

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -58,23 +56,17 @@ func placedOn(old *corev1.PersistentVolume, node string) *corev1.PersistentVolum
 var ErrCommitted = errors.New("it is copied, but its object is not replaced")
 
 func (m Move) copy(ctx context.Context, api *kube.Client, e entry, dir string) error {
-	// A directory with the volume's unique name can only be the original from an earlier move.
-	if !strings.Contains(path.Base(dir), m.Volume.Name) {
-		size, err := measure(ctx, m.To, dir)
-		if err != nil {
-			return err
-		}
-		if size > 0 {
-			return fmt.Errorf("%s is there already, and is not empty; move it away, and run the command again", dir)
-		}
-	}
 	if err := e.write(ctx, api); err != nil {
 		return err
 	}
 	if _, err := runOn(ctx, m.To, dir, removeProgram, dir); err != nil {
 		return err
 	}
-	return copyDirectory(ctx, dir, m.From, m.To)
+	err := copyDirectory(ctx, dir, m.From, m.To)
+	if err != nil && ctx.Err() == nil {
+		return fmt.Errorf("%w\nMend that and run the command again, or give the volume up by deleting its pod and its claim", err)
+	}
+	return err
 }
 
 // RemoveOriginal frees the room on a node that stays. What the user has mounted there is left alone.

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/docker/go-units"
 	corev1 "k8s.io/api/core/v1"
@@ -131,17 +133,14 @@ func (p *placing) checkImmovable(ctx context.Context, v *Volume, on *Node) {
 	})
 	dir, reason := directoryOf(v.PersistentVolume), errImmovable
 	pinned := v.pinned() && !elsewhere
-	inUse := slices.ContainsFunc(v.Pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" })
 	switch {
 	case pinned:
-	// The rest can be used on several nodes. A directory is another one on each.
-	case dir == "" || on.hostPath(dir) != "" || v.Spec.ClaimRef == nil:
+	// The rest can be used on several nodes. A directory is another one on each, wherever its pod is now.
+	case dir == "" || on.hostPath(dir) != "":
 		return
-	case inUse && len(v.podsOn(on.Object.Name)) == 0:
-		return
-	case !inUse:
+	case len(v.podsOn(on.Object.Name)) == 0:
 		used, err := measure(ctx, on, dir)
-		if errors.Is(err, ErrGone) || (err == nil && used == 0) {
+		if errors.Is(err, ErrGone) || errors.Is(err, errMissing) || (err == nil && used == 0) {
 			return
 		}
 		reason = cmp.Or(err, reason)
@@ -284,6 +283,9 @@ func (p *placing) reserve(ctx context.Context, group []*Volume, from, to *Node) 
 		if to.Fate == Joins {
 			continue
 		}
+		if err := checkVacant(ctx, v, to); err != nil {
+			return err
+		}
 		space, err := spaceFor(ctx, to, dir)
 		if err != nil {
 			return fmt.Errorf("%s cannot take it: %w", to.Name, err)
@@ -298,4 +300,21 @@ func (p *placing) reserve(ctx context.Context, group []*Volume, from, to *Node) 
 		p.reserved[filesystem] += size
 	}
 	return nil
+}
+
+// checkVacant fails if a node has something else where a volume would go.
+func checkVacant(ctx context.Context, v *Volume, n *Node) error {
+	dir := directoryOf(v.PersistentVolume)
+	// A directory with the volume's unique name can only be the original from an earlier move.
+	if strings.Contains(path.Base(dir), v.Name) {
+		return nil
+	}
+	size, err := measure(ctx, n, dir)
+	if size > 0 {
+		return fmt.Errorf("%s has other files in %s; move them away", n.Name, dir)
+	}
+	if errors.Is(err, errMissing) {
+		return nil
+	}
+	return err
 }

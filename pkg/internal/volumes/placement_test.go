@@ -168,7 +168,8 @@ func TestEvacuation(t *testing.T) {
 		{"a lost machine's mount, on its successor", "a:gone,mount=/srv b a:joins,mount=/srv", "x@a y@a:hand-made", nil, ""},
 		{"volumes made by others", "a:leaves b", "x@a:hand-made y@a:csi z@b:hand-made w:csi", nil, "x" + immovable + " y" + immovable},
 		{"a hand-made volume on a node that is replaced", "a:leaves b a:joins", "x@a:hand-made", nil, "x" + immovable},
-		{"host paths with no affinity", "a:leaves b", "x:hand-made y:hand-made z:hand-made", []string{"x@a", "y@b"}, "x" + immovable + " z" + immovable},
+		{"host paths with no affinity", "a:leaves b", "x:hand-made y:hand-made z:hand-made", []string{"x@a", "y@b"}, "x" + immovable + " y" + immovable + " z" + immovable},
+		{"those on a lost machine", "a:gone b", "x:hand-made y:hand-made", []string{"x@a", "y@b"}, "x" + immovable},
 		{"a host path that is the engine's host's", "a:leaves,mount=/srv b", "x:hand-made", []string{"x@a"}, ""},
 	} {
 		placement, err := inventoryOf(t, test.volumes, test.pods).Evacuation(t.Context(), nodesOf(test.nodes))

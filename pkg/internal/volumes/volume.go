@@ -98,6 +98,12 @@ func ephemeral(pod *corev1.Pod, claim *corev1.ObjectReference) bool {
 	})
 }
 
+// givenUp is true of a volume whose claim is deleted, and whose data is to go with that.
+func givenUp(volume *corev1.PersistentVolume) bool {
+	released := volume.Status.Phase == corev1.VolumeReleased || volume.Status.Phase == corev1.VolumeFailed
+	return released && volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
+}
+
 func finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
