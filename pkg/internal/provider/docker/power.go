@@ -64,6 +64,10 @@ func (c *Container) Start(ctx context.Context) error {
 	if inspectErr != nil || (err == nil && link.faultIn(details) == "") {
 		return cmp.Or(err, inspectErr)
 	}
+	if err != nil && c.isNode() {
+		// Its last run may be frozen, although Podman calls that stopped. If not, the boot says what is wrong.
+		_ = c.thaw(ctx)
+	}
 	return c.reboot(ctx, details, link, true)
 }
 

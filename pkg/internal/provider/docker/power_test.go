@@ -218,6 +218,21 @@ func TestAFrozenNodeIsThawedAndNoOther(t *testing.T) {
 	}
 }
 
+func TestANodeThatPodmanHasGivenUpOnIsThawed(t *testing.T) {
+	m := mockCluster(t, shape{})
+	m.with(workerName, func(c *mockContainer) { c.frozen, c.state = true, container.StateExited })
+	m.refuse = func(request string) string {
+		if request == "DELETE /containers/"+workerName && m.get(workerName).frozen {
+			return "removing container from runtime: `runc delete --force` failed: exit status 1"
+		}
+		return ""
+	}
+	must(t, m.machine(t, workerName).Destroy(t.Context()))
+	if names := m.names(); len(names) != 2 {
+		t.Errorf("left are %q", names)
+	}
+}
+
 func TestStartFinishesAShutdownThatHangs(t *testing.T) {
 	setPause(t, &stuckAfter, time.Millisecond)
 	m := mockCluster(t, shape{})

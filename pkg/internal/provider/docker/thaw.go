@@ -26,7 +26,9 @@ const thawScript = `find "$1" -path "*$2*" -name freezer.state 2>/dev/null | whi
 done`
 
 // notExitedWords are how Docker and Podman give up on a container.
-var notExitedWords = []string{"did not receive an exit event", "did not die within timeout"}
+var notExitedWords = []string{
+	"did not receive an exit event", "did not die within timeout", "timed out waiting for file", "from runtime",
+}
 
 // thawingIfStuck calls end, which returns when the container has exited, and thaws a node for which that takes long.
 func (c *Container) thawingIfStuck(ctx context.Context, end func() error) error {
@@ -42,7 +44,7 @@ func (c *Container) thawingIfStuck(ctx context.Context, end func() error) error 
 			case <-watching.Done():
 				return
 			case <-time.After(pause):
-				_ = c.thaw(watching) // If that was needed, it is tried again below.
+				_ = c.thawIfUp(watching) // If that was needed, it is tried again below.
 			}
 		}
 	}()
@@ -63,14 +65,23 @@ func (c *Container) thawingIfStuck(ctx context.Context, end func() error) error 
 	return err
 }
 
+func (c *Container) thawIfUp(ctx context.Context) error {
+	details, err := c.engine.ContainerInspect(ctx, c.id)
+	if err != nil || !isUp(details) {
+		return err
+	}
+	return c.thaw(ctx)
+}
+
 // thaw works from another container, because the engine may be remote and the node runs no command any more.
+// Podman counts a container as stopped once it has given up on it, so the state says nothing here.
 func (c *Container) thaw(ctx context.Context) error {
 	info, err := c.engine.Info(ctx)
 	if err != nil || info.CgroupVersion == "2" {
 		return err
 	}
 	details, err := c.engine.ContainerInspect(ctx, c.id)
-	if err != nil || !isUp(details) {
+	if err != nil {
 		return err
 	}
 	freezer := mount.Mount{Type: mount.TypeBind, Source: freezerDir, Target: "/freezer"}
