@@ -30,7 +30,7 @@ const (
 
 // WatchCrashes follows the control plane's static pods.
 func (*Driver) WatchCrashes(n node.Node, options crashloop.Options) crashloop.Check {
-	return (&crashWatch{Node: n, Options: options, histories: map[string]*history{}}).check
+	return (&crashWatch{Node: n, Options: options, histories: map[string]*history{}, firstPods: map[string]string{}}).check
 }
 
 type crashWatch struct {
@@ -40,7 +40,9 @@ type crashWatch struct {
 	kubeletStart time.Time
 	skew         time.Duration
 	histories    map[string]*history
-	hurried      bool
+	// firstPods has the UID of each component's pod when it was first seen.
+	firstPods map[string]string
+	hurried   bool
 }
 
 // history is the exits of one container since its kubelet started.
@@ -58,7 +60,11 @@ func (w *crashWatch) check(ctx context.Context) (crashes []*crashloop.Crash) {
 	runs, _ := cri.Runs(ctx, w, metav1.NamespaceSystem)
 	for _, component := range components {
 		i := slices.IndexFunc(runs, func(run cri.Run) bool { return run.Metadata.Name == component })
-		if i < 0 || !runs[i].Exited() || !w.isRecent(ctx, runs[i]) {
+		if i < 0 {
+			continue
+		}
+		w.firstPods[component] = cmp.Or(w.firstPods[component], runs[i].Labels.PodUID)
+		if !runs[i].Exited() || !w.isRecent(ctx, runs[i]) {
 			continue
 		}
 		h, err := w.record(ctx, runs[i])
@@ -111,7 +117,8 @@ func (w *crashWatch) record(ctx context.Context, run cri.Run) (*history, error) 
 	// A changed manifest makes another pod.
 	if h == nil || h.podUID != run.Labels.PodUID {
 		h = &history{podUID: run.Labels.PodUID, firstAttempt: run.Metadata.Attempt, firstExit: exit.FinishedAt.Add(-w.skew)}
-		if w.New {
+		// All the runs of a pod that appeared under our eyes count, also those between two checks.
+		if w.New || run.Labels.PodUID != w.firstPods[run.Metadata.Name] {
 			h.firstAttempt = 0
 		}
 		w.histories[run.Metadata.Name] = h

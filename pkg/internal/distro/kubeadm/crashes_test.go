@@ -26,6 +26,7 @@ type crashingNode struct {
 	attempt           int
 	created, finished time.Time
 	restarts          int
+	podUID            string
 }
 
 func (n *crashingNode) now() time.Time { return time.Now().Add(n.ahead) }
@@ -64,7 +65,8 @@ func (n *crashingNode) Run(_ context.Context, command node.Command) (err error) 
 	switch line := strings.Join(command.Args, " "); {
 	case strings.HasPrefix(line, "crictl ps"):
 		_, err = fmt.Fprintf(command.Stdout, `{"containers": [{"id": "c%d", "state": %q, "createdAt": "%d",
-			"metadata": {"name": "kube-apiserver", "attempt": %[1]d}}]}`, n.attempt, state, n.created.UnixNano())
+			"metadata": {"name": "kube-apiserver", "attempt": %[1]d}, "labels": {"io.kubernetes.pod.uid": %[4]q}}]}`,
+			n.attempt, state, n.created.UnixNano(), n.podUID)
 	case strings.HasPrefix(line, "crictl inspect"):
 		_, err = fmt.Fprintf(command.Stdout, `{"status": {"startedAt": %q, "finishedAt": %q}}`,
 			n.created.Format(time.RFC3339Nano), n.finished.Format(time.RFC3339Nano))
@@ -79,6 +81,20 @@ func (n *crashingNode) Run(_ context.Context, command node.Command) (err error) 
 		err = fmt.Errorf("unexpected command %q", line)
 	}
 	return err
+}
+
+func TestExitsOfANewPodBetweenTwoChecksCount(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := &crashingNode{Absent: "n1", podUID: "old", kubeletStart: time.Now(), created: time.Now()}
+		check := new(Driver).WatchCrashes(n, crashloop.Options{Pace: 1})
+		check(t.Context())
+		n.podUID, n.failures = "new", 2
+		n.start(n.now())
+		time.Sleep(3 * time.Second)
+		if crashes := check(t.Context()); len(crashes) != 1 || crashes[0].Exits != 2 {
+			t.Errorf("got %v", crashes)
+		}
+	})
 }
 
 func TestWhichExitsAreALoop(t *testing.T) {
