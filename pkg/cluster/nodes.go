@@ -38,6 +38,8 @@ func (m *Manager) CreateNodes(ctx context.Context, name string, options CreateNo
 		return nil, fmt.Errorf("cannot add %d nodes; give a count from 1 to %d", count, config.MaxNodes-1)
 	}
 	err = m.operate(ctx, "create node", name, options.Timeout, func(j job) error {
+		ctx, end := j.Bound(ctx)
+		defer end()
 		j.Retain = options.Retain
 		added, err := nodesToAdd(ctx, j, role, count, options.Hosts)
 		if err != nil {

@@ -38,6 +38,8 @@ type StartOptions struct {
 // control planes running for the API to work, Start returns once they have booted, with a note.
 func (m *Manager) Start(ctx context.Context, name string, options StartOptions) error {
 	return m.operate(ctx, "start", name, options.Timeout, func(j job) error {
+		ctx, end := j.Bound(ctx)
+		defer end()
 		j.awaitHosts()
 		var registryErr error
 		if j.hosts == nil {

@@ -153,7 +153,9 @@ func (l *Loader) send(ctx context.Context, packed io.Reader, size int64) (*archi
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
 	chunk := make([]byte, chunkSize)
-	a, err := readArchive(io.TeeReader(interruptible(reading, packed), l.meter), size, func(expected digest.Digest, size int64, layer io.Reader) error {
+	counter, done := progress.Transfer(ctx, "loading")
+	defer done()
+	a, err := readArchive(io.TeeReader(interruptible(reading, packed), io.MultiWriter(l.meter, counter)), size, func(expected digest.Digest, size int64, layer io.Reader) error {
 		return l.sendLayer(ctx, expected, size, layer, chunk)
 	})
 	if err != nil {

@@ -57,7 +57,9 @@ func Upload(ctx context.Context, n Node, files []Parcel, meter *progress.Meter) 
 			return err
 		}
 		mode := map[bool]string{false: "644", true: "755"}[file.Program]
-		err = Feed(ctx, n, io.TeeReader(content, meter), "sh", "-ec", receiveScript, "sh", file.To, file.Sum, mode)
+		counter, done := progress.Transfer(ctx, "uploading "+file.To)
+		err = Feed(ctx, n, io.TeeReader(content, io.MultiWriter(meter, counter)), "sh", "-ec", receiveScript, "sh", file.To, file.Sum, mode)
+		done()
 		if err := errors.Join(WithoutCommand(err), content.Close()); err != nil {
 			return fmt.Errorf("uploading %s: %w", file.To, err)
 		}

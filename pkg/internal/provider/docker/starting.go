@@ -9,6 +9,7 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 
+	"github.com/kindlike/kindlike/pkg/internal/progress"
 	"github.com/kindlike/kindlike/pkg/internal/transcript"
 )
 
@@ -81,6 +82,8 @@ func (s *starting) follow(console io.Reader) {
 
 // AwaitBoot returns when systemd has started the node's services.
 func (s *starting) AwaitBoot(ctx context.Context) error {
+	done := progress.WaitingOn(ctx, func() string { return "the boot has not finished" + s.console.Quote() })
+	defer done()
 	select {
 	case <-s.booted:
 		return nil

@@ -17,6 +17,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/progress"
 	"github.com/kindlike/kindlike/pkg/internal/sshconn"
 )
 
@@ -69,11 +70,14 @@ func (h *Host) Connect(ctx context.Context) error { return h.await(ctx, 0) }
 
 // await connects, and gives a host that does not answer some time to boot.
 func (h *Host) await(ctx context.Context, patience time.Duration) error {
+	done := progress.WaitingOn(ctx, func() string { return "host " + h.String() + " has not answered yet" })
+	defer done()
 	for deadline := time.Now().Add(patience); ; {
 		_, _, err := h.connection(ctx)
 		if !mayYetAnswer(err) || time.Now().After(deadline) {
 			return err
 		}
+		progress.Waiting(ctx, err)
 		select {
 		case <-time.After(time.Second):
 		case <-ctx.Done():
