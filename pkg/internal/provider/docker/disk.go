@@ -21,7 +21,7 @@ func (c *Container) OpenDisk(ctx context.Context, dirs []string) (node.Node, fun
 	if err := c.checkShared(details, dirs); err != nil {
 		return nil, nil, err
 	}
-	tool, release, err := c.startTool(ctx, details, container.HostConfig{VolumesFrom: []string{c.id}})
+	tool, release, err := c.startTool(ctx, details.Image, container.HostConfig{VolumesFrom: []string{c.id}})
 	if err != nil {
 		return nil, nil, fmt.Errorf("opening the disk of %s: %w", c.name, err)
 	}

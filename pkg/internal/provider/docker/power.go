@@ -240,8 +240,10 @@ func (c *Container) Destroy(ctx context.Context) error {
 func (c *Container) remove(ctx context.Context) error {
 	return c.thawingIfStuck(ctx, func() error {
 		if c.isNode() && c.Running() && c.engine.IsPodman(ctx) {
-			// Podman would first give it ten seconds to shut down. If this fails, it still does.
-			_ = c.engine.ContainerKill(ctx, c.id, "SIGKILL")
+			// Podman would first give it ten seconds to shut down, and forgets even a container that has not exited.
+			if err := c.engine.ContainerKill(ctx, c.id, "SIGKILL"); engine.Says(err, notExitedWords...) {
+				return err
+			}
 		}
 		return c.engine.Remove(ctx, c.id)
 	})

@@ -80,16 +80,17 @@ func (c *Container) thaw(ctx context.Context) error {
 	if err != nil || info.CgroupVersion == "2" {
 		return err
 	}
-	details, err := c.engine.ContainerInspect(ctx, c.id)
-	if err != nil {
-		return err
+	// Podman may have forgotten the container, and left its processes.
+	image := c.image
+	if details, err := c.engine.ContainerInspect(ctx, c.id); err == nil {
+		image = details.Image
 	}
 	freezer := mount.Mount{Type: mount.TypeBind, Source: freezerDir, Target: "/freezer"}
-	tool, release, err := c.startTool(ctx, details, container.HostConfig{Mounts: []mount.Mount{freezer}})
+	tool, release, err := c.startTool(ctx, image, container.HostConfig{Mounts: []mount.Mount{freezer}})
 	if err != nil {
 		return err
 	}
 	defer release()
-	_, err = node.Script(ctx, tool, thawScript, freezer.Target, details.ID)
+	_, err = node.Script(ctx, tool, thawScript, freezer.Target, c.id)
 	return err
 }

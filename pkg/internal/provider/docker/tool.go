@@ -23,16 +23,16 @@ const (
 	toolClusterLabel = "kindlike.tool-for-cluster"
 )
 
-// startTool starts one with the node's image and name, and the mounts in host.
+// startTool starts one with the node's name, and the mounts in host.
 func (c *Container) startTool(
-	ctx context.Context, details container.InspectResponse, host container.HostConfig,
+	ctx context.Context, image string, host container.HostConfig,
 ) (tool *Container, release func(), err error) {
 	host.Privileged, host.AutoRemove, host.NetworkMode = true, true, network.NetworkNone
 	host.Init, host.UsernsMode, host.LogConfig = new(false), "host", container.LogConfig{Type: "none"}
 	// The engine would finish a request that was cut off, and leave a container that nobody holds.
 	lasting := context.WithoutCancel(ctx)
 	created, err := c.engine.ContainerCreate(lasting, &container.Config{
-		Image: details.Image, Entrypoint: []string{"bash", "-c", provider.HoldScript},
+		Image: image, Entrypoint: []string{"bash", "-c", provider.HoldScript},
 		Labels:    map[string]string{toolLabel: c.id, toolClusterLabel: c.Cluster},
 		OpenStdin: true, StdinOnce: true, NetworkDisabled: true,
 		// Podman sends this before it removes a container, and waits.
