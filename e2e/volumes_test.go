@@ -47,6 +47,13 @@ spec:
   nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%s]}]}]}}
 `
 
+// Nodes have neither setfacl nor getfattr.
+const (
+	giveAttributes = `file=$(echo /var/local-path-provisioner/*)/marked; touch "$file"
+printf 'a+ %s - - - - u:1234:rw\nt %s - - - - trusted.k=v\n' "$file" "$file" | systemd-tmpfiles --create -`
+	listAttributes = `cd /var/local-path-provisioner/*; tar -c --xattrs --xattrs-include='*' marked | grep -aA1 'SCHILY.xattr' | tr -cd '[:graph:]\n' | grep -o 'xattr.*' | cut -c1-40 | sort`
+)
+
 // A speed trick of many configs for kind.
 const etcdInMemory = "kubeadmConfigPatches: ['{kind: ClusterConfiguration, etcd: {local: {dataDir: /tmp/etcd}}}']\n"
 
@@ -124,6 +131,9 @@ var _ = Describe("A cluster with a database, and etcd in memory", Ordered, func(
 
 	It("refuses to lose a hand-made volume, and moves the other off a stopped node", func() {
 		c.kubectl(controlPlane, fmt.Sprintf(handMadeVolume, worker), "apply", "--filename=-")
+		c.onNode(worker, giveAttributes)
+		attributes := c.onNode(worker, listAttributes)
+		Expect(attributes).To(containAll("trusted.k", "system.posix_acl_access"))
 		c.mustRun("stop", "node", worker)
 		before := c.fingerprint()
 		for _, flags := range [][]string{nil, {"--dry-run"}} {
@@ -136,6 +146,7 @@ var _ = Describe("A cluster with a database, and etcd in memory", Ordered, func(
 
 		c.mustRun("delete", "node", worker, "--discard-volumes")
 		expectDataOn(controlPlane)
+		Expect(c.onNode(controlPlane, listAttributes)).To(Equal(attributes))
 		Expect(c.kubectl(controlPlane, "", "get", "persistentvolumes")).NotTo(ContainSubstring("by-hand"))
 		Expect(containersOf(c.name)).To(HaveLen(2))
 	})

@@ -38,9 +38,9 @@ func noise(size int) []byte {
 	return append(headerOf(tar.Header{Name: "noise", Size: int64(size)}), data...)
 }
 
-// repeated streams the parts, the last of them without end.
-func repeated(first, again []byte) io.Reader {
-	current := bytes.NewReader(first)
+// repeated streams some bytes without end.
+func repeated(again []byte) io.Reader {
+	current := bytes.NewReader(again)
 	return readerFunc(func(p []byte) (int, error) {
 		if current.Len() == 0 {
 			current.Reset(again)
@@ -59,12 +59,12 @@ func TestAStreamPastALimitIsRefusedBeforeAnythingIsSent(t *testing.T) {
 		want    string
 	}{
 		"long links": {
-			repeated(nil, headerOf(tar.Header{Typeflag: tar.TypeSymlink, Name: "a", Linkname: strings.Repeat("x", 1_000_000)})),
+			repeated(headerOf(tar.Header{Typeflag: tar.TypeSymlink, Name: "a", Linkname: strings.Repeat("x", 1_000_000)})),
 			"1024 bytes in a name or a link",
 		},
-		"many entries":     {repeated(nil, headerOf(tar.Header{Typeflag: tar.TypeDir, Name: "a"})), "20000 entries"},
-		"extended headers": {repeated(nil, comment[:len(comment)-tarBlock]), "32 MiB of tar headers"},
-		"many documents":   {repeated(nil, document), "64 MiB of manifests and configs"},
+		"many entries":     {repeated(headerOf(tar.Header{Typeflag: tar.TypeDir, Name: "a"})), "20000 entries"},
+		"extended headers": {repeated(comment[:len(comment)-tarBlock]), "32 MiB of tar headers"},
+		"many documents":   {repeated(document), "64 MiB of manifests and configs"},
 		"zeros named as a blob": {
 			bytes.NewReader(append(zstdOf(headerOf(tar.Header{Name: blobName, Size: 512 << 20})), bytes.Repeat(zeros, 512)...)),
 			"2000 bytes of content for each of its own",
@@ -83,7 +83,7 @@ func TestAStreamPastALimitIsRefusedBeforeAnythingIsSent(t *testing.T) {
 func TestExpansionIsLimitedWhereTheSizeIsUnknown(t *testing.T) {
 	packed := &countingReader{}
 	packed.count.Store(1000)
-	plain := &plainReader{ReadCloser: io.NopCloser(repeated(nil, make([]byte, 1<<20))), packed: packed}
+	plain := &plainReader{ReadCloser: io.NopCloser(repeated(make([]byte, 1<<20))), packed: packed}
 	n, err := io.CopyN(io.Discard, plain, 2*freeExpansion)
 	if !errors.Is(err, errExpansion) || n < freeExpansion+1000*maxExpansion {
 		t.Errorf("got %v after %d bytes", err, n)

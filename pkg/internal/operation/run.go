@@ -50,7 +50,7 @@ func (o *Operation) runExplaining(ctx context.Context, plan *steps.Plan, explain
 	}
 	if ctx.Err() != nil && !timedOut(ctx) {
 		for _, crash := range crashes {
-			err = fmt.Errorf("%w\n%v", err, crash)
+			err = fmt.Errorf("%w\n%s", err, crash.Error())
 		}
 		return err
 	}

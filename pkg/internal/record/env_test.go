@@ -83,17 +83,26 @@ func TestEnvIsNotStoredAndAChangeIsStillNoticed(t *testing.T) {
 
 func TestVersion1IsWrittenAsVersion2WithNothingLost(t *testing.T) {
 	old := readFixture(t, "v1.json")
-	if _, back := store(t, old); back.FormatVersion != 2 || back.CreateTimeoutSeconds != 0 || back.Fingerprint() != old.Fingerprint() {
+	if _, back := store(t, old); back.FormatVersion != 2 || back.CreateTimeoutSeconds != 0 || encoded(t, back) != encoded(t, old) {
 		t.Errorf("got %+v", back)
 	}
 	migrated, want := readFixture(t, "v1-env.json"), readFixture(t, "v2.json")
 	migrated.CreateTimeoutSeconds = 600
-	if migrated.Fingerprint() != want.Fingerprint() {
+	if encoded(t, migrated) != encoded(t, want) {
 		t.Errorf("got %+v, want %+v", migrated, want)
 	}
 }
 
-func TestFingerprintTellsRecordsOfOneGenerationApart(t *testing.T) {
+func encoded(t *testing.T, r Record) string {
+	t.Helper()
+	data, err := r.encode()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+func TestARecordComesBackAsItWasStored(t *testing.T) {
 	parsed, err := config.Parse(strings.NewReader(`{kind: Cluster, apiVersion: kindlike/v1alpha1, distro: k3s, distroConfig: {b: 1.50, a: [x]},
 		networking: {dnsSearch: []}, featureGates: {}, nodes: [{name: aa, env: {A: b}, labels: {}}]}`), "file")
 	if err != nil {
@@ -101,10 +110,7 @@ func TestFingerprintTellsRecordsOfOneGenerationApart(t *testing.T) {
 	}
 	r := Record{Generation: 2, Config: parsed.WithDefaults(), Nodes: []Node{{Config: parsed.Nodes[0], Phase: Member}}}
 	r.Config.Nodes = nil
-	if _, back := store(t, r); back.Fingerprint() != r.Fingerprint() {
+	if _, back := store(t, r); encoded(t, back) != encoded(t, r) {
 		t.Error("a record differs from what a node gives back of it")
-	}
-	if r.InPhase(Leaving, "aa").Fingerprint() == r.Fingerprint() || r.Without("aa").Fingerprint() == r.Fingerprint() {
-		t.Error("different records have one fingerprint")
 	}
 }

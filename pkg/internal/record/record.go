@@ -4,7 +4,6 @@ package record
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -126,13 +125,6 @@ type TooNewError struct {
 func (e *TooNewError) Error() string {
 	return fmt.Sprintf("node %s was made by a newer kindlike: its record has format version %d, and this kindlike knows up to %d; "+
 		"upgrade kindlike to manage this cluster", e.Node, e.FormatVersion, FormatVersion)
-}
-
-// Fingerprint tells records of one generation apart, which runs that missed each other's writes can leave.
-// It is the same for a record and for what any node gives back of it, in whichever format.
-func (r Record) Fingerprint() string {
-	data, _ := r.encode() // A record that cannot be encoded is on no node.
-	return fmt.Sprintf("%x", sha256.Sum256(data))
 }
 
 func (r Record) encode() ([]byte, error) {

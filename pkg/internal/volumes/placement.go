@@ -159,7 +159,7 @@ func byPod(all []*Volume) (groups [][]*Volume) {
 				apart = append(apart, group)
 			}
 		}
-		groups = append(apart, merged)
+		groups = slices.Concat(apart, [][]*Volume{merged})
 	}
 	return groups
 }

@@ -64,7 +64,8 @@ func (c *Cluster) TryLock(ctx context.Context, holder string, lost func(error)) 
 		<-ended
 		ctx, cancel := context.WithTimeout(lasting, time.Minute)
 		defer cancel()
-		_ = on.Remove(ctx, created.ID) // A lock that stays clears itself.
+		_ = c.Provider.ResetCPUWeights(ctx, c.ClusterName) // A create that was killed has left them raised.
+		_ = on.Remove(ctx, created.ID)                     // A lock that stays clears itself.
 	}), nil
 }
 

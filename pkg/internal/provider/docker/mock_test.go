@@ -101,6 +101,7 @@ func bodyOf[T any](r mockRequest) (body T) {
 	return body
 }
 
+//nolint:unparam // Some routes have no answer.
 func (m *mockEngine) routes() map[string]func(mockRequest) any {
 	return map[string]func(mockRequest) any{
 		"GET /version": func(mockRequest) any { return struct{}{} },

@@ -17,7 +17,7 @@ import (
 func engineWithWeights(t *testing.T, weights map[int64]string) (*mockEngine, *Provider) {
 	m := &mockEngine{containers: map[string]*mockContainer{}}
 	routes := m.routes()
-	routes["POST /containers/{name}/update"] = func(r mockRequest) any {
+	routes["POST /containers/{name}/update"] = func(r mockRequest) any { //nolint:unparam // It has no answer.
 		r.c.HostConfig.CPUShares = bodyOf[container.UpdateConfig](r).CPUShares
 		return struct{}{}
 	}
