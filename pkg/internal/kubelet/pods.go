@@ -195,14 +195,16 @@ func (s *stopping) stop(ctx context.Context, containers []container, deadline fu
 	return err
 }
 
-// The API server would wait for its etcd, and etcd for the API server's watches.
+// Killing the pods' slice takes a tenth of the time that the runtime needs, where there is one with this name.
 var stopSystemProgram = node.Program{Name: "containers-stop-system", Script: `
+if [ "$1" = false ] && systemctl kill --signal=KILL kubelet-kubepods.slice 2>/dev/null; then exit 0; fi
 etcd=$(crictl ps --quiet --name '^etcd$' --label io.kubernetes.pod.namespace=kube-system)
 crictl ps --quiet | grep -vxF "${etcd:-none}" | xargs -r crictl --timeout=1m stop --timeout=0
 if [ -n "$etcd" ]; then crictl --timeout=1m stop --timeout=1 $etcd; fi`}
 
-// StopSystemPods ends whatever still runs, without waiting for it. etcd goes last, and has a second to hand over.
-func StopSystemPods(ctx context.Context, n node.Node) error {
-	_, err := stopSystemProgram.Run(ctx, n)
+// StopSystemPods ends whatever still runs at once: the API server would wait for its etcd, and etcd for the API server's watches.
+// etcd has every write on disk. With handOver, it goes last, and has a second to pass on its lead.
+func StopSystemPods(ctx context.Context, n node.Node, handOver bool) error {
+	_, err := stopSystemProgram.Run(ctx, n, strconv.FormatBool(handOver))
 	return err
 }

@@ -121,13 +121,14 @@ func (o *Operation) stopPods(ctx context.Context, n *state.Node) (grace time.Dur
 
 // stopSystemPods may fail, since the machine's shutdown ends them too.
 func (o *Operation) stopSystemPods(ctx context.Context, n *state.Node, wholeCluster bool) {
-	if n.ControlPlane() && !wholeCluster {
+	handOver := n.ControlPlane() && !wholeCluster
+	if handOver {
 		o.stopKubernetes(ctx, n)
 	}
 	if o.driver.Guest().OwnContainerd {
 		return
 	}
-	if err := o.observer.Within(ctx, func(ctx context.Context) error { return kubelet.StopSystemPods(ctx, n) }); err != nil {
+	if err := o.observer.Within(ctx, func(ctx context.Context) error { return kubelet.StopSystemPods(ctx, n, handOver) }); err != nil {
 		o.Log.Info("could not stop the cluster's own pods: "+err.Error(), "node", n.Name())
 	}
 }
