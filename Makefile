@@ -44,7 +44,7 @@ unit:
 	CGO_ENABLED=1 $(GO) test -race ./...
 
 lifecycles:
-	$(GO) test ./pkg/internal/operation -run Random -seeds 1000
+	$(GO) test ./pkg/internal/operation -timeout 30m -thorough -seeds 1000
 
 FUZZ_TIME ?= 10000x
 fuzz:

@@ -12,13 +12,16 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/simulation"
 )
 
-var seeds = flag.Uint64("seeds", 40, "how many random lifecycles to try")
+var (
+	seeds    = flag.Uint64("seeds", 12, "how many random lifecycles to try")
+	thorough = flag.Bool("thorough", false, "give each call every fault and every recovery, where the default takes them in turn")
+)
 
 var kinds = []simulation.Kind{{}, {Hosts: true}, {SingleBinary: true}, {Hosts: true, SingleBinary: true}}
 
 // faultsOf has each call of a run fail, and each that changes something be cancelled, and killed.
-func faultsOf(r result) (faults []simulation.Fault) {
-	for _, call := range r.Calls {
+func faultsOf(calls []simulation.Call) (faults []simulation.Fault) {
+	for _, call := range calls {
 		if call.Changes || call.Repeat == 0 {
 			faults = append(faults, simulation.Fault{Call: call, Mode: simulation.Fail})
 		}
@@ -27,6 +30,28 @@ func faultsOf(r result) (faults []simulation.Fault) {
 		}
 	}
 	return faults
+}
+
+// tryEach makes each call with some words go wrong, and recovers.
+func (u *user) tryEach(command, words string) {
+	u.t.Helper()
+	var turn int
+	for _, call := range u.clone().must(command).Calls {
+		faults := faultsOf([]simulation.Call{call})
+		if len(faults) == 0 || !strings.Contains(call.What, words) {
+			continue
+		}
+		if turn++; !*thorough {
+			u.tryFault(command, faults[turn%len(faults)], turn)
+			continue
+		}
+		for _, fault := range faults {
+			for way := range recoveries {
+				u.tryFault(command, fault, way)
+			}
+		}
+	}
+	u.expect(turn > 0, "%q makes no call with %q", command, words)
 }
 
 // recoveries are what a user may do after a command has gone wrong. file is the config from before it.
@@ -110,9 +135,9 @@ func (u *user) checkDryRun(command string) {
 
 var database = simulation.Workload{Name: "db"}
 
-// The commonest commands get every fault.
+// The commonest commands get a fault at every call.
 func TestEveryStepMayFailBeCancelledOrBeKilled(t *testing.T) {
-	for i, test := range []struct{ file, command string }{
+	for _, test := range []struct{ file, command string }{
 		{"", "apply cp1 w1"},
 		{"cp1", "create node"},
 		{"cp1", "create node control-plane"},
@@ -133,9 +158,7 @@ func TestEveryStepMayFailBeCancelledOrBeKilled(t *testing.T) {
 				if strings.HasPrefix(test.command, "apply") {
 					u.checkDryRun(test.command)
 				}
-				for j, fault := range faultsOf(u.clone().must(test.command)) {
-					u.tryFault(test.command, fault, i+j)
-				}
+				u.tryEach(test.command, "")
 			})
 		})
 	}
@@ -166,7 +189,7 @@ func tryLifecycle(t *testing.T, seed uint64) {
 		if strings.HasPrefix(command, "apply") {
 			u.checkDryRun(command)
 		}
-		faults := faultsOf(u.clone().run(command))
+		faults := faultsOf(u.clone().run(command).Calls)
 		for range faultsEach {
 			u.tryFault(command, pick(random, faults), random.IntN(len(recoveries)))
 		}

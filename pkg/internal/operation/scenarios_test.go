@@ -39,6 +39,7 @@ func (u *user) expectNote(r result, words string) {
 var oneDatabase = []simulation.Workload{database}
 
 func TestApplyTakesBackARemovalThatWasKilled(t *testing.T) {
+	t.Parallel()
 	onEachKind(t, "cp1 w1", oneDatabase, func(u *user) {
 		u.interrupt("delete node w1", simulation.Kill, "eviction")
 		u.must("stop cluster")
@@ -49,6 +50,7 @@ func TestApplyTakesBackARemovalThatWasKilled(t *testing.T) {
 }
 
 func TestAVolumeFollowsItsPodToAWorkerThatIsMadeAgain(t *testing.T) {
+	t.Parallel()
 	for _, killedAt := range []string{"receive", "POST /api/v1/persistentvolumes", "DELETE /api/v1/nodes"} {
 		onEachKind(t, "cp1 w1", oneDatabase, func(u *user) {
 			u.interrupt("delete node w1", simulation.Kill, killedAt)
@@ -59,6 +61,7 @@ func TestAVolumeFollowsItsPodToAWorkerThatIsMadeAgain(t *testing.T) {
 }
 
 func TestAStoppedNodesVolumesMove(t *testing.T) {
+	t.Parallel()
 	for _, removal := range []string{"delete node w1", "apply cp1 --prune"} {
 		onEachKind(t, "cp1 w1", oneDatabase, func(u *user) {
 			u.must("stop node w1")
@@ -68,6 +71,7 @@ func TestAStoppedNodesVolumesMove(t *testing.T) {
 }
 
 func TestVolumesGoWhereTheirPodsCanRun(t *testing.T) {
+	t.Parallel()
 	selecting := func(tier string) simulation.Workload {
 		return simulation.Workload{Name: tier, NodeSelector: map[string]string{"tier": tier}}
 	}
@@ -85,6 +89,7 @@ func TestVolumesGoWhereTheirPodsCanRun(t *testing.T) {
 }
 
 func TestTheFirstWorkerTakesTheVolumesOfPodsThatCanMove(t *testing.T) {
+	t.Parallel()
 	workloads := []simulation.Workload{database, {Name: "tolerant", Tolerant: true}, {Name: "guarded", Budgeted: true}}
 	onEachKind(t, "cp1", workloads, func(u *user) {
 		u.must("apply cp1 w1")
@@ -95,6 +100,7 @@ func TestTheFirstWorkerTakesTheVolumesOfPodsThatCanMove(t *testing.T) {
 }
 
 func TestDataThatCannotBeSavedIsRefusedBeforeAnyChange(t *testing.T) {
+	t.Parallel()
 	for _, test := range []struct {
 		workload        simulation.Workload
 		before          func(*user)
@@ -110,10 +116,8 @@ func TestDataThatCannotBeSavedIsRefusedBeforeAnyChange(t *testing.T) {
 			u.refused(test.command, "default/db on w1: "+test.reason, "--discard-volumes")
 			u.refused(test.command+" --dry-run", "default/db on w1: "+test.reason)
 			u.expect(errors.Is(u.run(test.command).err, operation.ErrVolumesAtRisk), "the error is not ErrVolumesAtRisk")
-			for i, fault := range faultsOf(u.clone().must(test.command + " --discard-volumes")) {
-				if strings.Contains(fault.Call.What, "persistentvolume") && fault.Mode == simulation.Kill && !u.Hosts && !u.SingleBinary {
-					u.tryFault(test.command+" --discard-volumes", fault, i)
-				}
+			if u.Kind == kinds[0] {
+				u.tryEach(test.command+" --discard-volumes", "/persistentvolumeclaims")
 			}
 			u.expectNote(u.must(test.command+" --discard-volumes"), "Discarded the volume default/db on w1")
 		})
@@ -121,6 +125,7 @@ func TestDataThatCannotBeSavedIsRefusedBeforeAnyChange(t *testing.T) {
 }
 
 func TestAFailedJoinKeepsANodeThatHasAVolumeAlready(t *testing.T) {
+	t.Parallel()
 	onEachKind(t, "cp1", []simulation.Workload{{Name: "db", NodeSelector: map[string]string{"tier": "a"}}}, func(u *user) {
 		u.interrupt("apply cp1 w1:a", simulation.Fail, "serviceaccounts")
 		u.must("apply cp1 w1:a")
@@ -129,6 +134,7 @@ func TestAFailedJoinKeepsANodeThatHasAVolumeAlready(t *testing.T) {
 }
 
 func TestAControlPlaneThatWasMadeAgainCanSeeAnotherOut(t *testing.T) {
+	t.Parallel()
 	onEachKind(t, "cp1", oneDatabase, func(u *user) {
 		u.interrupt("apply cp2 --prune", simulation.Kill, "make cp2")
 		u.must("apply cp2 --prune")
@@ -136,6 +142,7 @@ func TestAControlPlaneThatWasMadeAgainCanSeeAnotherOut(t *testing.T) {
 }
 
 func TestALostNodeWithNoVolumesNeedsNoFlag(t *testing.T) {
+	t.Parallel()
 	onEachKind(t, "cp1 w1 w2", oneDatabase, func(u *user) {
 		u.LoseMachine("w1")
 		u.must("delete node w1")
@@ -143,6 +150,7 @@ func TestALostNodeWithNoVolumesNeedsNoFlag(t *testing.T) {
 }
 
 func TestAFailedMoveLeavesNoCopyAndNoUntaintedControlPlane(t *testing.T) {
+	t.Parallel()
 	onEachKind(t, "cp1 w1", oneDatabase, func(u *user) {
 		u.interrupt("delete node w1", simulation.Fail, ": receive")
 		u.expectVolumeOn("db", "w1")
@@ -151,6 +159,7 @@ func TestAFailedMoveLeavesNoCopyAndNoUntaintedControlPlane(t *testing.T) {
 }
 
 func TestNothingWritesToAVolumeWhileItMoves(t *testing.T) {
+	t.Parallel()
 	workloads := []simulation.Workload{database, {Name: "daemon", Daemon: true}}
 	onEachKind(t, "cp1 w1", workloads, func(u *user) { u.must("delete node w1") })
 	onEachKind(t, "cp1 w1", workloads, func(u *user) {
@@ -160,6 +169,7 @@ func TestNothingWritesToAVolumeWhileItMoves(t *testing.T) {
 }
 
 func TestADisruptionBudgetHoldsWhateverTheKubeletSays(t *testing.T) {
+	t.Parallel()
 	onEachKind(t, "cp1 w1", []simulation.Workload{{Name: "db", Budgeted: true}}, func(u *user) {
 		u.StopKubelet("w1")
 		err := u.run("delete node w1").err
@@ -170,18 +180,18 @@ func TestADisruptionBudgetHoldsWhateverTheKubeletSays(t *testing.T) {
 }
 
 func TestReplicasUnderOneBudgetLeaveInTurn(t *testing.T) {
+	t.Parallel()
 	onEachKind(t, "cp1 w1", []simulation.Workload{{Name: "db0", Replica: true}, {Name: "db1", Replica: true}}, func(u *user) {
 		const command = "apply cp1 w2 --prune"
-		for i, fault := range faultsOf(u.clone().must(command)) {
-			if strings.Contains(fault.Call.What, "pvc-") && fault.Mode == simulation.Kill && u.Kind == kinds[0] {
-				u.tryFault(command, fault, i)
-			}
+		if u.Kind == kinds[0] {
+			u.tryEach(command, "volume-")
 		}
 		u.must(command)
 	})
 }
 
 func TestOnlyTheVolumesThatWereNamedAreDiscarded(t *testing.T) {
+	t.Parallel()
 	onEachKind(t, "cp1 w1", []simulation.Workload{database, {Name: "other", HandMade: true}}, func(u *user) {
 		const command = "delete node w1 --discard-volumes"
 		calls := u.clone().run(command).Calls
@@ -193,6 +203,7 @@ func TestOnlyTheVolumesThatWereNamedAreDiscarded(t *testing.T) {
 }
 
 func TestStartAndApplyRepair(t *testing.T) {
+	t.Parallel()
 	for _, repair := range []string{"start cluster", "apply cp1 w1"} {
 		for _, damage := range []func(*user){
 			func(u *user) { u.interrupt("stop node cp1", simulation.Cancel, "kubelet-stop") },
@@ -212,6 +223,7 @@ func TestStartAndApplyRepair(t *testing.T) {
 }
 
 func TestARecordThatOnlyAMinorityTookIsOutranked(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		u := newUser(t, simulation.Kind{}, "cp1 cp2 cp3 w1:a")
 		u.must("stop node cp1")
@@ -227,6 +239,7 @@ func TestARecordThatOnlyAMinorityTookIsOutranked(t *testing.T) {
 }
 
 func TestAChangeNeedsItsRecordOnAQuorum(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		u := newUser(t, simulation.Kind{}, "cp1 cp2 w1")
 		err := u.interrupt("delete node w1", simulation.Fail, "cp2: write the record").err
@@ -236,6 +249,7 @@ func TestAChangeNeedsItsRecordOnAQuorum(t *testing.T) {
 }
 
 func TestAControlPlaneThatJoinsGetsTheCreatesTimeout(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		u := newUser(t, simulation.Kind{}, "cp1")
 		u.timeout = time.Hour

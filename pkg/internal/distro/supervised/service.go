@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/crashloop"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/embedded"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
@@ -85,7 +86,12 @@ func (in *installer) whileRunning(ctx context.Context, member distro.Member, awa
 			}
 		}
 	})
-	return await(ctx)
+	err := await(ctx)
+	// The wait's own words depend on where the crash cut it off.
+	if crash, looping := errors.AsType[*crashloop.Crash](context.Cause(ctx)); looping && err != nil {
+		return crash
+	}
+	return err
 }
 
 func (in *installer) awaitNode(ctx context.Context, member, via distro.Member) error {

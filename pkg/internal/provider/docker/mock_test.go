@@ -268,13 +268,19 @@ func (m *mockEngine) exec(r mockRequest) any {
 func stream(r mockRequest, output string, framed bool) any {
 	_, _ = io.Copy(io.Discard, r.Body)
 	conn, _, _ := http.NewResponseController(r.ResponseWriter).Hijack()
-	defer conn.Close()
 	_, _ = io.WriteString(conn, "HTTP/1.1 101 UPGRADED\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n\r\n")
 	var w io.Writer = conn
 	if framed {
 		w = stdcopy.NewStdWriter(conn, stdcopy.Stdout)
 	}
 	_, _ = io.WriteString(w, output)
+	go func() {
+		defer conn.Close()
+		// A console that ended would mean that its container has stopped.
+		if !framed {
+			_, _ = io.Copy(io.Discard, conn)
+		}
+	}()
 	return nil
 }
 
