@@ -17,6 +17,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/progress"
 	"github.com/kindlike/kindlike/pkg/internal/provider/docker"
+	"github.com/kindlike/kindlike/pkg/internal/provider/ssh"
 )
 
 const loadingImages = "Loading images"
@@ -159,6 +160,8 @@ func (m *Manager) containersToLoad(ctx context.Context, j job, names []string) (
 	}
 	return nodes, arch, nil
 }
+
+var _ imageload.Host = (*ssh.Host)(nil)
 
 func hostsToLoad(ctx context.Context, j job, names []string) (nodes []node.Node, arch string, err error) {
 	hosts, err := reachableHosts(ctx, j, names)

@@ -25,8 +25,9 @@ func (c Cluster) Pace() Pace { return PaceFor(c.CreateTimeout) }
 
 // LeaderElection has flags' names and values in turn. Election stays on, so that a second control plane is
 // always safe. The long lease keeps a leader on a starved machine, and the short retry finds one quickly.
+// Hosts keep the defaults, with which a failed control plane is replaced three times as fast.
 func (c Cluster) LeaderElection() []string {
-	if c.Config.NoTuning {
+	if c.Config.NoTuning || c.OnHosts() {
 		return nil
 	}
 	pace := c.Pace()

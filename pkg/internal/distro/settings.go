@@ -19,7 +19,7 @@ import (
 // ControlPlaneTaint keeps ordinary pods off a control plane.
 var ControlPlaneTaint = config.Taint{Key: "node-role.kubernetes.io/control-plane", Effect: string(corev1.TaintEffectNoSchedule)}
 
-// NoEviction is the kubelet's evictionHard. The disk is the host's: evicting pods would free nothing that matters.
+// NoEviction is the kubelet's evictionHard in a container. The disk is the engine's: evicting pods would free nothing that matters.
 var NoEviction = map[string]string{"nodefs.available": "0%", "nodefs.inodesFree": "0%", "imagefs.available": "0%"}
 
 // Schedulable reports whether a member takes ordinary pods.

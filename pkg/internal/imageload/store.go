@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"slices"
 	"time"
 
 	containerd "github.com/containerd/containerd/v2/client"
@@ -23,6 +24,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/kindlike/kindlike/pkg/internal/containerdconfig"
+	"github.com/kindlike/kindlike/pkg/internal/cri"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
 
@@ -40,10 +42,26 @@ type store struct {
 	snapshotter string
 	// lease keeps the collector off blobs that no image refers to yet.
 	lease *lease
+	// pin is set if images are to be pinned, but for the names in foreign.
+	pin     bool
+	foreign []string
+}
+
+// Host is a node whose kubelet collects unused images. No registry has those that are loaded, so they are pinned.
+type Host interface {
+	// ForeignImages returns the names that its containerd had before the cluster, and keeps after it.
+	ForeignImages(context.Context) ([]string, error)
 }
 
 func openStore(ctx context.Context, n node.Node) (*store, error) {
 	s := &store{name: n.Name()}
+	if host, ok := n.(Host); ok {
+		foreign, err := host.ForeignImages(ctx)
+		if err != nil {
+			return nil, err
+		}
+		s.pin, s.foreign = true, foreign
+	}
 	config, err := n.ReadFile(ctx, containerdconfig.Path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -122,9 +140,7 @@ func (s *store) install(ctx context.Context, from *archive, img image, name, sou
 	if err := images.Walk(ctx, images.SetChildrenLabels(blobs, images.ChildrenHandler(blobs)), img.target); err != nil {
 		return err
 	}
-	record := images.Image{Name: name, Target: img.target, Labels: map[string]string{
-		"io.cri-containerd.image": "managed", sourceLabel: sourceID + " " + img.target.Digest.String(),
-	}}
+	record := images.Image{Name: name, Target: img.target, Labels: s.labels(name, sourceID+" "+img.target.Digest.String())}
 	if err := containerd.NewImageWithPlatform(s.client, record, platforms.All).Unpack(ctx, s.snapshotter); err != nil {
 		return fmt.Errorf("unpacking %s: %w", name, err)
 	}
@@ -133,4 +149,12 @@ func (s *store) install(ctx context.Context, from *archive, img image, name, sou
 		_, err = s.client.ImageService().Update(ctx, record)
 	}
 	return err
+}
+
+func (s *store) labels(name, source string) map[string]string {
+	labels := map[string]string{"io.cri-containerd.image": "managed", sourceLabel: source}
+	if s.pin && !slices.Contains(s.foreign, name) {
+		labels[cri.PinLabel] = cri.PinValue
+	}
+	return labels
 }

@@ -194,9 +194,9 @@ func (r *rendering) images(member distro.Member) images {
 }
 
 func (r *rendering) kubelet(member distro.Member) kubeletSettings {
-	settings := kubeletSettings{ImageGCHighThresholdPercent: 100, EvictionHard: distro.NoEviction}
+	var settings kubeletSettings
 	if !r.OnHosts() {
-		settings.CgroupRoot = "/kubelet"
+		settings = kubeletSettings{CgroupRoot: "/kubelet", ImageGCHighThresholdPercent: 100, EvictionHard: distro.NoEviction}
 	}
 	if member.Version.Minor >= 31 {
 		settings.FailCgroupV1 = new(false)

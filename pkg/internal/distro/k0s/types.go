@@ -71,8 +71,8 @@ type kubeletSettings struct {
 	// KubeletCgroups is written empty, or k0s would move the kubelet into containerd's service.
 	KubeletCgroups              string            `json:"kubeletCgroups"`
 	FailCgroupV1                *bool             `json:"failCgroupV1,omitempty"`
-	ImageGCHighThresholdPercent int               `json:"imageGCHighThresholdPercent"`
-	EvictionHard                map[string]string `json:"evictionHard"`
+	ImageGCHighThresholdPercent int               `json:"imageGCHighThresholdPercent,omitempty"`
+	EvictionHard                map[string]string `json:"evictionHard,omitempty"`
 }
 
 type images struct {

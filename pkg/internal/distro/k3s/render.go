@@ -38,9 +38,9 @@ type settings struct {
 	NoProxy        bool     `json:"disable-kube-proxy,omitempty"`
 	Disabled       []string `json:"disable"`
 	APIArgs        []string `json:"kube-apiserver-arg,omitempty"`
-	ManagerArgs    []string `json:"kube-controller-manager-arg"`
-	CloudArgs      []string `json:"kube-cloud-controller-manager-arg"`
-	SchedulerArgs  []string `json:"kube-scheduler-arg"`
+	ManagerArgs    []string `json:"kube-controller-manager-arg,omitempty"`
+	CloudArgs      []string `json:"kube-cloud-controller-manager-arg,omitempty"`
+	SchedulerArgs  []string `json:"kube-scheduler-arg,omitempty"`
 }
 
 // rendering is one cluster's configs.
@@ -183,8 +183,17 @@ func (r *rendering) defaults(member distro.Member) settings {
 	return s
 }
 
+// defaultEviction spells out the kubelet's own defaults. k3s replaces them with thresholds that leave memory out.
+var defaultEviction = []string{
+	"eviction-hard=imagefs.available<15%,imagefs.inodesFree<5%,memory.available<100Mi,nodefs.available<10%,nodefs.inodesFree<5%",
+	"eviction-minimum-reclaim=imagefs.available=0,nodefs.available=0",
+}
+
 func (r *rendering) kubeletArgs(member distro.Member) []string {
 	args := []string{"eviction-hard=" + strings.ReplaceAll(distro.JoinPairs(distro.NoEviction), "=", "<"), "image-gc-high-threshold=100"}
+	if r.OnHosts() {
+		args = slices.Clone(defaultEviction)
+	}
 	if !r.layout.OwnContainerd && !member.CgroupFS {
 		args = append(args, "cgroup-driver=systemd")
 	}

@@ -126,6 +126,9 @@ func (in *installer) mark(ctx context.Context, member, via distro.Member) error 
 	if err := in.whileRunning(ctx, member, func(ctx context.Context) error { return in.awaitNode(ctx, member, via) }); err != nil {
 		return err
 	}
+	if err := in.pinHandedOver(ctx, member); err != nil {
+		return err
+	}
 	if err := via.API.EditNode(ctx, member.Name(), func(object *corev1.Node) {
 		labels := map[string]string{"node-role.kubernetes.io/" + string(member.Wanted.Role): "true"}
 		maps.Copy(labels, object.Labels)

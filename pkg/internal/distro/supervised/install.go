@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/cri"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/embedded"
 	"github.com/kindlike/kindlike/pkg/internal/kubeversion"
@@ -106,7 +107,21 @@ func (in *installer) supplyImages(ctx context.Context, member distro.Member, pro
 	if in.Layout.OwnContainerd {
 		_, err = node.Script(ctx, member, handOverScript, in.Layout.ImageDir, imagesPath)
 	} else if program.images.From != "" {
-		_, err = node.Script(ctx, member, importScript, imagesPath)
+		script := importScript
+		if in.OnHosts() {
+			script = cri.PinningNew(script)
+		}
+		_, err = node.Script(ctx, member, script, imagesPath)
 	}
+	return err
+}
+
+// pinHandedOver keeps a host's kubelet from collecting what the embedded containerd has imported.
+// From 1.31, both distributions see to that themselves.
+func (in *installer) pinHandedOver(ctx context.Context, member distro.Member) error {
+	if !in.OnHosts() || !in.Layout.OwnContainerd || member.Version.Minor >= 31 {
+		return nil
+	}
+	_, err := node.Script(ctx, member, cri.PinAllScript)
 	return err
 }

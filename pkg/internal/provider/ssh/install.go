@@ -13,6 +13,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/bundle"
 	"github.com/kindlike/kindlike/pkg/internal/containerdconfig"
+	"github.com/kindlike/kindlike/pkg/internal/cri"
 	"github.com/kindlike/kindlike/pkg/internal/embedded"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/nodefiles"
@@ -223,6 +224,8 @@ shift; systemctl daemon-reload; systemctl start containerd.service "$@"`
 			return err
 		}
 	}
-	_, err = in.script(ctx, importScript, used.Snapshotter, used.SandboxImage, images[bundle.Pause], images[bundle.Pause], images[bundle.CoreDNS], images[bundle.Etcd])
+	// No registry may be able to give these back, so the kubelet must not collect them.
+	_, err = in.script(ctx, cri.PinningNew(importScript), used.Snapshotter, used.SandboxImage,
+		images[bundle.Pause], images[bundle.Pause], images[bundle.CoreDNS], images[bundle.Etcd])
 	return err
 }

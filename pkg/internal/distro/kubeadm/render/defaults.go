@@ -102,12 +102,18 @@ func (d defaults) join() joinConfiguration {
 }
 
 func (d defaults) cluster() clusterConfiguration {
-	var gates, managerBind, schedulerBind []string
+	var gates, provisioner, managerBind, schedulerBind []string
 	if len(d.Config.FeatureGates) > 0 {
 		gates = []string{"feature-gates", distro.JoinPairs(d.Config.FeatureGates)}
 	}
 	if d.ipv6() {
 		managerBind, schedulerBind = []string{"bind-address", "::"}, []string{"bind-address", "::1"}
+	}
+	if d.OnHosts() {
+		// A host has neighbours, so this one too stays on loopback.
+		managerBind = schedulerBind
+	} else {
+		provisioner = []string{"enable-hostpath-provisioner", "true"}
 	}
 	c := clusterConfiguration{
 		TypeMeta:             d.typeMeta(clusterKind),
@@ -117,7 +123,7 @@ func (d defaults) cluster() clusterConfiguration {
 		ControlPlaneEndpoint: d.endpoint(),
 		Networking:           networking{PodSubnet: podnetwork.FormatSubnets(d.podSubnets), ServiceSubnet: podnetwork.FormatSubnets(d.serviceSubnets)},
 		APIServer:            component{CertSANs: d.APINames, ExtraArgs: d.args([]string{"runtime-config", distro.JoinPairs(d.Config.RuntimeConfig)}, gates)},
-		ControllerManager:    component{ExtraArgs: d.args(gates, []string{"enable-hostpath-provisioner", "true"}, managerBind)},
+		ControllerManager:    component{ExtraArgs: d.args(gates, provisioner, managerBind)},
 		Scheduler:            component{ExtraArgs: d.args(gates, schedulerBind)},
 	}
 	// kubeadm chooses etcd's flags by the tag. CoreDNS keeps kubeadm's default, because
@@ -133,21 +139,19 @@ func (d defaults) kubelet() kubeletConfiguration {
 	c := kubeletConfiguration{
 		TypeMeta:     metav1.TypeMeta{APIVersion: "kubelet.config.k8s.io/v1beta1", Kind: kubeletKind},
 		CgroupDriver: "systemd",
-		CgroupRoot:   "/kubelet",
 		FeatureGates: d.Config.FeatureGates,
-		// Swap and disk are the host's: evicting pods or images would free nothing that matters.
-		FailSwapOn:                  false,
-		ImageGCHighThresholdPercent: 100,
-		EvictionHard:                distro.NoEviction,
+		FailSwapOn:   false,
 	}
-	if d.OnHosts() {
-		c.CgroupRoot = ""
+	if d.ipv6() {
+		c.Address = "::"
+	}
+	if !d.OnHosts() {
+		c.CgroupRoot, c.HealthzBindAddress = "/kubelet", c.Address
+		// The disk is the engine's: evicting pods or images would free nothing that matters.
+		c.ImageGCHighThresholdPercent, c.EvictionHard = 100, distro.NoEviction
 	}
 	if d.member.Version.Minor >= 31 {
 		c.FailCgroupV1 = new(false)
-	}
-	if d.ipv6() {
-		c.Address, c.HealthzBindAddress = "::", "::"
 	}
 	return tuned(d, c, d.tuneKubelet)
 }

@@ -112,7 +112,11 @@ func (d defaults) probePatches() (files []tarstream.File) {
 	}
 	for _, pod := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
 		container := corev1apply.Container().WithName(pod).
-			WithStartupProbe(every(second, patience).WithInitialDelaySeconds(0)).WithLivenessProbe(every(10*second, patience))
+			WithStartupProbe(every(second, patience).WithInitialDelaySeconds(0))
+		// On a host, one that hangs is to be restarted as soon as kubeadm would have it.
+		if !d.OnHosts() {
+			container.WithLivenessProbe(every(10*second, patience))
+		}
 		// Only this one has a readiness probe in every version.
 		if pod == "kube-apiserver" {
 			container.WithReadinessProbe(every(second, 3*second))

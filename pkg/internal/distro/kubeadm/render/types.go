@@ -55,8 +55,8 @@ type kubeletConfiguration struct {
 	CgroupRoot                  string            `json:"cgroupRoot,omitempty"`
 	FailSwapOn                  bool              `json:"failSwapOn"`
 	FailCgroupV1                *bool             `json:"failCgroupV1,omitempty"`
-	ImageGCHighThresholdPercent int               `json:"imageGCHighThresholdPercent"`
-	EvictionHard                map[string]string `json:"evictionHard"`
+	ImageGCHighThresholdPercent int               `json:"imageGCHighThresholdPercent,omitempty"`
+	EvictionHard                map[string]string `json:"evictionHard,omitempty"`
 	RuntimeRequestTimeout       string            `json:"runtimeRequestTimeout,omitempty"`
 	Address                     string            `json:"address,omitempty"`
 	HealthzBindAddress          string            `json:"healthzBindAddress,omitempty"`

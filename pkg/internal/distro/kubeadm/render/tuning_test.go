@@ -1,0 +1,22 @@
+package render
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/distro"
+)
+
+func TestHostsKeepKubeadmsLivenessProbes(t *testing.T) {
+	for provider, want := range map[config.Provider]int{config.DockerProvider: 4, config.SSHProvider: 0} {
+		d := defaults{renderer: &renderer{Cluster: distro.Cluster{Config: &config.Cluster{Provider: provider}}}}
+		var patched int
+		for _, file := range d.probePatches() {
+			patched += strings.Count(string(file.Data), "livenessProbe")
+		}
+		if patched != want {
+			t.Errorf("%s: %d liveness probes are patched, want %d", provider, patched, want)
+		}
+	}
+}
