@@ -33,6 +33,9 @@ type claim struct {
 	SharedRuntime bool `json:"sharedRuntime"`
 	// Mounting has the beginnings of further paths at which things will be mounted.
 	Mounting []string `json:"mounting"`
+	// Distro and ForwardsIPv6 say which kernel settings will change.
+	Distro       string `json:"distro"`
+	ForwardsIPv6 bool   `json:"forwardsIPv6"`
 }
 
 // ledger is how a host was before kindlike, as far as it is needed to put it back.
@@ -56,12 +59,6 @@ type ledger struct {
 	Images        []string `json:"images"`
 }
 
-// changedSysctls are those that we, the kubelet and kube-proxy set.
-var changedSysctls = []string{
-	"net/ipv4/ip_forward", "net/ipv6/conf/all/forwarding", "net/ipv4/conf/all/route_localnet", "vm/overcommit_memory", "kernel/panic", "kernel/panic_on_oops",
-	"net/netfilter/nf_conntrack_tcp_timeout_established", "net/netfilter/nf_conntrack_tcp_timeout_close_wait", "net/netfilter/nf_conntrack_tcp_be_liberal",
-}
-
 func loadLedger() (l ledger, err error) {
 	data, err := os.ReadFile(ledgerFile)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -77,6 +74,7 @@ func loadLedger() (l ledger, err error) {
 }
 
 // claimHost reads a claim from standard input, and notes how the host is before any of it is carried out.
+// Then it prepares the links for IPv6 forwarding.
 func claimHost([]string) error {
 	var c claim
 	if err := json.NewDecoder(os.Stdin).Decode(&c); err != nil {
@@ -89,11 +87,9 @@ func claimHost([]string) error {
 	l.FormatVersion, l.Units, l.SharedRuntime, l.Mounts = 1, c.Units, c.SharedRuntime, mountPoints()
 	l.Mounting = c.Mounting
 	l.note(c)
-	l.Sysctls = map[string]string{}
-	for _, name := range changedSysctls {
-		if value := readOrEmpty("/proc/sys/" + name); value != "" {
-			l.Sysctls[name] = value
-		}
+	l.Sysctls = procSys.snapshot(c)
+	if c.ForwardsIPv6 {
+		l.noteMade(acceptRAFile)
 	}
 	if l.Chains, err = listChains(); err != nil {
 		return err
@@ -103,7 +99,10 @@ func claimHost([]string) error {
 			return err
 		}
 	}
-	return writeJSON(ledgerFile, l)
+	if err := writeJSON(ledgerFile, l); err != nil {
+		return err
+	}
+	return procSys.keepAcceptingRAs(l.Sysctls, acceptRAFile)
 }
 
 func (l *ledger) note(c claim) {

@@ -27,7 +27,7 @@ func resetHost(args []string) error {
 	}
 	// Without units, nothing was installed, or it has all been taken away.
 	if len(l.Units) > 0 {
-		for _, undo := range []func() error{l.stopEverything, l.unmountOurs, l.removeNetwork} {
+		for _, undo := range []func() error{l.stopEverything, l.unmountOurs, l.restoreSysctls, l.removeNetwork} {
 			if err := undo(); err != nil {
 				return err
 			}
@@ -98,6 +98,13 @@ func have(program string) bool {
 	return err == nil
 }
 
+// restoreSysctls comes while kube-proxy's link still shows its mode.
+func (l ledger) restoreSysctls() error {
+	_, absent := net.InterfaceByName("kube-ipvs0")
+	procSys.restore(l.Sysctls, absent == nil)
+	return nil
+}
+
 func (l ledger) removeNetwork() (err error) {
 	for _, device := range []string{ipv4.tunnelDevice(), ipv6.tunnelDevice(), "kube-ipvs0"} {
 		if _, absent := net.InterfaceByName(device); absent == nil {
@@ -113,13 +120,6 @@ func (l ledger) removeNetwork() (err error) {
 		// kube-proxy has these only in its nftables mode.
 		_, _ = run("", "nft", "delete", "table", "ip", "kube-proxy")
 		_, _ = run("", "nft", "delete", "table", "ip6", "kube-proxy")
-	}
-	for name, value := range l.Sysctls {
-		if path := "/proc/sys/" + name; readOrEmpty(path) != value {
-			if failure := os.WriteFile(path, []byte(value), 0); failure != nil {
-				log.Printf("%s stays changed: %v", name, failure)
-			}
-		}
 	}
 	return err
 }

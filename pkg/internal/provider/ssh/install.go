@@ -130,12 +130,16 @@ type hostClaim struct {
 	Units         []string          `json:"units"`
 	SharedRuntime bool              `json:"sharedRuntime"`
 	Mounting      []string          `json:"mounting"`
+	Distro        config.Distro     `json:"distro"`
+	ForwardsIPv6  bool              `json:"forwardsIPv6"`
 }
 
 // footprint lists all that we, Kubernetes and containerd will put on the host.
 func (in *install) footprint() (hostClaim, error) {
 	c := hostClaim{
 		Units: in.units(), SharedRuntime: in.setup.runtime.shared, Mounting: in.guest.Mounts, Links: map[string]string{},
+		// k0s turns it on in every cluster.
+		Distro: in.config.Distro, ForwardsIPv6: in.config.Networking.IPFamily != config.IPv4 || in.config.Distro == config.K0s,
 		Paths: []string{
 			cniConfigPath, "/root/.kube/cache", "/run/cni-ipam", "/usr/libexec/kubernetes", "/var/lib/cni",
 			// Pods' host paths are made if they are missing. Only these names' parents matter.
