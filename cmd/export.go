@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kindlike/kindlike/pkg/cluster"
+	"github.com/kindlike/kindlike/pkg/config"
 )
 
 func (a *app) exportKubeconfig() *cobra.Command {
@@ -42,7 +43,15 @@ func (a *app) exportLogs() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := os.WriteFile(filepath.Join(dir, "kind-version.txt"), fmt.Appendln(nil, a.versionLine()), 0o644); err != nil {
+		where, err := a.manager.ProviderOf(name.value())
+		if err != nil {
+			return err
+		}
+		mode := os.FileMode(0o644)
+		if where == config.SSHProvider {
+			mode = 0o600
+		}
+		if err := os.WriteFile(filepath.Join(dir, "kind-version.txt"), fmt.Appendln(nil, a.versionLine()), mode); err != nil {
 			return err
 		}
 		a.display.Notef("Exported logs for cluster %q to:", name.value())

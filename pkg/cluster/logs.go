@@ -17,6 +17,7 @@ type LogsOptions struct {
 
 // ExportLogs saves a cluster's logs in kind's layout, with keys, tokens, passwords and env values taken out,
 // and returns the directory. What a broken node cannot give is left out, with a note.
+// Hosts give only the cluster's part of their logs, in files that only the user can read.
 func (m *Manager) ExportLogs(ctx context.Context, name string, options LogsOptions) (dir string, err error) {
 	err = m.operate(ctx, "export logs", name, 0, func(j job) error {
 		nodes, engineInfo, err := logSources(ctx, j)
@@ -35,7 +36,7 @@ func logSources(ctx context.Context, j job) (nodes []logexport.Node, engineInfo 
 	if j.hosts != nil {
 		hosts, err := reachableHosts(ctx, j, nil)
 		for _, host := range hosts {
-			nodes = append(nodes, host)
+			nodes = append(nodes, logexport.Host(host))
 		}
 		// One that cannot be reached says so in each of its files.
 		if len(nodes) > 0 {

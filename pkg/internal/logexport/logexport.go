@@ -34,11 +34,36 @@ type Node interface {
 	ReadTree(ctx context.Context, dir string) (io.ReadCloser, error)
 }
 
+// Host is a node that is not the cluster's alone. It chooses what is taken from its journal, and only the user may read its logs.
+type Host interface {
+	Node
+	// WriteJournal writes the journal of some units, or with none, of all that are the cluster's.
+	WriteJournal(ctx context.Context, w io.Writer, units ...string) error
+}
+
+// modes are those of what is written.
+type modes struct{ dir, file os.FileMode }
+
+var (
+	privateModes = modes{0o700, 0o600}
+	// A container's logs are only the cluster's. CI systems upload them as another user, as they do kind's.
+	sharedModes = modes{0o755, 0o644}
+)
+
+func isHost(n Node) bool {
+	_, ok := n.(Host)
+	return ok
+}
+
 type writeFunc = func(context.Context, io.Writer) error
 
 // Export fills dir. It fails only if it cannot write there.
 func Export(ctx context.Context, dir string, nodes []Node, engineInfo writeFunc, report progress.Reporter) error {
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+	mode := sharedModes
+	if slices.ContainsFunc(nodes, isHost) {
+		mode = privateModes
+	}
+	if err := os.MkdirAll(dir, mode.dir); err != nil {
 		return err
 	}
 	// Names come from the nodes, so nothing may be written outside the directory.
@@ -58,14 +83,15 @@ func Export(ctx context.Context, dir string, nodes []Node, engineInfo writeFunc,
 
 	var group errgroup.Group
 	if engineInfo != nil {
-		group.Go(func() error { return (&exporter{root: root, known: known}).save(ctx, "docker-info.txt", engineInfo) })
+		e := &exporter{root: root, mode: mode, known: known}
+		group.Go(func() error { return e.save(ctx, "docker-info.txt", engineInfo) })
 	}
 	for i, n := range nodes {
 		if unread[i] != nil {
 			n = withheld{n, unread[i]}
 		}
 		group.Go(func() error {
-			e := &exporter{root: root, dir: n.Name(), known: known}
+			e := &exporter{root: root, mode: mode, dir: n.Name(), known: known}
 			err := e.node(ctx, n)
 			if len(e.incomplete) > 0 {
 				report.Notef("Warning: %s could not give all of %s; each file says why", n.Name(), strings.Join(e.incomplete, ", "))
@@ -78,6 +104,7 @@ func Export(ctx context.Context, dir string, nodes []Node, engineInfo writeFunc,
 
 type exporter struct {
 	root       *os.Root
+	mode       modes
 	dir        string
 	known      []secret.Value
 	incomplete []string
@@ -95,9 +122,9 @@ func (e *exporter) node(ctx context.Context, n Node) error {
 		e.varLog(ctx, n),
 		e.save(ctx, "serial.log", n.WriteConsole),
 		e.save(ctx, "inspect.json", n.WriteDetails),
-		e.save(ctx, "journal.log", command("journalctl", "--no-pager")),
-		e.save(ctx, "kubelet.log", command("journalctl", "--no-pager", "--unit=kubelet.service", "--unit=k0s*.service", "--unit=k3s*.service")),
-		e.save(ctx, "containerd.log", command("journalctl", "--no-pager", "--unit=containerd.service")),
+		e.save(ctx, "journal.log", journal(n)),
+		e.save(ctx, "kubelet.log", journal(n, "kubelet.service", "k0s*.service", "k3s*.service")),
+		e.save(ctx, "containerd.log", journal(n, "containerd.service")),
 		e.save(ctx, "images.log", command("crictl", "images")),
 		e.save(ctx, "kubernetes-version.txt", func(ctx context.Context, w io.Writer) error {
 			version, err := n.ReadFile(ctx, "/kind/version")
@@ -108,6 +135,22 @@ func (e *exporter) node(ctx context.Context, n Node) error {
 			return err
 		}),
 	)
+}
+
+// journal gives that of some units, or with none, all that is the cluster's.
+func journal(n Node, units ...string) writeFunc {
+	return func(ctx context.Context, w io.Writer) error {
+		ctx, cancel := context.WithTimeout(ctx, commandLimit)
+		defer cancel()
+		if host, ok := n.(Host); ok {
+			return host.WriteJournal(ctx, w, units...)
+		}
+		args := []string{"journalctl", "--no-pager"}
+		for _, unit := range units {
+			args = append(args, "--unit="+unit)
+		}
+		return n.Run(ctx, node.Command{Args: args, Stdout: w, Stderr: w})
+	}
 }
 
 // save writes one file. A failure of its source is written into it, and is no error.
@@ -126,10 +169,22 @@ func (e *exporter) save(ctx context.Context, name string, write writeFunc) error
 
 func (e *exporter) create(name string) (*os.File, error) {
 	name = path.Join(e.dir, name)
-	if err := e.root.MkdirAll(path.Dir(name), 0o755); err != nil {
+	if err := e.root.MkdirAll(path.Dir(name), e.mode.dir); err != nil {
 		return nil, err
 	}
-	return e.root.Create(name)
+	if e.mode == sharedModes {
+		return e.root.Create(name)
+	}
+	// An earlier export may have left these open to others.
+	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
+		if err := e.root.Chmod(dir, e.mode.dir); err != nil {
+			return nil, err
+		}
+	}
+	if err := e.root.Remove(name); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return nil, err
+	}
+	return e.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, e.mode.file)
 }
 
 // varLog copies /var/log. Links become copies, so that they still work when the directory is moved or uploaded.

@@ -90,6 +90,40 @@ func TestNoNodesSecretsAreInAnyNodesLogs(t *testing.T) {
 	}
 }
 
+type gossipingHost struct{ gossip }
+
+func (gossipingHost) WriteJournal(_ context.Context, w io.Writer, units ...string) error {
+	_, err := io.WriteString(w, "chosen from "+strings.Join(units, " "))
+	return err
+}
+
+func TestAHostChoosesFromItsJournal(t *testing.T) {
+	files := export(t, gossipingHost{gossip{Absent: "a", says: "everything"}})
+	if files["a/journal.log"] != "chosen from " || files["a/containerd.log"] != "chosen from containerd.service" {
+		t.Errorf("got %q", files)
+	}
+}
+
+func TestOnlyTheUserCanReadAHostsLogs(t *testing.T) {
+	fresh, used := filepath.Join(t.TempDir(), "logs"), t.TempDir()
+	if err := Export(t.Context(), used, []Node{gossip{Absent: "a"}}, nil, nil); err != nil {
+		t.Fatal(err)
+	}
+	for dir, checked := range map[string]string{fresh: fresh, used: filepath.Join(used, "a")} {
+		if err := Export(t.Context(), dir, []Node{gossipingHost{gossip{Absent: "a"}}}, nil, nil); err != nil {
+			t.Fatal(err)
+		}
+		if err := filepath.Walk(checked, func(path string, info fs.FileInfo, err error) error {
+			if err == nil && info.Mode().Perm()&0o077 != 0 {
+				t.Errorf("%s has the mode %v", path, info.Mode())
+			}
+			return err
+		}); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
 func TestANodeWhoseSecretsCannotBeReadGivesNoLogs(t *testing.T) {
 	files := export(t, gossip{
 		Absent: "a", says: "marker-env", files: map[string]string{nodefiles.EnvPath: `A="marker-env"`}, readErr: errors.New("cut off"),
