@@ -25,7 +25,8 @@ type TunnelOptions struct {
 }
 
 // Tunnel serves the API of a cluster on hosts on loopback, over SSH, and points the kubeconfig there.
-// When a control plane fails, new connections go to the next. It returns nil when ctx ends.
+// When a control plane fails, new connections go to the next. When ctx ends, it puts the kubeconfig back
+// if that still points at the tunnel, and returns nil.
 func (m *Manager) Tunnel(ctx context.Context, name string, options TunnelOptions) error {
 	path, err := kubeconfig.Target(options.Kubeconfig)
 	if err != nil {
@@ -48,7 +49,8 @@ func (m *Manager) Tunnel(ctx context.Context, name string, options TunnelOptions
 		if err != nil {
 			return err
 		}
-		if err := kubeconfig.Merge(ctx, path, entries); err != nil {
+		undo, err := kubeconfig.Redirect(ctx, path, entries)
+		if err != nil {
 			return err
 		}
 		if options.Ready != nil {
@@ -56,7 +58,10 @@ func (m *Manager) Tunnel(ctx context.Context, name string, options TunnelOptions
 		}
 		// Those that are down now may be the ones that are up later.
 		t := &tunnel{controlPlanes: append(working, seen.Select(func(n *state.Node) bool { return n.ControlPlane() && n.Problem != nil })...), port: j.APIPort(), note: m.reporter().Notef}
-		return t.serve(ctx, listener)
+		err = t.serve(ctx, listener)
+		undoing, cancel := context.WithTimeout(context.WithoutCancel(ctx), j.Brief())
+		defer cancel()
+		return errors.Join(err, undo(undoing))
 	})
 }
 
