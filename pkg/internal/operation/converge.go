@@ -37,6 +37,7 @@ type Request struct {
 type Result struct {
 	Created                                           bool
 	Started, Restored, Joined, Updated, Removed, Kept []string
+	RemovedControlPlane                               bool
 }
 
 // Converge brings the cluster to a goal. Creating it, adding and removing nodes, and finishing
@@ -66,6 +67,7 @@ func (o *Operation) Converge(ctx context.Context, request Request) (result Resul
 	}
 	result.Joined, result.Kept = slices.Concat(change.Adopt, change.Join), change.Extra
 	result.Removed = slices.DeleteFunc(slices.Concat(change.Clear, change.Remove), func(name string) bool { return slices.Contains(change.Join, name) })
+	result.RemovedControlPlane = slices.ContainsFunc(o.seen.Named(result.Removed), (*state.Node).ControlPlane)
 	if result.Updated, err = o.carryOut(ctx, request, change); err == nil {
 		err = o.furnishChanged(ctx, request, change)
 	}
@@ -101,7 +103,7 @@ func (o *Operation) enter(ctx context.Context, request Request) (context.Context
 	return o.lock(ctx)
 }
 
-func (o *Operation) decide(ctx context.Context, request Request) (planner.Change, error) {
+func (o *Operation) decideNow(ctx context.Context, request Request) (planner.Change, error) {
 	if err := o.observe(ctx); err != nil {
 		return planner.Change{}, err
 	}

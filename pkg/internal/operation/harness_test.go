@@ -75,6 +75,9 @@ type result struct {
 	*simulation.Session
 	err   error
 	notes string
+	// reasons are those shown for waits.
+	reasons string
+	done    operation.Result
 	// steps has the title and the node of each step that ran, or in a dry run, that would.
 	steps []string
 }
@@ -139,6 +142,9 @@ func (u *user) runWith(command string, fault simulation.Fault) (r result) {
 		Report: func(e progress.Event) {
 			mu.Lock()
 			defer mu.Unlock()
+			if e.Kind == progress.Waited {
+				r.reasons += e.Detail + "\n"
+			}
 			if e.Kind == progress.Noted {
 				r.notes += e.Text + "\n"
 			} else {
@@ -159,6 +165,8 @@ func (u *user) runWith(command string, fault simulation.Fault) (r result) {
 			u.file = strings.Join(words[1:], " ")
 		}
 		goal = planner.Goal{Config: configOf(u.file), Prune: slices.Contains(flags, "--prune")}
+	case verb == "create cluster":
+		goal.Config = configOf(u.file)
 	case verb == "create node":
 		goal.Add = []config.Node{{Role: config.Role(append(names, "worker")[0])}}
 	case verb == "delete node":
@@ -181,7 +189,7 @@ func (u *user) runWith(command string, fault simulation.Fault) (r result) {
 		u.check(fmt.Errorf("there is no command %q", command))
 	}
 	if goal.Config != nil || len(goal.Add)+len(goal.Remove) > 0 {
-		_, r.err = o.Converge(ctx, operation.Request{Goal: goal})
+		r.done, r.err = o.Converge(ctx, operation.Request{Goal: goal, MustBeNew: strings.HasPrefix(command, "create cluster")})
 	}
 	o.Close()
 	r.Session, r.steps = session, stepsOf(o, titles)

@@ -40,6 +40,8 @@ func (o *Operation) lock(ctx context.Context) (context.Context, error) {
 func (o *Operation) awaitLock(ctx context.Context, lost func(error)) (release func(), err error) {
 	ctx, end := o.waits.Begin(ctx, o.Report, "Waiting for the lock", "")
 	defer end()
+	done := progress.WaitingOn(ctx, func() string { return "there is no answer yet" })
+	defer done()
 	var (
 		last *provider.LockedError
 		told string

@@ -135,6 +135,8 @@ func (o *Operation) observe(ctx context.Context) error {
 		return err
 	}
 	defer o.Timeline.Begin("Asking the API and etcd")()
+	done := progress.WaitingOn(ctx, func() string { return "the API servers, etcd or the kubelets have not answered yet" })
+	defer done()
 	return o.observer.Ask(ctx, o.seen)
 }
 

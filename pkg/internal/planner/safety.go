@@ -25,7 +25,11 @@ func (p *planning) check() error {
 		if p.seen.Shortfall(func(n *state.Node) bool { return n.Running }) > 0 {
 			return fmt.Errorf("cluster %q has too few control planes running for a quorum; start them with 'kindlike start cluster --name %[1]s'\n  | %w", p.seen.Name, p.seen.APIProblem)
 		}
-		return fmt.Errorf("the API of cluster %q does not work: %w\n'kindlike start cluster --name %[1]s' waits for it", p.seen.Name, p.seen.APIProblem)
+		err := fmt.Errorf("the API of cluster %q does not work: %w\n'kindlike start cluster --name %[1]s' repairs what it can", p.seen.Name, p.seen.APIProblem)
+		if p.seen.Shortfall(isUp) == 0 {
+			return healingError{err}
+		}
+		return err
 	case p.Wake || len(p.Restore) > 0:
 		return nil
 	case p.seen.EndpointDown():
@@ -36,7 +40,38 @@ func (p *planning) check() error {
 			return fmt.Errorf("the cluster has a Node named %s that kindlike did not add; remove it with 'kubectl delete node %[1]s', or choose another name", name)
 		}
 	}
-	return p.checkControlPlanes()
+	err := p.checkControlPlanes()
+	if err != nil && p.onlyUnwell() {
+		return healingError{err}
+	}
+	return err
+}
+
+// healingError is a refusal that may end with nothing done about it.
+type healingError struct{ error }
+
+func (e healingError) Unwrap() error { return e.error }
+
+// MayHeal reports whether a change was refused only for servers that run, and so may yet recover.
+func MayHeal(refusal error) bool {
+	_, ok := errors.AsType[healingError](refusal)
+	return ok
+}
+
+func isUp(n *state.Node) bool { return n.Running && n.Fault == "" }
+
+// onlyUnwell reports whether all control planes that stay are up, and the API server or etcd of one is not healthy.
+func (p *planning) onlyUnwell() bool {
+	leaving := slices.Concat(p.Clear, p.Remove)
+	unwell := !p.seen.Record.ExternalEtcd && len(p.seen.Etcd) == 0
+	for _, n := range p.seen.Select(func(n *state.Node) bool { return n.ControlPlane() && !slices.Contains(leaving, n.Name()) }) {
+		if !isUp(n) {
+			return false
+		}
+		member := p.seen.EtcdMemberOf(n.Name())
+		unwell = unwell || n.APIProblem != nil || (member != nil && member.Problem != nil)
+	}
+	return unwell
 }
 
 // CheckCanWake refuses a cluster that has lost too many machines for its API ever to work again.

@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -87,6 +88,9 @@ func (a apiServer) RoundTrip(sent *http.Request) (*http.Response, error) {
 			return errors.New("connection refused")
 		}
 		if sent.URL.Path == "/readyz" {
+			if time.Now().Before(a.world.stalledUntil) {
+				http.Error(response, "[-]etcd failed", http.StatusInternalServerError)
+			}
 			return nil
 		}
 		object, refusal := a.world.serve(r)

@@ -41,6 +41,8 @@ type World struct {
 	objects     map[string]map[string]runtime.Object
 	workloads   []Workload
 	lostMachine bool
+	// stalledUntil is when API servers are ready again.
+	stalledUntil time.Time
 	// serial makes addresses, IDs and names unique.
 	serial int
 	// violations are things that must never happen, even for a moment.
@@ -86,7 +88,7 @@ func New(name string, kind Kind) *World {
 func (w *World) Clone() *World {
 	c := New(w.Name, w.Kind)
 	c.etcd, c.workloads, c.violations = slices.Clone(w.etcd), slices.Clone(w.workloads), slices.Clone(w.violations)
-	c.serial, c.lostMachine = w.serial, w.lostMachine
+	c.serial, c.lostMachine, c.stalledUntil = w.serial, w.lostMachine, w.stalledUntil
 	if w.balancer != nil {
 		c.balancer = new(*w.balancer)
 	}
@@ -149,6 +151,9 @@ func (w *World) LoseBalancer() { w.balancer = nil }
 func (w *World) StopKubelet(name string) {
 	w.machines[name].kubelet = false
 }
+
+// StallAPI has every API server wait for etcd for some time.
+func (w *World) StallAPI(lasting time.Duration) { w.stalledUntil = time.Now().Add(lasting) }
 
 // SetCapacity says how many volumes fit on a machine.
 func (w *World) SetCapacity(name string, volumes int) { w.machines[name].capacity = volumes }

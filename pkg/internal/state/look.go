@@ -15,6 +15,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/progress"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 	"github.com/kindlike/kindlike/pkg/internal/record"
 	"github.com/kindlike/kindlike/pkg/internal/steps"
@@ -40,6 +41,8 @@ func (o *Observer) Look(ctx context.Context) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
+	done := progress.WaitingOn(ctx, func() string { return "a node has not given the cluster's record yet" })
+	defer done()
 	c := &Cluster{Name: o.Cluster, Site: site}
 	records, problems := make([]record.Record, len(site.Machines)), make([]error, len(site.Machines))
 	inParallel(site.Machines, func(i int, machine provider.Machine) {
