@@ -67,7 +67,7 @@ func (a *app) create(c *cobra.Command, f createFlags) error {
 	if f.dryRun {
 		var plan *cluster.Plan
 		if wanted.WithDefaults().Provider == config.SSHProvider {
-			plan, err = a.manager.PlanApply(c.Context(), wanted, cluster.ApplyOptions{CreateOptions: f.CreateOptions})
+			plan, err = a.manager.PreflightCreate(c.Context(), wanted, f.CreateOptions)
 		} else {
 			plan, err = interruptible.Get(c.Context(), func() (*cluster.Plan, error) {
 				return a.manager.PlanCreate(wanted, f.CreateOptions)

@@ -1,7 +1,6 @@
 package cmd
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -19,7 +18,11 @@ func (a *app) printPlan(name string, plan *cluster.Plan) error {
 		fmt.Fprintf(&text, "Cluster %q would get these nodes:\n", name)
 	}
 	for _, n := range plan.Nodes {
-		fmt.Fprintf(&text, "  %s: %s, Kubernetes %s, %s\n", n.Name, n.Role, n.KubernetesVersion, cmp.Or(n.Image, "software that is fetched on first use"))
+		line := fmt.Sprintf("  %s: %s, Kubernetes %s", n.Name, n.Role, n.KubernetesVersion)
+		if n.Image != "" {
+			line += ", " + n.Image
+		}
+		text.WriteString(line + "\n")
 	}
 	text.WriteString(describeVolumes(plan.Volumes) + "Steps:\n")
 	for i, step := range plan.Steps {

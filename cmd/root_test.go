@@ -44,6 +44,7 @@ func TestStreamsAndStatus(t *testing.T) {
 		{"create cluster --config missing.yaml", 1, "", "missing.yaml"},
 		{"create cluster --wait 1m --no-wait", 1, "", "contradict"},
 		{"create cluster --dry-run --workers 1 --wait 5m", 0, "Joining workers: kind-worker", ""},
+		{"create cluster --dry-run --kubernetes-version 1.34.3", 0, "control-plane, Kubernetes v1.34.3\n", ""},
 		{"create cluster --dry-run -v 2", 0, "kind: ClusterConfiguration", ""},
 		{"create cluster --registry 5002", 1, "", "--registry=5002"},
 		{"create cluster --registry=0", 1, "", "1 to 65535"},

@@ -119,7 +119,7 @@ func (m *Manager) deleteNodes(ctx context.Context, name string, nodes []string, 
 			return err
 		}
 		m.noteRemarked(result.Updated, "now take")
-		if j.hosts != nil {
+		if j.hosts != nil && result.RemovedControlPlane {
 			m.reporter().Notef("If your kubeconfig pointed at a host that is gone, run 'kindlike export kubeconfig --name %s'.", j.Cluster)
 		}
 		return nil

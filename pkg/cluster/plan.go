@@ -86,12 +86,21 @@ func (m *Manager) PlanCreate(wanted *config.Cluster, options CreateOptions) (*Pl
 // that is as the config says, but for its registry, load balancer, images and manifests, which are seen to each time.
 // Of a stopped cluster, it cannot know everything. New hosts are checked.
 func (m *Manager) PlanApply(ctx context.Context, wanted *config.Cluster, options ApplyOptions) (*Plan, error) {
+	return m.preview(ctx, wanted, options, operation.Request{})
+}
+
+// PreflightCreate is PlanCreate with connections: it checks the hosts, and as Create does, refuses a cluster that exists.
+func (m *Manager) PreflightCreate(ctx context.Context, wanted *config.Cluster, options CreateOptions) (*Plan, error) {
+	return m.preview(ctx, wanted, ApplyOptions{CreateOptions: options}, operation.Request{MustBeNew: true})
+}
+
+func (m *Manager) preview(ctx context.Context, wanted *config.Cluster, options ApplyOptions, request operation.Request) (*Plan, error) {
 	wanted, j, err := m.accept("", wanted, options.CreateOptions)
 	if err != nil {
 		return nil, err
 	}
 	j.DryRun, j.Log = &operation.Rehearsal{}, slog.New(slog.DiscardHandler)
-	if _, err := m.converge(ctx, j, wanted, options, operation.Request{}); err != nil {
+	if _, err := m.converge(ctx, j, wanted, options, request); err != nil {
 		return nil, err
 	}
 	return planOf(j.DryRun), nil

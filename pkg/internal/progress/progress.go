@@ -81,7 +81,9 @@ func (m *Meter) AddBytes(done, total int64) {
 	defer m.mu.Unlock()
 	m.done += done
 	m.total += total
-	m.advance(m.done, m.total, units.HumanSizeWithPrecision(float64(m.done), 3)+" of "+units.HumanSizeWithPrecision(float64(m.total), 3))
+	// The total may be an estimate.
+	expected := max(m.total, m.done)
+	m.advance(m.done, m.total, units.HumanSizeWithPrecision(float64(m.done), 3)+" of "+units.HumanSizeWithPrecision(float64(expected), 3))
 }
 
 // Write counts bytes as done, so that a Meter can be the other end of an io.TeeReader.

@@ -7,6 +7,7 @@ package kubeadm
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -90,9 +91,12 @@ func (*Driver) Diagnose(ctx context.Context, n node.Node) string {
 // Leads looks for the component's container.
 func (*Driver) Leads(ctx context.Context, n node.Node, leader kube.Leader) (bool, error) {
 	running, err := cri.List(ctx, n, cri.Running)
+	if err != nil {
+		return false, fmt.Errorf("cannot tell whether %s runs on %s: %w", leader.Component, n.Name(), node.WithoutCommand(err))
+	}
 	return slices.ContainsFunc(running, func(c cri.Container) bool {
 		return c.Metadata.Name == leader.Component && c.Created().Before(leader.Renewed)
-	}), err
+	}), nil
 }
 
 // DeleteNode deletes the Node, which is all there is.

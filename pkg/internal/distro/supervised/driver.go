@@ -128,8 +128,11 @@ func (*Driver) RetiresEtcd() bool { return true }
 func (d *Driver) Leads(ctx context.Context, n node.Node, leader kube.Leader) (bool, error) {
 	const script = `export TZ=UTC; [ "$(systemctl show --value -p MainPID "$1")" = 0 ] || date -d "$(systemctl show --value -p ExecMainStartTimestamp "$1")" +%s`
 	output, err := node.Script(ctx, n, script, d.Layout.Services[config.ControlPlane])
-	if err != nil || output == "" {
-		return false, err
+	if err != nil {
+		return false, fmt.Errorf("cannot tell whether %s runs on %s: %w", d.Layout.Name, n.Name(), node.WithoutCommand(err))
+	}
+	if output == "" {
+		return false, nil
 	}
 	started, err := strconv.ParseInt(strings.TrimSpace(output), 10, 64)
 	if err != nil {
