@@ -6,7 +6,7 @@ export CGO_ENABLED := 0
 GINKGO_FLAGS ?=
 E2E := $(GO) test ./e2e -tags e2e -count 1 -v -ginkgo.v $(GINKGO_FLAGS)
 
-.PHONY: build install setup up test test-full test-vm bench lint unit lifecycles fuzz cross e2e e2e-full schema site release clean
+.PHONY: build install setup up test test-full test-vm bench lint unit lifecycles fuzz cross e2e e2e-full agent-modules schema site release clean
 .NOTPARALLEL:
 
 build:
@@ -51,6 +51,12 @@ fuzz:
 	$(GO) test ./pkg/config -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZ_TIME)
 	for target in Merge Operations TOML; do $(GO) test ./pkg/internal/patch -run '^$$' -fuzz "Fuzz$$target" -fuzztime $(FUZZ_TIME) || exit; done
 	$(GO) test ./pkg/internal/imageload -run '^$$' -fuzz FuzzReadArchive -fuzzminimizetime 1x -fuzztime $(FUZZ_TIME)
+
+# Gives the agent, which is compiled by itself, the versions that go.mod has.
+agent-modules:
+	dir=$$(mktemp -d) && cp go.mod go.sum images/agent/*.go "$$dir" && rm "$$dir"/*_test.go && \
+		(cd "$$dir" && $(GO) mod edit -module agent && $(GO) mod tidy) && \
+		cp "$$dir/go.mod" images/agent/agent.mod && cp "$$dir/go.sum" images/agent/agent.sum && rm -r "$$dir"
 
 schema:
 	$(GO) test ./pkg/config -run TestSchema -update

@@ -4,23 +4,12 @@ package main
 
 import (
 	"fmt"
-	"log"
 	"os"
 	"os/exec"
 	"runtime"
 	"syscall"
 	"testing"
 )
-
-const asEntrypoint = "KINDLIKE_TEST_AS_ENTRYPOINT"
-
-// TestMain stands in for main, because no test runs on main's goroutine.
-func TestMain(m *testing.M) {
-	if os.Getenv(asEntrypoint) != "" {
-		log.Fatal(prepareAndBecome([]string{"/bin/sh", "-c", "echo booted"}, []bootStep{{"waiting", waitAndLoseTheThread}}))
-	}
-	m.Run()
-}
 
 // waitAndLoseTheThread lets another goroutine take the caller's thread for good, if that is free to take.
 func waitAndLoseTheThread() error {
@@ -39,7 +28,7 @@ func waitAndLoseTheThread() error {
 
 func TestBootStaysOnTheFirstThread(t *testing.T) {
 	entrypoint := exec.CommandContext(t.Context(), os.Args[0])
-	entrypoint.Env = append(os.Environ(), asEntrypoint+"=1", "GOMAXPROCS=1")
+	entrypoint.Env = append(os.Environ(), roleVariable+"=entrypoint", "GOMAXPROCS=1")
 	if output, err := entrypoint.CombinedOutput(); err != nil || string(output) != "booted\n" {
 		t.Fatalf("the entrypoint printed %q and ended with %v", output, err)
 	}

@@ -7,6 +7,8 @@ import "net/netip"
 // cniConfigFile has kind's name, which scripts that chain other plugins look for.
 const cniConfigFile = "/etc/cni/net.d/10-kindnet.conflist"
 
+const cniVersion, cniNetworkName = "0.4.0", "kindnet"
+
 // ipamDir has the leases. It is in /run so that they end with the pods, when the node stops.
 const ipamDir = "/run/cni-ipam"
 
@@ -48,7 +50,7 @@ func cniConfigFor(ranges []netip.Prefix, mtu int) cniConfig {
 		ipam.Ranges = append(ipam.Ranges, []cniRange{{Subnet: podRange}})
 		ipam.Routes = append(ipam.Routes, cniRoute{Destination: f.everywhere})
 	}
-	return cniConfig{Version: "0.4.0", Name: "kindnet", Plugins: []cniPlugin{
+	return cniConfig{Version: cniVersion, Name: cniNetworkName, Plugins: []cniPlugin{
 		{Type: "ptp", MTU: mtu, IPAM: ipam},
 		{Type: "portmap", Capabilities: map[string]bool{"portMappings": true}},
 	}}

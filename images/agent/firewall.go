@@ -5,18 +5,29 @@ package main
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
+	"syscall"
 )
 
-// family is an IP version, and the programs that serve it.
+// family is an IP version, and the programs and kernel interfaces that serve it.
 type family struct {
-	ipFlag, iptables string
-	everywhere       netip.Prefix
+	name, ipFlag, iptables string
+	everywhere             netip.Prefix
+	// forwarding is a sysctl, and legacyTables a file in /proc/net.
+	forwarding, legacyTables string
+	domain, level            int
 }
 
 var (
-	ipv4 = family{"-4", "iptables", netip.MustParsePrefix("0.0.0.0/0")}
-	ipv6 = family{"-6", "ip6tables", netip.MustParsePrefix("::/0")}
+	ipv4 = family{
+		"ipv4", "-4", "iptables", netip.MustParsePrefix("0.0.0.0/0"),
+		"net/ipv4/ip_forward", "ip_tables_names", syscall.AF_INET, syscall.SOL_IP,
+	}
+	ipv6 = family{
+		"ipv6", "-6", "ip6tables", netip.MustParsePrefix("::/0"),
+		"net/ipv6/conf/all/forwarding", "ip6_tables_names", syscall.AF_INET6, syscall.SOL_IPV6,
+	}
 )
 
 func (f family) has(address netip.Addr) bool { return f.everywhere.Contains(address) }
@@ -40,7 +51,28 @@ func rulef(format string, args ...any) rule { return rule(fmt.Sprintf(format, ar
 type chain struct {
 	table, name string
 	hooks       []string
-	rules       []rule
+	// first puts the jumps before the hooks' other rules.
+	first bool
+	rules []rule
+}
+
+func (c *chain) add(format string, args ...any) { c.rules = append(c.rules, rulef(format, args...)) }
+
+func (c chain) hookedIn(saved, hook string) bool {
+	return strings.Contains(saved, "-A "+hook+" -j "+c.name+"\n")
+}
+
+// hasChains reports whether the chains are in use, and have as many rules as they should.
+func (f family) hasChains(chains ...chain) (bool, error) {
+	output, err := run("", f.iptables+"-save")
+	saved := string(output)
+	for _, c := range chains {
+		unhooked := slices.ContainsFunc(c.hooks, func(hook string) bool { return !c.hookedIn(saved, hook) })
+		if unhooked || strings.Count(saved, "\n-A "+c.name+" ") != len(c.rules) {
+			return false, err
+		}
+	}
+	return true, err
 }
 
 // installChains replaces the chains' rules, and leaves all others alone.
@@ -65,8 +97,12 @@ func restoreScript(current string, chains []chain) string {
 			lines = append(lines, "-A "+c.name+" "+string(r))
 		}
 		for _, hook := range c.hooks {
-			if jump := "-A " + hook + " -j " + c.name; !strings.Contains(current, jump+"\n") {
-				lines = append(lines, jump)
+			switch {
+			case c.hookedIn(current, hook):
+			case c.first:
+				lines = append(lines, "-I "+hook+" -j "+c.name)
+			default:
+				lines = append(lines, "-A "+hook+" -j "+c.name)
 			}
 		}
 		if i == len(chains)-1 || chains[i+1].table != c.table {

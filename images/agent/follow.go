@@ -17,6 +17,8 @@ import (
 // hostMount is where the network pod has the node's files.
 const hostMount = "/host"
 
+const hostPath = "/opt/kindlike/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 // earlyAPILife is when the stand-in for the kubernetes Service goes. In some modes it would overrule kube-proxy.
 const earlyAPILife = time.Minute
 
@@ -60,53 +62,112 @@ func followNetwork([]string) error {
 		return fmt.Errorf("POD_SUBNET: %w", err)
 	}
 
-	var (
-		mu      sync.Mutex
-		applied bool
-	)
-	change := func(to func(podNetwork) podNetwork) error {
-		mu.Lock()
-		defer mu.Unlock()
-		next := to(network)
-		if applied && reflect.DeepEqual(next, network) {
-			return nil
+	if network.OnHost {
+		// A host's programs may be in either place, and no file may say where its containerd is.
+		err = errors.Join(os.Setenv("PATH", hostPath), os.Setenv("CONTAINER_RUNTIME_ENDPOINT", "unix:///run/containerd/containerd.sock"))
+		if err != nil {
+			return err
 		}
-		network = next
-		err := network.apply()
-		if applied = err == nil; applied {
-			log.Printf("pod ranges %v here, routes %v", network.OwnRanges, network.Routes)
-		}
+	}
+	verify, safe := make(chan struct{}, 1), make(chan struct{})
+	pod := &networkPod{network: network, verifyPolicies: func() { notify(verify) }, restoreOthers: restoreOthersRules}
+	if err := pod.addDevices(); err != nil {
+		return err
+	}
+	watcher, err := newChangeWatcher()
+	if err != nil {
 		return err
 	}
 	self := os.Getenv("NODE_NAME")
-	safe := make(chan struct{})
-	go enforcePolicies(api, self, network.PodSubnets, sync.OnceFunc(func() { close(safe) }))
-	go mirror(api, "/api/v1/nodes", func(nodes map[string]apiNode) error {
-		if !exists(cniConfigFile) {
-			// Pods start as soon as it is written.
-			<-safe
+	go enforcePolicies(api, self, network.PodSubnets, verify, sync.OnceFunc(func() { close(safe) }))
+	go func() {
+		if len(network.OwnRanges) > 0 && exists(cniConfigFile) {
+			// A userspace tunnel has ended with the last pod, and must not wait for an API that may be down.
+			pod.changeOrLog(func(n podNetwork) podNetwork { return n })
 		}
-		return change(func(n podNetwork) podNetwork { return n.following(nodes, self) })
-	})
+		mirror(api, "/api/v1/nodes", func(nodes map[string]apiNode) error {
+			if !exists(cniConfigFile) {
+				// Pods start as soon as it is written.
+				<-safe
+			}
+			return pod.change(func(n podNetwork) podNetwork { return n.following(nodes, self) })
+		})
+	}()
+	go pod.repairForever(watcher)
 	time.AfterFunc(earlyAPILife, func() {
-		if err := change(func(n podNetwork) podNetwork { n.API = netip.AddrPort{}; return n }); err != nil {
-			log.Print(err)
-		}
+		pod.changeOrLog(func(n podNetwork) podNetwork { n.API = netip.AddrPort{}; return n })
 	})
 	awaitStopSignal()
 	return nil
 }
 
+// networkPod is the one writer of a running node's network.
+type networkPod struct {
+	devices        []podDevice
+	verifyPolicies func()
+	// restoreOthers has other programs write their rules again.
+	restoreOthers func() error
+
+	mu      sync.Mutex
+	network podNetwork
+	// begun is set once the network has been applied, and applied if that was last done in full.
+	begun, applied bool
+	rulesLost      bool
+}
+
+func (p *networkPod) addDevices() error {
+	if p.network.WireGuard {
+		p.devices = append(p.devices, &wireGuard{name: wireGuardDevice, keyFile: privateKeyFile})
+	}
+	if !p.network.OnHost {
+		return nil
+	}
+	probe, err := newProber()
+	if err != nil {
+		return err
+	}
+	p.devices = append(p.devices, probe)
+	return probe.serve(probeSocket)
+}
+
+func (p *networkPod) change(to func(podNetwork) podNetwork) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	next := to(p.network)
+	if p.applied && reflect.DeepEqual(next, p.network) {
+		return nil
+	}
+	if err := p.noteLostRules(); err != nil {
+		return err
+	}
+	p.network = next
+	err := next.apply(p.devices...)
+	p.begun, p.applied = true, err == nil
+	if p.applied {
+		log.Printf("pod ranges %v here, routes %v", next.OwnRanges, next.Routes)
+	}
+	return err
+}
+
+func (p *networkPod) changeOrLog(to func(podNetwork) podNetwork) {
+	if err := p.change(to); err != nil {
+		log.Print(err)
+	}
+}
+
 // following returns n with the ranges and routes that the Node objects call for.
 func (n podNetwork) following(nodes map[string]apiNode, self string) podNetwork {
 	known := n.Routes
-	n.Routes = map[netip.Prefix]netip.Addr{}
+	n.Routes, n.PublicKeys = map[netip.Prefix]netip.Addr{}, map[netip.Prefix]string{}
 	for _, node := range nodes {
 		if node.Metadata.Name == self {
 			n.OwnRanges = node.Spec.PodCIDRs
 			continue
 		}
 		for _, podRange := range node.Spec.PodCIDRs {
+			if key := node.Metadata.Annotations[publicKeyAnnotation]; key != "" {
+				n.PublicKeys[podRange] = key
+			}
 			if via, ok := node.addressFor(podRange); ok {
 				n.Routes[podRange] = via
 			} else if via, ok := known[podRange]; ok {

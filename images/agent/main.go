@@ -2,8 +2,8 @@
 
 // The agent is the part of kindlike that runs on nodes.
 //
-// It uses only the standard library, and drives the node's own ip and iptables programs.
-// That keeps it small and quick to start, and lets kindlike compile it anywhere with no network.
+// It uses no library but WireGuard's, and drives the node's own ip and iptables programs.
+// That keeps it small and quick to start.
 package main
 
 import (
@@ -16,19 +16,22 @@ import (
 )
 
 var commands = map[string]func(args []string) error{
-	"boot":            boot,
-	"before-boot":     beforeBoot,
-	"kubelet-cgroups": prepareKubeletCgroups,
-	"setup-network":   setupNetwork,
-	"follow-uplink":   followUplink,
-	"follow-network":  followNetwork,
-	"hold-pods":       holdPods,
-	"balance":         balance,
-	"claim-host":      claimHost,
-	"reset-host":      resetHost,
-	"relay":           relay,
-	"load-balance":    loadBalance,
-	"forward":         forwardPort,
+	"boot":             boot,
+	"before-boot":      beforeBoot,
+	"kubelet-cgroups":  prepareKubeletCgroups,
+	"setup-network":    setupNetwork,
+	"follow-uplink":    followUplink,
+	"follow-network":   followNetwork,
+	"restore-firewall": restoreFirewall,
+	"install-units":    installUnits,
+	"public-key":       printPublicKey,
+	"check-ports":      checkPorts,
+	"balance":          balance,
+	"claim-host":       claimHost,
+	"reset-host":       resetHost,
+	"relay":            relay,
+	"load-balance":     loadBalance,
+	"forward":          forwardPort,
 }
 
 func main() {

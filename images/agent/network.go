@@ -17,6 +17,8 @@ import (
 // networkFile keeps the last known network, so that a restarted node has it before the API answers.
 const networkFile = "/etc/kindlike/network.json"
 
+const networkFormat = 2
+
 // podNetwork is what one node must know of the cluster's network.
 type podNetwork struct {
 	FormatVersion  int            `json:"formatVersion"`
@@ -30,12 +32,18 @@ type podNetwork struct {
 	Routes map[netip.Prefix]netip.Addr `json:"routes"`
 	// TunnelFrom has the node's own addresses if the routes go through a tunnel.
 	TunnelFrom []netip.Addr `json:"tunnelFrom,omitempty"`
+	// WireGuard is set if the tunnel is not VXLAN. PublicKeys has the key of each pod range's node.
+	WireGuard  bool                    `json:"wireGuard,omitempty"`
+	PublicKeys map[netip.Prefix]string `json:"publicKeys,omitempty"`
+	// OnHost is set if the node has neighbours to be guarded from. UnroutedLinks, by family, forward only to pods.
+	OnHost        bool                `json:"onHost,omitempty"`
+	UnroutedLinks map[string][]string `json:"unroutedLinks,omitempty"`
 	// HoldPods is set if a network pod will come that admits the pods which are held back for NetworkPolicy.
 	HoldPods bool `json:"holdPods,omitempty"`
 }
 
 func newPodNetwork() podNetwork {
-	return podNetwork{FormatVersion: 1, Routes: map[netip.Prefix]netip.Addr{}}
+	return podNetwork{FormatVersion: networkFormat, Routes: map[netip.Prefix]netip.Addr{}}
 }
 
 // setupNetwork sets the network up from flags, before there is a cluster to ask.
@@ -46,6 +54,8 @@ func setupNetwork(args []string) error {
 	flags.Func("service-subnet", "a subnet of all Services", appendPrefixes(&network.ServiceSubnets))
 	flags.TextVar(&network.API, "api", netip.AddrPort{}, "the control plane's endpoint")
 	flags.BoolVar(&network.HoldPods, "hold-pods", false, "hold pods back until the network pod knows the policies")
+	flags.BoolVar(&network.WireGuard, "wireguard", false, "tunnel with WireGuard, and not VXLAN")
+	flags.BoolFunc("on-host", "keep the host's neighbours from reaching pods", func(string) error { return network.guard() })
 	flags.Func("own-range", "a pod range of this node", appendPrefixes(&network.OwnRanges))
 	flags.Func("tunnel-from", "an address of this node, to tunnel pods' packets from", func(value string) error {
 		address, err := netip.ParseAddr(value)
@@ -65,7 +75,14 @@ func setupNetwork(args []string) error {
 	if err := network.holdPods(); err != nil {
 		return err
 	}
-	return errors.Join(network.apply(), holdBeforeKubelet())
+	if network.WireGuard {
+		// The network pod makes the tunnel, once the Nodes have their keys.
+		clear(network.Routes)
+		if _, err := privateKey(privateKeyFile); err != nil {
+			return err
+		}
+	}
+	return errors.Join(network.apply(), installUnits(nil))
 }
 
 func appendPrefixes(to *[]netip.Prefix) func(string) error {
@@ -90,7 +107,13 @@ func loadNetwork() (podNetwork, error) {
 	if err != nil {
 		return network, err
 	}
-	return network, json.Unmarshal(data, &network)
+	if err := json.Unmarshal(data, &network); err != nil {
+		return network, fmt.Errorf("reading %s: %w", networkFile, err)
+	}
+	if network.FormatVersion == 1 {
+		err = network.migrate(readOrEmpty(claimFile))
+	}
+	return network, err
 }
 
 func restoreNetwork() error {
@@ -101,68 +124,94 @@ func restoreNetwork() error {
 	return errors.Join(network.holdPods(), network.apply())
 }
 
-// apply brings routes, firewall and CNI config in line with n. The CNI config comes
-// last, because the kubelet reports the node Ready as soon as it is there.
-func (n podNetwork) apply() error {
-	link, err := findUplink()
-	if err != nil {
-		return err
-	}
-	device, err := net.InterfaceByName(link.Device)
-	if len(n.TunnelFrom) > 0 {
-		device, err = deviceOf(n.TunnelFrom)
-	}
-	if err != nil {
-		return err
-	}
-	mtu := device.MTU - n.tunnelOverhead()
-	var routeErr error
+// families are those that the cluster uses.
+func (n podNetwork) families() (used []family) {
 	for _, f := range []family{ipv4, ipv6} {
-		if len(f.only(n.PodSubnets))+len(f.only(n.ServiceSubnets)) == 0 {
-			continue
-		}
-		// One node that cannot be routed to must not keep this one from running pods.
-		routeErr = errors.Join(routeErr, n.installTunnel(f, mtu), n.installRoutes(f))
-		if err := f.installChains(n.chains(f, link.Device)...); err != nil {
-			return err
+		if len(f.only(n.PodSubnets))+len(f.only(n.ServiceSubnets)) > 0 {
+			used = append(used, f)
 		}
 	}
+	return used
+}
+
+// podDevice is a link that only the network pod can keep.
+type podDevice interface {
+	install(n podNetwork, mtu int) error
+}
+
+// apply brings firewall, routes and CNI config in line with n. The firewall comes first, so that nothing is reachable
+// unguarded. The CNI config comes last, because the kubelet reports the node Ready as soon as it is there.
+func (n podNetwork) apply(devices ...podDevice) error {
+	mtu, err := n.mtu()
+	if err != nil {
+		return err
+	}
+	if err := n.applyFirewall(); err != nil {
+		return err
+	}
+	// One node that cannot be routed to must not keep this one from running pods.
+	linkErr := n.applyLinks(devices...)
 	if len(n.OwnRanges) > 0 {
 		if err := writeJSON(cniConfigFile, cniConfigFor(n.OwnRanges, mtu)); err != nil {
 			return err
 		}
 	}
-	return errors.Join(routeErr, writeJSON(networkFile, n))
+	return errors.Join(linkErr, writeJSON(networkFile, n))
 }
 
-func (n podNetwork) chains(f family, uplinkDevice string) []chain {
-	masquerade := chain{table: "nat", name: "KINDLIKE-MASQUERADE", hooks: []string{"POSTROUTING"}}
-	for _, subnet := range f.only(n.PodSubnets) {
-		masquerade.rules = append(masquerade.rules, rulef("-s %s ! -d %[1]s -m addrtype ! --dst-type LOCAL -j MASQUERADE", subnet))
+// mtu is what is left for pods of the link that their packets leave by.
+func (n podNetwork) mtu() (int, error) {
+	if len(n.TunnelFrom) > 0 {
+		device, err := deviceOf(n.TunnelFrom)
+		if err != nil {
+			return 0, err
+		}
+		return device.MTU - n.tunnelOverhead(), nil
 	}
-	// A packet that leaves with a Service address was not translated yet. Refused, its
-	// sender tries again at once; let out, it waits for a time-out on the user's network.
-	untranslated := chain{table: "filter", name: "KINDLIKE-UNTRANSLATED", hooks: []string{"FORWARD", "OUTPUT"}}
-	for _, subnet := range f.only(n.ServiceSubnets) {
-		untranslated.rules = append(untranslated.rules,
-			rulef("-d %s -o %s -p tcp -j REJECT --reject-with tcp-reset", subnet, uplinkDevice),
-			rulef("-d %s -o %s -j REJECT", subnet, uplinkDevice))
+	link, err := findUplink()
+	if err != nil {
+		return 0, err
 	}
-	// Pods that start before kube-proxy would fail to reach the API, and back off.
-	earlyAPI := chain{table: "nat", name: "KINDLIKE-EARLY-API", hooks: []string{"PREROUTING"}}
-	if len(n.ServiceSubnets) > 0 && f.has(n.ServiceSubnets[0].Addr()) && f.has(n.API.Addr()) {
-		earlyAPI.rules = []rule{rulef("-d %s -p tcp --dport 443 -j DNAT --to-destination %s", n.ServiceSubnets[0].Addr().Next(), n.API)}
+	device, err := net.InterfaceByName(link.Device)
+	if err != nil {
+		return 0, err
 	}
-	chains := []chain{masquerade, untranslated, earlyAPI}
-	if len(n.TunnelFrom) == 0 {
-		return chains
+	return device.MTU, nil
+}
+
+func (n podNetwork) applyLinks(devices ...podDevice) error {
+	mtu, err := n.mtu()
+	if err != nil {
+		return err
 	}
-	// A host with Docker on it drops what no rule accepts. NetworkPolicy is enforced in another table.
-	forward := chain{table: "filter", name: "KINDLIKE-FORWARD", hooks: []string{"FORWARD"}}
-	for _, subnet := range f.only(n.PodSubnets) {
-		forward.rules = append(forward.rules, rulef("-s %s -j ACCEPT", subnet), rulef("-d %s -j ACCEPT", subnet))
+	for _, device := range devices {
+		err = errors.Join(err, device.install(n, mtu))
 	}
-	return append(chains, forward)
+	for _, f := range n.families() {
+		err = errors.Join(err, n.installVXLAN(f, mtu), n.installRoutes(f))
+	}
+	return err
+}
+
+func (n podNetwork) applyFirewall() error {
+	link, err := findUplink()
+	if err != nil {
+		return err
+	}
+	for _, f := range n.families() {
+		err = errors.Join(err, f.installChains(n.chains(f, link.Device)...))
+	}
+	return err
+}
+
+func (n podNetwork) firewallIntact() (bool, error) {
+	for _, f := range n.families() {
+		// Which link the rules name makes no difference to their number.
+		if has, err := f.hasChains(n.chains(f, "")...); err != nil || !has {
+			return false, err
+		}
+	}
+	return true, nil
 }
 
 func writeJSON[T any](path string, value T) error {

@@ -60,6 +60,15 @@ func (e *enforcer) eachTable(do func(*policyTable) error) (err error) {
 	return err
 }
 
+func (e *enforcer) restoreLostRules() (lost bool, err error) {
+	err = e.eachTable(func(t *policyTable) error {
+		lostHere, err := t.restore()
+		lost = lost || lostHere
+		return err
+	})
+	return lost, err
+}
+
 func (e *enforcer) enforce(w world, now time.Time) (again bool, err error) {
 	links, err := vethLinks()
 	if err := errors.Join(err, e.eachTable((*policyTable).load)); err != nil {

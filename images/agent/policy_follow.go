@@ -12,12 +12,8 @@ import (
 	"time"
 )
 
-const (
-	// retryPeriod is short, because new pods may be waiting.
-	retryPeriod = 250 * time.Millisecond
-	// repairPeriod is how soon rules come back that something else has removed.
-	repairPeriod = time.Minute
-)
+// retryPeriod is short, because new pods may be waiting.
+const retryPeriod = 250 * time.Millisecond
 
 // worldWatcher keeps a world current.
 type worldWatcher struct {
@@ -29,7 +25,8 @@ type worldWatcher struct {
 }
 
 // enforcePolicies runs for ever. It calls safe once no pod can start outside the policies.
-func enforcePolicies(api *apiClient, node string, subnets []netip.Prefix, safe func()) {
+// A signal on verify has it check that its rules are still there.
+func enforcePolicies(api *apiClient, node string, subnets []netip.Prefix, verify <-chan struct{}, safe func()) {
 	unlock, err := lockPolicyTables(0)
 	if err != nil {
 		log.Fatal(err)
@@ -40,18 +37,17 @@ func enforcePolicies(api *apiClient, node string, subnets []netip.Prefix, safe f
 	go follow(w, "/apis/networking.k8s.io/v1/networkpolicies", &w.world.policies)
 	// Most clusters never have a policy, and then nodes need not watch every pod.
 	followTheRest := sync.OnceFunc(w.followTheRest)
-	repair := time.Tick(repairPeriod)
 	var retry <-chan time.Time
 	var failures failureLog
 	for {
 		select {
 		case <-w.changed:
 		case <-retry:
-		case <-repair:
-			for _, table := range e.tables {
-				if table.holding() {
-					table.forget()
-				}
+		case <-verify:
+			lost, err := e.restoreLostRules()
+			failures.note("checking the network policies' rules", err)
+			if !lost && err == nil {
+				continue
 			}
 		}
 		w.mu.Lock()
@@ -86,9 +82,12 @@ func (w *worldWatcher) followTheRest() {
 	}
 }
 
-func (w *worldWatcher) notify() {
+func (w *worldWatcher) notify() { notify(w.changed) }
+
+// notify never waits. A signal that is pending stands for this one too.
+func notify(signals chan<- struct{}) {
 	select {
-	case w.changed <- struct{}{}:
+	case signals <- struct{}{}:
 	default:
 	}
 }

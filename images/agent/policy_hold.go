@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -88,15 +87,6 @@ func policyTables(subnets []netip.Prefix) (tables []*policyTable) {
 	return tables
 }
 
-// holdPods comes before a host's kubelet.
-func holdPods([]string) error {
-	network, err := loadNetwork()
-	if err != nil {
-		return err
-	}
-	return network.holdPods()
-}
-
 // holdPods holds new pods back until the network pod has asked the API, since a policy may have come while the node was away.
 func (n podNetwork) holdPods() error {
 	if !n.HoldPods {
@@ -131,32 +121,4 @@ func lockPolicyTables(flags int) (unlock func(), err error) {
 		return nil, fmt.Errorf("locking %s: %w", ipamDir, err)
 	}
 	return func() { dir.Close() }, nil
-}
-
-const holdDropIn = `# Holds new pods back until the kindnet pod knows the cluster's NetworkPolicies.
-[Service]
-ExecStartPre=%s hold-pods
-`
-
-// holdBeforeKubelet does on a host what the entrypoint does in a container. A container has no ledger.
-func holdBeforeKubelet() error {
-	l, err := loadLedger()
-	if err != nil || len(l.Units) == 0 {
-		return err
-	}
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	path := filepath.Join("/etc/systemd/system", l.Units[0]+".d", "kindlike-network.conf")
-	// replaceFile writes the second first.
-	l.noteMade(path, path+".new")
-	if err := writeJSON(ledgerFile, l); err != nil {
-		return err
-	}
-	if err := replaceFile(path, fmt.Appendf(nil, holdDropIn, self)); err != nil {
-		return err
-	}
-	_, err = run("", "systemctl", "daemon-reload")
-	return err
 }

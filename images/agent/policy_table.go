@@ -42,6 +42,7 @@ func (t *policyTable) load() error {
 	for line := range strings.Lines(string(saved)) {
 		words := strings.SplitN(strings.TrimSpace(line), " ", 3)
 		switch {
+		case strings.Contains(line, guardPrefix):
 		case strings.HasPrefix(line, ":"+chainPrefix):
 			t.installed[words[0][1:]] = nil
 		case words[0] != "-A" || len(words) < 3:
@@ -56,6 +57,23 @@ func (t *policyTable) load() error {
 
 // forget makes the next change start from what the kernel has.
 func (t *policyTable) forget() { t.installed = nil }
+
+// restore writes chains again that were flushed or deleted. That needs no API, which the same flush may have cut off.
+// It goes by the chains' lengths, since iptables spells rules in its own way.
+func (t *policyTable) restore() (lost bool, err error) {
+	if t.installed == nil || !t.holding() {
+		return false, nil
+	}
+	wanted, kernel := t.installed, policyTable{family: t.family}
+	if err := kernel.load(); err != nil {
+		return false, err
+	}
+	if kernel.holding() && maps.EqualFunc(kernel.installed, wanted, func(a, b []rule) bool { return len(a) == len(b) }) {
+		return false, nil
+	}
+	*t = kernel
+	return true, t.install(wanted)
+}
 
 // install writes the chains that differ, and deletes those that are not wanted.
 func (t *policyTable) install(wanted ruleset) error {

@@ -106,7 +106,7 @@ func (l ledger) restoreSysctls() error {
 }
 
 func (l ledger) removeNetwork() (err error) {
-	for _, device := range []string{ipv4.tunnelDevice(), ipv6.tunnelDevice(), "kube-ipvs0"} {
+	for _, device := range []string{wireGuardDevice, ipv4.tunnelDevice(), ipv6.tunnelDevice(), "kube-ipvs0"} {
 		if _, absent := net.InterfaceByName(device); absent == nil {
 			_, failure := run("", "ip", "link", "delete", device)
 			err = errors.Join(err, failure)

@@ -5,9 +5,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/netip"
-	"slices"
 	"strings"
 )
 
@@ -15,8 +13,9 @@ import (
 const routeProtocol = "107"
 
 type installedRoute struct {
-	Destination string     `json:"dst"`
-	Gateway     netip.Addr `json:"gateway"`
+	Destination string `json:"dst"`
+	// Type is empty for an ordinary route.
+	Type string `json:"type"`
 }
 
 func (n podNetwork) installRoutes(f family) error {
@@ -36,7 +35,7 @@ func (n podNetwork) routeScript(f family, installed []installedRoute) string {
 	var lines []string
 	for _, route := range installed {
 		podRange, err := netip.ParsePrefix(route.Destination)
-		if _, wanted := n.Routes[podRange]; err == nil && route.Gateway.IsValid() && !wanted {
+		if _, wanted := n.Routes[podRange]; err == nil && route.Type == "" && !wanted {
 			lines = append(lines, fmt.Sprintf("route delete %s protocol %s", podRange, routeProtocol))
 		}
 	}
@@ -44,12 +43,14 @@ func (n podNetwork) routeScript(f family, installed []installedRoute) string {
 	for _, subnet := range f.only(n.PodSubnets) {
 		lines = append(lines, fmt.Sprintf("route replace unreachable %s metric 65535 protocol %s", subnet, routeProtocol))
 	}
-	for _, podRange := range f.only(slices.SortedFunc(maps.Keys(n.Routes), netip.Prefix.Compare)) {
-		way := n.Routes[podRange].String()
-		if len(n.TunnelFrom) > 0 {
-			way = fmt.Sprintf("%s dev %s onlink", podRange.Addr(), f.tunnelDevice())
+	for _, podRange := range f.only(n.peerRanges()) {
+		way := "via " + n.Routes[podRange].String()
+		if n.WireGuard {
+			way = "dev " + wireGuardDevice
+		} else if len(n.TunnelFrom) > 0 {
+			way = fmt.Sprintf("via %s dev %s onlink", podRange.Addr(), f.tunnelDevice())
 		}
-		lines = append(lines, fmt.Sprintf("route replace %s via %s protocol %s", podRange, way, routeProtocol))
+		lines = append(lines, fmt.Sprintf("route replace %s %s protocol %s", podRange, way, routeProtocol))
 	}
 	return strings.Join(lines, "\n") + "\n"
 }

@@ -26,15 +26,22 @@ func run(stdin string, name string, args ...string) ([]byte, error) {
 	return output, nil
 }
 
+func ipBatch(commands []string) error {
+	_, err := run(strings.Join(commands, "\n")+"\n", "ip", "-batch", "-")
+	return err
+}
+
 // replaceFile writes a file so that no reader sees half of it. It leaves an equal file alone.
-func replaceFile(path string, data []byte) error {
+func replaceFile(path string, data []byte) error { return replaceFileWithMode(path, data, 0o644) }
+
+func replaceFileWithMode(path string, data []byte, mode os.FileMode) error {
 	if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, data) {
 		return nil
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	if err := os.WriteFile(path+".new", data, 0o644); err != nil {
+	if err := os.WriteFile(path+".new", data, mode); err != nil {
 		return err
 	}
 	return os.Rename(path+".new", path)

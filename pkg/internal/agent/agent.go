@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 
 	"github.com/kindlike/kindlike/images"
 	"github.com/kindlike/kindlike/pkg/internal/embedded"
@@ -45,16 +46,17 @@ func Binary(ctx context.Context, arch string, report progress.Reporter) (program
 	return program, err
 }
 
-// Compile builds the agent from its embedded source. It needs Go, but no network.
+// Compile builds the agent from its embedded source. It needs Go, and WireGuard's modules in Go's cache or from its proxy.
 func Compile(ctx context.Context, arch string) ([]byte, error) {
 	dir, err := os.MkdirTemp("", "kindlike-agent-")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	err = os.WriteFile(filepath.Join(dir, "go.mod"), []byte("module agent\n\ngo 1.26.0\n"), 0o644)
+	// Under its real name, the module's file would keep the directory from being embedded.
+	realName := strings.NewReplacer("agent.mod", "go.mod", "agent.sum", "go.sum")
 	for _, file := range embedded.Tree("agent") {
-		err = errors.Join(err, os.WriteFile(filepath.Join(dir, file.Path), file.Data, file.Mode))
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, realName.Replace(file.Path)), file.Data, file.Mode))
 	}
 	if err != nil {
 		return nil, err

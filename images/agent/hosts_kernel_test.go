@@ -1,0 +1,333 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+var tunnels = map[string]bool{"WireGuard": true, "VXLAN": false}
+
+func forEachTunnel(t *testing.T, test func(l *lan, wireGuard bool)) {
+	t.Parallel()
+	for name, wireGuard := range tunnels {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(newLAN(t), wireGuard)
+		})
+	}
+}
+
+// capture returns a function that returns all that has crossed a host's link.
+func (h *testHost) capture() func() []byte {
+	var socket int
+	h.node.do(h, func() error {
+		link, err := net.InterfaceByName("eth0")
+		if err != nil {
+			return err
+		}
+		everything := binary.NativeEndian.Uint16([]byte{0, unix.ETH_P_ALL})
+		if socket, err = unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0); err != nil {
+			return err
+		}
+		return unix.Bind(socket, &unix.SockaddrLinklayer{Protocol: everything, Ifindex: link.Index})
+	})
+	return func() (all []byte) {
+		defer unix.Close(socket)
+		for buffer := make([]byte, 64<<10); ; {
+			n, err := unix.Read(socket, buffer)
+			if err != nil {
+				return all
+			}
+			all = append(all, buffer[:n]...)
+		}
+	}
+}
+
+func (h *testHost) addPod() netip.Addr {
+	address := h.network.OwnRanges[0].Addr().Next().Next()
+	h.connect(fmt.Sprintf("veth%08x", address.As4()[2]), address)
+	return address
+}
+
+func sendFrom(t testing.TB, machine netns, from netip.Addr, to netip.AddrPort, data []byte) {
+	t.Helper()
+	machine.do(t, func() error {
+		conn, err := net.DialUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(from, 0)), net.UDPAddrFromAddrPort(to))
+		if err == nil {
+			_, err = conn.Write(data)
+			conn.Close()
+		}
+		return err
+	})
+}
+
+func atTestPort(address netip.Addr) netip.AddrPort {
+	return netip.AddrPortFrom(address, uint16(testPorts[0]))
+}
+
+// arrivalsUntil sends until the text arrives, and returns the other texts that came.
+func (h *testHost) arrivalsUntil(text string, send func()) (others []string) {
+	h.Helper()
+	eventually(h, func() error {
+		for send(); ; {
+			select {
+			case arrived := <-h.arrivals:
+				if arrived == text {
+					return nil
+				}
+				others = append(others, arrived)
+			case <-time.After(50 * time.Millisecond):
+				return fmt.Errorf("%q has not arrived", text)
+			}
+		}
+	})
+	return others
+}
+
+func TestPodsOnTwoHostsMeetAndOnlyWireGuardHidesWhatTheySay(t *testing.T) {
+	forEachTunnel(t, func(l *lan, wireGuard bool) {
+		a, b := l.addPair(wireGuard, true)
+		a.expectToReach(b)
+		b.expectToReach(a)
+		const marker = "what one pod tells another"
+		from, to, captured := a.addPod(), b.addPod(), b.capture()
+		b.arrivalsUntil(marker, func() { sendFrom(l, a.places[from], from, atTestPort(to), []byte(marker)) })
+		if seen := captured(); len(seen) == 0 || bytes.Contains(seen, []byte(marker)) == wireGuard {
+			l.Errorf("the link carried %q", seen)
+		}
+		want := map[bool]string{true: `"mtu": 1440`, false: `"mtu": 1430`}[wireGuard]
+		if config := readOrEmpty(a.root + cniConfigFile); !strings.Contains(config, want) {
+			l.Errorf("%s is not in %s", want, config)
+		}
+	})
+}
+
+// The test VM has WireGuard, and says so in the variable. Elsewhere it may be either.
+func TestWireGuardIsTheKernelsWhereThatHasIt(t *testing.T) {
+	t.Parallel()
+	a := newLAN(t).addHost(true, true)
+	want := "tun"
+	a.node.do(t, func() error {
+		if _, err := run("", "ip", "link", "add", "trial", "type", "wireguard"); err == nil || os.Getenv("KINDLIKE_TEST_VM") != "" {
+			want = "wireguard"
+		}
+		return nil
+	})
+	if link := a.node.run(t, "", "ip", "-details", "-json", "link", "show", wireGuardDevice); !strings.Contains(link, `"info_kind":"`+want+`"`) {
+		t.Errorf("the device is no %s: %s", want, link)
+	}
+	if info, err := os.Stat(a.root + privateKeyFile); err != nil || info.Mode().Perm() != 0o600 {
+		t.Errorf("the private key's file is %v: %v", info, err)
+	}
+}
+
+// inVXLAN is a datagram as the host with an address takes it from its tunnel.
+func inVXLAN(host, from netip.Addr, to netip.AddrPort, text string) []byte {
+	ip := slices.Concat([]byte{0x45, 0, 0, byte(28 + len(text)), 0, 0, 0, 0, 64, unix.IPPROTO_UDP, 0, 0}, from.AsSlice(), to.Addr().AsSlice())
+	var sum uint32
+	for word := range slices.Chunk(ip, 2) {
+		sum += uint32(binary.BigEndian.Uint16(word))
+	}
+	binary.BigEndian.PutUint16(ip[10:], ^uint16(sum+sum>>16))
+	udp := append(binary.BigEndian.AppendUint16([]byte{4, 0}, to.Port()), 0, byte(8+len(text)), 0, 0)
+	header := []byte{8, 0, 0, 0, 0, 1074 >> 8, 1074 & 0xff, 0}
+	return slices.Concat(header, tunnelMAC(host), tunnelMAC(from), []byte{8, 0}, ip, udp, []byte(text))
+}
+
+// Each way is also tried with no guard, to show that it would work.
+func TestANeighbourReachesNoPod(t *testing.T) {
+	t.Parallel()
+	l := newLAN(t)
+	for _, guarded := range []bool{false, true} {
+		a, b := l.addPair(false, guarded)
+		insider, pod, neighbour := a.addPod(), b.addPod(), newNetns(t)
+		own, _ := l.plugIn(neighbour)
+		service, posing := labServices[0].Addr().Next(), insider.Next()
+		b.node.run(t, "", "iptables", "-t", "nat", "-A", "PREROUTING", "-d", service.String(), "-j", "DNAT", "--to-destination", pod.String())
+		b.node.run(t, "", "iptables", "-t", "nat", "-A", "PREROUTING", "-p", "udp", "--dport", "30000", "-j", "DNAT", "--to-destination", atTestPort(pod).String())
+		b.node.run(t, "", "sysctl", "net.ipv4.conf.all.rp_filter=0", "net.ipv4.conf.eth0.rp_filter=0")
+		neighbour.run(t, fmt.Sprintf("route add %s via %s\nroute add %s via %[2]s\naddress add %[4]s dev lo\n", labPods[0], b.addresses[0], labServices[0], posing), "ip", "-batch", "-")
+		tunnel, nodePort := netip.AddrPortFrom(b.addresses[0], tunnelPort), netip.AddrPortFrom(b.addresses[0], 30000)
+		ways := map[string]func(text string){
+			"a route to the pod":     func(text string) { sendFrom(t, neighbour, own, atTestPort(pod), []byte(text)) },
+			"a route to its Service": func(text string) { sendFrom(t, neighbour, own, atTestPort(service), []byte(text)) },
+			"a pod's address":        func(text string) { sendFrom(t, neighbour, posing, nodePort, []byte(text)) },
+			"a tunnel": func(text string) {
+				sendFrom(t, neighbour, own, tunnel, inVXLAN(b.addresses[0], posing, atTestPort(pod), text))
+			},
+			"a tunnel from a pod": func(text string) {
+				sendFrom(t, a.places[insider], insider, tunnel, inVXLAN(b.addresses[0], posing, atTestPort(pod), text))
+			},
+		}
+		published := func() { sendFrom(t, neighbour, own, nodePort, []byte("node port")) }
+		b.arrivalsUntil("node port", published)
+		b.arrivalsUntil("member", func() { sendFrom(t, a.places[insider], insider, atTestPort(pod), []byte("member")) })
+		for name, send := range ways {
+			if !guarded {
+				b.arrivalsUntil(name, func() { send(name) })
+				continue
+			}
+			send(name)
+			if slices.Contains(b.arrivalsUntil("after "+name, func() { sendFrom(t, neighbour, own, nodePort, []byte("after "+name)) }), name) {
+				t.Errorf("the pod is reached by %s", name)
+			}
+		}
+	}
+}
+
+func TestAHostDoesNotBecomeARouter(t *testing.T) {
+	t.Parallel()
+	l := newLAN(t)
+	host, neighbour := l.addHost(false, true), newNetns(t)
+	own, _ := l.plugIn(neighbour)
+	inside := netip.MustParseAddr("198.51.100.2")
+	host.connect("eth1", inside)
+	neighbour.run(t, "", "ip", "route", "add", inside.String(), "via", host.addresses[0].String())
+	host.arrivalsUntil("routed before", func() { sendFrom(t, neighbour, own, atTestPort(inside), []byte("routed before")) })
+
+	host.node.do(t, func() (err error) {
+		host.network.UnroutedLinks, err = unroutedLinks(map[string]string{ipv4.forwarding: "0", ipv6.forwarding: "1"})
+		return err
+	})
+	if got := fmt.Sprint(host.network.UnroutedLinks); got != "map[ipv4:[eth0]]" {
+		t.Fatalf("got %s", got)
+	}
+	host.knows()
+	pod := host.addPod()
+	sendFrom(t, neighbour, own, atTestPort(inside), []byte("routed"))
+	host.node.run(t, "", "ip", "address", "add", "198.51.100.1", "dev", "eth1")
+	if slices.Contains(host.arrivalsUntil("pod", func() { sendFrom(t, host.places[pod], pod, atTestPort(inside), []byte("pod")) }), "routed") {
+		t.Error("the host routes for its neighbour")
+	}
+}
+
+func TestARemovedHostIsNoLongerAPeer(t *testing.T) {
+	forEachTunnel(t, func(l *lan, wireGuard bool) {
+		removed, b := l.addPair(wireGuard, true)
+		stays := l.addHost(wireGuard, true)
+		stays.knows(b)
+		b.knows(removed, stays)
+		pods := map[*testHost]netip.Addr{removed: removed.addPod(), stays: stays.addPod(), b: b.addPod()}
+		from := func(h *testHost, text string) func() {
+			return func() { sendFrom(l, h.places[pods[h]], pods[h], atTestPort(pods[b]), []byte(text)) }
+		}
+		b.arrivalsUntil("before", from(removed, "before"))
+		b.knows(stays)
+		for i := range 5 {
+			from(removed, "after")()
+			if text := fmt.Sprint(i); slices.Contains(b.arrivalsUntil(text, from(stays, text)), "after") {
+				l.Fatal("the removed host reaches a pod")
+			}
+		}
+	})
+}
+
+func TestTheNetworkRepairsItself(t *testing.T) {
+	forEachTunnel(t, func(l *lan, wireGuard bool) {
+		a, b := l.addPair(wireGuard, true)
+		device := map[bool]string{true: wireGuardDevice, false: ipv4.tunnelDevice()}[wireGuard]
+		state := func() string {
+			return a.node.run(l, "", "sh", "-c", `for table in filter nat mangle; do iptables -t $table -S; ip6tables -t $table -S; done | sort
+				ip route; cat /proc/sys/net/ipv4/ip_forward`)
+		}
+		a.expectToReach(b)
+		whole := state()
+		for _, damage := range []string{
+			"ip route flush protocol " + routeProtocol, "ip link delete " + device, "ip link set " + device + " down",
+			"ip link delete " + probeLink, "sysctl net.ipv4.ip_forward=0", "iptables -t mangle -F", "ip6tables -t nat -F; ip6tables -t nat -X",
+		} {
+			if exists(a.root+restoredOthers) != strings.HasPrefix(damage, "ip6") {
+				l.Fatalf("before %q, kube-proxy is to be restarted only once rules are lost", damage)
+			}
+			a.node.run(l, "", "sh", "-ec", damage)
+			eventually(l, func() error {
+				if now := state(); now != whole || strings.Contains(damage, "tables") != exists(a.root+restoredOthers) {
+					return fmt.Errorf("after %q:\n%s\nand not:\n%s", damage, now, whole)
+				}
+				return nil
+			})
+			a.expectToReach(b)
+		}
+	})
+}
+
+func TestEitherBackEndsChangesAreNoticedAndNothingElse(t *testing.T) {
+	t.Parallel()
+	node := newNetns(t)
+	var watcher *changeWatcher
+	node.do(t, func() (err error) { watcher, err = newChangeWatcher(); return err })
+	changed := func() (is bool) {
+		node.do(t, func() error { is = watcher.firewallChanged(); return nil })
+		return is
+	}
+	for _, program := range []string{"iptables-nft", "iptables-legacy", "ip6tables-legacy"} {
+		for _, change := range []string{"-A FORWARD -j ACCEPT", "-F"} {
+			node.run(t, "", "sh", "-c", program+" "+change)
+			if !changed() || changed() {
+				t.Errorf("%s %s is not noticed exactly once", program, change)
+			}
+		}
+	}
+}
+
+func TestProbesNameWhatFails(t *testing.T) {
+	t.Parallel()
+	l := newLAN(t)
+	a, b := l.addPair(false, true)
+	a.expectToReach(b)
+	b.node.run(t, "", "iptables", "-I", "FORWARD", "-m", "length", "--length", "1000:65535", "-j", "DROP")
+	unknown := netip.MustParsePrefix("10.244.99.0/24")
+	nobody := netip.AddrPortFrom(b.addresses[0], 53)
+	failed := a.probe(probeRequest{Service: nobody, DNS: nobody, Name: "a.invalid.", Peers: append(b.network.OwnRanges, unknown), Timeout: 4 * time.Second})
+	if failed.Service == "" || failed.DNS == "" || failed.Peers[unknown] == "" || !strings.Contains(failed.Peers[b.network.OwnRanges[0]], "MTU") || len(failed.Peers) != 2 {
+		t.Errorf("got %+v", failed)
+	}
+}
+
+func TestPortsAreTriedThroughTheFirewallAndTheTunnelsGuard(t *testing.T) {
+	t.Parallel()
+	l := newLAN(t)
+	member, joining := l.addHost(false, true), newNetns(t)
+	l.plugIn(joining)
+	member.node.run(t, "", "sh", "-ec", `iptables -A INPUT -p tcp --dport 2 -j REJECT; iptables -A INPUT -p tcp --dport 3 -j DROP
+		iptables -A INPUT -p udp --dport 5 -j REJECT`)
+	var paths []portPath
+	for id, protocol := range []string{1: "tcp", "tcp", "tcp", "udp", "udp", "tcp"} {
+		if protocol != "" {
+			paths = append(paths, portPath{ID: id, Protocol: protocol, To: netip.AddrPortFrom(member.addresses[0], uint16(id)), Listen: id != 6})
+		}
+	}
+	for i, address := range member.addresses {
+		paths = append(paths, portPath{ID: 7 + i, Protocol: "udp", To: netip.AddrPortFrom(address, tunnelPort)})
+	}
+	receiver := startCheckPorts(t, member.node, portCheck{Token: "ABCDEFGH", Receives: paths, Timeout: 3 * time.Second})
+	sender := startCheckPorts(t, joining, portCheck{Token: "ABCDEFGH", Sends: paths, Timeout: 3 * time.Second})
+	awaitSender, awaitReceiver := sender(), receiver()
+	if failed := slices.Concat(awaitSender(), awaitReceiver()); !slices.Equal(slices.Sorted(slices.Values(failed)), []int{2, 3, 5}) {
+		t.Errorf("these failed: %v", failed)
+	}
+}
+
+func TestNetworksOfTheFirstFormatGetTheGuardOnHostsOnly(t *testing.T) {
+	const claim = `{"formatVersion":1,"cluster":"lab","node":"lab-worker","role":"worker","addresses":{"ipv4":"192.0.2.7"},"service":"k0sworker.service"}`
+	var onHost, inContainer podNetwork
+	if err := errors.Join(onHost.migrate(claim), inContainer.migrate("")); err != nil {
+		t.Fatal(err)
+	}
+	if !onHost.OnHost || onHost.WireGuard || fmt.Sprint(onHost.TunnelFrom) != "[192.0.2.7]" || inContainer.OnHost || inContainer.TunnelFrom != nil {
+		t.Errorf("got %+v and %+v", onHost, inContainer)
+	}
+}
