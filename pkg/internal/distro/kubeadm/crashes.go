@@ -23,8 +23,8 @@ const (
 	// A container that exits within quickExit has not waited for anything: the controller manager gives the API server
 	// ten seconds, and that gives etcd twenty. One that lasts longer may be on a slow machine, and gets more tries.
 	quickExit = 8 * time.Second
-	// backOffLimit is how long after a quick exit the kubelet is left to its back-off.
-	backOffLimit = 15 * time.Second
+	// backOffLimit is how long the kubelet is left to its back-off, for each quick exit.
+	backOffLimit = 10 * time.Second
 	crashLines   = 10
 )
 
@@ -42,7 +42,7 @@ type crashWatch struct {
 	histories    map[string]*history
 	// firstPods has the UID of each component's pod when it was first seen.
 	firstPods map[string]string
-	hurried   bool
+	hurried   time.Time
 }
 
 // history is the exits of one container since its kubelet started.
@@ -76,7 +76,7 @@ func (w *crashWatch) check(ctx context.Context) (crashes []*crashloop.Crash) {
 		crashes = append(crashes, &crashloop.Crash{
 			Node: w.Name(), Component: component, Exits: exits, Looping: looping, Output: h.output,
 		})
-		if h.quick && !looping && time.Since(h.firstExit) > backOffLimit {
+		if h.quick && !looping && time.Since(h.firstExit) > time.Duration(exits)*backOffLimit {
 			w.hurry(ctx)
 		}
 	}
@@ -127,10 +127,13 @@ func (w *crashWatch) record(ctx context.Context, run cri.Run) (*history, error) 
 	return h, nil
 }
 
-// hurry restarts the kubelet, once, which leaves its containers running and ends its back-off. That can be five minutes
+// hurry restarts the kubelet, which leaves its containers running and ends its back-off. That can be five minutes
 // on a node that has run before, and until the next try nobody can tell a loop from a cause that has been mended.
 func (w *crashWatch) hurry(ctx context.Context) {
-	if !w.New && !w.hurried {
-		w.hurried = node.Exec(ctx, w, "systemctl", "try-restart", "--no-block", "kubelet") == nil
+	if w.New || time.Since(w.hurried) < backOffLimit {
+		return
+	}
+	if node.Exec(ctx, w, "systemctl", "try-restart", "--no-block", "kubelet") == nil {
+		w.hurried = time.Now()
 	}
 }

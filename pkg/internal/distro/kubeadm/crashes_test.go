@@ -18,6 +18,8 @@ type crashingNode struct {
 	// The container lasts for lasts on its next failures runs, and for good after that.
 	lasts    time.Duration
 	failures int
+	// lateBy is how long after the end of a back-off the kubelet looks at the pod again.
+	lateBy time.Duration
 
 	// ahead is how far the node's clock is ahead of ours.
 	ahead             time.Duration
@@ -43,7 +45,7 @@ func (n *crashingNode) exited() bool { return !n.finished.IsZero() && !n.finishe
 
 func (n *crashingNode) catchUp() {
 	for n.exited() {
-		next := n.finished.Add(n.backOff)
+		next := n.finished.Add(n.backOff + min(n.lateBy, n.backOff))
 		if next.Before(n.kubeletStart) {
 			next = n.kubeletStart
 		}
@@ -104,6 +106,10 @@ func TestWhichExitsAreALoop(t *testing.T) {
 	booted := func(n *crashingNode) {
 		n.attempt, n.created, n.finished = 7, n.now().Add(-time.Hour), n.now().Add(-time.Hour)
 	}
+	busy := func(n *crashingNode) {
+		booted(n)
+		n.lateBy = 10 * time.Second
+	}
 	slowKubelet := func(n *crashingNode) {
 		booted(n)
 		n.kubeletStart = n.now().Add(time.Minute)
@@ -126,6 +132,7 @@ func TestWhichExitsAreALoop(t *testing.T) {
 		"waiting for etcd three times":     {made, crashloop.Options{New: true, Pace: 1}, slow, 3, 0},
 		"waiting for etcd for ever":        {made, crashloop.Options{New: true, Pace: 1}, slow, forEver, 2 * time.Minute},
 		"after a boot":                     {booted, crashloop.Options{Pace: 1}, quick, forEver, 30 * time.Second},
+		"after a boot, on a busy machine":  {busy, crashloop.Options{Pace: 1}, quick, forEver, 30 * time.Second},
 		"after a boot, twice":              {booted, crashloop.Options{Pace: 1}, quick, 2, 0},
 		"left from before a stop":          {slowKubelet, crashloop.Options{Pace: 1}, quick, 0, 0},
 		"in a long back-off":               {backingOff, crashloop.Options{Pace: 1}, quick, forEver, 30 * time.Second},
@@ -153,7 +160,7 @@ func TestWhichExitsAreALoop(t *testing.T) {
 					t.Errorf("%s: got %v; the container has exited: %v", name, loop, n.exited())
 				case test.within > 0 && (loop == nil || loop.Output != "Error: unknown flag"):
 					t.Errorf("%s: got %v", name, loop)
-				case n.restarts > 1 || (n.restarts > 0 && test.options.New):
+				case n.restarts >= loopExits || (n.restarts > 0 && test.options.New):
 					t.Errorf("%s: the kubelet was restarted %d times", name, n.restarts)
 				}
 			})
