@@ -22,11 +22,11 @@ type family struct {
 var (
 	ipv4 = family{
 		"ipv4", "-4", "iptables", netip.MustParsePrefix("0.0.0.0/0"),
-		"net/ipv4/ip_forward", "ip_tables_names", syscall.AF_INET, syscall.SOL_IP,
+		forwardIPv4, "ip_tables_names", syscall.AF_INET, syscall.SOL_IP,
 	}
 	ipv6 = family{
 		"ipv6", "-6", "ip6tables", netip.MustParsePrefix("::/0"),
-		"net/ipv6/conf/all/forwarding", "ip6_tables_names", syscall.AF_INET6, syscall.SOL_IPV6,
+		forwardIPv6, "ip6_tables_names", syscall.AF_INET6, syscall.SOL_IPV6,
 	}
 )
 

@@ -55,6 +55,7 @@ type ledger struct {
 	Sysctls map[string]string `json:"sysctls"`
 	// Chains are like "iptables nat DOCKER".
 	Chains        []string `json:"chains"`
+	Nftables      []string `json:"nftables"`
 	SharedRuntime bool     `json:"sharedRuntime"`
 	Images        []string `json:"images"`
 }
@@ -91,6 +92,7 @@ func claimHost([]string) error {
 	if c.ForwardsIPv6 {
 		l.noteMade(acceptRAFile)
 	}
+	l.Nftables = listNftables()
 	if l.Chains, err = listChains(); err != nil {
 		return err
 	}

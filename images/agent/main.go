@@ -2,7 +2,7 @@
 
 // The agent is the part of kindlike that runs on nodes.
 //
-// It uses no library but WireGuard's, and drives the node's own ip and iptables programs.
+// It uses no libraries but those for WireGuard and nftables, and drives the node's own ip and iptables programs.
 // That keeps it small and quick to start.
 package main
 

@@ -5,7 +5,6 @@ package main
 import (
 	"errors"
 	"log"
-	"os"
 	"strings"
 	"time"
 )
@@ -94,8 +93,8 @@ func restartKubeProxy() error {
 // keepForwarding undoes a firewall's own sysctl settings.
 func (n podNetwork) keepForwarding() (err error) {
 	for _, f := range n.families() {
-		if path := "/proc/sys/" + f.forwarding; n.OnHost && readOrEmpty(path) == "0" {
-			err = errors.Join(err, os.WriteFile(path, []byte("1"), 0))
+		if n.OnHost && procSys.get(f.forwarding) == "0" {
+			err = errors.Join(err, procSys.set(f.forwarding, "1"))
 		}
 	}
 	return err

@@ -116,12 +116,7 @@ func (l ledger) removeNetwork() (err error) {
 		_, failure := run("", "ip", f.ipFlag, "route", "flush", "protocol", routeProtocol)
 		err = errors.Join(err, failure, f.removeChains(l.Chains))
 	}
-	if have("nft") {
-		// kube-proxy has these only in its nftables mode.
-		_, _ = run("", "nft", "delete", "table", "ip", "kube-proxy")
-		_, _ = run("", "nft", "delete", "table", "ip6", "kube-proxy")
-	}
-	return err
+	return errors.Join(err, removeNftables(l.Nftables))
 }
 
 // families are those that the kernel has.

@@ -46,7 +46,7 @@ func Binary(ctx context.Context, arch string, report progress.Reporter) (program
 	return program, err
 }
 
-// Compile builds the agent from its embedded source. It needs Go, and WireGuard's modules in Go's cache or from its proxy.
+// Compile builds the agent from its embedded source. It needs Go, and the modules in agent.mod in Go's cache or from its proxy.
 func Compile(ctx context.Context, arch string) ([]byte, error) {
 	dir, err := os.MkdirTemp("", "kindlike-agent-")
 	if err != nil {
