@@ -15,7 +15,7 @@ For 'make test', on Linux, also install shellcheck, iptables, mmdebstrap and mic
   exit 0
 fi
 
-apt_ensure ca-certificates procps iproute2 iptables shellcheck openssh-client
+apt_ensure ca-certificates procps iproute2 iptables nftables shellcheck openssh-client
 # For the race detector.
 have cc || apt_ensure gcc libc6-dev
 ensure_engine
