@@ -28,6 +28,7 @@ func (a *app) apply() *cobra.Command {
 	name := a.addNameFlag(c)
 	addConfigFlag(c, &configFile)
 	hosts, distro, environment := addHostFlags(c), addDistroFlags(c, &options.Force), addEnvironmentFlags(c)
+	addInstallPackagesFlag(c, &options.InstallPackages)
 	addVersionAndSourceFlags(c, &options.KubernetesVersion, &options.Source)
 	addKubeconfigFlag(c, &options.Kubeconfig)
 	addTimeoutFlag(c, &options.Timeout)

@@ -34,7 +34,8 @@ func (a *app) createCluster() *cobra.Command {
 		Use:   "cluster",
 		Short: "Create a cluster, and make it kubectl's current context",
 		Long: "Create a cluster, and make it kubectl's current context.\n\n" +
-			"Exit status 0 means usable: all nodes Ready, the default ServiceAccount there, and cluster DNS answering.",
+			"Exit status 0 means usable: all nodes Ready, the default ServiceAccount there, and cluster DNS answering.\n" +
+			"On hosts, pods on every node also reach a Service and pods on the other hosts.",
 		Example: "  kindlike create cluster\n  kindlike create cluster --name ha --control-planes 3 --workers 2\n  kindlike create cluster --registry --load-balancer --port 8080:30080",
 		Args:    cobra.NoArgs,
 		RunE:    func(c *cobra.Command, _ []string) error { return a.create(c, f) },
@@ -43,6 +44,7 @@ func (a *app) createCluster() *cobra.Command {
 	addConfigFlag(c, &f.configFile)
 	f.size, f.environment = addSizeFlags(c), addEnvironmentFlags(c)
 	f.hosts, f.distro = addHostFlags(c), addDistroFlags(c, &f.Force)
+	addInstallPackagesFlag(c, &f.InstallPackages)
 	addVersionAndSourceFlags(c, &f.KubernetesVersion, &f.Source)
 	c.Flags().StringVar(&f.Image, "image", "", "the node image for every node, kindlike's or kind's")
 	addKubeconfigFlag(c, &f.Kubeconfig)

@@ -24,6 +24,10 @@ func addHostFlags(c *cobra.Command) *hostFlags {
 	return f
 }
 
+func addInstallPackagesFlag(c *cobra.Command, install *bool) {
+	c.Flags().BoolVar(install, "install-packages", false, "install the programs that new hosts lack, with apt-get or dnf")
+}
+
 func (f *hostFlags) applyTo(wanted *config.Cluster) error {
 	if len(f.controlPlanes)+len(f.workers) > 0 {
 		if len(wanted.Nodes) > 0 {
@@ -53,7 +57,7 @@ func (a *app) tunnel() *cobra.Command {
 	c := &cobra.Command{
 		Use:   "tunnel",
 		Short: "Serve the API of a cluster on hosts on loopback, until interrupted",
-		Long:  "Serve the API of a cluster on hosts on loopback, over SSH, until interrupted.\nIt prints the address, and points the kubeconfig there.",
+		Long:  "Serve the API of a cluster on hosts on loopback, over SSH, until interrupted.\nIt prints the address, and points the kubeconfig there meanwhile.",
 		Args:  nameIsAFlag,
 	}
 	name := a.addNameFlag(c)

@@ -28,6 +28,7 @@ func (a *app) createNode() *cobra.Command {
 	c.Flags().StringVar(&role, "role", string(config.Worker), "worker, or control-plane")
 	c.Flags().IntVar(&options.Count, "count", 1, "how many nodes to add")
 	c.Flags().StringArrayVar(&hosts, "host", nil, "[user@]host[:port] to add to a cluster on hosts; repeatable")
+	addInstallPackagesFlag(c, &options.InstallPackages)
 	c.Flags().BoolVar(&options.Retain, "retain", false, "keep the nodes after a failure, to look into")
 	a.addTimingsFlag(c)
 	c.RunE = func(c *cobra.Command, _ []string) error {

@@ -22,7 +22,7 @@ func (a *app) printPlan(name string, plan *cluster.Plan) error {
 		if n.Image != "" {
 			line += ", " + n.Image
 		}
-		text.WriteString(line + "\n")
+		text.WriteString(line + "\n" + describeHost(n.Host))
 	}
 	text.WriteString(describeVolumes(plan.Volumes) + "Steps:\n")
 	for i, step := range plan.Steps {
@@ -36,6 +36,20 @@ func (a *app) printPlan(name string, plan *cluster.Plan) error {
 	}
 	_, err := io.WriteString(a.stdout, text.String())
 	return err
+}
+
+func describeHost(host *cluster.PlannedHost) string {
+	if host == nil {
+		return ""
+	}
+	var text strings.Builder
+	if host.Packages != "" {
+		fmt.Fprintf(&text, "    Packages: %s\n", host.Packages)
+	}
+	fmt.Fprintf(&text, "    Units: %s\n    Ports: %s\n", strings.Join(host.Units, ", "), strings.Join(host.Ports, ", "))
+	const item = "\n      "
+	fmt.Fprintf(&text, "    Files:%s\n    Firewall chains:%s\n", item+strings.Join(host.Files, item), item+strings.Join(host.Rules, item))
+	return text.String()
 }
 
 func describeVolumes(volumes []cluster.PlannedVolume) string {

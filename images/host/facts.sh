@@ -24,7 +24,7 @@ else
 fi
 
 # A module counts if it is loaded, built in, or there to load.
-for module in overlay:OVERLAY_FS vxlan:VXLAN veth:VETH nf_conntrack:NF_CONNTRACK ip_vs:IP_VS; do
+for module in overlay:OVERLAY_FS vxlan:VXLAN wireguard:WIREGUARD veth:VETH nf_conntrack:NF_CONNTRACK ip_vs:IP_VS; do
   name=${module%:*}
   if [ -d "/sys/module/$name" ] || modprobe --dry-run --quiet "$name" 2>/dev/null ||
     gzip -dc /proc/config.gz 2>/dev/null | grep -q "^CONFIG_${module#*:}=y"; then
@@ -33,15 +33,21 @@ for module in overlay:OVERLAY_FS vxlan:VXLAN veth:VETH nf_conntrack:NF_CONNTRACK
 done
 
 for program in bash bridge conntrack containerd cp crictl ctr flock ip ip6tables iptables kubeadm kubectl kubelet \
-  losetup mount nsenter runc sha256sum tar timeout xargs; do
+  losetup mount nsenter runc sha256sum tar timeout unshare xargs; do
   has "$program" && say program "$program"
   [ -e "/opt/kindlike/bin/$program" ] && say own-program "$program"
+done
+
+[ -c /dev/net/tun ] && say tun yes
+for manager in apt-get dnf; do
+  has "$manager" && say package-manager "$manager"
 done
 
 for place in "$1" /opt; do
   dir=$place
   while [ ! -d "$dir" ]; do dir=$(dirname "$dir"); done
   say free-kb "$(df -Pk "$dir" | sed -n '2s/.* \([0-9][0-9]*\)  *[0-9-]*% .*/\1/p')"
+  say free-percent "$(($(stat -f -c '%a * 100 / (%b + !%b)' "$dir")))"
   say filesystem "$(stat -f -c %T "$dir")"
 done
 
@@ -49,6 +55,7 @@ if has ip; then
   ip -o address show scope global | sed 's/^[0-9]*: *\([^ ]*\) *inet6* \([^ ]*\).*/\1 \2/' | each address
   for family in -4 -6; do
     ip "$family" route show default | sed -n '1s/.* dev \([^ ]*\).*/\1/p' | each uplink
+    ip -o "$family" route show table all 2>/dev/null | each route
   done
 fi
 # The fourth column is the state, and 0A is listening.

@@ -16,6 +16,8 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 )
 
+var errPackagesAreForHosts = errors.New("--install-packages is only for hosts; leave it out")
+
 // CreateOptions say how to create a cluster. Every field may be empty.
 type CreateOptions struct {
 	// KubernetesVersion and Source choose the node image, as in [BuildOptions]. It is built on first use.
@@ -35,6 +37,8 @@ type CreateOptions struct {
 	Retain bool
 	// Force wipes a k0s that kindlike did not install, and its data, off new hosts. It is only for k0s on hosts.
 	Force bool
+	// InstallPackages has new hosts install the programs that they lack, with apt-get or dnf. Those stay after a delete.
+	InstallPackages bool
 }
 
 // Create creates a cluster, adds it to the kubeconfig, and makes it the current context.
@@ -89,8 +93,12 @@ func (m *Manager) accept(command string, given *config.Cluster, options CreateOp
 		if j.hosts.Request, j.hosts.Force = request, options.Force; options.Image != "" {
 			err = errors.New("hosts get a bundle, and no node image; use --kubernetes-version or --source instead of --image")
 		}
+		j.hosts.InstallPackages = options.InstallPackages
 		j.awaitHosts()
 		return wanted, j, err
+	}
+	if options.InstallPackages {
+		return nil, j, errPackagesAreForHosts
 	}
 	if given != nil && given.Provider != "" {
 		j.engine = wanted.Provider

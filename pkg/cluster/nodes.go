@@ -24,6 +24,8 @@ type CreateNodesOptions struct {
 	Timeout time.Duration
 	// Retain keeps nodes that failed to join, to look into.
 	Retain bool
+	// InstallPackages is as in [CreateOptions].
+	InstallPackages bool
 }
 
 // CreateNodes adds nodes to a running cluster, and returns their names once they are usable.
@@ -41,6 +43,11 @@ func (m *Manager) CreateNodes(ctx context.Context, name string, options CreateNo
 		ctx, end := j.Bound(ctx)
 		defer end()
 		j.Retain = options.Retain
+		if j.hosts != nil {
+			j.hosts.InstallPackages = options.InstallPackages
+		} else if options.InstallPackages {
+			return errPackagesAreForHosts
+		}
 		added, err := nodesToAdd(ctx, j, role, count, options.Hosts)
 		if err != nil {
 			return err

@@ -32,6 +32,15 @@ type PlannedNode struct {
 	Image string
 	// The configs, of kubeadm, k0s or k3s and of containerd, have all patches applied, example addresses, and no secrets.
 	DistroConfig, ContainerdConfig string
+	// Host is set for a host that has been checked.
+	Host *PlannedHost
+}
+
+// PlannedHost is what would be added to a host. The wording is not stable.
+type PlannedHost struct {
+	// Packages is the command that would install what it lacks.
+	Packages                   string
+	Files, Units, Ports, Rules []string
 }
 
 // PlannedVolume is what would become of one volume.
@@ -120,7 +129,7 @@ func planOf(rehearsed *operation.Rehearsal) *Plan {
 	for _, n := range rehearsed.Nodes {
 		plan.Nodes = append(plan.Nodes, PlannedNode{
 			Name: n.Config.Name, Role: n.Config.Role, KubernetesVersion: n.Version.String(), Image: n.Image,
-			DistroConfig: n.ShownConfig, ContainerdConfig: containerdconfig.Shown(n.ContainerdConfig),
+			DistroConfig: n.ShownConfig, ContainerdConfig: containerdconfig.Shown(n.ContainerdConfig), Host: (*PlannedHost)(n.Additions),
 		})
 	}
 	for _, stage := range rehearsed.Stages {

@@ -144,9 +144,20 @@ type Networking struct {
 	DisableDefaultCNI bool `json:"disableDefaultCNI,omitempty"`
 	// KubeProxyMode defaults to iptables.
 	KubeProxyMode ProxyMode `json:"kubeProxyMode,omitempty" jsonschema:"enum=iptables,enum=nftables,enum=ipvs,enum=none"`
+	// Encryption is that of pods' traffic between hosts. A new cluster on hosts defaults to wireguard.
+	Encryption Encryption `json:"encryption,omitempty" jsonschema:"enum=wireguard,enum=none"`
 	// DNSSearch replaces the nodes' search domains. An empty list clears them; unset inherits the host's.
 	DNSSearch []string `json:"dnsSearch,omitzero"`
 }
+
+// Encryption says how the default pod network protects traffic between hosts.
+type Encryption string
+
+// The choices of encryption. With NoEncryption, pods' packets travel in VXLAN.
+const (
+	WireGuard    Encryption = "wireguard"
+	NoEncryption Encryption = "none"
+)
 
 // IPFamily says which IP versions a cluster uses.
 type IPFamily string

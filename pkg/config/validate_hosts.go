@@ -40,6 +40,7 @@ func (c *Cluster) validateProvider(p *problems) {
 	only(SSHProvider, "ssh", c.SSH != SSH{})
 	only(SSHProvider, "controlPlaneEndpoint", c.ControlPlaneEndpoint != "")
 	only(SSHProvider, "dataRoot", c.DataRoot != "")
+	only(SSHProvider, "networking.encryption", c.Networking.Encryption == WireGuard)
 	only(DockerProvider, "networking.apiServerAddress", !slices.Contains([]string{"127.0.0.1", "::1"}, c.Networking.APIServerAddress))
 	only(DockerProvider, "networking.apiServerPort", c.Networking.APIServerPort != 0)
 	only(DockerProvider, "networking.dnsSearch", c.Networking.DNSSearch != nil)

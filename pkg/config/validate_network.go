@@ -11,6 +11,12 @@ import (
 
 func (n Networking) validate(p *problems) {
 	checkChoice(p, "networking.kubeProxyMode", n.KubeProxyMode, proxyModes)
+	if n.Encryption != "" {
+		checkChoice(p, "networking.encryption", n.Encryption, []Encryption{WireGuard, NoEncryption})
+	}
+	if n.Encryption == WireGuard && n.DisableDefaultCNI {
+		p.add("networking.encryption", "is for the default pod network, which disableDefaultCNI leaves out; keep one of the two")
+	}
 	for i, domain := range n.DNSSearch {
 		if len(validation.IsDNS1123SubdomainWithUnderscore(strings.ToLower(strings.TrimSuffix(domain, ".")))) > 0 {
 			p.add(fmt.Sprintf("networking.dnsSearch[%d]", i), "%q is not a domain name; write one to an entry", domain)

@@ -5,7 +5,6 @@ package distro
 import (
 	"context"
 	"fmt"
-	"net/netip"
 	"time"
 
 	"github.com/kindlike/kindlike/pkg/config"
@@ -87,10 +86,8 @@ type Outcome struct {
 	Expected readiness.Expectation
 	// Endpoint is the API's address as nodes know it.
 	Endpoint string
-	// Subnets are those of pods and Services.
-	Subnets      []netip.Prefix
-	ExternalEtcd bool
-	Warnings     []string
+	Network  node.Network
+	Warnings []string
 }
 
 // NodeOutcome is one member of an [Outcome].
@@ -122,8 +119,8 @@ type Cluster struct {
 	Timeout time.Duration
 	// CreateTimeout is that of the command that made the cluster. Leases and probes follow it, so that control planes agree.
 	CreateTimeout time.Duration
-	// Tunnelled is set if pods' packets cannot travel between the nodes as they are.
-	Tunnelled bool
+	// Tunnel is set if pods' packets cannot travel between the nodes as they are.
+	Tunnel node.Tunnel
 }
 
 // Member is a machine and its place in the cluster.

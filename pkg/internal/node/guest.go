@@ -8,6 +8,8 @@ type Guest struct {
 	// APIPort is where control planes serve the API, and Ports are the others by which they reach each other.
 	APIPort int
 	Ports   []int
+	// TunnelsToKubelets is set if control planes reach kubelets through connections that those make to the API's port.
+	TunnelsToKubelets bool
 	// LocalPorts are further ones that must be free.
 	LocalPorts []int
 	// Services names the unit that the distribution writes for each role. With none, it needs a plain kubelet.

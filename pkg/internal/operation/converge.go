@@ -95,7 +95,7 @@ func (o *Operation) enter(ctx context.Context, request Request) (context.Context
 			return nil, err
 		}
 		end := o.Timeline.Begin("Getting the software")
-		_, err = o.Provider.Prepare(ctx, order(driver, target, target.NodeNames(), nil))
+		_, err = o.Provider.Prepare(ctx, o.withNetwork(driver, order(driver, target, target.NodeNames(), nil)))
 		if end(); err != nil {
 			return nil, err
 		}
@@ -176,6 +176,14 @@ func (o *Operation) carryOut(ctx context.Context, request Request, change planne
 	c := &changing{Change: change, outcome: outcome}
 	stranded, err := o.preflight(ctx, c, request)
 	if err != nil {
+		return nil, err
+	}
+	// In a dry run on a cluster that is down, the start has listed these steps.
+	var connecting steps.Plan
+	o.planPodNetwork(&connecting, o.via().API, slices.DeleteFunc(o.working(), func(n *state.Node) bool {
+		return n.Object == nil || slices.Contains(change.Remove, n.Name()) || slices.Contains(change.Clear, n.Name())
+	}))
+	if err := o.run(ctx, &connecting); err != nil {
 		return nil, err
 	}
 	hasVolumes := c.inventory != nil && len(c.inventory.Volumes) > 0
@@ -259,6 +267,7 @@ func order(driver distro.Driver, target *config.Cluster, names []string, site *p
 
 // prepare gets the software of new machines, with the clock stopped.
 func (o *Operation) prepare(ctx context.Context, wanted provider.Order) (provider.Offer, error) {
+	wanted = o.withNetwork(o.driver, wanted)
 	if o.DryRun != nil {
 		if !o.offline {
 			if err := o.Provider.Inspect(ctx, wanted); err != nil {

@@ -32,7 +32,7 @@ func (o *Operation) design(target *config.Cluster, newcomers []newcomer, endpoin
 		CreateTimeout: cmp.Or(time.Duration(o.record.CreateTimeoutSeconds)*time.Second, o.Timeout),
 		Endpoint:      endpoint.Addresses, FixedEndpoint: endpoint.Fixed, APINames: slices.Clone(endpoint.Names),
 	}
-	cluster.Tunnelled = cluster.OnHosts() || slices.ContainsFunc(newcomers, func(n newcomer) bool { return n.software.Tunnelled })
+	cluster.Tunnel = o.tunnelOf(cluster, newcomers)
 	// Nodes use the endpoint's address even where a patch sets another controlPlaneEndpoint.
 	for _, address := range []netip.Addr{netip.MustParseAddr(target.Networking.APIServerAddress), endpoint.Addresses.V4, endpoint.Addresses.V6} {
 		if address.IsValid() && !slices.Contains(cluster.APINames, address.String()) {
@@ -61,7 +61,44 @@ func (o *Operation) design(target *config.Cluster, newcomers []newcomer, endpoin
 	if cluster.Founding {
 		cluster.Founder = cluster.With(config.ControlPlane)[0].Wanted
 	}
-	return o.driver.Design(cluster)
+	design, err := o.driver.Design(cluster)
+	if err == nil {
+		o.network = design.Outcome().Network
+	}
+	return design, err
+}
+
+// tunnelOf is WireGuard for a new cluster on hosts, unless its config says otherwise. One that exists keeps what it has.
+func (o *Operation) tunnelOf(cluster distro.Cluster, newcomers []newcomer) node.Tunnel {
+	encryption := cmp.Or(cluster.Config.Networking.Encryption, config.WireGuard)
+	if !cluster.Founding {
+		encryption = o.record.Config.Networking.Encryption
+	}
+	switch {
+	case cluster.OnHosts() && encryption == config.WireGuard:
+		return node.WireGuard
+	case cluster.OnHosts() || slices.ContainsFunc(newcomers, func(n newcomer) bool { return n.software.Tunnelled }):
+		return node.VXLAN
+	}
+	return ""
+}
+
+// withNetwork lets hosts be checked against the subnets and ports that patches set, before their software is known.
+func (o *Operation) withNetwork(driver distro.Driver, wanted provider.Order) provider.Order {
+	if wanted.Joining || wanted.Config.Provider != config.SSHProvider {
+		wanted.Network = o.network
+		return wanted
+	}
+	preview := &Operation{
+		Cluster: o.Cluster, Provider: o.Provider, Timeout: o.Timeout,
+		driver: driver, observer: &state.Observer{Log: o.Log}, seen: &state.Cluster{},
+	}
+	// What fails here fails again, and is reported, once the hosts' problems have been.
+	if offer, err := o.Provider.Foresee(wanted); err == nil {
+		_, _ = preview.rehearse(wanted.Config, offer, offer.Example)
+	}
+	wanted.Network = preview.network
+	return wanted
 }
 
 // rehearse designs a cluster whose new machines do not exist yet.

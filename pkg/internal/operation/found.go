@@ -11,6 +11,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/kubelet"
+	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/planner"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 	"github.com/kindlike/kindlike/pkg/internal/readiness"
@@ -43,7 +44,7 @@ func (o *Operation) found(ctx context.Context, target *config.Cluster, request R
 	if err != nil {
 		return err
 	}
-	wanted.Subnets = rehearsed.Outcome().Subnets
+	wanted.Network = rehearsed.Outcome().Network
 	o.warn(slices.Concat(target.Warnings(), rehearsed.Outcome().Warnings, offer.Warnings))
 	if o.DryRun == nil {
 		made := string(target.Distro) + " and "
@@ -122,18 +123,23 @@ func (o *Operation) install(ctx context.Context, d *delivery, wanted provider.Or
 	first := d.firstControlPlane()
 	settings := *wanted.Config
 	settings.Nodes, settings.Manifests = nil, nil
+	if outcome.Network.Tunnel == node.WireGuard {
+		settings.Networking.Encryption = config.WireGuard
+	}
 	o.record = record.Record{
 		ID: rand.Text(), Source: first.software.Source, Generation: 1, Provider: o.Provider.Name(), Distribution: string(settings.Distro), KubernetesVersion: first.software.Version.String(),
-		CreateTimeoutSeconds: int(o.Timeout.Seconds()), ExternalEtcd: outcome.ExternalEtcd, Config: &settings, Nodes: o.describe(d.newcomers, wanted.Config, outcome),
+		CreateTimeoutSeconds: int(o.Timeout.Seconds()), ExternalEtcd: outcome.Network.ExternalEtcd, Config: &settings, Nodes: o.describe(d.newcomers, wanted.Config, outcome),
 	}
 	o.record.Founder = first.Recorded.Config
 
 	founded := design.Found(&d.Plan)
+	o.planPodNetwork(&d.Plan, first.API, nodesOf(d.newcomers))
 	installed := d.All()
 	o.planMembership(d, founded)
 	o.planKeepingEtcd(&d.Plan, recordingCluster, d.newcomers, founded)
 	if !o.NoWait {
-		readiness.Plan(&d.Plan, installed, first.API, targets(nodesOf(d.newcomers)), outcome.Expected)
+		nodes := nodesOf(d.newcomers)
+		readiness.Plan(&d.Plan, installed, first.API, targets(nodes), outcome.Expected, o.prober(first.API, outcome.Expected, nodes))
 	}
 	if err := o.run(ctx, &d.Plan); err != nil {
 		return err

@@ -37,7 +37,7 @@ func (o *Operation) join(ctx context.Context, change planner.Change) error {
 	if err != nil {
 		return err
 	}
-	wanted.Subnets = rehearsed.Outcome().Subnets
+	wanted.Network = rehearsed.Outcome().Network
 	o.warn(offer.Warnings)
 
 	d := &delivery{}
@@ -104,6 +104,7 @@ func (o *Operation) admit(ctx context.Context, d *delivery, wanted provider.Orde
 	entries = o.describe(d.newcomers, wanted.Config, outcome)
 	design.Join(&d.Plan, asMember(via))
 	o.planKeepingEtcd(&d.Plan, opening, d.newcomers, d.All())
+	o.planPodNetwork(&d.Plan, via.API, nodesOf(d.newcomers))
 	perNode(&d.Plan, opening, nodesOf(d.newcomers), func(ctx context.Context, n *state.Node) error { return cordon(n, via, false)(ctx) })
 	if err := o.run(ctx, &d.Plan); err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
+	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/planner"
 	"github.com/kindlike/kindlike/pkg/internal/progress"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
@@ -48,6 +49,8 @@ type Operation struct {
 	seen     *state.Cluster
 	// record is the newest that was read or written.
 	record record.Record
+	// network is that of the latest design.
+	network node.Network
 	waiting
 	unlock   func()
 	lockLost atomic.Bool

@@ -154,7 +154,14 @@ func (o *Operation) wake(ctx context.Context, nodes []*state.Node, awaited []str
 	if err != nil {
 		return err
 	}
-	api, before := o.via().API, plan.All()
+	api := o.via().API
+	o.planPodNetwork(&plan, api, slices.DeleteFunc(o.working(), func(n *state.Node) bool {
+		return n.UpdateAgent == nil && !slices.Contains(members, n)
+	}))
+	if err := o.run(ctx, &plan); err != nil {
+		return err
+	}
+	before := plan.All()
 	for _, target := range targets(members) {
 		restarted := &readiness.Restarted{Target: target, API: api, Expected: expected}
 		plan.Add(steps.Step{Title: "Waiting for pods to run again", Node: target.Name(), After: before, RetryFor: o.Timeout, Do: restarted.Check})

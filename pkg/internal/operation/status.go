@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/kindlike/kindlike/pkg/internal/kube"
@@ -53,7 +54,7 @@ func (o *Operation) Status(ctx context.Context) (Status, error) {
 		})
 	}
 	probe(len(nodes), func(ctx context.Context) error { return o.checkLeaders(ctx, api, false) })
-	probe(len(nodes)+1, o.checkDNS)
+	probes.Go(func() { findings[len(nodes)+1] = o.checkPodNetwork(ctx, nodes) })
 	probes.Wait()
 	for i, finding := range findings {
 		if finding != nil {
@@ -77,19 +78,32 @@ func lines(err error) (texts []string) {
 	return texts
 }
 
-// checkDNS passes for a cluster that is not meant to have any.
-func (o *Operation) checkDNS(ctx context.Context) error {
+// checkPodNetwork passes for a cluster that is not meant to have one, or no DNS.
+func (o *Operation) checkPodNetwork(ctx context.Context, nodes []*state.Node) error {
 	design, err := o.design(o.recorded(), nil, o.seen.Site.Endpoint)
 	if err != nil {
 		return err
 	}
-	via := o.via()
-	expected, err := design.Outcome().Expected.Revise(ctx, via.API, nil)
-	if err == nil && expected.Caveat() == "" {
-		err = readiness.CheckDNS(ctx, via.API, via, expected.DNSDomain)
+	via, expected := o.via(), design.Outcome().Expected
+	outdated := o.seen.Select(func(n *state.Node) bool { return n.Running && n.UpdateAgent != nil && expected.Probed })
+	if len(outdated) > 0 {
+		o.Report.Notef("Warning: %s have an earlier pod network, which other machines can reach and which cannot be checked. "+
+			"'kindlike start cluster --name %s' updates it.", strings.Join(state.Names(outdated), ", "), o.Cluster)
+		expected.Probed = false
 	}
+	err = o.observer.Within(ctx, func(ctx context.Context) (err error) {
+		expected, err = expected.Revise(ctx, via.API, nil)
+		if err != nil || expected.Probed || expected.Caveat() != "" {
+			return err
+		}
+		return readiness.CheckDNS(ctx, via.API, via, expected)
+	})
 	if err != nil {
 		return fmt.Errorf("cluster DNS does not answer: %w", err)
+	}
+	if prober := o.prober(via.API, expected, nil); prober != nil {
+		// A node that is not Ready is a problem already.
+		return prober.CheckAll(ctx, targets(slices.DeleteFunc(slices.Clone(nodes), func(n *state.Node) bool { return !n.Ready() })))
 	}
 	return nil
 }

@@ -38,7 +38,8 @@ func (o *Operation) awaitUsable(ctx context.Context, plan *steps.Plan, nodes []*
 	if err != nil {
 		return err
 	}
-	readiness.Plan(plan, plan.All(), o.via().API, targets(nodes), expected)
+	api := o.via().API
+	readiness.Plan(plan, plan.All(), api, targets(nodes), expected, o.prober(api, expected, nodes))
 	if err := o.run(ctx, plan); err != nil {
 		return err
 	}

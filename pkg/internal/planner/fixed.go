@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -16,6 +17,10 @@ func fixedSettings(recorded, wanted *config.Cluster) (problems error) {
 	fixed := *wanted
 	fixed.Kind, fixed.APIVersion, fixed.Nodes, fixed.SSH = recorded.Kind, recorded.APIVersion, recorded.Nodes, recorded.SSH
 	fixed.Images, fixed.Manifests = recorded.Images, recorded.Manifests
+	// A record without it is of a cluster that has none. A config without it takes the cluster's.
+	recorded = new(*recorded)
+	recorded.Networking.Encryption = cmp.Or(recorded.Networking.Encryption, config.NoEncryption)
+	fixed.Networking.Encryption = cmp.Or(fixed.Networking.Encryption, recorded.Networking.Encryption)
 	// Each client has its files in places of its own.
 	if slices.EqualFunc(recorded.Registries, fixed.Registries, func(a, b config.Registry) bool {
 		return a.Name == b.Name && slices.Equal(a.Mirrors, b.Mirrors) && a.PlainHTTP == b.PlainHTTP && (a.CAFile == "") == (b.CAFile == "") &&

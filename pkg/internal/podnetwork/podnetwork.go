@@ -25,9 +25,10 @@ import (
 type Network struct {
 	PodSubnets, ServiceSubnets []netip.Prefix
 	// API is the host and port by which nodes reach it.
-	API string
-	// Tunnelled is set if nodes cannot count on sharing a link.
-	Tunnelled bool
+	API    string
+	Tunnel node.Tunnel
+	// OnHosts is set if nodes have neighbours that must not reach pods.
+	OnHosts bool
 	// Proxied is set if kube-proxy will implement Services.
 	Proxied bool
 
@@ -37,6 +38,15 @@ type Network struct {
 	routes map[netip.Prefix]netip.Addr
 	// running is what joining members have learnt of the cluster's network pods.
 	running networkPods
+}
+
+// Describe takes whether this pod network is installed. Of another, only the subnets are known.
+func (n *Network) Describe(installed bool) node.Network {
+	described := node.Network{PodSubnets: n.PodSubnets, ServiceSubnets: n.ServiceSubnets}
+	if installed {
+		described.Tunnel = n.Tunnel
+	}
+	return described
 }
 
 // ParseSubnets reads a list of subnets separated by commas.
@@ -168,16 +178,16 @@ func (n *Network) setUpCommand(member distro.Member) []string {
 	if n.Proxied {
 		args = append(args, "--service-subnet="+FormatSubnets(n.ServiceSubnets))
 	}
+	// Among node images of kind's alone, the pod network is theirs.
+	if member.Images != nil || n.ranges[member.Name()] != nil {
+		args = append(append(args, "--pod-subnet="+FormatSubnets(n.PodSubnets)), n.tunnelFlags(member)...)
+	}
+	// Without ranges, the member gets them from its Node.
 	if own := n.ranges[member.Name()]; own != nil {
-		args = append(args, "--pod-subnet="+FormatSubnets(n.PodSubnets), "--own-range="+FormatSubnets(own))
+		args = append(args, "--own-range="+FormatSubnets(own))
 		// Pods' packets cannot be sent to their node's loopback.
 		if api, err := netip.ParseAddrPort(n.API); err == nil && !api.Addr().IsLoopback() {
 			args = append(args, "--api="+n.API)
-		}
-		for _, podRange := range own {
-			if n.Tunnelled {
-				args = append(args, "--tunnel-from="+member.Addresses.For(podRange).String())
-			}
 		}
 	}
 	for _, podRange := range slices.SortedFunc(maps.Keys(n.routes), netip.Prefix.Compare) {
@@ -186,4 +196,20 @@ func (n *Network) setUpCommand(member distro.Member) []string {
 		}
 	}
 	return args
+}
+
+func (n *Network) tunnelFlags(member distro.Member) (flags []string) {
+	if n.Tunnel == "" {
+		return nil
+	}
+	for _, subnet := range n.PodSubnets {
+		flags = append(flags, "--tunnel-from="+member.Addresses.For(subnet).String())
+	}
+	if n.Tunnel == node.WireGuard {
+		flags = append(flags, "--wireguard")
+	}
+	if n.OnHosts {
+		flags = append(flags, "--on-host")
+	}
+	return flags
 }

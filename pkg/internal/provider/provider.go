@@ -5,7 +5,6 @@ package provider
 import (
 	"context"
 	"errors"
-	"net/netip"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/bundle"
@@ -31,6 +30,8 @@ type Provider interface {
 	Inspect(context.Context, Order) error
 	// Prepare checks that the machines can be had, and gets their software, which may take long.
 	Prepare(context.Context, Order) (Offer, error)
+	// CheckNetwork looks for what keeps the cluster's traffic from flowing between its machines, and through them.
+	CheckNetwork(context.Context, node.Guest, node.Network) (certain, suspected error)
 	// NewBatch makes nothing yet. The offer is the one that Prepare made for the order.
 	NewBatch(Order, Offer) Batch
 	// Balance sends the API's clients to these control planes. It changes nothing if they go there already.
@@ -96,6 +97,9 @@ type Machine struct {
 	Hostname string
 	// Image is what the machine was made from, if that has a name.
 	Image string
+	// UpdateAgent is set if the machine may have an earlier agent, whose pod network has no guard and no probes.
+	// Its container runtime must be running.
+	UpdateAgent func(context.Context) error
 	// AwaitBoot is set on a new machine, and returns when its services run.
 	AwaitBoot func(context.Context) error
 	// WritableAtOnce is set on a new machine that runs commands while it boots.
@@ -126,8 +130,8 @@ type Order struct {
 	Site    Site
 	Joining bool
 	Guest   node.Guest
-	// Subnets are used inside the cluster. Only a batch needs them.
-	Subnets []netip.Prefix
+	// Network is always set for a batch. For the checks of hosts, it is set unless the config fails to render.
+	Network node.Network
 }
 
 // Offer is what the machines of an order will be.
@@ -159,6 +163,15 @@ type Software struct {
 	Tunnelled bool
 	// Guessed is set if the image was named, and has not been looked into.
 	Guessed bool
+	// Additions is set for a host that has been checked.
+	Additions *Additions
+}
+
+// Additions are what an install puts on a host, in words for its user.
+type Additions struct {
+	// Packages is the command that installs them.
+	Packages                   string
+	Files, Units, Ports, Rules []string
 }
 
 // Batch is the making of an order's machines.

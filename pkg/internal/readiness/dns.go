@@ -17,12 +17,12 @@ import (
 var dnsPodSelector = metav1.ListOptions{LabelSelector: "k8s-app=kube-dns"}
 
 // CheckDNS asks the DNS Service from a node. An answer proves that node's Service rules and pod routes too.
-func CheckDNS(ctx context.Context, api *kube.Client, from node.Node, domain string) error {
+func CheckDNS(ctx context.Context, api *kube.Client, from node.Node, expected Expectation) error {
 	service, err := api.Services(metav1.NamespaceSystem).Get(ctx, "kube-dns", metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
-	server, name := net.JoinHostPort(service.Spec.ClusterIP, "53"), "kubernetes.default.svc."+domain+"."
+	server, name := net.JoinHostPort(service.Spec.ClusterIP, "53"), expected.apiName()
 	// Connecting first keeps the resolver's short time-out away from a slow engine.
 	conn, err := from.Dial(ctx, "tcp", server)
 	if err != nil {

@@ -1,5 +1,5 @@
 // Package readiness waits until a cluster is usable: every node Ready, the default
-// ServiceAccount there, and cluster DNS answering from every node.
+// ServiceAccount there, and cluster DNS answering from every node. On hosts, that and more is tried from a pod's network namespace.
 package readiness
 
 import (
@@ -21,7 +21,11 @@ type Expectation struct {
 	DNSDomain string
 	// NoNetwork and NoDNS, where set, say why nodes cannot become Ready, or why DNS cannot answer.
 	NoNetwork, NoDNS string
+	// Probed is set if the pod network can be tried from a pod's network namespace.
+	Probed bool
 }
+
+func (e Expectation) apiName() string { return "kubernetes.default.svc." + e.DNSDomain + "." }
 
 // Caveat says what is not waited for, or is "" for a cluster that will be usable.
 func (e Expectation) Caveat() string {
@@ -40,8 +44,11 @@ type Target struct {
 	KubernetesName string
 }
 
-// Plan adds the waiting to a plan, after the steps in installed.
-func Plan(plan *steps.Plan, installed []*steps.Step, api *kube.Client, members []Target, expected Expectation) {
+// PodNetworkTitle is that of the steps that probe.
+const PodNetworkTitle = "Waiting for the pod network"
+
+// Plan adds the waiting to a plan, after the steps in installed. prober may be nil.
+func Plan(plan *steps.Plan, installed []*steps.Step, api *kube.Client, members []Target, expected Expectation, prober *Prober) {
 	const dnsTitle = "Waiting for cluster DNS"
 	nodesTitle, nodeCheck := "Waiting for nodes to be Ready", nodeTakesPods
 	if expected.NoNetwork != "" {
@@ -56,6 +63,15 @@ func Plan(plan *steps.Plan, installed []*steps.Step, api *kube.Client, members [
 	plan.Add(steps.Step{Title: "Waiting for the default ServiceAccount", After: installed, Do: func(ctx context.Context) error {
 		return await(ctx, api.ServiceAccounts(metav1.NamespaceDefault), kube.Named("default"), accountExists)
 	}})
+	for _, member := range members {
+		if prober != nil {
+			// It does not wait for the DNS pods, which a firewall may keep from ever being ready.
+			plan.Add(steps.Step{Title: PodNetworkTitle, Node: member.Name(), After: nodesReady, Do: func(ctx context.Context) error {
+				crashloop.Need(ctx, "")
+				return prober.Await(ctx, member)
+			}})
+		}
+	}
 	if expected.Caveat() != "" {
 		return
 	}
@@ -65,9 +81,12 @@ func Plan(plan *steps.Plan, installed []*steps.Step, api *kube.Client, members [
 		}
 		return kube.Retry(ctx, func() error { return dnsEndpointsCurrent(ctx, api) })
 	}})
+	if prober != nil {
+		return
+	}
 	for _, member := range members {
 		plan.Add(steps.Step{Title: dnsTitle, Node: member.Name(), After: []*steps.Step{dnsPods}, Do: func(ctx context.Context) error {
-			return kube.Retry(ctx, func() error { return CheckDNS(ctx, api, member, expected.DNSDomain) })
+			return kube.Retry(ctx, func() error { return CheckDNS(ctx, api, member, expected) })
 		}})
 	}
 }

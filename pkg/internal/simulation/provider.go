@@ -248,3 +248,7 @@ func (balancerPower) Destroy(context.Context) error { return errors.ErrUnsupport
 func (balancerPower) OpenDisk(context.Context, []string) (node.Node, func(), error) {
 	return nil, nil, errors.ErrUnsupported
 }
+
+func (machines) CheckNetwork(context.Context, node.Guest, node.Network) (certain, suspected error) {
+	return nil, nil
+}

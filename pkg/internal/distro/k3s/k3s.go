@@ -68,10 +68,13 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 			APIPort:       cmp.Or(int(port), distro.APIPort),
 			Services:      map[config.Role]string{config.ControlPlane: "k3s.service", config.Worker: "k3s-agent.service"},
 			OwnContainerd: settings.DistroContainerd == config.EmbeddedContainerd,
-			LocalPorts:    []int{6444, 2382, 10258},
-			Paths:         []string{"/run/k3s", "/run/flannel", "/etc/rancher/node"},
-			Contents:      []string{dataDir, usualDataDir, configDir},
-			Mounts:        []string{"/run/k3s/"},
+			// A server that joins adds itself to etcd as a client of the others.
+			Ports:             []int{2379},
+			TunnelsToKubelets: true,
+			LocalPorts:        []int{6444, 2382, 10258},
+			Paths:             []string{"/run/k3s", "/run/flannel", "/etc/rancher/node"},
+			Contents:          []string{dataDir, usualDataDir, configDir},
+			Mounts:            []string{"/run/k3s/"},
 			Remains: []string{
 				dataDir + "/agent", dataDir + "/server", configPath, configPath + ".d", "/etc/systemd/system/k3s.service", "/etc/systemd/system/k3s-agent.service",
 				"/usr/local/bin/k3s-killall.sh", "/usr/local/bin/k3s-uninstall.sh",

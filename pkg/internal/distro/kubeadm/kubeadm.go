@@ -70,11 +70,9 @@ func (d *Driver) Design(cluster distro.Cluster) (distro.Design, error) {
 func (in *installer) of(member distro.Member) render.Node { return in.rendered.Nodes[member.Index] }
 
 func (in *installer) Outcome() distro.Outcome {
-	network := in.rendered.Network
-	outcome := distro.Outcome{
-		Expected: in.rendered.Expected, Endpoint: network.API, Subnets: slices.Concat(network.PodSubnets, network.ServiceSubnets),
-		ExternalEtcd: in.rendered.ExternalEtcd, Warnings: in.rendered.Warnings,
-	}
+	network, isDefault := in.rendered.Network, !in.Config.Networking.DisableDefaultCNI
+	outcome := distro.Outcome{Expected: in.rendered.Expected, Endpoint: network.API, Network: network.Describe(isDefault), Warnings: in.rendered.Warnings}
+	outcome.Network.ExternalEtcd, outcome.Expected.Probed = in.rendered.ExternalEtcd, in.OnHosts() && isDefault
 	for _, n := range in.rendered.Nodes {
 		outcome.Nodes = append(outcome.Nodes, distro.NodeOutcome{
 			KubernetesName: n.Registration.Name, Marks: n.Marks, ShownConfig: secret.HideInYAML(string(n.Config)),

@@ -39,6 +39,9 @@ func (d *Driver) Design(cluster distro.Cluster) (distro.Design, error) {
 	if facts.OwnNetwork && cluster.Config.Networking.DisableDefaultCNI {
 		return nil, fmt.Errorf("%s: chooses a pod network, and networking.disableDefaultCNI asks for none; keep one of the two", cluster.Config.Locate("distroConfig"))
 	}
+	if facts.OwnNetwork && cluster.Config.Networking.Encryption == config.WireGuard {
+		return nil, fmt.Errorf("%s: chooses a pod network, and networking.encryption is for the default one; keep one of the two", cluster.Config.Locate("distroConfig"))
+	}
 	for _, subnet := range slices.Concat(facts.PodSubnets, facts.ServiceSubnets) {
 		if family := cluster.Config.Networking.IPFamily; family != config.DualStack && subnet.Addr().Is4() != (family == config.IPv4) {
 			return nil, fmt.Errorf("%s: sets the subnet %s; set networking.ipFamily to suit it", cluster.Config.Locate("distroConfig"), subnet)
@@ -46,7 +49,7 @@ func (d *Driver) Design(cluster distro.Cluster) (distro.Design, error) {
 	}
 	return &installer{Driver: d, Cluster: cluster, rendering: rendering, facts: facts, network: &podnetwork.Network{
 		PodSubnets: facts.PodSubnets, ServiceSubnets: facts.ServiceSubnets, API: cluster.EndpointIn(facts.ServiceSubnets[0]),
-		Tunnelled: cluster.Tunnelled, Proxied: !facts.NoProxy,
+		Tunnel: cluster.Tunnel, OnHosts: cluster.OnHosts(), Proxied: !facts.NoProxy,
 	}}, nil
 }
 
@@ -55,7 +58,8 @@ func (in *installer) defaultNetwork() bool {
 }
 
 func (in *installer) Outcome() distro.Outcome {
-	outcome := distro.Outcome{Endpoint: in.network.API, Subnets: slices.Concat(in.facts.PodSubnets, in.facts.ServiceSubnets), Warnings: in.facts.Warnings}
+	outcome := distro.Outcome{Endpoint: in.network.API, Network: in.network.Describe(in.defaultNetwork()), Warnings: in.facts.Warnings}
+	outcome.Expected.Probed = in.OnHosts() && in.defaultNetwork()
 	takesDNS := false
 	for _, member := range in.Members {
 		marks := in.Marks(member)

@@ -95,7 +95,7 @@ func (b *batch) noProxy(users string, shared sharedNetwork) string {
 	if shared.ipv6Subnet.IsValid() {
 		direct = append(direct, shared.ipv6Subnet.String())
 	}
-	for _, subnet := range b.Subnets {
+	for _, subnet := range b.Network.Subnets() {
 		direct = append(direct, subnet.String())
 	}
 	for _, each := range b.Config.Nodes {

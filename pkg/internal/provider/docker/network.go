@@ -20,6 +20,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/engine"
+	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 )
 
@@ -128,7 +129,7 @@ func (n sharedNetwork) suits(order provider.Order) error {
 	if order.Config.Networking.IPFamily != config.IPv4 && !n.ipv6Subnet.IsValid() {
 		return fmt.Errorf("the network %s has no IPv6 subnet; turn IPv6 on in the engine's host, and run 'docker network rm %[1]s' so that it is made anew", n.name)
 	}
-	for _, inside := range order.Subnets {
+	for _, inside := range order.Network.Subnets() {
 		for _, own := range []netip.Prefix{n.subnet, n.ipv6Subnet} {
 			if inside.Overlaps(own) {
 				return fmt.Errorf("the cluster's subnet %s overlaps %s, which the network %s has; choose another podSubnet or serviceSubnet", inside, own, n.name)
@@ -197,4 +198,9 @@ func (p *Provider) hostNames(info system.Info, shared sharedNetwork) []string {
 		return []string{"host.docker.internal"}
 	}
 	return shared.gateways()
+}
+
+// CheckNetwork finds nothing: containers share a link, and have no firewalls of their own.
+func (*Cluster) CheckNetwork(context.Context, node.Guest, node.Network) (certain, suspected error) {
+	return nil, nil
 }

@@ -2,7 +2,6 @@ package ssh
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/netip"
 
@@ -36,7 +35,7 @@ func (c *Cluster) NewBatch(order provider.Order, offer provider.Offer) provider.
 
 func (b *batch) Make(ctx context.Context, _ func(error)) (machines []provider.Machine, endpoint provider.Endpoint, err error) {
 	for _, in := range b.installs {
-		if err := checkOutside(b.Subnets, in.setup.addresses); err != nil {
+		if err := checkOutside(b.Network.Subnets(), in.setup.addresses); err != nil {
 			return nil, endpoint, fmt.Errorf("host %s: %w", in.Host, err)
 		}
 	}
@@ -65,6 +64,7 @@ func (b *batch) Make(ctx context.Context, _ func(error)) (machines []provider.Ma
 	return machines, endpointOf(b.Config), nil
 }
 
+// checkOutside is for the hosts whose routes could not be checked, because they were about to be reset.
 func checkOutside(subnets []netip.Prefix, addresses node.Addresses) error {
 	for _, subnet := range subnets {
 		if address := addresses.For(subnet); subnet.Contains(address) {
@@ -104,20 +104,10 @@ func (b *batch) Remove(ctx context.Context) error {
 
 func (*batch) Close() {}
 
-func (in *install) writeClaim(ctx context.Context) error {
-	own := &claim{
-		FormatVersion: claimFormat, Cluster: in.cluster.ClusterName, Node: in.name, Role: in.setup.wanted.Role, Addresses: in.setup.addresses,
-		Service: in.units()[0], Scripts: in.guest.Scripts,
-	}
-	data, err := json.Marshal(own)
-	if err != nil {
-		return err
-	}
+func (in *install) claimHost(ctx context.Context) error {
 	in.begun = true
-	// Unlike standard input, an argument cannot arrive in part.
-	if _, err := in.script(ctx, `umask 022; mkdir -p "$1"; printf '%s\n' "$3" >"$2.new"; mv "$2.new" "$2"`, ownDir, claimPath, string(data)); err != nil {
-		return err
-	}
-	in.claim, in.role = own, own.Role
-	return nil
+	return in.writeClaim(ctx, &claim{
+		FormatVersion: claimFormat, Cluster: in.cluster.ClusterName, Node: in.name, Role: in.setup.wanted.Role, Addresses: in.setup.addresses,
+		Service: in.units()[0], Scripts: in.guest.Scripts, AgentRevision: agentRevision,
+	})
 }

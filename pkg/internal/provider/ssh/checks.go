@@ -1,7 +1,8 @@
 package ssh
 
 import (
-	"fmt"
+	"bytes"
+	"encoding/json"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/provider"
 )
 
 // What kubeadm's own preflight asks of a control plane, and what a worker and our software need.
@@ -18,21 +20,11 @@ const (
 	workerMemoryMB       = 512
 	dataDiskMB           = 2048
 	softwareDiskMB       = 1024
-	tunnelPort           = 4789
+	// The kubelet evicts pods while less than this of its disk is free.
+	freeDiskPercent = 15
 )
 
-// verdict is what is wrong with a host, and what its user should know.
-type verdict struct{ problems, warnings []string }
-
-func (v *verdict) refuse(format string, args ...any) {
-	v.problems = append(v.problems, fmt.Sprintf(format, args...))
-}
-
-func (v *verdict) warn(format string, args ...any) {
-	v.warnings = append(v.warnings, fmt.Sprintf(format, args...))
-}
-
-func (v *verdict) checkSystem(f facts, wanted *config.Cluster, role config.Role) {
+func (v *verdict) checkSystem(f facts, wanted *config.Cluster, role config.Role, tunnel node.Tunnel) {
 	if f.one("systemd") == "" {
 		v.refuse("it does not run systemd, which kindlike needs")
 	}
@@ -43,22 +35,19 @@ func (v *verdict) checkSystem(f facts, wanted *config.Cluster, role config.Role)
 		v.refuse("it lacks the cgroup controllers %s; turn them on with cgroup_enable= on the kernel's command line", lacking)
 	}
 	modules := []string{"overlay", "veth", "nf_conntrack"}
-	programs := []string{"bash", "conntrack", "cp", "flock", "ip", "iptables", "losetup", "mount", "nsenter", "sha256sum", "tar", "timeout", "xargs"}
-	if !wanted.Networking.DisableDefaultCNI {
-		modules, programs = append(modules, "vxlan"), append(programs, "bridge")
+	// Without its module, WireGuard runs in userspace.
+	if tunnel == node.VXLAN {
+		modules = append(modules, "vxlan")
+	} else if tunnel == node.WireGuard && f.one("tun") == "" {
+		modules = append(modules, "wireguard")
 	}
 	if wanted.Networking.KubeProxyMode == config.IPVSProxy {
 		modules = append(modules, "ip_vs")
 	}
-	if wanted.Networking.IPFamily != config.IPv4 {
-		programs = append(programs, "ip6tables")
-	}
 	if lacking := lacks(f, "module", modules...); lacking != "" {
 		v.refuse("its kernel lacks the modules %s; install them, or another kernel", lacking)
 	}
-	if lacking := lacks(f, "program", programs...); lacking != "" {
-		v.refuse("it lacks the programs %s; install them with its package manager (ip and bridge are in iproute2, conntrack may be in conntrack-tools)", lacking)
-	} else if f.one("uplink") == "" {
+	if f.has("program", "ip") && f.one("uplink") == "" {
 		v.refuse("it has no default route, so packets for Services would have nowhere to start; add one, even if it leads nowhere")
 	}
 	if f.one("swap") != "" {
@@ -68,6 +57,7 @@ func (v *verdict) checkSystem(f facts, wanted *config.Cluster, role config.Role)
 		v.warn("SELinux is enforcing, with which kindlike is not tested")
 	}
 	v.checkSize(f, role)
+	v.checkEviction(f, wanted)
 	v.checkResolver(f)
 }
 
@@ -96,6 +86,14 @@ func (v *verdict) checkSize(f facts, role config.Role) {
 	}
 }
 
+// checkEviction leaves it to a config that has thresholds of its own.
+func (v *verdict) checkEviction(f facts, wanted *config.Cluster) {
+	settings, _ := json.Marshal(wanted) // It came from JSON.
+	if free := f.number("free-percent"); f.one("free-percent") != "" && free < freeDiskPercent && !bytes.Contains(settings, []byte("eviction")) {
+		v.refuse("%d%% of its disk for images and containers is free, and the kubelet evicts all pods below %d%%; free some, or set dataRoot", free, freeDiskPercent)
+	}
+}
+
 // checkResolver finds what would send CoreDNS's questions back to itself.
 func (v *verdict) checkResolver(f facts) {
 	servers := f.values["nameserver"]
@@ -116,7 +114,8 @@ func onlyRemains(f facts, guest node.Guest) bool {
 }
 
 // checkUnused is for a host that has nothing of ours on it.
-func (v *verdict) checkUnused(f facts, wanted *config.Cluster, role config.Role, guest node.Guest) {
+func (v *verdict) checkUnused(f facts, order provider.Order, role config.Role) {
+	wanted, guest := order.Config, order.Guest
 	if found := f.values["kubernetes"]; onlyRemains(f, guest) {
 		v.refuse("it has %[1]s already, or a part of it: %[2]s; remove that, or pass --force to have it and its data wiped", wanted.Distro, strings.Join(found, ", "))
 	} else if len(found) > 0 {
@@ -130,17 +129,23 @@ func (v *verdict) checkUnused(f facts, wanted *config.Cluster, role config.Role,
 			}
 		}
 	}
-	ports := append([]int{10248, 10250, 10256}, guest.LocalPorts...)
+	ports := append([]int{10248, kubeletPort}, guest.LocalPorts...)
+	if wanted.Networking.KubeProxyMode != config.NoProxy {
+		ports = append(ports, 10249, 10256)
+	}
 	if role == config.ControlPlane {
-		ports = slices.Concat(ports, []int{2379, 2380, 2381, guest.APIPort, 10257, 10259}, guest.Ports)
+		ports = slices.Concat(ports, []int{guest.APIPort, 10257, 10259}, guest.Ports)
+	}
+	if role == config.ControlPlane && !order.Network.ExternalEtcd {
+		ports = append(ports, 2379, 2380, 2381)
 	}
 	if wanted.ControlPlaneEndpoint == "" {
 		ports = append(ports, balancerPort)
 	}
 	if ports = slices.DeleteFunc(ports, func(port int) bool { return !f.listens("tcp", port) }); len(ports) > 0 {
-		v.refuse("the TCP ports %v are in use; stop what has them", ports)
+		v.refuse("the TCP ports %v are in use; stop what has them", slices.Compact(slices.Sorted(slices.Values(ports))))
 	}
-	if f.listens("udp", tunnelPort) && !wanted.Networking.DisableDefaultCNI {
-		v.refuse("the UDP port %d, which the pod network needs, is in use; stop what has it", tunnelPort)
+	if f.listens("udp", node.TunnelPort) && order.Network.Tunnel != "" {
+		v.refuse("the UDP port %d, which the pod network needs, is in use; stop what has it", node.TunnelPort)
 	}
 }

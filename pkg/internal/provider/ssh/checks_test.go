@@ -6,16 +6,17 @@ import (
 	"time"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/node"
 )
 
 // These are the faults that a test host, which is a container, cannot be given.
 func TestFaultsOfOtherMachines(t *testing.T) {
-	f := parseFacts("arch riscv64\ncpus 1\nmemory-kb 1048576\nfree-kb 1024\nswap /dev/sda2\nnameserver 127.0.0.1\ncgroup cpu\ncgroup cpuset\ncgroup pids\nmodule overlay\n")
+	f := parseFacts("arch riscv64\ncpus 1\nmemory-kb 1048576\nfree-kb 1024\nfree-percent 14\nswap /dev/sda2\nnameserver 127.0.0.1\ncgroup cpu\ncgroup cpuset\ncgroup pids\nmodule overlay\n")
 	var v verdict
-	v.checkSystem(f, new(config.Cluster).WithDefaults(), config.ControlPlane)
+	v.checkSystem(f, new(config.Cluster).WithDefaults(), config.ControlPlane, node.VXLAN)
 	got := strings.Join(append(v.problems, v.warnings...), "\n")
 	for _, want := range []string{
-		"does not run systemd", "architecture is riscv64", "controllers memory;", "modules veth, nf_conntrack, vxlan;", "iptables",
+		"does not run systemd", "architecture is riscv64", "controllers memory;", "modules veth, nf_conntrack, vxlan;", "14% of its disk",
 		"has 1 processor", "1024 MiB of memory", "1 MiB of disk", "names 127.0.0.1", "has swap",
 	} {
 		if !strings.Contains(got, want) {

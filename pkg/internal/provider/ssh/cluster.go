@@ -57,6 +57,8 @@ type Cluster struct {
 	AdminKubeconfig string
 	// Force has an install of the same distribution that is not ours wiped off new hosts.
 	Force bool
+	// InstallPackages has the programs that new hosts lack installed by their package manager.
+	InstallPackages bool
 	// Patience is how long hosts that are needed may take to boot.
 	Patience time.Duration
 	// Forget lets a host that cannot be reached be dropped as it is.
@@ -68,6 +70,9 @@ type Cluster struct {
 	record         record.Record
 	loaded, waited bool
 	bundles        map[string]*payload
+	// agents are by architecture.
+	agents   map[string][]byte
+	agentsMu sync.Mutex
 }
 
 var _ provider.Provider = (*Cluster)(nil)
@@ -102,6 +107,7 @@ type claim struct {
 	// Service runs the kubelet.
 	Service string `json:"service"`
 	node.Scripts
+	AgentRevision int `json:"agentRevision,omitempty"`
 }
 
 func (m *member) ours() bool {
@@ -192,6 +198,7 @@ func (m *member) probe(ctx context.Context, patience time.Duration) {
 	if m.problem = m.await(ctx, patience); m.problem != nil {
 		return
 	}
+	defer progress.WaitingOn(ctx, func() string { return "host " + m.Host.String() + " is slow to run commands" })()
 	output, err := m.script(ctx, `uname -n; if [ -e "$1" ]; then echo stopped; else echo; fi; if [ -e "$2" ]; then cat "$2"; fi`, stoppedPath, claimPath)
 	lines := strings.SplitN(output, "\n", 3)
 	if m.problem = node.WithoutCommand(err); m.problem != nil || len(lines) < 3 {
@@ -304,6 +311,10 @@ func endpointOf(settings *config.Cluster) provider.Endpoint {
 
 func (m *member) machine() provider.Machine {
 	machine := provider.Machine{Node: m.Host, Power: m, Role: m.role, Hostname: m.hostname, Problem: m.problem, Running: true, State: "running"}
+	// Of a host that cannot be reached, that shows only once it has been started.
+	if m.agentIsOutdated() || m.problem != nil {
+		machine.UpdateAgent = m.updateAgent
+	}
 	switch {
 	case m.problem != nil:
 		machine.Running, machine.State = false, "unreachable"

@@ -134,6 +134,7 @@ func runOn(ctx context.Context, client *sshconn.Client, command node.Command) er
 		defer stop()
 		go followSize(sizeCtx, session, terminal.Resized)
 	}
+	command, showBanner := withoutBanner(command)
 	session.Stdout, session.Stderr = command.Stdout, command.Stderr
 	// The session's own copying would wait for input that the command no longer wants.
 	input, err := session.StdinPipe()
@@ -153,6 +154,7 @@ func runOn(ctx context.Context, client *sshconn.Client, command node.Command) er
 	go func() { ended <- session.Wait() }()
 	select {
 	case err = <-ended:
+		showBanner()
 	case <-ctx.Done():
 		// On a connection that hangs, so would these.
 		go func() { _ = session.Signal(ssh.SIGTERM); _ = session.Close() }()

@@ -4,13 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/firewall"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/nodefiles"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
@@ -22,9 +21,16 @@ const mostSkew = 30 * time.Second
 // setup is what has been found out about a host, and what follows for it.
 type setup struct {
 	verdict
+	// suspicions are rules that may block the cluster's traffic, as far as they are understood.
+	suspicions verdict
 	// wanted is nil for a host that is in the cluster already.
-	wanted    *config.Node
-	facts     facts
+	wanted *config.Node
+	facts  facts
+	rules  *firewall.Ruleset
+	// sudo goes before a command that the host's user is to run.
+	sudo string
+	// installs are the commands that would install what it lacks.
+	installs  [][]string
 	addresses node.Addresses
 	runtime   runtime
 	// wipe is set if an install that is not ours is to be removed first.
@@ -43,22 +49,51 @@ func (c *Cluster) Inspect(ctx context.Context, order provider.Order) error {
 	}
 	involved := c.selected(func(m *member) bool { return m.setup != nil })
 	return c.Report.Step("Checking the hosts", func() error {
-		problems := onEach(involved, func(m *member) error { return m.inspect(ctx, order.Config, order.Guest) })
-		seen := slices.DeleteFunc(slices.Clone(involved), func(m *member) bool { return m.setup.facts.values == nil })
+		problems := onEach(involved, func(m *member) error { return m.inspect(ctx, order) })
+		seen := slices.DeleteFunc(slices.Clone(involved), func(m *member) bool { return m.setup.rules == nil })
 		compare(seen)
-		problems = errors.Join(problems, onEach(seen, func(m *member) error { return m.checkReach(ctx, seen, order.Guest) }))
-		for _, m := range seen {
-			for _, problem := range m.setup.problems {
-				problems = errors.Join(problems, fmt.Errorf("host %s: %s", m.Host, problem))
-			}
-		}
+		checkAllSubnets(seen, order)
+		untried := networkCheck{members: seen, guest: order.Guest, network: order.Network}.run(ctx)
 		_, err := nodefiles.Registries(order.Config, nodefiles.RegistryDir)
-		return errors.Join(problems, err)
+		// The lines to paste come last.
+		return errors.Join(problems, untried, err, report(seen, func(s *setup) verdict { return s.verdict }))
 	})
 }
 
-func (m *member) inspect(ctx context.Context, wanted *config.Cluster, guest node.Guest) (err error) {
+// survey reads what any check needs.
+func (m *member) survey(ctx context.Context, dataDir string, remains ...string) (err error) {
 	s := m.setup
+	if s.facts, err = m.gatherFacts(ctx, dataDir, remains...); err != nil {
+		return err
+	}
+	_, root, err := m.connection(ctx)
+	if err != nil {
+		return err
+	}
+	if root.sudo {
+		s.sudo = "sudo "
+	}
+	if s.rules, err = firewall.Read(ctx, m); err != nil {
+		return fmt.Errorf("host %s: %w", m.Host, err)
+	}
+	return nil
+}
+
+func checkAllSubnets(members []*member, order provider.Order) {
+	var all []usedNetwork
+	for _, m := range members {
+		all = append(all, m.setup.facts.usedNetworks()...)
+	}
+	for _, m := range members {
+		// What is to be reset or wiped first may have routes for these very subnets.
+		if m.isNew() && !m.ours() && !m.setup.wipe {
+			m.setup.checkSubnets(order.Network, all, order.Joining)
+		}
+	}
+}
+
+func (m *member) inspect(ctx context.Context, order provider.Order) (err error) {
+	s, wanted, guest := m.setup, order.Config, order.Guest
 	if m.problem != nil {
 		return m.problem
 	}
@@ -68,30 +103,20 @@ func (m *member) inspect(ctx context.Context, wanted *config.Cluster, guest node
 	if m.claim != nil && !m.ours() {
 		return fmt.Errorf("host %s: it belongs to the cluster %q, as its node %s; delete it there first", m.Host, m.claim.Cluster, m.claim.Node)
 	}
-	if s.facts, err = m.gatherFacts(ctx, dataDir(wanted), guest.Remains...); err != nil || s.wanted == nil {
+	if err := m.survey(ctx, dataDir(wanted), guest.Remains...); err != nil || s.wanted == nil {
 		return err
 	}
-	s.checkSystem(s.facts, wanted, s.wanted.Role)
+	s.checkSystem(s.facts, wanted, s.wanted.Role, order.Network.Tunnel)
+	s.checkPrograms(neededPrograms(wanted, order.Network.Tunnel), m.cluster.InstallPackages)
 	if s.addresses, err = s.facts.addresses(*s.wanted, wanted.Networking.IPFamily); err != nil && s.facts.has("program", "ip") {
 		s.refuse("%v", err)
-	}
-	// Patches may set others, which are checked when they are known.
-	if len(wanted.KubeadmConfigPatches) == 0 && wanted.DistroConfig == "" {
-		var subnets []netip.Prefix
-		for text := range strings.SplitSeq(wanted.Networking.PodSubnet+","+wanted.Networking.ServiceSubnet, ",") {
-			subnet, _ := netip.ParsePrefix(strings.TrimSpace(text)) // They have been validated.
-			subnets = append(subnets, subnet)
-		}
-		if err := checkOutside(subnets, s.addresses); err != nil {
-			s.refuse("%v", err)
-		}
 	}
 	// In a dry run, a host that is to be reset first still has all that we put on it.
 	if m.ours() && s.facts.has("file", sysctlPath) {
 		return nil
 	}
 	if s.wipe = m.cluster.Force && onlyRemains(s.facts, guest); !s.wipe {
-		s.checkUnused(s.facts, wanted, s.wanted.Role, guest)
+		s.checkUnused(s.facts, order, s.wanted.Role)
 	}
 	if s.runtime = s.chooseRuntime(s.facts, wanted, *s.wanted); s.runtime.shared && guest.OwnContainerd {
 		s.refuse("it has a containerd of its own, whose socket the embedded one would need; set 'distroContainerd: %s'", config.SeparateContainerd)
@@ -139,46 +164,4 @@ func compare(members []*member) {
 			}
 		}
 	}
-}
-
-// reachScript prints each "address/port" that cannot be reached. A refusal is an answer: nothing listens there yet.
-const reachScript = `for target; do
-  (said=$(timeout 5 bash -c ': <"/dev/tcp/$1"' bash "$target" 2>&1) || case $said in *refused*) ;; *) echo "$target" ;; esac) &
-done
-wait`
-
-func (m *member) checkReach(ctx context.Context, others []*member, guest node.Guest) error {
-	isControlPlane := func(m *member) bool {
-		return (m.setup.wanted == nil && m.role == config.ControlPlane) || (m.setup.wanted != nil && m.setup.wanted.Role == config.ControlPlane)
-	}
-	owners := map[string]*member{}
-	var targets []string
-	for _, other := range others {
-		address := other.setup.addresses.Primary()
-		if other == m || !address.IsValid() || (m.setup.wanted == nil && other.setup.wanted == nil) {
-			continue
-		}
-		// Workers need no TCP between them, but a route there is the nearest that can be tried to the tunnel's UDP.
-		ports := []int{10250}
-		if isControlPlane(other) {
-			if ports = []int{guest.APIPort}; isControlPlane(m) {
-				ports = slices.Concat(ports, []int{2380, 10250}, guest.Ports)
-			}
-		}
-		for _, port := range ports {
-			target := fmt.Sprintf("%s/%d", address, port)
-			owners[target], targets = other, append(targets, target)
-		}
-	}
-	if len(targets) == 0 || lacks(m.setup.facts, "program", "bash", "timeout") != "" {
-		return nil
-	}
-	output, err := m.script(ctx, reachScript, targets...)
-	failed := strings.Fields(output)
-	for _, other := range others {
-		if ways := slices.DeleteFunc(slices.Clone(targets), func(t string) bool { return owners[t] != other || !slices.Contains(failed, t) }); len(ways) > 0 {
-			m.setup.refuse("it cannot reach %s at %s; open that in the firewall, or set that node's address", other.Host, strings.ReplaceAll(strings.Join(ways, ", "), "/", " port "))
-		}
-	}
-	return node.WithoutCommand(err)
 }

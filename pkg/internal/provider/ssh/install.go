@@ -93,7 +93,7 @@ func (in *install) files(backends string) ([]tarstream.File, error) {
 		sysctls += "net.ipv6.conf.all.forwarding = 1\n"
 	}
 	files, err := nodefiles.Registries(in.config, in.setup.runtime.RegistryDir)
-	files = slices.Concat(files, nodefiles.Env(*in.setup.wanted), nodeimage.Manifests(in.payload.Bundle, ownDir),
+	files = slices.Concat(files, nodefiles.Env(*in.setup.wanted),
 		[]tarstream.File{text(sysctlPath, sysctls), text("/etc/crictl.yaml", string(embedded.Read("node/etc/crictl.yaml")))})
 	for i, unit := range in.units() {
 		if i == 0 && unit != kubeletUnit {
@@ -134,7 +134,7 @@ type hostClaim struct {
 	ForwardsIPv6  bool              `json:"forwardsIPv6"`
 }
 
-// footprint lists all that we, Kubernetes and containerd will put on the host.
+// footprint lists all that we, Kubernetes and containerd will put on the host, but for the uploads.
 func (in *install) footprint() (hostClaim, error) {
 	c := hostClaim{
 		Units: in.units(), SharedRuntime: in.setup.runtime.shared, Mounting: in.guest.Mounts, Links: map[string]string{},
@@ -157,9 +157,6 @@ func (in *install) footprint() (hostClaim, error) {
 			c.Paths, c.Links[file.Path] = append(c.Paths, file.Path), file.Link
 		}
 	}
-	for _, u := range in.uploads() {
-		c.Paths = append(c.Paths, u.To, u.To+node.PartSuffix)
-	}
 	return c, err
 }
 
@@ -168,6 +165,9 @@ func (in *install) claimAndUpload(ctx context.Context, meter *progress.Meter) er
 	footprint, err := in.footprint()
 	if err != nil {
 		return err
+	}
+	for _, u := range in.uploads() {
+		footprint.Paths = append(footprint.Paths, u.To, u.To+node.PartSuffix)
 	}
 	data, err := json.Marshal(footprint)
 	if err != nil {
@@ -178,10 +178,10 @@ func (in *install) claimAndUpload(ctx context.Context, meter *progress.Meter) er
 			return err
 		}
 	}
-	if err := in.writeClaim(ctx); err != nil {
+	if err := in.claimHost(ctx); err != nil {
 		return err
 	}
-	if err := in.putAgent(ctx, in.payload.agent); err != nil {
+	if err := in.putAgent(ctx, in.setup.facts.arch()); err != nil {
 		return err
 	}
 	if err := node.Feed(ctx, in, bytes.NewReader(data), node.AgentPath, "claim-host"); err != nil {
@@ -214,7 +214,7 @@ func (in *install) start(ctx context.Context, backends string) error {
 	if err != nil {
 		return err
 	}
-	if err := node.WriteMissingFiles(ctx, in, files...); err != nil {
+	if err := node.WriteMissingFiles(ctx, in, append(files, nodeimage.Manifests(in.payload.Bundle, ownDir)...)...); err != nil {
 		return err
 	}
 	const script = `sed 's/ = / /' "$1" | while read -r name value; do echo "$value" >"/proc/sys/$(echo "$name" | tr . /)"; done

@@ -11,9 +11,7 @@ import (
 	"time"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/agent"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
 
 // A host that was switched off could not be switched on again, so it is Kubernetes on it that stops and starts.
@@ -108,7 +106,6 @@ func (m *member) reset(ctx context.Context, keepSoftware bool) error {
 	if !m.ours() {
 		return nil
 	}
-	// The run that claimed the host may have been cut off before the agent was there.
 	if err := m.ensureAgent(ctx); err != nil {
 		return err
 	}
@@ -130,28 +127,6 @@ exec "$agent" reset-host "$@"`
 		m.claim = nil
 	}
 	return nil
-}
-
-func (m *member) ensureAgent(ctx context.Context) error {
-	output, err := m.script(ctx, `if [ ! -x "$1" ]; then uname -m; fi`, node.AgentPath)
-	if err != nil || output == "" {
-		return err
-	}
-	program, err := agent.Binary(ctx, archNames[strings.TrimSpace(output)], m.cluster.Report)
-	if err != nil {
-		return err
-	}
-	return m.putAgent(ctx, program)
-}
-
-// putAgent goes by way of our own directory, so that an upload that is cut off leaves nothing elsewhere.
-func (m *member) putAgent(ctx context.Context, program []byte) error {
-	const staged = ownDir + "/agent.new"
-	if err := node.WriteFiles(ctx, m, tarstream.File{Path: staged, Mode: 0o755, Data: program}); err != nil {
-		return err
-	}
-	_, err := m.script(ctx, `mv -f "$1" "$2"`, staged, node.AgentPath)
-	return err
 }
 
 // Delete resets every host that can be reached, and keeps the others in the inventory for another try.

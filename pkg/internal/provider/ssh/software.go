@@ -3,15 +3,11 @@ package ssh
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"net/netip"
-	"path"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/agent"
 	"github.com/kindlike/kindlike/pkg/internal/bundle"
-	"github.com/kindlike/kindlike/pkg/internal/checksum"
 	"github.com/kindlike/kindlike/pkg/internal/containerdconfig"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/nodeimage"
@@ -21,7 +17,6 @@ import (
 // payload is all that hosts of one architecture are sent.
 type payload struct {
 	*nodeimage.Sourced
-	agent      []byte
 	agentImage node.Parcel
 }
 
@@ -51,7 +46,7 @@ func (c *Cluster) Foresee(order provider.Order) (provider.Offer, error) {
 // Prepare checks the hosts, and gets the bundle for each of their architectures.
 func (c *Cluster) Prepare(ctx context.Context, order provider.Order) (provider.Offer, error) {
 	if !c.inspected(order) {
-		if err := c.Inspect(ctx, order); err != nil {
+		if err := c.preflight(ctx, order); err != nil {
 			return provider.Offer{}, err
 		}
 	}
@@ -69,6 +64,18 @@ func (c *Cluster) Prepare(ctx context.Context, order provider.Order) (provider.O
 		sent := c.bundles[m.setup.facts.arch()]
 		return provider.Software{Version: sent.Version, Images: sent.Images, Source: sent.Source, Arch: sent.Arch}
 	})
+}
+
+// preflight installs packages only once nothing else is known to be wrong. They may let further problems show.
+func (c *Cluster) preflight(ctx context.Context, order provider.Order) error {
+	if err := c.Inspect(ctx, order); err != nil {
+		return err
+	}
+	if installed, err := c.installPackages(ctx); err != nil || !installed {
+		return err
+	}
+	c.InstallPackages = false
+	return c.Inspect(ctx, order)
 }
 
 // inspected reports whether the order's hosts have passed, and nothing has been done to them since.
@@ -93,15 +100,7 @@ func (c *Cluster) obtain(ctx context.Context, request nodeimage.Request) error {
 	if p.Sourced, err = builder.Bundle(ctx, request); err != nil {
 		return err
 	}
-	if p.agent, err = agent.Binary(ctx, request.Arch, c.Report); err != nil {
-		return err
-	}
-	p.agentImage.To = path.Join(softwareDir, "images", "agent.tar")
-	entry := fmt.Sprintf("parts/agent-image-%s-%x.tar", request.Arch, sha256.Sum256(p.agent))
-	if p.agentImage.From, err = builder.Cache.Resume(ctx, entry, nodeimage.AgentImage(p.agent, request.Arch).Write); err != nil {
-		return err
-	}
-	if p.agentImage.Sum, err = checksum.OfFile(p.agentImage.From); err != nil {
+	if p.agentImage, err = c.agentImage(ctx, request.Arch); err != nil {
 		return err
 	}
 	if c.bundles == nil {
@@ -124,6 +123,11 @@ func (c *Cluster) offer(order provider.Order, softwareOf func(*member) provider.
 		software := softwareOf(m)
 		if m != nil && m.setup != nil && m.setup.runtime.Root != "" {
 			used = m.setup.runtime
+			additions, err := m.additions(order)
+			if err != nil {
+				return offer, err
+			}
+			software.Additions = &additions
 			for _, warning := range m.setup.warnings {
 				offer.Warnings = append(offer.Warnings, fmt.Sprintf("host %s: %s", m.Host, warning))
 			}

@@ -39,8 +39,6 @@ func (h *Host) findRootAccess(ctx context.Context, client *sshconn.Client) (root
 	switch {
 	case err != nil:
 		return rootAccess{}, fmt.Errorf("%s cannot run commands: %w%s", client.User, err, complaint.Quote())
-	case strings.Trim(id, "0123456789") != "":
-		return rootAccess{}, fmt.Errorf("the shell of %s prints %q before every command; have its start-up files print only on a terminal", client.User, id)
 	case id == "0":
 		return rootAccess{}, nil
 	}

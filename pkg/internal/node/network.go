@@ -1,0 +1,28 @@
+package node
+
+import (
+	"net/netip"
+	"slices"
+)
+
+// Tunnel is what pods' packets travel in between machines. It is empty if they need none, or the pod network is not ours.
+type Tunnel string
+
+// The tunnels. Both use [TunnelPort], which is UDP.
+const (
+	VXLAN     Tunnel = "VXLAN"
+	WireGuard Tunnel = "WireGuard"
+
+	TunnelPort = 4789
+)
+
+// Network is what a provider must know of a cluster's traffic, once all patches are applied.
+type Network struct {
+	// The first Service subnet has the primary family.
+	PodSubnets, ServiceSubnets []netip.Prefix
+	Tunnel                     Tunnel
+	ExternalEtcd               bool
+}
+
+// Subnets are those of pods and Services.
+func (n Network) Subnets() []netip.Prefix { return slices.Concat(n.PodSubnets, n.ServiceSubnets) }

@@ -1,0 +1,53 @@
+package operation
+
+import (
+	"context"
+	"slices"
+
+	"github.com/kindlike/kindlike/pkg/internal/kube"
+	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/podnetwork"
+	"github.com/kindlike/kindlike/pkg/internal/readiness"
+	"github.com/kindlike/kindlike/pkg/internal/state"
+	"github.com/kindlike/kindlike/pkg/internal/steps"
+)
+
+// planPodNetwork gives nodes what they lack of the pod network, after all that is in the plan.
+func (o *Operation) planPodNetwork(plan *steps.Plan, api *kube.Client, nodes []*state.Node) {
+	before := plan.All()
+	for _, n := range nodes {
+		if n.UpdateAgent != nil {
+			plan.Add(steps.Step{Title: "Updating the pod network", Node: n.Name(), After: before, Do: func(ctx context.Context) error {
+				err := n.UpdateAgent(ctx)
+				if err == nil {
+					n.UpdateAgent = nil
+				}
+				return err
+			}})
+		}
+		if o.network.Tunnel == node.WireGuard && !podnetwork.IsPeer(n.Object) {
+			plan.Add(steps.Step{Title: "Publishing WireGuard keys", Node: n.Name(), After: before, Do: func(ctx context.Context) error {
+				return podnetwork.PublishKey(ctx, api, n, n.Recorded.KubernetesName)
+			}})
+		}
+	}
+}
+
+// working returns the members that run, as far as is known.
+func (o *Operation) working() []*state.Node {
+	return o.seen.Select(func(n *state.Node) bool { return n.Running && n.Fault == "" && o.isMember(n) })
+}
+
+// prober tries the pod network among the working members and some more nodes. It is nil where that has no probes.
+func (o *Operation) prober(api *kube.Client, expected readiness.Expectation, more []*state.Node) *readiness.Prober {
+	if !expected.Probed {
+		return nil
+	}
+	outdated := func(n *state.Node) bool { return n.UpdateAgent != nil && o.DryRun == nil }
+	guest, network := o.driver.Guest(), o.network
+	return &readiness.Prober{
+		API: api, Expected: expected, Timeout: o.Brief() / 2,
+		Members: targets(slices.DeleteFunc(slices.Concat(o.working(), more), outdated)),
+		Explain: func(ctx context.Context) (error, error) { return o.Provider.CheckNetwork(ctx, guest, network) },
+	}
+}

@@ -1,0 +1,135 @@
+package ssh
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"path"
+
+	"github.com/kindlike/kindlike/pkg/internal/agent"
+	"github.com/kindlike/kindlike/pkg/internal/checksum"
+	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/nodeimage"
+	"github.com/kindlike/kindlike/pkg/internal/progress"
+	"github.com/kindlike/kindlike/pkg/internal/tarstream"
+)
+
+// agentRevision rises when hosts that have an earlier agent must get this one. Revision 1 brought the guard and the probes.
+const agentRevision = 1
+
+func (m *member) agentIsOutdated() bool {
+	return m.claim != nil && m.claim.AgentRevision < agentRevision
+}
+
+// agentFor may have to compile it, and does that once.
+func (c *Cluster) agentFor(ctx context.Context, arch string) (program []byte, err error) {
+	c.agentsMu.Lock()
+	defer c.agentsMu.Unlock()
+	if c.agents == nil {
+		c.agents = map[string][]byte{}
+	}
+	if c.agents[arch] == nil {
+		c.agents[arch], err = agent.Binary(ctx, arch, c.Report)
+	}
+	return c.agents[arch], err
+}
+
+// agentImage is what the network pod runs.
+func (c *Cluster) agentImage(ctx context.Context, arch string) (image node.Parcel, err error) {
+	program, err := c.agentFor(ctx, arch)
+	if err != nil {
+		return image, err
+	}
+	c.agentsMu.Lock()
+	defer c.agentsMu.Unlock()
+	builder, err := c.NewBuilder()
+	if err != nil {
+		return image, err
+	}
+	image.To = path.Join(softwareDir, "images", "agent.tar")
+	entry := fmt.Sprintf("parts/agent-image-%s-%x.tar", arch, sha256.Sum256(program))
+	if image.From, err = builder.Cache.Resume(ctx, entry, nodeimage.AgentImage(program, arch).Write); err != nil {
+		return image, err
+	}
+	image.Sum, err = checksum.OfFile(image.From)
+	return image, err
+}
+
+// ensureAgent is for a reset. The run that claimed the host may have been cut off before the agent was there.
+func (m *member) ensureAgent(ctx context.Context) error {
+	output, err := m.script(ctx, `if [ ! -x "$1" ]; then echo missing; fi`, node.AgentPath)
+	if err != nil || (output == "" && !m.agentIsOutdated()) {
+		return err
+	}
+	arch, err := m.Arch(ctx)
+	if err != nil {
+		return err
+	}
+	return m.putAgent(ctx, arch)
+}
+
+// putAgent goes by way of our own directory, so that an upload that is cut off leaves nothing elsewhere.
+func (m *member) putAgent(ctx context.Context, arch string) error {
+	program, err := m.cluster.agentFor(ctx, arch)
+	if err != nil {
+		return err
+	}
+	const staged = ownDir + "/agent.new"
+	if err := node.WriteFiles(ctx, m, tarstream.File{Path: staged, Mode: 0o755, Data: program}); err != nil {
+		return err
+	}
+	_, err = m.script(ctx, `mv -f "$1" "$2"`, staged, node.AgentPath)
+	return err
+}
+
+// updateScript takes the image's file, its name, and the agent. The image gets the names of the earlier ones, so that the
+// DaemonSet need not change, and a host that is down meanwhile comes back working. The kubelet replaces the container.
+const updateScript = `export CONTAINERD_NAMESPACE=k8s.io
+ctr images import $(ctr images import --help | grep -o -e '--local ' | head -n 1) --no-unpack "$1"
+for name in $(ctr images list --quiet | grep -F -e "${2%:*}:"); do
+  [ "$name" = "$2" ] || ctr images tag --force "$2" "$name"
+done
+"$3" install-units
+crictl ps --all --quiet --name '^kindnet-cni$' --label io.kubernetes.pod.namespace=kube-system | xargs -r crictl rm --force`
+
+// updateAgent can be run again if it is cut off, since the claim changes last.
+func (m *member) updateAgent(ctx context.Context) error {
+	if !m.agentIsOutdated() {
+		return nil
+	}
+	arch, err := m.Arch(ctx)
+	if err != nil {
+		return err
+	}
+	image, err := m.cluster.agentImage(ctx, arch)
+	if err != nil {
+		return err
+	}
+	if err := m.putAgent(ctx, arch); err != nil {
+		return err
+	}
+	if err := node.Upload(ctx, m, []node.Parcel{image}, &progress.Meter{}); err != nil {
+		return err
+	}
+	if _, err := m.script(ctx, updateScript, image.To, nodeimage.AgentImage(nil, arch).Name, node.AgentPath); err != nil {
+		return err
+	}
+	updated := *m.claim
+	updated.AgentRevision = agentRevision
+	return m.writeClaim(ctx, &updated)
+}
+
+func (m *member) writeClaim(ctx context.Context, own *claim) error {
+	data, err := json.Marshal(own)
+	if err != nil {
+		return err
+	}
+	// Unlike standard input, an argument cannot arrive in part.
+	const script = `umask 022; mkdir -p "$1"; printf '%s\n' "$3" >"$2.new"; mv "$2.new" "$2"`
+	if _, err := m.script(ctx, script, ownDir, claimPath, string(data)); err != nil {
+		return err
+	}
+	m.claim, m.role = own, own.Role
+	return nil
+}
