@@ -6,7 +6,7 @@ export CGO_ENABLED := 0
 GINKGO_FLAGS ?=
 E2E := $(GO) test ./e2e -tags e2e -count 1 -v -ginkgo.v $(GINKGO_FLAGS)
 
-.PHONY: build install setup up test test-full test-vm bench lint unit lifecycles fuzz cross e2e e2e-full agent-modules schema site release clean
+.PHONY: build install setup up test test-full test-vm test-vm-network bench lint unit lifecycles fuzz cross e2e e2e-full agent-modules schema site release clean
 .NOTPARALLEL:
 
 build:
@@ -29,9 +29,13 @@ test: setup lint unit cross e2e
 # Adds fuzzing beyond the seeds, every Kubernetes version, and the specs that take too long for each change.
 test-full: setup lint unit lifecycles fuzz cross e2e-full
 
-# One node on cgroup v2 and a stock kernel, in a QEMU guest.
+# The pod network, and one node on cgroup v2 and a stock kernel, in a QEMU guest.
 test-vm: setup build
 	hack/vm/test.sh
+
+# Only the pod network, between network namespaces on that kernel's WireGuard.
+test-vm-network: setup
+	hack/vm/test.sh network
 
 BENCH_FLAGS ?=
 bench: setup build

@@ -86,7 +86,7 @@ var _ = Describe("A cluster on hosts behind a jump host", Label("full"), Ordered
 		onHost(a, "mv /root/conntrack /usr/sbin; systemctl stop squatter")
 		onHost(b, `echo "$1" >/etc/machine-id`, id)
 		onHost(far, "iptables -D OUTPUT -p tcp --dport 6443 -j REJECT --reject-with icmp-host-unreachable")
-		Expect(said).To(containAll("host "+a+": it lacks the programs conntrack", "the TCP ports [6443] are in use", "host "+d+": it has the same machine ID as "+b, "host "+far+": it cannot reach "+a))
+		Expect(said).To(containAll("host "+a+": it lacks the programs conntrack", "the TCP ports [6443] are in use", "host "+d+": it has the same machine ID as "+b, "host "+far+": iptables (chain OUTPUT) blocks TCP 6443 (the API) to "+a))
 		allAsBefore()
 	})
 
@@ -150,7 +150,7 @@ var _ = Describe("A cluster on hosts behind a jump host", Label("full"), Ordered
 		stopping := c.start("stop", "node", w1)
 		Eventually(stopping.Err).WithPolling(watchClosely).Should(gbytes.Say("• Stopping"))
 		stopping.Signal(syscall.SIGSTOP)
-		said := other.mustFail("start", "node", w1, "--timeout", "1s")
+		said := other.mustFail("start", "node", w1, "--timeout", "15s")
 		stopping.Signal(syscall.SIGCONT)
 		Expect(said).To(ContainSubstring(fmt.Sprintf("locked by 'stop' (process %d", stopping.Command.Process.Pid)))
 		Expect(finish(stopping).Status).To(BeZero())

@@ -23,8 +23,19 @@ const opsPassword = "it's a $ecret"
 // hostImage returns a Debian with OpenSSH and no Kubernetes. Like node images, it is kept for the next run.
 func hostImage(release string, extra ...string) string {
 	GinkgoHelper()
-	packages := strings.Join(append([]string{"systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,iptables,conntrack,procps"}, extra...), ",")
-	recipe := fmt.Sprint(release, packages, string(must(os.ReadFile("testdata/host-image.sh"))), string(must(os.ReadFile("testdata/host-boot.sh"))))
+	return buildHostImage(release, append([]string{"iptables", "conntrack"}, extra...), nil)
+}
+
+// stockImage has neither iptables nor conntrack. Its only package source is on its own disk, and has those and three firewalls.
+func stockImage() string {
+	GinkgoHelper()
+	return buildHostImage("trixie", []string{"busybox", "tcpdump"}, []string{"iptables", "conntrack", "nftables", "ufw", "firewalld"})
+}
+
+func buildHostImage(release string, installed, installable []string) string {
+	GinkgoHelper()
+	packages := strings.Join(append([]string{"systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,procps"}, installed...), ",")
+	recipe := fmt.Sprint(release, packages, installable, string(must(os.ReadFile("testdata/host-image.sh"))), string(must(os.ReadFile("testdata/host-boot.sh"))))
 	image := fmt.Sprintf("kindlike/test-host:%s-%.6x", release, sha256.Sum256([]byte(recipe)))
 	if docker("images", "--quiet", image) != "" {
 		return image
@@ -32,7 +43,7 @@ func hostImage(release string, extra ...string) string {
 	archive := filepath.Join(sharedTempDir(), "host.tar")
 	scripts := sharedTempDir()
 	Expect(os.CopyFS(scripts, os.DirFS("testdata"))).To(Succeed())
-	args := []string{"--variant=apt", "--skip=output/dev", "--include=" + packages, "--customize-hook=sh " + scripts + `/host-image.sh "$1"`, release, archive}
+	args := []string{"--variant=apt", "--skip=output/dev", "--include=" + packages, "--customize-hook=sh " + scripts + `/host-image.sh "$1" ` + strings.Join(installable, " "), release, archive}
 	mirrors, _ := exec.Command("apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian", "Identifier: Packages").Output()
 	if mirror, _, _ := strings.Cut(string(mirrors), "\n"); strings.HasPrefix(mirror, "http") {
 		args = append(args, mirror)
@@ -110,6 +121,8 @@ func (l *lab) addHost(name, image string, subnet int, flags ...string) string {
 	l.made++
 	name = strings.TrimSuffix(l.gate, "gate") + name
 	l.boot(name, image, append(flags, "--network", l.networks[subnet], "--ip", l.address(subnet, 10+l.made),
+		// A container inherits the engine's setting, and a real host has this one.
+		"--sysctl", "net.ipv4.ip_forward=0",
 		"--env", "ROUTER="+l.address(subnet, 2), "--env", "OTHER_SUBNET="+l.subnets[1-subnet].String())...)
 	return name
 }
@@ -143,6 +156,9 @@ func cutOff(name string) {
 	onHost(name, `systemctl stop ssh; ss -Htnp state established '( sport = :22 )' | grep -o 'pid=[0-9]*' | cut -d= -f2 | xargs -r kill -9`)
 }
 
+// counters matches what sysctl prints, and is no setting.
+const counters = `^(fs\.(aio-nr|dentry-state|file-nr|inode-nr|inode-state|quota\.)|kernel\.(ns_last_pid|pty\.nr|random\.)|net\.netfilter\.nf_conntrack_count)`
+
 // listing has all that kindlike could leave on a host. It leaves out what logging in and rebooting change.
 func listing(name string) []string {
 	GinkgoHelper()
@@ -153,10 +169,12 @@ func listing(name string) []string {
 		systemctl list-unit-files --no-legend | grep -v transient
 		systemctl list-units --all --no-legend --plain 'kube*' 'containerd*' 'kindlike*' 'cri-*' | cut -d ' ' -f 1
 		ip -brief link | cut -d ' ' -f 1 | cut -d @ -f 1
-		ip route; ip netns
-		for program in iptables ip6tables; do for table in filter nat mangle raw; do $program -t $table -S | { grep -v DOCKER || true; }; done; done
+		ip route show table all | sed 's/ expires [^ ]*//'; ip rule; ip netns
+		for program in iptables ip6tables; do for table in filter nat mangle raw; do $program -t $table -S | { grep -v DOCKER || true; }; done; done 2>/dev/null
+		if command -v nft >/dev/null; then nft --stateless list ruleset 2>/dev/null; fi
+		sysctl -a 2>/dev/null | grep -vE "$1"
 		findmnt --list --noheadings --output TARGET | grep -v -e ^/run/user -e ^/run/credentials | sort
-		ps -eo comm= | grep -E 'kube|containerd|etcd|kindlike|pause|coredns' || true`), "\n")
+		ps -eo comm= | grep -E 'kube|containerd|etcd|kindlike|pause|coredns' || true`, counters), "\n")
 }
 
 // expectAsBefore names only the lines that differ.

@@ -6,6 +6,7 @@ mount -o remount,bind,ro /sys
 mount --make-rshared /
 [ -s /etc/machine-id ] || tr -d - </proc/sys/kernel/random/uuid >/etc/machine-id
 ssh-keygen -A >/dev/null
+[ ! -e /srv/packages/sources.list ] || cp /srv/packages/sources.list /etc/apt/sources.list
 
 # Only the jump host keeps the engine's resolver, so only it knows the others by name.
 if [ -n "${OTHER_SUBNET:-}" ]; then

@@ -1,5 +1,6 @@
 #!/bin/sh
 # Finishes the root filesystem in $1 as a host with OpenSSH, and a user who needs a password for sudo.
+# Further arguments are packages that the host can install with no network.
 set -eu
 
 root=$1
@@ -18,3 +19,19 @@ for unit in getty.target systemd-binfmt.service proc-sys-fs-binfmt_misc.automoun
   sys-kernel-debug.mount sys-kernel-tracing.mount docker-registry.service; do
   ln -sf /dev/null "$root/etc/systemd/system/$unit"
 done
+
+shift
+[ $# -gt 0 ] || exit 0
+mkdir -p "$root/srv/packages/partial"
+APT_CONFIG=$MMDEBSTRAP_APT_CONFIG apt-get install --quiet --yes --download-only --no-install-recommends \
+  -o "Dir::Cache::Archives=$root/srv/packages" "$@"
+cd "$root/srv/packages"
+for package in *.deb; do
+  # A version's epoch is escaped in the file's name, and apt would take that for a URL's escape.
+  name=$(dpkg-deb --field "$package" Package).deb
+  mv "$package" "$name"
+  dpkg-deb --field "$name"
+  printf 'Filename: ./%s\nSize: %s\nSHA256: %s\n\n' "$name" "$(stat -c %s "$name")" "$(sha256sum "$name" | cut -d ' ' -f 1)"
+done >Packages
+# mmdebstrap still needs its own sources. The host's boot puts this in their place.
+echo 'deb [trusted=yes] file:/srv/packages ./' >sources.list

@@ -17,6 +17,13 @@ kubectl() { kindlike exec kind-control-plane -- kubectl "$@"; }
 
 expect "the cgroup filesystem" "$(stat --file-system --format %T /sys/fs/cgroup)" cgroup2fs
 
+install agent.test /usr/local/bin/
+KINDLIKE_TEST_VM=1 agent.test -test.v -test.timeout 30m -test.parallel 1 -test.run 'WireGuard|RemovedHost|RepairsItself|Neighbour'
+if [[ $(<scope) == network ]]; then
+  touch passed
+  exit
+fi
+
 ip link add outside up type dummy
 ip address add 192.0.2.2/24 dev outside
 ip route add default via 192.0.2.1

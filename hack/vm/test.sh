@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Makes a one-node cluster in a QEMU guest, which has cgroup v2, every capability and Debian's kernel.
+# With the argument "network", it runs only the agent's tests of the pod network, on that kernel's WireGuard.
 # The guest has no network. Its disk is kept in .vm, so later runs skip most of the work.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -35,13 +36,18 @@ make_disk() {
 mkdir -p "$share"
 [[ -f $work/disk ]] || make_disk
 
-image=$(bin/kindlike build node-image --source "${KINDLIKE_SOURCE:-packages}")
-if [[ $(cat "$share/image-name" 2>/dev/null) != "$image" ]]; then
-  say "Saving $image for the guest"
-  docker save --output "$share/image.tar" "$image"
-  echo "$image" >"$share/image-name"
+echo "${1:-all}" >"$share/scope"
+if [[ ${1:-} != network ]]; then
+  image=$(bin/kindlike build node-image --source "${KINDLIKE_SOURCE:-packages}")
+  if [[ $(cat "$share/image-name" 2>/dev/null) != "$image" ]]; then
+    say "Saving $image for the guest"
+    docker save --output "$share/image.tar" "$image"
+    echo "$image" >"$share/image-name"
+  fi
+  install bin/kindlike "$share/"
 fi
-install bin/kindlike hack/vm/guest.sh "$share/"
+install hack/vm/guest.sh "$share/"
+CGO_ENABLED=0 go test -c -o "$share/agent.test" ./images/agent
 rm -f "$share/passed"
 
 # A kernel that distrusts the emulated TSC reads a device for each look at the clock, and Go programs look all the time.
@@ -50,7 +56,7 @@ kernel_args=(root=/dev/vda rw console=ttyS0 mitigations=off panic=-1 tsc=reliabl
 # Emulated on a slow host, what an idle cluster does every second takes more than a second, and pods starve.
 slow_clock=(faketime -m -f '+0 x0.25')
 
-say "Booting the guest; under software emulation this takes 10 to 25 minutes"
+say "Booting the guest; under software emulation a cluster takes 10 to 25 minutes"
 "${slow_clock[@]}" timeout --foreground 2h qemu-system-x86_64 \
   -accel tcg,thread=multi -machine q35 -cpu Nehalem -smp 2 -m 6G -nic none \
   -display none -monitor none -no-reboot -serial "file:$work/console.log" -serial stdio \
@@ -59,4 +65,4 @@ say "Booting the guest; under software emulation this takes 10 to 25 minutes"
   -virtfs "local,path=$share,mount_tag=share,security_model=none" </dev/null
 
 [[ -f $share/passed ]] || die "the test failed in the guest; its console is in $work/console.log"
-say "Passed on cgroup v2"
+say "Passed in the guest"

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"os"
@@ -329,5 +330,38 @@ func TestNetworksOfTheFirstFormatGetTheGuardOnHostsOnly(t *testing.T) {
 	}
 	if !onHost.OnHost || onHost.WireGuard || fmt.Sprint(onHost.TunnelFrom) != "[192.0.2.7]" || inContainer.OnHost || inContainer.TunnelFrom != nil {
 		t.Errorf("got %+v and %+v", onHost, inContainer)
+	}
+}
+
+// BenchmarkPodToPodThroughput has one TCP connection between pods on two hosts, which share this machine's processors.
+func BenchmarkPodToPodThroughput(b *testing.B) {
+	for name, wireGuard := range tunnels {
+		b.Run(name, func(b *testing.B) {
+			sender, receiver := newLAN(b).addPair(wireGuard, true)
+			sender.expectToReach(receiver)
+			from, to := sender.addPod(), receiver.addPod()
+			mtu := fmt.Sprint(1500 - sender.network.tunnelOverhead())
+			sender.places[from].run(b, "", "ip", "link", "set", "eth0", "mtu", mtu)
+			var listener net.Listener
+			receiver.places[to].do(b, func() (err error) {
+				listener, err = net.Listen("tcp", atTestPort(to).String())
+				return err
+			})
+			defer listener.Close()
+			go acceptEach(listener, func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) })
+			var conn net.Conn
+			sender.places[from].do(b, func() (err error) {
+				conn, err = net.Dial("tcp", atTestPort(to).String())
+				return err
+			})
+			defer conn.Close()
+			data := make([]byte, 1<<20)
+			b.SetBytes(int64(len(data)))
+			for b.Loop() {
+				if _, err := conn.Write(data); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
 	}
 }

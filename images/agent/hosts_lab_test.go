@@ -16,7 +16,7 @@ import (
 	"time"
 )
 
-func startAgent(t *testing.T, machine netns, role string, args ...string) (pid int, input io.Writer, output io.Reader) {
+func startAgent(t testing.TB, machine netns, role string, args ...string) (pid int, input io.Writer, output io.Reader) {
 	process := exec.Command(args[0], args[1:]...)
 	process.Env, process.Stderr = append(os.Environ(), roleVariable+"="+role), t.Output()
 	input, inErr := process.StdinPipe()
@@ -85,13 +85,13 @@ func runNetworkPod() error {
 
 // lan is a switch that leads nowhere else.
 type lan struct {
-	*testing.T
+	testing.TB
 	bridge netns
 	ports  int
 }
 
-func newLAN(t *testing.T) *lan {
-	l := &lan{T: t, bridge: newNetns(t)}
+func newLAN(t testing.TB) *lan {
+	l := &lan{TB: t, bridge: newNetns(t)}
 	l.bridge.run(t, "", "ip", "link", "add", "switch", "up", "type", "bridge")
 	return l
 }
@@ -134,7 +134,7 @@ func (l *lan) addHost(wireGuard, guarded bool) *testHost {
 	const ownFiles = `mount -t tmpfs tmpfs /run; mkdir /run/upper /run/work
 mount -t overlay overlay -o lowerdir=/etc,upperdir=/run/upper,workdir=/run/work /etc
 rm -rf /etc/kindlike; exec "$0"`
-	pid, input, output := startAgent(l.T, h.node, "network-pod", "unshare", "--mount", "sh", "-ec", ownFiles, os.Args[0])
+	pid, input, output := startAgent(l.TB, h.node, "network-pod", "unshare", "--mount", "sh", "-ec", ownFiles, os.Args[0])
 	h.input, h.output, h.root = input, bufio.NewScanner(output), fmt.Sprintf("/proc/%d/root", pid)
 	h.knows()
 	return h
