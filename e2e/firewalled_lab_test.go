@@ -19,8 +19,9 @@ const (
 
 	withUFW = installPackages + `ufw; ufw default deny incoming; ufw allow 22/tcp; ufw --force enable; systemctl enable ufw
 sysctl net.ipv4.conf.all.accept_redirects=0`
+	// The file's last line has no end.
 	withNftables = installPackages + `nftables
-echo 'flush ruleset
+printf %s 'flush ruleset
 table inet filter {
 	chain input {
 		type filter hook input priority filter; policy drop;

@@ -201,7 +201,7 @@ var _ = DescribeTableSubtree("Hosts with firewalls and a bystander", Ordered, Co
 			return nil
 		})).To(Succeed())
 		Expect(strings.Contains(all.String(), "containerd successfully booted")).To(BeTrue())
-		for _, private := range []string{"a line of another service", "Accepted publickey", "COMMAND=", onHost(w1, "cat /etc/kindlike/wireguard.key 2>/dev/null || echo no key")} {
+		for _, private := range []string{"a line of another service", "Accepted publickey", "portmap: exit status", " ; COMMAND=", onHost(w1, "cat /etc/kindlike/wireguard.key 2>/dev/null || echo no key")} {
 			Expect(regexp.MustCompile(".*"+regexp.QuoteMeta(private)+".*").FindString(all.String())).To(BeEmpty())
 		}
 	})

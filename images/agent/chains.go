@@ -14,8 +14,20 @@ const (
 	tunnelLinks = tunnelPrefix + "+"
 )
 
+// firewallFamilies has IPv6 in an IPv4 cluster too if that turns its forwarding on, as k0s does.
+func (n podNetwork) firewallFamilies() []family {
+	used := n.families()
+	if len(n.UnroutedLinks[ipv6.name]) > 0 && !slices.Contains(used, ipv6) && have("ip6tables-save") {
+		return append(used, ipv6)
+	}
+	return used
+}
+
 // chains are all of one family's, but for those of NetworkPolicy.
 func (n podNetwork) chains(f family, uplinkDevice string) []chain {
+	if !slices.Contains(n.families(), f) {
+		return []chain{n.guardRouting(f)}
+	}
 	chains := []chain{n.masquerade(f), n.earlyAPI(f), n.untranslated(f, uplinkDevice)}
 	if len(n.TunnelFrom) > 0 {
 		chains = append(chains, n.forward(f))
@@ -67,9 +79,9 @@ func (n podNetwork) untranslated(f family, uplinkDevice string) chain {
 // forward is for a chain whose policy is to drop, as with Docker or ufw. It comes after the host's own rules.
 func (n podNetwork) forward(f family) chain {
 	c := chain{table: "filter", name: "KINDLIKE-FORWARD", hooks: []string{"FORWARD"}}
+	c.add("-i %s -j ACCEPT", tunnelLinks)
 	for _, subnet := range f.only(n.PodSubnets) {
 		c.add("-s %s -i %s -j ACCEPT", subnet, podLinks)
-		c.add("-d %s -i %s -j ACCEPT", subnet, tunnelLinks)
 		c.add("-d %s -m conntrack --ctstate RELATED,ESTABLISHED,DNAT -j ACCEPT", subnet)
 	}
 	return c

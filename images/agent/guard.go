@@ -136,5 +136,7 @@ func (n *podNetwork) migrate(claim string) error {
 			n.TunnelFrom = append(n.TunnelFrom, address)
 		}
 	}
-	return n.guard()
+	// Which links the host had before the install is not known, and those of a later Docker must go on working.
+	n.OnHost = true
+	return nil
 }

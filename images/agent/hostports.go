@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"os"
@@ -15,7 +14,6 @@ type hostPortsResult struct {
 	ContainerID  string          `json:"containerId"`
 	IfName       string          `json:"ifName"`
 	Network      string          `json:"networkName"`
-	NetNS        string          `json:"netns"`
 	Result       json.RawMessage `json:"result"`
 	Capabilities portMappings    `json:"capabilityArgs"`
 }
@@ -56,9 +54,10 @@ func restoreHostPorts(resultsDir, plugin string) (err error) {
 		}
 		request, failure := json.Marshal(portmapRequest{cniVersion, pod.Network, "portmap", pod.Capabilities, pod.Result})
 		if failure == nil {
-			// Older runtimes do not note the namespace. The plugin wants one named, and does not enter it.
+			// The plugin wants a namespace named, and does not enter it. Its check of that would misread the node's /proc.
+			// It prints its errors as output.
 			_, failure = run(string(request), "env", "CNI_COMMAND=ADD", "CNI_CONTAINERID="+pod.ContainerID, "CNI_IFNAME="+pod.IfName,
-				"CNI_NETNS="+cmp.Or(pod.NetNS, "/nonexistent"), "CNI_PATH="+filepath.Dir(plugin), plugin)
+				"CNI_NETNS=unused", "CNI_NETNS_OVERRIDE=1", "CNI_PATH="+filepath.Dir(plugin), "sh", "-c", `exec "$0" >&2`, plugin)
 		}
 		err = errors.Join(err, failure)
 	}

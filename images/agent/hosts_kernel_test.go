@@ -215,6 +215,41 @@ func TestAHostDoesNotBecomeARouter(t *testing.T) {
 	}
 }
 
+func TestAnIPv4ClusterThatTurnsIPv6ForwardingOnGuardsThatToo(t *testing.T) {
+	host := newNetns(t)
+	newLAN(t).plugIn(host)
+	n := podNetwork{OnHost: true, PodSubnets: labPods[:1], UnroutedLinks: map[string][]string{ipv6.name: {"eth0"}}}
+	host.do(t, n.applyFirewall)
+	if rules := host.run(t, "", "ip6tables-save"); !strings.Contains(rules, "-i eth0 ! -o eth0 -j DROP") || strings.Contains(rules, "4789") {
+		t.Errorf("got %s", rules)
+	}
+}
+
+func TestANodePortsReplyFromAnotherHostPassesADropPolicy(t *testing.T) {
+	t.Parallel()
+	l := newLAN(t)
+	a, b := l.addPair(false, true)
+	pod, client := b.addPod(), netip.MustParseAddr("198.51.100.2")
+	a.connect("eth1", client)
+	a.node.run(t, "", "iptables", "-P", "FORWARD", "DROP")
+	a.node.run(t, "", "iptables", "-t", "nat", "-A", "PREROUTING", "-p", "udp", "--dport", "30000", "-j", "DNAT", "--to-destination", pod.String()+":7")
+	var server *net.UDPConn
+	b.places[pod].do(t, func() (err error) { server, err = net.ListenUDP("udp", &net.UDPAddr{Port: 7}); return err })
+	defer server.Close()
+	go func() {
+		for {
+			_, from, err := server.ReadFrom(make([]byte, 10))
+			if err != nil {
+				return
+			}
+			_, _ = server.WriteTo([]byte("reply"), from)
+		}
+	}()
+	a.arrivalsUntil("reply", func() {
+		_, _ = a.sockets[atTestPort(client)].WriteToUDPAddrPort([]byte("request"), netip.AddrPortFrom(a.addresses[0], 30000))
+	})
+}
+
 func TestARemovedHostIsNoLongerAPeer(t *testing.T) {
 	forEachTunnel(t, func(l *lan, wireGuard bool) {
 		removed, b := l.addPair(wireGuard, true)
@@ -328,7 +363,7 @@ func TestNetworksOfTheFirstFormatGetTheGuardOnHostsOnly(t *testing.T) {
 	if err := errors.Join(onHost.migrate(claim), inContainer.migrate("")); err != nil {
 		t.Fatal(err)
 	}
-	if !onHost.OnHost || onHost.WireGuard || fmt.Sprint(onHost.TunnelFrom) != "[192.0.2.7]" || inContainer.OnHost || inContainer.TunnelFrom != nil {
+	if !onHost.OnHost || onHost.UnroutedLinks != nil || onHost.WireGuard || fmt.Sprint(onHost.TunnelFrom) != "[192.0.2.7]" || inContainer.OnHost || inContainer.TunnelFrom != nil {
 		t.Errorf("got %+v and %+v", onHost, inContainer)
 	}
 }

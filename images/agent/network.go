@@ -198,14 +198,14 @@ func (n podNetwork) applyFirewall() error {
 	if err != nil {
 		return err
 	}
-	for _, f := range n.families() {
+	for _, f := range n.firewallFamilies() {
 		err = errors.Join(err, f.installChains(n.chains(f, link.Device)...))
 	}
 	return err
 }
 
 func (n podNetwork) firewallIntact() (bool, error) {
-	for _, f := range n.families() {
+	for _, f := range n.firewallFamilies() {
 		// Which link the rules name makes no difference to their number.
 		if has, err := f.hasChains(n.chains(f, "")...); err != nil || !has {
 			return false, err

@@ -97,8 +97,9 @@ func (b Block) firewalldCommands(r Rule, sudo string) []string {
 	switch {
 	case r.Replies || r.DNAT:
 		return nil
-	case b.chain.hook == Forward:
-		zone, change = "trusted", "--add-source="+r.From.String()
+	case r.InPrefix != "":
+		// Unlike an address, a link cannot be forged from outside, and is gone after a delete.
+		zone, change = "trusted", "--add-interface="+r.InPrefix+"+"
 	case r.From.IsValid():
 		change = fmt.Sprintf("--add-rich-rule='rule family=%s source address=%s port port=%d protocol=%s accept'", family, short(r.From), r.Port, r.Protocol)
 	}
@@ -145,5 +146,9 @@ func (b Block) nftCommands(r Rule, sudo string) []string {
 	if found, _ := regexp.MatchString(declared, b.ruleset.configText); !found {
 		return []string{unsaved, sudo + "nft " + command}
 	}
-	return []string{strings.Join([]string{"echo " + command, sudo + "tee -a " + b.ruleset.configFile, sudo + "nft -f -"}, " | ")}
+	write := "echo "
+	if !strings.HasSuffix(b.ruleset.configText, "\n") {
+		write = `printf '\n%s\n' `
+	}
+	return []string{strings.Join([]string{write + command, sudo + "tee -a " + b.ruleset.configFile, sudo + "nft -f -"}, " | ")}
 }

@@ -29,8 +29,12 @@ func TestCommandsSuitTheFirewall(t *testing.T) {
 		{ufw, "", "", Forward, fromPods, "sudo ufw route prepend allow in on veth+ from 10.244.0.0/16 to any comment kindlike"},
 		{"", firewalld, "", Input, Rule{Protocol: "udp", Port: 4789},
 			"sudo firewall-cmd --zone=dmz --add-port=4789/udp\nsudo firewall-cmd --permanent --zone=dmz --add-port=4789/udp"},
+		{"", firewalld, "", Forward, fromPods,
+			"sudo firewall-cmd --zone=trusted --add-interface=veth+\nsudo firewall-cmd --permanent --zone=trusted --add-interface=veth+"},
 		{"", firewalld, "", Forward, Rule{To: pods, Replies: true}, ""},
-		{"", dropping, "/etc/nftables.conf\ntable inet filter {\n chain in {\n }\n}", Input, kubelet,
+		{"", dropping, "/etc/nftables.conf\ntable inet filter {\n chain in {\n }\n}", Input, Rule{Protocol: "udp", Port: 4789},
+			`printf '\n%s\n' 'insert rule inet filter in udp dport 4789 accept' | sudo tee -a /etc/nftables.conf | sudo nft -f -`},
+		{"", dropping, "/etc/nftables.conf\ntable inet filter {\n chain in {\n }\n}\n", Input, kubelet,
 			`echo 'insert rule inet filter in ip saddr 192.0.2.1 tcp dport 10250 accept' | sudo tee -a /etc/nftables.conf | sudo nft -f -`},
 		// The file would no longer load.
 		{"", dropping, "/etc/nftables.conf\ntable inet filter {\n # chain in {\n}", Input, kubelet,

@@ -22,6 +22,8 @@ type Network struct {
 	PodSubnets, ServiceSubnets []netip.Prefix
 	Tunnel                     Tunnel
 	ExternalEtcd               bool
+	// IPVS is set if kube-proxy makes ClusterIPs addresses of each machine.
+	IPVS bool
 }
 
 // Subnets are those of pods and Services.

@@ -64,6 +64,7 @@ func (o *Operation) design(target *config.Cluster, newcomers []newcomer, endpoin
 	design, err := o.driver.Design(cluster)
 	if err == nil {
 		o.network = design.Outcome().Network
+		o.network.IPVS = target.Networking.KubeProxyMode == config.IPVSProxy
 	}
 	return design, err
 }

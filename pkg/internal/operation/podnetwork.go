@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/podnetwork"
@@ -12,11 +13,23 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/steps"
 )
 
+const checkingFirewalls = "Checking the hosts' firewalls"
+
+func hasEarlierAgent(n *state.Node) bool { return n.UpdateAgent != nil }
+
 // planPodNetwork gives nodes what they lack of the pod network, after all that is in the plan.
 func (o *Operation) planPodNetwork(plan *steps.Plan, api *kube.Client, nodes []*state.Node) {
+	// Earlier agents of k0s and k3s had no tunnel, so its port may be closed between hosts whose pods work.
+	if o.network.Tunnel != "" && o.record.Distribution != string(config.Kubeadm) && slices.ContainsFunc(nodes, hasEarlierAgent) {
+		guest, network := o.driver.Guest(), o.network
+		plan.Then(steps.Step{Title: checkingFirewalls, Do: func(ctx context.Context) error {
+			certain, _ := o.Provider.CheckNetwork(ctx, guest, network)
+			return certain
+		}})
+	}
 	before := plan.All()
 	for _, n := range nodes {
-		if n.UpdateAgent != nil {
+		if hasEarlierAgent(n) {
 			plan.Add(steps.Step{Title: "Updating the pod network", Node: n.Name(), After: before, Do: func(ctx context.Context) error {
 				err := n.UpdateAgent(ctx)
 				if err == nil {
@@ -43,7 +56,7 @@ func (o *Operation) prober(api *kube.Client, expected readiness.Expectation, mor
 	if !expected.Probed {
 		return nil
 	}
-	outdated := func(n *state.Node) bool { return n.UpdateAgent != nil && o.DryRun == nil }
+	outdated := func(n *state.Node) bool { return hasEarlierAgent(n) && o.DryRun == nil }
 	guest, network := o.driver.Guest(), o.network
 	return &readiness.Prober{
 		API: api, Expected: expected, Timeout: o.Brief() / 2,

@@ -72,7 +72,7 @@ func (o *Operation) awaitNewsOf(ctx context.Context, name string) {
 }
 
 // undiagnosed are the steps whose failure no node's logs would explain.
-var undiagnosed = slices.AppendSeq([]string{draining, movingVolumes, checkingReach, startingHelpers, startingNodes, stoppingNodes, readiness.PodNetworkTitle}, maps.Values(supplying))
+var undiagnosed = slices.AppendSeq([]string{draining, movingVolumes, checkingReach, startingHelpers, startingNodes, stoppingNodes, checkingFirewalls, readiness.PodNetworkTitle}, maps.Values(supplying))
 
 // diagnose returns what the failed node has to say, while it is still there to ask.
 func (o *Operation) diagnose(ctx context.Context, failed *steps.Error) string {

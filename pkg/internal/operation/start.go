@@ -156,7 +156,7 @@ func (o *Operation) wake(ctx context.Context, nodes []*state.Node, awaited []str
 	}
 	api := o.via().API
 	o.planPodNetwork(&plan, api, slices.DeleteFunc(o.working(), func(n *state.Node) bool {
-		return n.UpdateAgent == nil && !slices.Contains(members, n)
+		return !hasEarlierAgent(n) && !slices.Contains(members, n)
 	}))
 	if err := o.run(ctx, &plan); err != nil {
 		return err

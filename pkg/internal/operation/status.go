@@ -85,10 +85,15 @@ func (o *Operation) checkPodNetwork(ctx context.Context, nodes []*state.Node) er
 		return err
 	}
 	via, expected := o.via(), design.Outcome().Expected
-	outdated := o.seen.Select(func(n *state.Node) bool { return n.Running && n.UpdateAgent != nil && expected.Probed })
-	if len(outdated) > 0 {
-		o.Report.Notef("Warning: %s have an earlier pod network, which other machines can reach and which cannot be checked. "+
-			"'kindlike start cluster --name %s' updates it.", strings.Join(state.Names(outdated), ", "), o.Cluster)
+	outdated := slices.DeleteFunc(o.working(), func(n *state.Node) bool { return !hasEarlierAgent(n) })
+	if expected.Probed && len(outdated) > 0 {
+		problem := fmt.Errorf("an earlier pod network, which other machines can reach and which cannot be checked, is on %s; "+
+			"'kindlike start cluster --name %s' updates it", strings.Join(state.Names(outdated), ", "), o.Cluster)
+		// Only beside the current one may it not work.
+		if len(outdated) < len(o.working()) {
+			return problem
+		}
+		o.Report.Notef("Warning: %v", problem)
 		expected.Probed = false
 	}
 	err = o.observer.Within(ctx, func(ctx context.Context) (err error) {

@@ -84,7 +84,7 @@ func (m *member) putAgent(ctx context.Context, arch string) error {
 }
 
 // updateScript takes the image's file, its name, and the agent. The image gets the names of the earlier ones, so that the
-// DaemonSet need not change, and a host that is down meanwhile comes back working. The kubelet replaces the container.
+// DaemonSet need not change, and a host that is down meanwhile still has its image. The kubelet replaces the container.
 const updateScript = `export CONTAINERD_NAMESPACE=k8s.io
 ctr images import $(ctr images import --help | grep -o -e '--local ' | head -n 1) --no-unpack "$1"
 for name in $(ctr images list --quiet | grep -F -e "${2%:*}:"); do
@@ -125,8 +125,9 @@ func (m *member) writeClaim(ctx context.Context, own *claim) error {
 	if err != nil {
 		return err
 	}
-	// Unlike standard input, an argument cannot arrive in part.
-	const script = `umask 022; mkdir -p "$1"; printf '%s\n' "$3" >"$2.new"; mv "$2.new" "$2"`
+	// Unlike standard input, an argument cannot arrive in part. The file's time stays that of the install, where logs begin.
+	const script = `umask 022; mkdir -p "$1"; printf '%s\n' "$3" >"$2.new"
+if [ -e "$2" ]; then touch -r "$2" "$2.new"; fi; mv "$2.new" "$2"`
 	if _, err := m.script(ctx, script, ownDir, claimPath, string(data)); err != nil {
 		return err
 	}

@@ -130,6 +130,13 @@ func (c networkCheck) checkPodTraffic(m *member) {
 				firewall.Rule{InPrefix: podLinks, From: subnet}, firewall.Rule{InPrefix: tunnelLinks, From: subnet},
 				firewall.Rule{To: subnet, Replies: true}, firewall.Rule{To: subnet, DNAT: true})
 		}
+		for _, services := range c.network.ServiceSubnets {
+			if c.network.IPVS && services.Addr().Is4() == subnet.Addr().Is4() {
+				packet := podPacket(subnet, 443)
+				packet.Hook, packet.To, packet.Out = firewall.Input, services.Addr().Next(), ""
+				judge(packet, "pods' packets to Services, which with IPVS are its own addresses", firewall.Rule{InPrefix: podLinks, From: subnet, To: services})
+			}
+		}
 		if api := apiPort(c.guest); m.setupRole() == config.ControlPlane && c.isPrimary(subnet) {
 			packet := podPacket(subnet, api.number)
 			packet.Hook, packet.To, packet.Out, packet.DNAT = firewall.Input, s.addresses.For(subnet), "", true
