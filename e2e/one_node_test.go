@@ -160,7 +160,7 @@ var _ = Describe("A one-node cluster", Ordered, func() {
 		Expect(clientcmd.LoadFromFile(u.kubeconfig)).To(HaveField("CurrentContext", "kind-"+name))
 		Expect(u.mustRun("delete", "cluster", "-n", name).Stdout).To(BeEmpty())
 		Expect(inventory()).To(ConsistOf(before))
-		Expect(u.kubeconfigText()).To(Equal(strings.Replace(ownKubeconfig, "current-context: work", `current-context: ""`, 1)))
+		Expect(u.kubeconfigText()).To(Equal(strings.Replace(ownKubeconfig, "current-context: work\n", "", 1)))
 		Expect(filepath.Glob(filepath.Join(u.dir, "*"))).To(ConsistOf(u.kubeconfig))
 
 		u.mustRun("delete", "cluster", "-n", name)

@@ -6,9 +6,13 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	"k8s.io/client-go/tools/clientcmd"
+	kubeyaml "sigs.k8s.io/yaml"
 )
 
 // document is a kubeconfig as YAML. Going through client-go's types would lose the
@@ -16,43 +20,72 @@ import (
 type document struct {
 	file    yaml.Node
 	changed bool
+	// comments are those that the file had, and shadowed its fields that a later one of the same key overrules.
+	// encode puts at the end those that have no place left.
+	comments []string
+	shadowed []*yaml.Node
 }
 
 var sections = []string{"clusters", "contexts", "users"}
 
 const currentContext = "current-context"
 
+// parseDocument returns a document that has every section, in a form that all clients read.
 func parseDocument(data []byte) (*document, error) {
-	if _, err := clientcmd.Load(data); err != nil {
+	d := &document{}
+	err := d.decode(data)
+	if err == nil {
+		err = d.complete()
+	}
+	if err == nil {
+		_, err = d.encode()
+	}
+	if err != nil {
 		return nil, fmt.Errorf("it is not a valid kubeconfig: %w", err)
 	}
-	d := &document{}
+	return d, nil
+}
+
+func (d *document) decode(data []byte) error {
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return err
+	}
+	// This refuses aliases that contain themselves, or multiply beyond reason.
+	if _, err := kubeyaml.YAMLToJSON(data); err != nil {
+		return err
+	}
 	stream := yaml.NewDecoder(bytes.NewReader(data))
 	if err := stream.Decode(&d.file); err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
+		return err
 	}
 	for {
 		var further yaml.Node
 		if err := stream.Decode(&further); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil || !isEmpty(&further) {
-			return nil, errors.New("it holds more than one YAML document")
+			return errors.New("it holds more than one YAML document")
 		}
+		d.noteComments(&further)
 	}
 	if isEmpty(&d.file) {
 		// What is there can only be comments and document markers.
-		return d, yaml.Unmarshal(append(comments(data), "apiVersion: v1\nkind: Config\n"...), &d.file)
+		return yaml.Unmarshal(append(comments(data), "apiVersion: v1\nkind: Config\n"...), &d.file)
 	}
+	if d.root().Kind != yaml.MappingNode {
+		return errors.New("it is not a set of fields")
+	}
+	d.noteComments(&d.file)
+	d.file.Content[0] = d.plain(d.root())
+	walk(d.root(), spellValues)
 	if d.root().Style&yaml.FlowStyle != 0 {
 		// JSON with YAML entries added would be neither. kubectl turns it into YAML too.
-		clearStyle(d.root())
+		walk(d.root(), func(n *yaml.Node) { n.Style &^= yaml.FlowStyle })
 	}
-	return d, nil
+	return nil
 }
 
-func isEmpty(file *yaml.Node) bool {
-	return len(file.Content) == 0 || file.Content[0].ShortTag() == "!!null"
-}
+func isEmpty(file *yaml.Node) bool { return len(file.Content) == 0 || isNull(file.Content[0]) }
 
 func comments(data []byte) (kept []byte) {
 	for line := range bytes.Lines(data) {
@@ -63,11 +96,12 @@ func comments(data []byte) (kept []byte) {
 	return kept
 }
 
-func clearStyle(n *yaml.Node) {
-	n.Style &^= yaml.FlowStyle
-	for _, child := range n.Content {
-		clearStyle(child)
-	}
+func (d *document) noteComments(file *yaml.Node) {
+	walk(file, func(n *yaml.Node) {
+		for line := range strings.Lines(n.HeadComment + "\n" + n.LineComment + "\n" + n.FootComment) {
+			d.comments = append(d.comments, strings.TrimSpace(line))
+		}
+	})
 }
 
 func (d *document) root() *yaml.Node { return d.file.Content[0] }
@@ -81,12 +115,26 @@ func lookup(mapping *yaml.Node, key string) *yaml.Node {
 	return nil
 }
 
-// field returns a top-level value, which it adds if need be.
-func (d *document) field(key string) *yaml.Node {
-	if lookup(d.root(), key) == nil {
-		d.root().Content = append(d.root().Content, &yaml.Node{Kind: yaml.ScalarNode, Value: key}, &yaml.Node{})
+func (d *document) list(section string) *yaml.Node { return lookup(d.root(), section) }
+
+func (d *document) current() string {
+	if value := lookup(d.root(), currentContext); value != nil {
+		return value.Value
 	}
-	return lookup(d.root(), key)
+	return ""
+}
+
+// setCurrent leaves the field out for "". In the Python and Rust clients, an empty one overrules that of another file.
+func (d *document) setCurrent(name string) {
+	value := ensure(d.root(), currentContext, yaml.ScalarNode)
+	switch {
+	case name == "" && value.Kind == yaml.ScalarNode:
+		value.Tag = "!!null"
+		dropNulls(d.root())
+	case name != value.Value:
+		value.SetString(name)
+		value.Style = 0
+	}
 }
 
 func named(name string) func(*yaml.Node) bool {
@@ -97,49 +145,79 @@ func named(name string) func(*yaml.Node) bool {
 }
 
 func (d *document) merge(addition *document) {
-	name := addition.field(currentContext).Value
+	name := addition.current()
 	for _, section := range sections {
-		list := d.field(section)
+		list, entry := d.list(section), addition.list(section).Content[0]
 		if len(list.Content) == 0 {
-			list.Kind, list.Tag, list.Value, list.Style = yaml.SequenceNode, "", "", 0
+			list.Style = 0
 		}
-		entry := addition.field(section).Content[0]
 		if i := slices.IndexFunc(list.Content, named(name)); i >= 0 {
 			list.Content[i] = entry
 		} else {
 			list.Content = append(list.Content, entry)
 		}
 	}
-	current := d.field(currentContext)
-	current.SetString(name)
-	current.Style = 0
+	d.setCurrent(name)
 	d.changed = true
 }
 
 func (d *document) remove(name string) {
 	for _, section := range sections {
-		if list := lookup(d.root(), section); list != nil && slices.ContainsFunc(list.Content, named(name)) {
+		if list := d.list(section); slices.ContainsFunc(list.Content, named(name)) {
 			list.Content = slices.DeleteFunc(list.Content, named(name))
 			d.changed = true
 		}
 	}
-	if current := lookup(d.root(), currentContext); current != nil && current.Value == name {
-		current.SetString("")
+	if d.current() == name {
+		d.setCurrent("")
 		d.changed = true
 	}
 }
 
-func (d *document) encode() ([]byte, error) {
+// placeLineComments moves a comment to where the encoder needs it once a list has been filled or emptied.
+func placeLineComments(n *yaml.Node) {
+	for i := 0; n.Kind == yaml.MappingNode && i < len(n.Content); i += 2 {
+		key, value := n.Content[i], n.Content[i+1]
+		comment := strings.TrimSpace(key.LineComment + " " + value.LineComment)
+		key.LineComment, value.LineComment = "", comment
+		if len(value.Content) > 0 && value.Style&yaml.FlowStyle == 0 {
+			key.LineComment, value.LineComment = comment, ""
+		}
+	}
+}
+
+func format(n *yaml.Node) ([]byte, error) {
+	walk(n, placeLineComments)
 	var text bytes.Buffer
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
 	encoder.CompactSeqIndent()
-	if err := errors.Join(encoder.Encode(&d.file), encoder.Close()); err != nil {
+	err := errors.Join(encoder.Encode(n), encoder.Close())
+	return text.Bytes(), err
+}
+
+func (d *document) encode() ([]byte, error) {
+	text, err := format(&d.file)
+	if err != nil {
 		return nil, err
 	}
-	// An entry that held a YAML anchor cannot be taken out on its own.
-	if _, err := clientcmd.Load(text.Bytes()); err != nil {
-		return nil, fmt.Errorf("the change would leave it invalid: %w", err)
+	for _, field := range d.shadowed {
+		shadowed, err := format(field)
+		if err != nil {
+			return nil, err
+		}
+		text = append(text, "# Overruled by a later field with the same key:\n"...)
+		for line := range bytes.Lines(shadowed) {
+			text = append(append(text, "# "...), line...)
+		}
 	}
-	return text.Bytes(), nil
+	for _, comment := range d.comments {
+		if !bytes.Contains(text, []byte(comment)) {
+			text = append(text, comment+"\n"...)
+		}
+	}
+	if _, err := clientcmd.Load(text); err != nil {
+		return nil, err
+	}
+	return text, nil
 }

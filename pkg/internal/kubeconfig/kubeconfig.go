@@ -1,4 +1,4 @@
-// Package kubeconfig adds clusters to the user's kubeconfig and removes them, and changes nothing else in it.
+// Package kubeconfig adds clusters to the user's kubeconfig and removes them, and keeps the meaning of all else in it.
 package kubeconfig
 
 import (

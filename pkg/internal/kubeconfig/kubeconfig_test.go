@@ -66,11 +66,21 @@ func TestMergeAndRemoveKeepEverythingElse(t *testing.T) {
 		t.Errorf("after merging twice:\n%s", got)
 	}
 	check(t, Remove(t.Context(), path, "a"))
-	if got := read(t, path); got != strings.Replace(users, "current-context: work", `current-context: ""`, 1) {
+	if got := read(t, path); got != strings.Replace(users, "current-context: work\n", "", 1) {
 		t.Errorf("after removing:\n%s", got)
 	}
 	if info, _ := os.Stat(path); info.Mode() != 0o640 {
 		t.Errorf("mode %v", info.Mode())
+	}
+}
+
+func TestAContextNeedsNoUser(t *testing.T) {
+	content := strings.NewReplacer("    user: me\n", "", "current-context: work\n", "").Replace(users)
+	path := fileWith(t, content)
+	check(t, Merge(t.Context(), path, entriesFor(t, "a")))
+	check(t, Remove(t.Context(), path, "a"))
+	if got := read(t, path); got != content {
+		t.Errorf("got\n%s", got)
 	}
 }
 

@@ -16,7 +16,7 @@ func FollowPort(ctx context.Context, config []byte) error {
 	if err != nil {
 		return err
 	}
-	name := current.field(currentContext).Value
+	name := current.current()
 	server, authority := current.server(name)
 	stale := func(d *document) *yaml.Node {
 		old, oldAuthority := d.server(name)
@@ -46,14 +46,11 @@ func FollowPort(ctx context.Context, config []byte) error {
 
 // server is nil if there is no such cluster.
 func (d *document) server(name string) (server *yaml.Node, authority string) {
-	list := lookup(d.root(), "clusters")
-	if list == nil || !slices.ContainsFunc(list.Content, named(name)) {
+	list := d.list("clusters")
+	if !slices.ContainsFunc(list.Content, named(name)) {
 		return nil, ""
 	}
 	cluster := lookup(list.Content[slices.IndexFunc(list.Content, named(name))], "cluster")
-	if cluster == nil {
-		return nil, ""
-	}
 	if data := lookup(cluster, "certificate-authority-data"); data != nil {
 		authority = data.Value
 	}

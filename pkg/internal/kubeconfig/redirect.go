@@ -14,17 +14,17 @@ func Redirect(ctx context.Context, path string, config []byte) (undo func(contex
 	if err != nil {
 		return nil, err
 	}
-	name := addition.field(currentContext).Value
+	name := addition.current()
 	temporary, _ := addition.server(name)
 	entries, current := map[string]*yaml.Node{}, ""
 	err = update(ctx, path, func(d *document) {
 		for _, section := range sections {
-			list := d.field(section).Content
+			list := d.list(section).Content
 			if i := slices.IndexFunc(list, named(name)); i >= 0 {
 				entries[section] = list[i]
 			}
 		}
-		current = d.field(currentContext).Value
+		current = d.current()
 		d.merge(addition)
 	})
 	return func(ctx context.Context) error {
@@ -42,7 +42,7 @@ func Redirect(ctx context.Context, path string, config []byte) (undo func(contex
 // putBack replaces a cluster's entries with those given by section, and removes the others.
 func (d *document) putBack(name string, entries map[string]*yaml.Node, current string) {
 	for _, section := range sections {
-		list := d.field(section)
+		list := d.list(section)
 		i := slices.IndexFunc(list.Content, named(name))
 		switch {
 		case i < 0:
@@ -52,8 +52,8 @@ func (d *document) putBack(name string, entries map[string]*yaml.Node, current s
 			list.Content[i] = entries[section]
 		}
 	}
-	if d.field(currentContext).Value == name {
-		d.field(currentContext).SetString(current)
+	if d.current() == name {
+		d.setCurrent(current)
 	}
 	d.changed = true
 }
