@@ -53,6 +53,7 @@ lifecycles:
 FUZZ_TIME ?= 10000x
 fuzz:
 	$(GO) test ./pkg/config -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZ_TIME)
+	$(GO) test ./pkg/cluster -run '^$$' -fuzz FuzzPlan -fuzztime $(FUZZ_TIME)
 	for target in Merge Operations TOML; do $(GO) test ./pkg/internal/patch -run '^$$' -fuzz "Fuzz$$target" -fuzztime $(FUZZ_TIME) || exit; done
 	$(GO) test ./pkg/internal/imageload -run '^$$' -fuzz FuzzReadArchive -fuzzminimizetime 1x -fuzztime $(FUZZ_TIME)
 

@@ -33,6 +33,13 @@ func TestDistros(t *testing.T) {
 		"k0s with IPv6 alone": {
 			config: "distro: k0s\nnetworking: {ipFamily: ipv6}", has: []string{"IPv6SingleStack=true", "serviceCIDR: fd00:10:96::/108", "externalAddress: 2001:db8::1 "},
 		},
+		"k0s in dual-stack with one pod subnet": {
+			config:  "distro: k0s\nnetworking: {ipFamily: dual, podSubnet: 10.244.0.0/16}",
+			message: `c.yaml:4: networking.podSubnet: "10.244.0.0/16" is of one family`,
+		},
+		"k0s in dual-stack with one service subnet": {
+			config: "distro: k0s\nnetworking: {ipFamily: dual, serviceSubnet: 'fd00:1::/108'}", message: "k0s needs both",
+		},
 		"k0s on hosts": {config: "distro: k0s\nprovider: ssh\nnodes: [{ssh: {host: a}}]", has: []string{"externalAddress: 127.0.0.1:7443"}},
 		"two pod networks": {
 			config: "distro: k0s\nnetworking: {disableDefaultCNI: true}\ndistroConfig: {spec: {network: {provider: calico}}}", message: "keep one of the two",

@@ -62,6 +62,13 @@ func (c *Cluster) validateDistro(p *problems) {
 	if c.Distro == Kubeadm {
 		return
 	}
+	needsBothFamilies := func(field, subnets string) {
+		if c.Distro == K0s && c.Networking.IPFamily == DualStack && !strings.Contains(subnets, ",") {
+			p.add(field, "%q is of one family, and k0s needs both for ipFamily dual; give one IPv4 subnet and one IPv6", subnets)
+		}
+	}
+	needsBothFamilies("networking.podSubnet", c.Networking.PodSubnet)
+	needsBothFamilies("networking.serviceSubnet", c.Networking.ServiceSubnet)
 	if c.Distro == K3s && strings.Contains(c.ImageRepository, "/") {
 		p.add("imageRepository", "has a path, and k3s takes only a registry; write it like registry.example:5000")
 	}
