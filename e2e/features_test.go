@@ -72,7 +72,7 @@ containerdConfigPatchesJSON6902:
   - {op: add, path: /plugins/io.containerd.grpc.v1.cri/max_container_log_line_size, value: 20000}
 kubeadmConfigPatches:
 - |
-  apiVersion: kubeadm.k8s.io/v1beta2
+  apiVersion: kubeadm.k8s.io/v1beta3
   kind: ClusterConfiguration
   apiServer:
     certSANs: [merged.invalid]

@@ -47,6 +47,7 @@ func TestConfigsOfPublicProjects(t *testing.T) {
 
 func TestPatches(t *testing.T) {
 	const (
+		beta2 = "apiVersion: kubeadm.k8s.io/v1beta2\\n"
 		beta3 = "apiVersion: kubeadm.k8s.io/v1beta3\\n"
 		beta4 = "apiVersion: kubeadm.k8s.io/v1beta4\\n"
 	)
@@ -68,6 +69,35 @@ func TestPatches(t *testing.T) {
 		"a patch for the format in use takes the place of its older twin": {
 			config: `kubeadmConfigPatches: ["` + beta3 + `kind: ClusterConfiguration\nimageRepository: old", "` + beta4 + `kind: ClusterConfiguration\nclusterName: new"]`,
 			has:    []string{"clusterName: new"}, lacks: []string{"imageRepository"},
+		},
+		"a v1beta2 patch is ignored": {
+			config: `kubeadmConfigPatches: ["` + beta2 + `kind: ClusterConfiguration\napiServer: {extraArgs: {gone: x}}"]`,
+			lacks:  []string{"gone"}, warning: "c.yaml:3: kubeadmConfigPatches[0]: the ClusterConfiguration patch has no effect: it is for kubeadm.k8s.io/v1beta2",
+		},
+		"and so is an older one, with an old kubeadm": {
+			config:  `nodes: [{kubeadmConfigPatches: ["apiVersion: kubeadm.k8s.io/v1alpha3\nkind: InitConfiguration\nnodeRegistration: {name: gone}"]}]`,
+			version: "1.30", lacks: []string{"gone"}, warning: "nodes[0].kubeadmConfigPatches[0]: the InitConfiguration patch has no effect",
+		},
+		"a v1beta2 JSON patch is named even beside a newer twin": {
+			config: `kubeadmConfigPatchesJSON6902:
+- {group: kubeadm.k8s.io, version: v1beta2, kind: ClusterConfiguration, patch: "[{op: add, path: /gone, value: x}]"}
+- {group: kubeadm.k8s.io, version: v1beta4, kind: ClusterConfiguration, patch: "[]"}`,
+			lacks: []string{"gone"}, warning: "c.yaml:4: kubeadmConfigPatchesJSON6902[0]: the ClusterConfiguration patch has no effect",
+		},
+		"lists with every item commented out change nothing": {
+			config: `kubeadmConfigPatches: ["kind: ClusterConfiguration\napiServer:\n  certSANs:\n  # - a\ncontrollerManager:\n  extraArgs:",
+  "kind: InitConfiguration\nnodeRegistration:\n  kubeletExtraArgs:"]`,
+			version: "1.36", has: []string{"- localhost", "enable-hostpath-provisioner", "node-ip"},
+		},
+		"but null flags delete up to 1.35, as in kind": {
+			config:  `kubeadmConfigPatches: ["kind: ClusterConfiguration\napiServer: {certSANs: null}\ncontrollerManager: {extraArgs: null}"]`,
+			version: "1.35", has: []string{"- localhost"}, lacks: []string{"enable-hostpath-provisioner"},
+		},
+		"a JSON patch finds the fields that only kind's documents have": {
+			config: `kubeadmConfigPatchesJSON6902:
+- {kind: InitConfiguration, patch: "[{op: replace, path: /skipPhases/0, value: addon/coredns}]"}
+- {kind: ClusterConfiguration, patch: "[{op: test, path: /metadata/name, value: config}]"}`,
+			has: []string{"skipPhases: - addon/coredns "}, lacks: []string{"metadata"},
 		},
 		"certSANs are added to": {
 			config: `kubeadmConfigPatches: ["kind: ClusterConfiguration\napiServer: {certSANs: [localhost, extra]}"]`,

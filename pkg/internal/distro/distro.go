@@ -119,6 +119,8 @@ type Cluster struct {
 	Timeout time.Duration
 	// CreateTimeout is that of the command that made the cluster. Leases and probes follow it, so that control planes agree.
 	CreateTimeout time.Duration
+	// PatchRules are those that the cluster was made under.
+	PatchRules record.PatchRules
 	// Tunnel is set if pods' packets cannot travel between the nodes as they are.
 	Tunnel node.Tunnel
 }

@@ -58,8 +58,10 @@ func (o *Operation) design(target *config.Cluster, newcomers []newcomer, endpoin
 		}
 		cluster.Members = append(cluster.Members, member)
 	}
+	cluster.PatchRules = o.record.PatchRules
 	if cluster.Founding {
 		cluster.Founder = cluster.With(config.ControlPlane)[0].Wanted
+		cluster.PatchRules = record.CurrentPatchRules
 	}
 	design, err := o.driver.Design(cluster)
 	if err == nil {

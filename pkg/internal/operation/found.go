@@ -131,6 +131,7 @@ func (o *Operation) install(ctx context.Context, d *delivery, wanted provider.Or
 		CreateTimeoutSeconds: int(o.Timeout.Seconds()), ExternalEtcd: outcome.Network.ExternalEtcd, Config: &settings, Nodes: o.describe(d.newcomers, wanted.Config, outcome),
 	}
 	o.record.Founder = first.Recorded.Config
+	o.record.PatchRules = record.CurrentPatchRules
 
 	founded := design.Found(&d.Plan)
 	o.planPodNetwork(&d.Plan, first.API, nodesOf(d.newcomers))

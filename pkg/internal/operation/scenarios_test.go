@@ -257,3 +257,24 @@ func TestAControlPlaneThatJoinsGetsTheCreatesTimeout(t *testing.T) {
 		u.expect(r.Designed.Timeout == time.Hour && r.Designed.CreateTimeout == time.Minute, "got %v and %v", r.Designed.Timeout, r.Designed.CreateTimeout)
 	})
 }
+
+func TestNodesJoinUnderThePatchRulesOfTheCreate(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		u := newUser(t, simulation.Kind{}, "")
+		expect := func(want record.PatchRules, commands ...string) {
+			for _, command := range commands {
+				got := u.must(command).Designed
+				u.expect(got.Config != nil && got.PatchRules == want, "got the rules %d, want %d", got.PatchRules, want)
+			}
+		}
+		expect(record.CurrentPatchRules, "apply cp1", "apply cp1 w1")
+		for _, name := range u.Machines() {
+			u.check(u.PlantRecord(name, func(r *record.Record) { r.FormatVersion, r.PatchRules = 1, 0 }))
+		}
+		// The first change rewrites the record in the current format.
+		expect(record.OriginalPatchRules, "apply cp1 w1", "create node control-plane", "create node control-plane")
+		u.must("delete cluster")
+		expect(record.CurrentPatchRules, "apply cp1")
+	})
+}

@@ -37,12 +37,25 @@ type Record struct {
 	ExternalEtcd bool `json:"externalEtcd,omitempty"`
 	// CreateTimeoutSeconds is what the control planes' leases and probes follow. Format version 1 lacks it.
 	CreateTimeoutSeconds int `json:"createTimeoutSeconds,omitempty"`
+	// PatchRules are those that the cluster was made under. Nodes that join follow them, to match their peers.
+	PatchRules PatchRules `json:"patchRules,omitempty"`
 	// Config has the settings of the whole cluster, and no nodes.
 	Config *config.Cluster `json:"config"`
 	// Founder is the first control plane. Some of its patches hold for the whole cluster, also after it is gone.
 	Founder config.Node `json:"founder"`
 	Nodes   []Node      `json:"nodes"`
 }
+
+// PatchRules is a version of the rules by which kubeadm patches are applied.
+type PatchRules int
+
+const (
+	// OriginalPatchRules convert merge patches for v1beta2 and older, and let a null delete certSANs and
+	// all of a component's flags. Format version 1 implies them.
+	OriginalPatchRules PatchRules = 0
+	// CurrentPatchRules are those of a new cluster.
+	CurrentPatchRules PatchRules = 1
+)
 
 // Phase says how far in the cluster a node is.
 type Phase string

@@ -27,3 +27,23 @@ func TestANewerFormatIsToldFromDamage(t *testing.T) {
 		}
 	}
 }
+
+func TestARecordKeepsItsPatchRulesWhenItIsRewritten(t *testing.T) {
+	released, err := os.ReadFile("testdata/v1.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	// The numbers are part of the format.
+	current := []byte(`{"formatVersion": 2, "generation": 1, "config": {}, "patchRules": 1}`)
+	for want, data := range map[PatchRules][]byte{OriginalPatchRules: released, CurrentPatchRules: current} {
+		for range 2 {
+			r, err := parse(data, "n")
+			if err != nil || r.PatchRules != want {
+				t.Fatalf("got %d, %v; want %d", r.PatchRules, err, want)
+			}
+			if data, err = r.encode(); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/kindlike/kindlike/pkg/internal/patch"
+	"github.com/kindlike/kindlike/pkg/internal/record"
 )
 
 // merge applies a merge patch with kind's two exceptions: certSANs are added to, and flags merge by name.
@@ -20,6 +21,26 @@ func (d defaults) merge(document, change patch.Object) patch.Object {
 		}
 		return nil, false
 	})
+}
+
+// withoutEmptyLists drops the nulls that kind takes for empty lists, as when every item has been commented out.
+// It does so with flags from Kubernetes 1.36, where it starts to merge them itself.
+func (d defaults) withoutEmptyLists(change patch.Object) patch.Object {
+	if d.PatchRules == record.OriginalPatchRules {
+		return change
+	}
+	kept := patch.Object{}
+	for key, value := range change {
+		isFlags := key == "extraArgs" || key == "kubeletExtraArgs"
+		if value == nil && (key == "certSANs" || (isFlags && d.member.Version.Minor >= 36)) {
+			continue
+		}
+		if child, isObject := value.(patch.Object); isObject {
+			value = d.withoutEmptyLists(child)
+		}
+		kept[key] = value
+	}
+	return kept
 }
 
 func appendNew(old, added any) (any, bool) {

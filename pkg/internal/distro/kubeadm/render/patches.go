@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/limit"
 	"github.com/kindlike/kindlike/pkg/internal/patch"
+	"github.com/kindlike/kindlike/pkg/internal/record"
 )
 
 // everyNode is the node of a patch at the top of the config.
@@ -33,6 +35,16 @@ type userPatch struct {
 	unmatched string
 	// ignored explains a field that has no effect, in a patch that was applied.
 	ignored string
+}
+
+// obsolete reports whether a patch is for a format that no supported kubeadm reads. kind drops such
+// patches, so old configs keep flags in them that would now stop a component from starting.
+func (r *renderer) obsolete(p *userPatch) bool {
+	if r.PatchRules == record.OriginalPatchRules && p.merge != nil {
+		return false
+	}
+	group, version := path.Split(p.apiVersion)
+	return group == kubeadmGroup+"/" && version < v1beta3
 }
 
 // collectPatches returns the patches in the order in which they apply.
@@ -93,14 +105,14 @@ func (d defaults) patched(typed any, nodes ...int) (patch.Object, error) {
 	nodes = slices.Compact(append([]int{everyNode}, nodes...))
 	for _, node := range nodes {
 		for _, p := range d.patches {
-			if p.node != node || p.kind != kind || !d.selects(p, apiVersion, nodes) {
+			if p.node != node || p.kind != kind || d.obsolete(p) || !d.selects(p, apiVersion, nodes) {
 				continue
 			}
 			if p.merge != nil {
-				document, p.ignored = d.merge(document, d.upgrade(p.merge)), ignoredField(p)
+				document, p.ignored = d.merge(document, d.withoutEmptyLists(d.upgrade(p.merge))), ignoredField(p)
 				continue
 			}
-			document, err = p.operations.Apply(document)
+			document, err = d.applyOperations(p, document)
 			if _, pastLimit := errors.AsType[*limit.Error](err); pastLimit {
 				return nil, fmt.Errorf("%s: %w", p.place, err)
 			}
@@ -111,6 +123,23 @@ func (d defaults) patched(typed any, nodes ...int) (patch.Object, error) {
 	}
 	// Old patches name their target in metadata, which kubeadm has no field for.
 	return without(document, "metadata"), nil
+}
+
+// applyOperations gives a JSON patch that does not fit a second try, with the fields that only kind's documents have.
+func (d defaults) applyOperations(p *userPatch, document patch.Object) (patch.Object, error) {
+	patched, err := p.operations.Apply(document)
+	if _, pastLimit := errors.AsType[*limit.Error](err); err == nil || pastLimit {
+		return patched, err
+	}
+	kinds := patch.Object{"metadata": patch.Object{"name": "config"}}
+	switch {
+	case p.kind == initKind && d.Config.Networking.KubeProxyMode == config.NoProxy:
+		kinds["skipPhases"] = []any{"preflight", "addon/kube-proxy"}
+	case p.kind == initKind || p.kind == joinKind:
+		kinds["skipPhases"] = []any{"preflight"}
+	}
+	maps.Copy(kinds, document)
+	return p.operations.Apply(kinds)
 }
 
 // selects reports whether a patch applies to a document of its kind, and notes the outcome for the warnings.
@@ -149,6 +178,9 @@ func (r *renderer) warnings() (warnings []string) {
 		}
 		var reason string
 		switch {
+		case r.obsolete(p):
+			reason = fmt.Sprintf("it is for %s, which kind ignores too; remove it, or update it to %s",
+				p.apiVersion, r.formatFor(r.first.Version))
 		case p.unmatched != "":
 			reason = fmt.Sprintf("it is for %s, and this cluster uses %s", p.apiVersion, p.unmatched)
 		case p.kind == proxyKind && r.Config.Networking.KubeProxyMode == config.NoProxy:

@@ -1,12 +1,17 @@
 package render
 
 import (
+	"net/netip"
 	"strings"
 	"testing"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/distro"
+	"github.com/kindlike/kindlike/pkg/internal/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/limit"
+	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/patch"
+	"github.com/kindlike/kindlike/pkg/internal/record"
 )
 
 // A cluster's record is rendered for status and start, and is not validated again.
@@ -28,5 +33,50 @@ func TestRecordedPatchesPastTheLimitsStillApply(t *testing.T) {
 	list, _ := document["list"].([]any)
 	if err != nil || limit.OfJSON(document).Depth != 151 || len(list) != 1002 || document["copy"] != "K" {
 		t.Errorf("got %+v, %v", limit.OfJSON(document), err)
+	}
+}
+
+func TestNodesThatJoinMatchTheirPeers(t *testing.T) {
+	const old = "apiVersion: kubeadm.k8s.io/v1beta2\n"
+	stored := (&config.Cluster{
+		KubeadmConfigPatches: []string{
+			old + "kind: ClusterConfiguration\napiServer: {extraArgs: {api-audiences: theirs}}",
+			old + "kind: JoinConfiguration\nnodeRegistration: {kubeletExtraArgs: {node-labels: whose=theirs}}",
+			"kind: ClusterConfiguration\ncontrollerManager: {extraArgs: null}",
+		},
+		Nodes: []config.Node{{Name: "first"}, {Name: "second"}, {Name: "worker", Role: config.Worker}},
+	}).WithDefaults()
+	version, err := kubeversion.Parse("v1.36.1")
+	if err != nil {
+		t.Fatal(err)
+	}
+	address := netip.MustParseAddr("192.0.2.1")
+	cluster := distro.Cluster{Config: stored, Founder: stored.Nodes[0], Endpoint: node.Addresses{V4: address}}
+	for i, wanted := range stored.Nodes {
+		address = address.Next()
+		member := distro.Member{Node: node.Absent(wanted.Name), Index: i, Wanted: wanted, Addresses: node.Addresses{V4: address}}
+		member.Version = version
+		cluster.Members = append(cluster.Members, member)
+	}
+	for rules, converted := range map[record.PatchRules]bool{record.OriginalPatchRules: true, record.CurrentPatchRules: false} {
+		cluster.PatchRules = rules
+		rendered, err := Render(cluster, "token", "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if (len(rendered.Warnings) == 0) != converted {
+			t.Errorf("rules %d: got the warnings %q", rules, rendered.Warnings)
+		}
+		for _, n := range rendered.Nodes[:2] {
+			text := string(n.Config)
+			if strings.Contains(text, "api-audiences") != converted || strings.Contains(text, "hostpath-provisioner") == converted {
+				t.Errorf("rules %d: got\n%s", rules, text)
+			}
+		}
+		for _, n := range rendered.Nodes[1:] {
+			if (n.Registration.Labels["whose"] == "theirs") != converted {
+				t.Errorf("rules %d: got the labels %v", rules, n.Registration.Labels)
+			}
+		}
 	}
 }
