@@ -22,6 +22,7 @@ const clusterName = "c"
 
 // user runs commands on a simulated cluster. A command is written as on the command line, but a config is a
 // list such as "cp1 w1:a", where "a" is the value of the label tier: "apply cp1 w1:a --prune".
+// The word "v1beta2" adds a kubeadm patch for that format.
 type user struct {
 	*simulation.World
 	t       *testing.T
@@ -222,6 +223,10 @@ func stepsOf(o *operation.Operation, titles []string) (all []string) {
 func configOf(file string) *config.Cluster {
 	wanted := &config.Cluster{Name: clusterName}
 	for word := range strings.FieldsSeq(file) {
+		if word == "v1beta2" {
+			wanted.KubeadmConfigPatches = []string{"apiVersion: kubeadm.k8s.io/v1beta2\nkind: ClusterConfiguration"}
+			continue
+		}
 		name, tier, labelled := strings.Cut(word, ":")
 		n := config.Node{Name: name, Role: config.Worker}
 		if strings.HasPrefix(name, "cp") {

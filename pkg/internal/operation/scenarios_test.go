@@ -266,15 +266,16 @@ func TestNodesJoinUnderThePatchRulesOfTheCreate(t *testing.T) {
 			for _, command := range commands {
 				got := u.must(command).Designed
 				u.expect(got.Config != nil && got.PatchRules == want, "got the rules %d, want %d", got.PatchRules, want)
+				u.expect(len(got.Config.KubeadmConfigPatches) == 1, "the patch is gone")
 			}
 		}
-		expect(record.CurrentPatchRules, "apply cp1", "apply cp1 w1")
+		expect(record.CurrentPatchRules, "apply cp1 v1beta2", "apply cp1 w1 v1beta2")
 		for _, name := range u.Machines() {
 			u.check(u.PlantRecord(name, func(r *record.Record) { r.FormatVersion, r.PatchRules = 1, 0 }))
 		}
 		// The first change rewrites the record in the current format.
-		expect(record.OriginalPatchRules, "apply cp1 w1", "create node control-plane", "create node control-plane")
+		expect(record.OriginalPatchRules, "apply cp1 w1 v1beta2", "create node control-plane", "create node control-plane")
 		u.must("delete cluster")
-		expect(record.CurrentPatchRules, "apply cp1")
+		expect(record.CurrentPatchRules, "apply cp1 v1beta2")
 	})
 }
