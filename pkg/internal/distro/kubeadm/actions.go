@@ -60,7 +60,7 @@ func (in *installer) writeFiles(ctx context.Context, member distro.Member) error
 		}
 	}
 	if in.OnHosts() && member.Wanted.Role == config.ControlPlane {
-		return in.phases("preflight")(ctx, member)
+		return in.eachPhase([]string{"preflight"}, preflight)(ctx, member)
 	}
 	return nil
 }
@@ -111,5 +111,5 @@ func (in *installer) joinWorker(ctx context.Context, worker distro.Member) error
 		// In a container, preflight would judge the host's kernel and try to pull images.
 		args = append(args, "--skip-phases=preflight")
 	}
-	return node.Exec(ctx, worker, args...)
+	return allowingCgroupV1(args, func(command []string) error { return node.Exec(ctx, worker, command...) })
 }
