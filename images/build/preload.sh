@@ -17,7 +17,7 @@ until [[ -S /run/containerd/containerd.sock ]]; do
 done
 export CONTAINERD_NAMESPACE=k8s.io
 for archive in /kind/preload/*.tar; do
-  ctr --connect-timeout 10m images import --local --snapshotter overlayfs "$archive"
+  ctr --connect-timeout 10m images import --local --platform "linux/$(uname -m)" --snapshotter overlayfs "$archive"
 done
 
 # kind, and a kubeadm run by hand, ask for the default tags. Where ours differ, add those as aliases.

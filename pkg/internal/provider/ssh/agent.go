@@ -9,6 +9,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/internal/agent"
 	"github.com/kindlike/kindlike/pkg/internal/checksum"
+	"github.com/kindlike/kindlike/pkg/internal/cri"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/nodeimage"
 	"github.com/kindlike/kindlike/pkg/internal/progress"
@@ -86,7 +87,7 @@ func (m *member) putAgent(ctx context.Context, arch string) error {
 // updateScript takes the image's file, its name, and the agent. The image gets the names of the earlier ones, so that the
 // DaemonSet need not change, and a host that is down meanwhile still has its image. The kubelet replaces the container.
 const updateScript = `export CONTAINERD_NAMESPACE=k8s.io
-ctr images import $(ctr images import --help | grep -o -e '--local ' | head -n 1) --no-unpack "$1"
+` + cri.ImportCommand + ` --no-unpack "$1"
 for name in $(ctr images list --quiet | grep -F -e "${2%:*}:"); do
   [ "$name" = "$2" ] || ctr images tag --force "$2" "$name"
 done

@@ -194,9 +194,8 @@ func (in *install) claimAndUpload(ctx context.Context, meter *progress.Meter) er
 // would pull the images under its default tags, so where ours differ, those are added as aliases.
 const importScript = `snapshotter=$1 sandbox=$2 pause=$3; shift 3
 export CONTAINERD_NAMESPACE=k8s.io
-local=$(ctr images import --help | grep -o -e '--local ' | head -n 1)
 for archive in ` + softwareDir + `/images/*.tar; do
-  ctr images import $local --snapshotter "$snapshotter" "$archive"
+  ` + cri.ImportCommand + ` --snapshotter "$snapshotter" "$archive"
 done
 have=$(ctr images list --quiet)
 alias_of() { echo "$have" | grep -qxF -e "$2" || ! echo "$have" | grep -qxF -e "$1" || { ctr images tag "$1" "$2"; have="$have
