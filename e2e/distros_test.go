@@ -168,6 +168,8 @@ var _ = DescribeTableSubtree("Every distribution on every provider", Ordered, La
 	})
 
 	It("stops and comes back", func() {
+		const certificate = "cat /var/lib/k0s/pki/server.crt 2>/dev/null || true"
+		issued := r.onNode(r.nodeName(0), certificate)
 		r.mustRun("stop", "cluster", "-n", r.name)
 		Expect(r.status().Problems).To(ConsistOf(ContainSubstring("the cluster is stopped")))
 		for _, host := range r.hosts {
@@ -175,6 +177,9 @@ var _ = DescribeTableSubtree("Every distribution on every provider", Ordered, La
 		}
 		r.mustRun("start", "cluster", "-n", r.name, "--timeout", "10m")
 		r.expectWell(3, 1).expectData()
+		if distro == "k0s" {
+			Expect(r.onNode(r.nodeName(0), certificate)).To(And(ContainSubstring("CERTIFICATE"), Not(Equal(issued))), "a start renews it")
+		}
 	})
 
 	It("loses its first control plane, takes it back, and shrinks to another", func() {

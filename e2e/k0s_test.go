@@ -3,9 +3,12 @@
 package e2e
 
 import (
+	"archive/tar"
 	"bytes"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -16,27 +19,62 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/layout"
+	"github.com/google/go-containerregistry/pkg/v1/partial"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// airGapArchive has the shape that k0s's pkg/airgap/ociartifactsbundler.go (v1.34.3) gives one, as does the
+// "ctr images export" in k3s's scripts/package-airgap (v1.35.0). It is an OCI layout in which each image keeps
+// its whole index, and only one platform has its blobs. Among those that lack them is one that this machine can run.
+func airGapArchive(scratch string, images map[string]v1.Image) []byte {
+	GinkgoHelper()
+	dir := must(layout.Write(scratch, empty.Index))
+	for tag, image := range images {
+		Expect(dir.WriteImage(image)).To(Succeed())
+		index := v1.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex}
+		for _, platform := range []string{"386", "amd64", "arm/v7", "arm64", "s390x"} {
+			listed := *must(partial.Descriptor(image))
+			listed.Platform = must(v1.ParsePlatform("linux/" + platform))
+			if platform != runtime.GOARCH {
+				listed.Digest.Hex = fmt.Sprintf("%x", sha256.Sum256([]byte(tag+platform)))
+			}
+			index.Manifests = append(index.Manifests, listed)
+		}
+		blob := must(json.Marshal(index))
+		digest := v1.Hash{Algorithm: "sha256", Hex: fmt.Sprintf("%x", sha256.Sum256(blob))}
+		Expect(dir.WriteBlob(digest, io.NopCloser(bytes.NewReader(blob)))).To(Succeed())
+		Expect(dir.AppendDescriptor(v1.Descriptor{
+			MediaType: index.MediaType, Digest: digest, Size: int64(len(blob)),
+			Annotations: map[string]string{"org.opencontainers.image.ref.name": tag},
+		})).To(Succeed())
+	}
+	var archive bytes.Buffer
+	entries := tar.NewWriter(&archive)
+	Expect(entries.AddFS(os.DirFS(string(dir)))).To(Succeed())
+	Expect(entries.Close()).To(Succeed())
+	return archive.Bytes()
+}
+
 // k0sRelease returns the assets of a release of a real k0s. Its air-gap archive has the bundle's images, under the names that k0s asks for.
+// The assets' names, and the "*" in the checksums, are those of k0s's .github/workflows/release.yml (v1.34.3).
 func k0sRelease(binary, bundle string) (version string, assets map[string][]byte) {
 	version = host(binary, "version")
-	images := map[name.Reference]v1.Image{}
+	images := map[string]v1.Image{}
 	for wanted := range strings.FieldsSeq(host(binary, "airgap", "list-images")) {
 		tag := must(name.NewTag(wanted))
 		if image, err := tarball.ImageFromPath(filepath.Join(bundle, "images", path.Base(tag.RepositoryStr())+".tar"), nil); err == nil {
-			images[tag] = image
+			images[wanted] = image
 		}
 	}
-	var archive bytes.Buffer
-	Expect(tarball.MultiRefWrite(images, &archive)).To(Succeed())
 	assets = map[string][]byte{
 		"k0s-" + version + "-" + runtime.GOARCH:               must(os.ReadFile(binary)),
-		"k0s-airgap-bundle-" + version + "-" + runtime.GOARCH: archive.Bytes(),
+		"k0s-airgap-bundle-" + version + "-" + runtime.GOARCH: airGapArchive(GinkgoT().TempDir(), images),
 	}
 	var sums []byte
 	for asset, content := range assets {
@@ -78,6 +116,7 @@ var _ = Describe("k0s", Label("full"), func() {
 		k := c.api(c.name)
 		Expect(k.Pods("kube-system").List(GinkgoT().Context(), metav1.ListOptions{LabelSelector: "k8s-app=kube-dns"})).To(HaveField("Items",
 			ConsistOf(And(HaveField("Spec.Containers", ConsistOf(HaveField("Image", HavePrefix("quay.io/k0sproject/")))), HaveField("Status.PodIPs", HaveLen(2))))))
+		Expect(c.onNode(k.nodes()[0].Name, "ls /opt/kindlike")).NotTo(ContainSubstring("distro-images.tar"))
 		server.Close()
 		c.mustRun("create", "node", "-n", c.name)
 		k.expectUsable(2)

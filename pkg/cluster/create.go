@@ -89,6 +89,10 @@ func (m *Manager) accept(command string, given *config.Cluster, options CreateOp
 	}
 	j.NoWait, j.Retain = options.NoWait, options.Retain
 	request := nodeimage.Request{KubernetesVersion: options.KubernetesVersion, Source: options.Source}
+	if wanted.DistroBinary == "" {
+		driver, _ := m.newDriver(wanted) // The rehearsal reports a mistake in its settings.
+		request.Distro, _ = driver.(nodeimage.Distro)
+	}
 	if j.hosts != nil {
 		if j.hosts.Request, j.hosts.Force = request, options.Force; options.Image != "" {
 			err = errors.New("hosts get a bundle, and no node image; use --kubernetes-version or --source instead of --image")
@@ -108,7 +112,7 @@ func (m *Manager) accept(command string, given *config.Cluster, options CreateOp
 	for i := range wanted.Nodes {
 		wanted.Nodes[i].Image = cmp.Or(options.Image, wanted.Nodes[i].Image)
 	}
-	if j.containers.Request != (nodeimage.Request{}) && !slices.ContainsFunc(wanted.Nodes, func(n config.Node) bool { return n.Image == "" }) {
+	if request.Chooses() && !slices.ContainsFunc(wanted.Nodes, func(n config.Node) bool { return n.Image == "" }) {
 		return nil, j, errors.New("an image has its Kubernetes in it already; give either the image, or a version and source")
 	}
 	j.containers.ImageFromFlag = options.Image != ""

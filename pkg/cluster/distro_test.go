@@ -48,10 +48,19 @@ func TestDistros(t *testing.T) {
 			config: "distro: k3s\nnetworking: {ipFamily: dual, kubeProxyMode: none, serviceSubnet: 'fd00:1::/112,10.9.0.0/16'}",
 			has:    []string{"cluster-cidr: fd00:10:244::/56,10.244.0.0/16", "node-ip: 2001:db8::2,192.0.2.2", "disable-kube-proxy: true"},
 		},
-		"k3s adds where a key ends in +": {config: "distro: k3s\ndistroConfig: {disable+: coredns}", has: []string{"- traefik - coredns"}},
-		"a key that k3s may not know":    {config: "distro: k3s\ndistroConfig: {disabel: x}", message: "c.yaml:4: distroConfig.disabel: is no key"},
-		"k3s's join is ours":             {config: "distro: k3s\ndistroConfig: {token: x}", message: "distroConfig.token: cannot be set"},
-		"k3s has no nested settings":     {config: "distro: k3s\ndistroConfig: {etcd: {a: b}}", message: "k3s has no nested settings"},
+		"k3s adds where a key ends in +":    {config: "distro: k3s\ndistroConfig: {disable+: coredns}", has: []string{"- traefik - coredns"}},
+		"a key that k3s may not know":       {config: "distro: k3s\ndistroConfig: {disabel: x}", message: "c.yaml:4: distroConfig.disabel: is no key"},
+		"k3s's join is ours":                {config: "distro: k3s\ndistroConfig: {token: x}", message: "distroConfig.token: cannot be set"},
+		"k3s has no nested settings":        {config: "distro: k3s\ndistroConfig: {etcd: {a: b}}", message: "k3s has no nested settings"},
+		"and so does its registry":          {config: "distro: k3s\ndistroConfig: {embedded-registry: true}", message: "embedded-registry: works only with the embedded"},
+		"a key for the embedded containerd": {config: "distro: k3s\ndistroConfig: {snapshotter: native}", message: "snapshotter: has no effect"},
+		"k3s's kube-proxy looks often on hosts": {
+			config: "distro: k3s\nprovider: ssh\nnodes: [{ssh: {host: a}}]", has: []string{"- iptables-sync-period=5s - ipvs-sync-period=5s"},
+		},
+		"but no more often than the user's minimum": {
+			config: "distro: k3s\nprovider: ssh\nnodes: [{ssh: {host: a}}]\ndistroConfig: {kube-proxy-arg: iptables-min-sync-period=9s}",
+			has:    []string{"- proxy-mode=iptables - iptables-min-sync-period=9s"},
+		},
 		"flannel needs k3s's containerd": {config: "distro: k3s\ndistroConfig: {flannel-backend: vxlan}", message: "distroContainerd: embedded"},
 		"which takes no patches": {
 			config: "distro: k3s\ndistroContainerd: embedded\ncontainerdConfigPatches: ['a = 1']", message: "containerdConfigPatches: cannot be applied",

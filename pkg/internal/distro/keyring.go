@@ -1,6 +1,7 @@
 package distro
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,8 @@ type Keyring struct {
 	More                 []string
 	// AccountKey, if set, is the name of the ".pub" and ".key" files for service account tokens.
 	AccountKey string
+	// ServerName, if set, is the common name of a new Server authority.
+	ServerName string
 	// RSA gives new authorities that kind of key, and not ECDSA.
 	RSA bool
 
@@ -47,9 +50,9 @@ var commonNames = map[string]string{"ca": "kubernetes", "etcd/ca": "etcd-ca"}
 func (k *Keyring) MakeKeys() (Access, error) {
 	k.files = map[string]secret.Value{}
 	for _, name := range k.authorities() {
-		commonName, known := commonNames[name]
-		if !known {
-			commonName = name
+		commonName := cmp.Or(commonNames[name], name)
+		if name == k.Server {
+			commonName = cmp.Or(k.ServerName, commonName)
 		}
 		authority, err := pki.NewAuthority(commonName, k.RSA)
 		if err != nil {

@@ -3,6 +3,7 @@ package kube
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,9 +32,9 @@ func (l Leader) Silent() bool {
 	return time.Since(l.Renewed) > max(lease/5, 10*time.Second)
 }
 
-// Leaders returns the leader of each component that has a lease.
-func (c *Client) Leaders(ctx context.Context) (leaders []Leader, err error) {
-	for _, component := range Elected {
+// Leaders returns the leader of each component that has a lease: of the [Elected], and of any others.
+func (c *Client) Leaders(ctx context.Context, others ...string) (leaders []Leader, err error) {
+	for _, component := range slices.Concat(Elected, others) {
 		lease, err := c.coordination.Leases(metav1.NamespaceSystem).Get(ctx, component, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
 			continue

@@ -10,10 +10,14 @@ type Guest struct {
 	Ports   []int
 	// TunnelsToKubelets is set if control planes reach kubelets through connections that those make to the API's port.
 	TunnelsToKubelets bool
-	// LocalPorts are further ones that must be free.
-	LocalPorts []int
+	// LocalPorts are further ones that must be free, for each role.
+	LocalPorts map[config.Role][]int
+	// Leases are those that its control planes compete for, besides Kubernetes' own.
+	Leases []string
 	// Services names the unit that the distribution writes for each role. With none, it needs a plain kubelet.
 	Services map[config.Role]string
+	// UpdateServices, if set, is a command that mends the units that an earlier kindlike wrote. It runs just before a stop.
+	UpdateServices []string
 	// Scripts are those that it puts on hosts.
 	Scripts Scripts
 	// OwnContainerd is set if it starts a containerd in place of the machine's.

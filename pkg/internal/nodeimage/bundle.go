@@ -30,7 +30,7 @@ func (b *Builder) Bundle(ctx context.Context, request Request) (*Sourced, error)
 	if request.Arch != "amd64" && request.Arch != "arm64" {
 		return nil, fmt.Errorf("bundles cannot be made for %q; choose amd64 or arm64", request.Arch)
 	}
-	from, err := b.chooseSource(ctx, request.Source, version, request.Arch, true)
+	from, err := b.sourceFor(ctx, request, version, request.Arch)
 	if err != nil {
 		return nil, err
 	}

@@ -154,7 +154,7 @@ func Foresee(name string, request Request) (Image, error) {
 	var from source
 	switch pinned := cmp.Or(request.Source, os.Getenv(SourceVariable), release.Name); {
 	case pinned == release.Name || name != "":
-		from, err = release.New(version, "", cache.Cache{})
+		from, err = release.New(request.releaseVersion(version), "", cache.Cache{})
 	case pinned == packages.Name:
 		from, err = packages.New(version, "", cache.Cache{})
 	default:

@@ -40,6 +40,8 @@ type Request struct {
 	Arch   string
 	// Tag is a further name for the image.
 	Tag string
+	// Distro is set if the nodes will also need a distribution's release of the same Kubernetes.
+	Distro Distro
 }
 
 // Builder builds images on one engine.
@@ -73,7 +75,7 @@ func (b *Builder) Ensure(ctx context.Context, request Request) (string, error) {
 		return "", err
 	}
 	b.unpublished = map[string]bool{}
-	from, err := b.chooseSource(ctx, request.Source, version, arch, request.Arch != "")
+	from, err := b.sourceFor(ctx, request, version, arch)
 	if err != nil {
 		return "", err
 	}

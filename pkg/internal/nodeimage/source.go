@@ -32,8 +32,9 @@ type origin struct {
 	open      func(context.Context) (*bundle.Bundle, error)
 }
 
-func (b *Builder) chooseSource(ctx context.Context, pinned string, version kubeversion.Version, arch string, archPinned bool) (origin, error) {
-	upstream, upstreamErr := release.New(version, arch, b.Cache)
+func (b *Builder) chooseSource(ctx context.Context, request Request, version kubeversion.Version, arch string) (origin, error) {
+	pinned, archPinned := request.Source, request.Arch != ""
+	upstream, upstreamErr := release.New(request.releaseVersion(version), arch, b.Cache)
 	fallback, fallbackErr := packages.New(version, arch, b.Cache)
 	switch pinned {
 	case "", release.Name:

@@ -32,6 +32,7 @@ func (o *Operation) Stop(ctx context.Context, names []string, kill bool) error {
 	podsStopped, whole := plan.All(), len(names) == 0
 	reachableFirst(&plan, stoppingNodes, nodes, func(ctx context.Context, n *state.Node) error {
 		if n.Running && !kill {
+			o.updateServices(ctx, n)
 			o.stopSystemPods(ctx, n, whole)
 		}
 		unsaved, err := o.saveEtcd(ctx, n)
@@ -117,6 +118,17 @@ func (o *Operation) stopPods(ctx context.Context, n *state.Node) (grace time.Dur
 			n.Name(), strings.Join(outcome.Killed, ", "))
 	}
 	return outcome.GraceLeft, err
+}
+
+// updateServices may fail, since the next stop tries again.
+func (o *Operation) updateServices(ctx context.Context, n *state.Node) {
+	command := o.driver.Guest().UpdateServices
+	if command == nil {
+		return
+	}
+	if err := o.observer.Within(ctx, func(ctx context.Context) error { return node.Exec(ctx, n, command...) }); err != nil {
+		o.Log.Info("could not update the services: "+err.Error(), "node", n.Name())
+	}
 }
 
 // stopSystemPods may fail, since the machine's shutdown ends them too.

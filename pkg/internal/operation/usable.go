@@ -68,10 +68,10 @@ func (o *Operation) dead(ctx context.Context, leader kube.Leader) (bool, error) 
 
 const awaitingLeaders = "Waiting for leaders"
 
-// checkLeaders fails while the controller manager or the scheduler has no live leader. With depose, it
+// checkLeaders fails while an elected component, such as the scheduler, has no live leader. With depose, it
 // frees the lease of a dead one, which the others would otherwise sit out.
 func (o *Operation) checkLeaders(ctx context.Context, api *kube.Client, depose bool) error {
-	leaders, problems := api.Leaders(ctx)
+	leaders, problems := api.Leaders(ctx, o.driver.Guest().Leases...)
 	for _, leader := range leaders {
 		dead, err := o.dead(ctx, leader)
 		if dead && depose {

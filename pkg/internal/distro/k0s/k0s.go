@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"path"
 	"slices"
 
@@ -55,6 +54,8 @@ type flavor struct {
 	// overlay is the user's config.
 	overlay  patch.Object
 	joinPort int
+	// networking decides which releases are too old.
+	networking config.Networking
 }
 
 // New returns a driver for a cluster's settings.
@@ -69,19 +70,20 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 	}
 	dataDir := path.Clean(cmp.Or(settings.DistroDataDir, usualDataDir))
 	f := &flavor{
-		Keyring: distro.Keyring{Dir: dataDir + "/pki", Server: "ca", Client: "ca", Etcd: "etcd/ca", AccountKey: "sa"},
-		dataDir: dataDir, overlay: overlay, joinPort: cmp.Or(given.Spec.API.K0sAPIPort, usualJoinPort),
+		Keyring: distro.Keyring{Dir: dataDir + "/pki", Server: "ca", ServerName: caName, Client: "ca", Etcd: "etcd/ca", AccountKey: "sa"},
+		dataDir: dataDir, overlay: overlay, joinPort: cmp.Or(given.Spec.API.K0sAPIPort, usualJoinPort), networking: settings.Networking,
 	}
 	f.layout = supervised.Layout{
 		Name: string(config.K0s), VersionArgument: "version",
 		ImageDir: dataDir + "/images", Socket: "/run/k0s/containerd.sock", AdminKubeconfig: dataDir + "/pki/admin.conf",
 		Guest: node.Guest{
 			APIPort: cmp.Or(given.Spec.API.Port, distro.APIPort), Ports: []int{f.joinPort},
-			Services:      map[config.Role]string{config.ControlPlane: "k0scontroller.service", config.Worker: "k0sworker.service"},
-			OwnContainerd: settings.DistroContainerd == config.EmbeddedContainerd,
-			Paths:         []string{"/run/k0s", "/usr/libexec/k0s", "/root/.cache/helm", "/root/.config/helm"},
-			Contents:      []string{dataDir, "/etc/k0s"},
-			Mounts:        []string{"/run/k0s/"},
+			Services:       map[config.Role]string{config.ControlPlane: "k0scontroller.service", config.Worker: "k0sworker.service"},
+			OwnContainerd:  settings.DistroContainerd == config.EmbeddedContainerd,
+			Paths:          []string{"/run/k0s", "/usr/libexec/k0s", "/root/.cache/helm", "/root/.config/helm"},
+			Contents:       []string{dataDir, "/etc/k0s"},
+			UpdateServices: renewalCommand(dataDir),
+			Mounts:         []string{"/run/k0s/"},
 			Remains: []string{
 				dataDir + "/bin", dataDir + "/pki", usualDataDir + "/bin", configPath, tokenPath,
 				"/etc/systemd/system/k0scontroller.service", "/etc/systemd/system/k0sworker.service",
@@ -90,19 +92,6 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 		},
 	}
 	return &supervised.Driver{Flavor: f, Layout: f.layout, Report: report}, nil
-}
-
-// Release is the first that k0s made of a Kubernetes.
-func (*flavor) Release(platform distro.Platform) supervised.Release {
-	version := platform.Version.String() + "+k0s.0"
-	images := fmt.Sprintf("k0s-airgap-bundle-%s-%s", version, platform.Arch)
-	if platform.Version.Minor >= 36 {
-		images = fmt.Sprintf("k0s-airgap-bundle-%s-linux-%s.tar", version, platform.Arch)
-	}
-	return supervised.Release{
-		Version: version, Dir: "github.com/k0sproject/k0s/releases/download/" + version,
-		Checksums: "sha256sums.txt", Program: fmt.Sprintf("k0s-%s-%s", version, platform.Arch), Images: images,
-	}
 }
 
 // DeleteNode also deletes the objects that k0s keeps for a controller.

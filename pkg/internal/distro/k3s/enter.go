@@ -74,6 +74,15 @@ func (r *rendering) Install(ctx context.Context, member distro.Member, _ supervi
 	return node.WriteFiles(ctx, member, distro.Private(registriesPath, text))
 }
 
+// resolverScript prints the first file whose name servers pods can reach. k3s would also pass over a link-local
+// one, as Podman and some clouds have, and send pods' queries to 8.8.8.8.
+const resolverScript = `for file; do
+  if grep -qs '^nameserver' "$file" && ! grep -qE '^nameserver[[:space:]]+(127\.|0\.0\.0\.0|::1?([[:space:]]|$))' "$file"; then
+    printf %s "$file"
+    break
+  fi
+done`
+
 // Enter starts a new etcd only where there is nothing to join.
 func (r *rendering) Enter(ctx context.Context, member distro.Member, via *distro.Member, start supervised.Start) error {
 	files, err := proxyFile(ctx, member)
@@ -96,6 +105,15 @@ func (r *rendering) Enter(ctx context.Context, member distro.Member, via *distro
 		join["server"] = "https://" + netip.AddrPortFrom(address, uint16(r.layout.APIPort)).String()
 	default:
 		command, join["server"], join["agent-token"] = "agent", "https://"+r.EndpointIn(primary), nil
+	}
+	if r.configs[member.Name()]["resolv-conf"] == nil {
+		file, err := node.Script(ctx, member, resolverScript, "/etc/resolv.conf", "/run/systemd/resolve/resolv.conf")
+		if err != nil {
+			return err
+		}
+		if file != "" {
+			join["resolv-conf"] = file
+		}
 	}
 	text, err := yaml.Marshal(patch.Merge(r.configs[member.Name()], join, nil))
 	if err != nil {

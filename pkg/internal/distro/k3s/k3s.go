@@ -31,6 +31,11 @@ const (
 	registriesPath = configDir + "/registries.yaml"
 )
 
+// stopNotifying keeps a node's boot from waiting for a quorum.
+const stopNotifying = `for unit; do
+  if grep -qsx Type=notify "$unit"; then sed -i 's/^Type=notify$/Type=exec/' "$unit"; systemctl daemon-reload; fi
+done`
+
 type flavor struct {
 	distro.Keyring
 	layout  supervised.Layout
@@ -50,31 +55,42 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 	if err != nil {
 		return nil, err
 	}
-	port, err := patch.Convert[uint16](overlay["https-listen-port"])
-	if err != nil {
-		return nil, fmt.Errorf("%s: is not a port; write a number", settings.Locate("distroConfig.https-listen-port"))
+	ports := map[string]int{}
+	for _, key := range []string{"https-listen-port", "apiserver-port", "lb-server-port"} {
+		port, err := patch.Convert[uint16](overlay[key])
+		if err != nil {
+			return nil, fmt.Errorf("%s: is not a port; write a number", settings.Locate("distroConfig."+key))
+		}
+		ports[key] = int(port)
 	}
+	apiPort := cmp.Or(ports["https-listen-port"], distro.APIPort)
 	dataDir := path.Clean(cmp.Or(settings.DistroDataDir, usualDataDir))
 	f := &flavor{
 		Keyring: distro.Keyring{Dir: dataDir + "/server/tls", Server: "server-ca", Client: "client-ca", Etcd: "etcd/server-ca"},
 		dataDir: dataDir, overlay: overlay,
 	}
 	f.layout = supervised.Layout{
-		Name: string(config.K3s), VersionArgument: "--version", Notifies: true, EnvOverrides: proxyPath,
+		Name: string(config.K3s), VersionArgument: "--version", EnvOverrides: proxyPath,
 		ImageDir: dataDir + "/agent/images", Socket: "/run/k3s/containerd/containerd.sock", AdminKubeconfig: configDir + "/k3s.yaml",
-		// A server that has been taken out of etcd leaves this file, and would join again at its next start.
-		Precondition: []string{"sh", "-c", `if [ -e "$0" ]; then echo "Error: this server was removed from etcd; delete the node"; exit 1; fi`, dataDir + "/server/db/etcd/tombstone"},
+		Tombstone: dataDir + "/server/db/etcd/tombstone",
 		Guest: node.Guest{
-			APIPort:       cmp.Or(int(port), distro.APIPort),
+			APIPort:       apiPort,
 			Services:      map[config.Role]string{config.ControlPlane: "k3s.service", config.Worker: "k3s-agent.service"},
 			OwnContainerd: settings.DistroContainerd == config.EmbeddedContainerd,
 			// A server that joins adds itself to etcd as a client of the others.
 			Ports:             []int{2379},
-			TunnelsToKubelets: true,
-			LocalPorts:        []int{6444, 2382, 10258},
-			Paths:             []string{"/run/k3s", "/run/flannel", "/etc/rancher/node"},
-			Contents:          []string{dataDir, usualDataDir, configDir},
-			Mounts:            []string{"/run/k3s/"},
+			TunnelsToKubelets: overlay["egress-selector-mode"] != "disabled",
+			LocalPorts: map[config.Role][]int{
+				// The API server behind the supervisor, etcd's HTTP, and the cloud controller.
+				config.ControlPlane: {cmp.Or(ports["apiserver-port"], apiPort+1), 2382, 10258},
+				config.Worker:       {cmp.Or(ports["lb-server-port"], 6444)},
+			},
+			// Only its holder initialises new Nodes.
+			Leases:         []string{"k3s-cloud-controller-manager"},
+			UpdateServices: []string{"sh", "-ec", stopNotifying, "sh", "/etc/systemd/system/k3s.service", "/etc/systemd/system/k3s-agent.service"},
+			Paths:          []string{"/run/k3s", "/run/flannel", "/etc/rancher/node"},
+			Contents:       []string{dataDir, usualDataDir, configDir},
+			Mounts:         []string{"/run/k3s/"},
 			Remains: []string{
 				dataDir + "/agent", dataDir + "/server", configPath, configPath + ".d", "/etc/systemd/system/k3s.service", "/etc/systemd/system/k3s-agent.service",
 				"/usr/local/bin/k3s-killall.sh", "/usr/local/bin/k3s-uninstall.sh",
@@ -110,18 +126,6 @@ func (f *flavor) token(role config.Role) secret.Value {
 		return secret.New(fmt.Sprintf("K10%x::server:%s", sha256.Sum256(f.Trust()), f.serverPassword.Reveal()))
 	}
 	return secret.New(fmt.Sprintf("K10%x::node:%s", sha256.Sum256(f.Trust()), f.agentPassword.Reveal()))
-}
-
-// Release is the first that k3s made of a Kubernetes.
-func (*flavor) Release(platform distro.Platform) supervised.Release {
-	version, program := platform.Version.String()+"+k3s1", "k3s"
-	if platform.Arch != "amd64" {
-		program += "-" + platform.Arch
-	}
-	return supervised.Release{
-		Version: version, Dir: "github.com/k3s-io/k3s/releases/download/" + version,
-		Checksums: "sha256sum-" + platform.Arch + ".txt", Program: program, Images: "k3s-airgap-images-" + platform.Arch + ".tar",
-	}
 }
 
 // DeleteNode does what k3s's leader would, but maybe not before the name is used again: it lets the Node go, and deletes its password.

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -84,7 +85,7 @@ func (tr *trial) converge(ctx context.Context, via string, added ...string) (err
 	tr.members = nil
 	for i, wanted := range tr.settings.Nodes {
 		m := tr.named(wanted.Name)
-		member := distro.Member{Node: m, Index: i, Wanted: wanted, Platform: platform, Addresses: node.Addresses{V4: netip.MustParseAddr(m.address)}}
+		member := distro.Member{Node: m, ProviderID: "kind://" + m.name, Index: i, Wanted: wanted, Platform: platform, Addresses: node.Addresses{V4: netip.MustParseAddr(m.address)}}
 		member.API, err = access.API(m, "localhost:6443")
 		tr.Expect(err).NotTo(HaveOccurred())
 		if tr.t.Cleanup(member.API.Close); via == "" || slices.Contains(added, wanted.Name) {
@@ -125,6 +126,7 @@ func TestServersJoinInTurnAndThenAgents(t *testing.T) {
 	tr.Expect(agent.config).To(And(
 		HaveKeyWithValue("server", "https://192.0.2.1:6443"), Not(HaveKey("node-taint")),
 		HaveKeyWithValue("kubelet-arg", ContainElements("feature-gates=A=true,B=false", "cgroup-driver=systemd", "max-pods=9"))))
+	tr.Expect(tr.nodes["w1"].Spec.ProviderID).To(Equal("kind://w1"))
 	tr.Expect(tr.nodes["w1"].Labels).To(HaveKey("node-role.kubernetes.io/worker"))
 
 	password := fmt.Sprint(tr.founder.config["token"])
@@ -187,6 +189,56 @@ func TestFailures(t *testing.T) {
 	}
 }
 
+func TestPodsGetTheNodesOwnResolver(t *testing.T) {
+	const own, resolved = "/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"
+	for _, test := range []struct{ settings, own, resolved, want string }{
+		{own: "nameserver 169.254.1.1\n", want: own},
+		{own: "nameserver 192.0.2.3\nnameserver fe80::1%eth0\n", want: own},
+		{own: "nameserver 127.0.0.53\n", resolved: "nameserver 169.254.1.1\n", want: resolved},
+		{own: "nameserver ::1\n", resolved: "nameserver 192.0.2.3\n", want: resolved},
+		{settings: "distroConfig: {resolv-conf: /theirs}", own: "nameserver 192.0.2.3\n", want: "/theirs"},
+	} {
+		tr := newTrial(t, "nodes: [{name: s1}]\n"+test.settings)
+		tr.named("s1").files[own], tr.named("s1").files[resolved] = []byte(test.own), []byte(test.resolved)
+		tr.Expect(tr.converge(t.Context(), "")).To(Succeed())
+		tr.Expect(tr.founder.config).To(HaveKeyWithValue("resolv-conf", test.want))
+	}
+}
+
+func TestPortsFollowTheConfig(t *testing.T) {
+	guestWith := func(settings string) node.Guest {
+		driver, err := New(newTrial(t, "distroConfig: "+settings).settings, nil)
+		NewWithT(t).Expect(err).NotTo(HaveOccurred())
+		return driver.Guest()
+	}
+	g := NewWithT(t)
+	g.Expect(guestWith("{debug: true}").TunnelsToKubelets).To(BeTrue())
+	g.Expect(guestWith("{egress-selector-mode: disabled}").TunnelsToKubelets).To(BeFalse())
+	g.Expect(guestWith("{https-listen-port: 7000}").LocalPorts).To(And(
+		HaveKeyWithValue(config.ControlPlane, ConsistOf(7001, 2382, 10258)), HaveKeyWithValue(config.Worker, ConsistOf(6444))))
+	g.Expect(guestWith("{apiserver-port: 7005, lb-server-port: 7006}").LocalPorts).To(And(
+		HaveKeyWithValue(config.ControlPlane, ContainElement(7005)), HaveKeyWithValue(config.Worker, ConsistOf(7006))))
+}
+
+func TestTheCloudControllersLeaseIsAmongTheLeaders(t *testing.T) {
+	tr := newTrial(t, "nodes: [{name: s1}]")
+	tr.Expect(tr.converge(t.Context(), "")).To(Succeed())
+	tr.Expect(tr.member("s1").API.Leaders(t.Context(), tr.driver.Guest().Leases...)).To(And(HaveLen(3), HaveEach(HaveField("Host", "s1"))))
+}
+
+func TestAnEarlierUnitStopsNotifying(t *testing.T) {
+	tr, dir := newTrial(t, ""), t.TempDir()
+	for name, content := range map[string]string{"unit": "[Service]\nType=notify\n", "systemctl": "#!/bin/sh\necho $1\n"} {
+		tr.Expect(os.WriteFile(filepath.Join(dir, name), []byte(content), 0o755)).To(Succeed())
+	}
+	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
+	for _, want := range []string{"daemon-reload\n", ""} {
+		update := exec.CommandContext(t.Context(), "sh", "-ec", stopNotifying, "sh", dir+"/absent", dir+"/unit")
+		tr.Expect(update.CombinedOutput()).To(BeEquivalentTo(want))
+	}
+	tr.Expect(os.ReadFile(dir + "/unit")).To(BeEquivalentTo("[Service]\nType=exec\n"))
+}
+
 func TestEmbeddedContainerdOnHosts(t *testing.T) {
 	tr := newTrial(t, `provider: ssh
 distroContainerd: embedded
@@ -198,7 +250,7 @@ registries: [{name: "plain:5000", plainHTTP: true}, {name: docker.io, mirrors: [
 	tr.Expect(files[registriesPath]).To(MatchYAML(`
 mirrors: {"plain:5000": {endpoint: ["http://plain:5000"]}, docker.io: {endpoint: ["https://mirror:444"]}}
 configs: {docker.io: &trust {tls: {ca_file: /etc/containerd/certs.d/docker.io/ca.crt}}, "mirror:444": *trust}`))
-	tr.Expect(string(files["/etc/systemd/system/k3s.service"])).To(And(ContainSubstring("Type=notify"), ContainSubstring("tombstone"), Not(ContainSubstring("Wants=containerd"))))
+	tr.Expect(string(files["/etc/systemd/system/k3s.service"])).To(And(ContainSubstring("Type=exec"), ContainSubstring("tombstone"), Not(ContainSubstring("Wants=containerd"))))
 	scripts := tr.driver.Guest().Scripts
 	tr.Expect(string(files[scripts.KillAll])).To(ContainSubstring("unit=k3s.service\n"))
 	tr.Expect(string(files[scripts.Uninstall])).To(ContainSubstring("killall=" + scripts.KillAll + "\n"))
@@ -206,8 +258,7 @@ configs: {docker.io: &trust {tls: {ca_file: /etc/containerd/certs.d/docker.io/ca
 
 func TestWithNoProgramTheErrorSaysHowToSupplyOne(t *testing.T) {
 	tr := newTrial(t, "nodes: [{name: s1}]")
-	t.Setenv("KINDLIKE_CACHE_DIR", t.TempDir())
-	t.Setenv("KINDLIKE_FILE_MIRROR", "http://127.0.0.1:1")
+	serveRelease(t, nil)
 	driver, err := New(tr.settings, nil)
 	tr.Expect(err).NotTo(HaveOccurred())
 	platform := distro.Platform{Version: kubeversion.Version{Minor: 34, Patch: "3"}, Arch: "arm64"}

@@ -134,6 +134,16 @@ func (r *rendering) conclude(server patch.Object) error {
 	if r.facts.OwnNetwork && !r.layout.OwnContainerd {
 		return fmt.Errorf("%s: only the embedded containerd finds flannel; set 'distroContainerd: %s'", r.Config.Locate("distroConfig.flannel-backend"), config.EmbeddedContainerd)
 	}
+	if joined(server["embedded-registry"]) == "true" && !r.layout.OwnContainerd {
+		return fmt.Errorf("%s: works only with the embedded containerd; set 'distroContainerd: %s'",
+			r.Config.Locate("distroConfig.embedded-registry"), config.EmbeddedContainerd)
+	}
+	for _, key := range []string{"pause-image", "snapshotter"} {
+		if server[key] != nil && !r.layout.OwnContainerd {
+			r.facts.Warnings = append(r.facts.Warnings, fmt.Sprintf("%s: has no effect on the node's own containerd; "+
+				"use containerdConfigPatches, or set 'distroContainerd: %s'", r.Config.Locate("distroConfig."+key), config.EmbeddedContainerd))
+		}
+	}
 	var problems error
 	for key, subnets := range map[string]*[]netip.Prefix{"cluster-cidr": &r.facts.PodSubnets, "service-cidr": &r.facts.ServiceSubnets} {
 		var err error
@@ -178,9 +188,20 @@ func (r *rendering) defaults(member distro.Member) settings {
 	if mode := r.Config.Networking.KubeProxyMode; mode == config.NoProxy {
 		s.NoProxy = true
 	} else {
-		s.ProxyArgs = append([]string{"proxy-mode=" + string(mode)}, gates...)
+		s.ProxyArgs = slices.Concat([]string{"proxy-mode=" + string(mode)}, r.proxySync(), gates)
 	}
 	return s
+}
+
+// proxySync has kube-proxy look sooner whether a host's firewall has deleted its chains, and retry a failed sync
+// sooner. It has no container for the pod network to restart. Each mode reads only one of the two flags.
+func (r *rendering) proxySync() []string {
+	// kube-proxy refuses a period that is shorter than the minimum.
+	given := joined(r.overlay["kube-proxy-arg"]) + joined(r.overlay["kube-proxy-arg+"])
+	if !r.OnHosts() || strings.Contains(given, "min-sync-period") {
+		return nil
+	}
+	return []string{"iptables-sync-period=5s", "ipvs-sync-period=5s"}
 }
 
 // defaultEviction spells out the kubelet's own defaults. k3s replaces them with thresholds that leave memory out.
@@ -199,6 +220,10 @@ func (r *rendering) kubeletArgs(member distro.Member) []string {
 	}
 	if !r.OnHosts() {
 		args = append(args, "cgroup-root=/kubelet")
+	}
+	// The cloud controller gives its own only to a Node that has none.
+	if member.ProviderID != "" {
+		args = append(args, "provider-id="+member.ProviderID)
 	}
 	if member.Version.Minor >= 31 {
 		args = append(args, "fail-cgroupv1=false")

@@ -9,10 +9,13 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 )
@@ -61,6 +64,14 @@ func (m *machine) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 				Object *corev1.Node `json:"object"`
 			}{"ADDED", object})
 		}
+	case path.Base(path.Dir(r.URL.Path)) == "leases":
+		if !slices.Contains([]string{"kube-controller-manager", "kube-scheduler", "k3s-cloud-controller-manager"}, name) {
+			w.WriteHeader(http.StatusNotFound)
+			return
+		}
+		_ = answer.Encode(coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{
+			HolderIdentity: new(m.founder.name + "_" + rand.Text()), RenewTime: new(metav1.NowMicro()),
+		}})
 	case r.Method == http.MethodPatch:
 		m.events = append(m.events, "applies "+name)
 		_, _ = w.Write(body)

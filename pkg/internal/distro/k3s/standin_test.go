@@ -9,6 +9,8 @@ import (
 	"io"
 	"io/fs"
 	"net"
+	"os"
+	"os/exec"
 	"path"
 	"reflect"
 	"regexp"
@@ -27,6 +29,11 @@ import (
 
 // The stand-in records what the driver does, and refuses what k3s's source says that k3s would. It shows
 // that the driver keeps that contract as we have read it, and not that a real k3s works.
+//
+// The rules are from these files of k3s, as of v1.35.0: pkg/cli/cmds/{server,agent}.go and pkg/configfilearg (keys),
+// pkg/clientaccess/token.go, pkg/cluster/bootstrap.go and pkg/etcd/etcd.go (joins), pkg/nodepassword,
+// pkg/cli/server/server.go and pkg/agent/run.go (readiness, the embedded registry), and pkg/daemons/control/server.go
+// (leases). pkg/cloudprovider/instances.go is of an earlier release.
 
 // criticalKeys must be equal on all servers.
 var criticalKeys = strings.Fields(`cluster-cidr cluster-dns cluster-domain disable disable-cloud-controller disable-helm-controller disable-network-policy
@@ -99,6 +106,8 @@ func (m *machine) Run(_ context.Context, c node.Command) error {
 		return m.extract(input)
 	case strings.HasPrefix(line, "tar --create"):
 		return m.archive(c.Stdout, c.Args[5], c.Args[7:])
+	case strings.Contains(line, resolverScript):
+		return m.runOnFiles(c)
 	case last == "--version":
 		_, _ = fmt.Fprintf(c.Stdout, "k3s version %s (0123abcd)\ngo version go1.24\n", m.version)
 	case strings.Contains(line, "NRestarts") && m.refusal != nil:
@@ -114,6 +123,20 @@ func (m *machine) Run(_ context.Context, c node.Command) error {
 		}
 	}
 	return nil
+}
+
+// runOnFiles runs a script whose arguments are files of the machine's, and which prints the name of one.
+func (m *machine) runOnFiles(c node.Command) error {
+	root, args := m.t.TempDir(), slices.Clone(c.Args[1:4])
+	for _, name := range c.Args[4:] {
+		args = append(args, root+name)
+		if err := errors.Join(os.MkdirAll(path.Dir(root+name), 0o755), os.WriteFile(root+name, m.files[name], 0o644)); err != nil {
+			return err
+		}
+	}
+	output, err := exec.CommandContext(m.t.Context(), c.Args[0], args...).Output()
+	_, _ = io.WriteString(c.Stdout, strings.TrimPrefix(string(output), root))
+	return err
 }
 
 func (m *machine) extract(archive []byte) error {
@@ -156,6 +179,12 @@ func (m *machine) boot(unit string) error {
 	server := strings.Contains(unit, `ExecStart="/opt/kindlike/bin/k3s" "server"`)
 	if !server && !strings.Contains(unit, `ExecStart="/opt/kindlike/bin/k3s" "agent"`) {
 		return errors.New("the unit does not start k3s")
+	}
+	if strings.Contains(unit, "\nType=notify") {
+		m.t.Errorf("%s: k3s notifies only once the API is up, so a boot without a quorum would never end", m.name)
+	}
+	if m.config["embedded-registry"] == true && m.config["container-runtime-endpoint"] != nil {
+		return errors.New("the embedded registry needs the embedded containerd")
 	}
 	for key := range m.config {
 		if !server && !slices.Contains(slices.Concat(commonKeys, agentKeys), key) {
@@ -227,6 +256,13 @@ func (m *machine) register() error {
 		return errors.New("node password rejected")
 	}
 	m.passwords[name], m.nodes[name] = m, &corev1.Node{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}, ObjectMeta: metav1.ObjectMeta{Name: name}}
+	// The cloud controller's, unless the kubelet has registered with another.
+	m.nodes[name].Spec.ProviderID = "k3s://" + name
+	for _, arg := range texts(m.config["kubelet-arg"]) {
+		if id, given := strings.CutPrefix(arg, "provider-id="); given {
+			m.nodes[name].Spec.ProviderID = id
+		}
+	}
 	return nil
 }
 

@@ -31,6 +31,11 @@ func (d *Driver) Design(cluster distro.Cluster) (distro.Design, error) {
 			return nil, fmt.Errorf("%s needs a node image of kindlike's, and %s has one of kind's; name no image", d.Layout.Name, member.Name())
 		}
 	}
+	if cluster.Founding {
+		if err := d.checkVersions(cluster); err != nil {
+			return nil, err
+		}
+	}
 	rendering, err := d.Render(cluster)
 	if err != nil {
 		return nil, err

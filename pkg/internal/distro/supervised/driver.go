@@ -17,6 +17,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/distro/diagnosis"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
+	"github.com/kindlike/kindlike/pkg/internal/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/progress"
 )
@@ -26,6 +27,10 @@ type Flavor interface {
 	MakeKeys() (distro.Access, error)
 	ReadKeys(ctx context.Context, controlPlane node.Node) (distro.Access, error)
 	DeleteNode(ctx context.Context, api *kube.Client, name string) error
+	// Versions are released ones, oldest first: that which each "1.x" means. The last is the default.
+	Versions() []kubeversion.Version
+	// CheckVersion says why a release cannot take what we would give it. A version with no patch stands for its last.
+	CheckVersion(kubeversion.Version) error
 	// Release says where upstream publishes the distribution.
 	Release(distro.Platform) Release
 	// Render works out every member's config. It touches no machine.
@@ -42,12 +47,11 @@ type Layout struct {
 	// ImageDir is where the embedded containerd, at Socket, takes archives from.
 	ImageDir, Socket string
 	AdminKubeconfig  string
-	// Notifies is set if the program tells systemd when it is ready.
-	Notifies bool
 	// EnvOverrides, if set, is a file whose variables take the place of the service's others.
 	EnvOverrides string
-	// Precondition, if set, is a command that must succeed for the service to start.
-	Precondition []string
+	// Tombstone, if set, is a file that a control plane writes when it is taken out of etcd.
+	// It runs on without etcd, and would join again at its next start.
+	Tombstone string
 }
 
 // Rendering is a cluster's configs.
@@ -114,10 +118,20 @@ func (d *Driver) Guest() node.Guest {
 	return guest
 }
 
+// retireScript takes the tombstone and the units. A server that has lost its etcd has nothing to finish, and is slow to end.
+const retireScript = `tombstone=$1; shift
+for unit; do
+  systemctl cat "$unit" >/dev/null 2>&1 || continue
+  if [ -e "$tombstone" ]; then
+    systemctl stop --no-block "$unit"
+    systemctl kill --kill-who=main --signal=KILL "$unit" 2>/dev/null || true
+  fi
+  systemctl stop "$unit"
+done`
+
 // Retire stops the service, and leaves the pods running.
 func (d *Driver) Retire(ctx context.Context, n node.Node) error {
-	_, err := node.Script(ctx, n, `for unit; do if systemctl cat "$unit" >/dev/null 2>&1; then systemctl stop "$unit"; fi; done`,
-		d.Layout.Services[config.ControlPlane], d.Layout.Services[config.Worker])
+	_, err := node.Script(ctx, n, retireScript, d.Layout.Tombstone, d.Layout.Services[config.ControlPlane], d.Layout.Services[config.Worker])
 	return err
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"path"
-	"regexp"
 	"strings"
 
 	"github.com/kindlike/kindlike/pkg/config"
@@ -62,8 +61,6 @@ func (in *installer) helpers(member distro.Member) []tarstream.File {
 		tarstream.File{Path: scripts.Uninstall, Mode: 0o755, Data: []byte(fill.Replace(string(embedded.Read("distro/uninstall.sh"))))})
 }
 
-var versionPattern = regexp.MustCompile(`(v1\.\d+\.\d+)\S*\+(k\ds)\S*`)
-
 // checkVersion asks the program on the node, since it may not run on this machine.
 func (in *installer) checkVersion(ctx context.Context, member, via distro.Member) error {
 	ask := func(n node.Node) ([]string, error) {
@@ -79,11 +76,12 @@ func (in *installer) checkVersion(ctx context.Context, member, via distro.Member
 	if err != nil {
 		return err
 	}
-	if has, err := kubeversion.Parse(own[1]); err != nil || has.Minor != member.Version.Minor {
+	has, err := kubeversion.Parse(own[1])
+	if err != nil || has.Minor != member.Version.Minor {
 		return fmt.Errorf("%s is %s, and the node's own programs and images are for Kubernetes %s; pass --kubernetes-version %s", in.Layout.Name, own[0], member.Version, own[1])
 	}
 	if in.Founding {
-		return nil
+		return in.checkUsable(has)
 	}
 	theirs, err := ask(via)
 	if err == nil && theirs[0] != own[0] {
@@ -94,7 +92,8 @@ func (in *installer) checkVersion(ctx context.Context, member, via distro.Member
 
 const (
 	// importScript unpacks nothing: containerd does that on first use, with whichever snapshotter it has.
-	importScript = `ctr --namespace k8s.io images import $(ctr images import --help | grep -o -e '--local ' | head -n 1) --no-unpack "$1"`
+	importScript = cri.ImportCommand + ` --no-unpack "$1"
+rm "$1"`
 	// handOverScript gives the embedded containerd the node's images, but for kubeadm's control plane, and retires the node's own.
 	handOverScript = `mkdir -p "$1"
 if [ -e "$2" ]; then mv "$2" "$1/release.tar"; fi

@@ -5,26 +5,13 @@ import (
 	"debug/elf"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/bundle/release"
-	"github.com/kindlike/kindlike/pkg/internal/cache"
 	"github.com/kindlike/kindlike/pkg/internal/checksum"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
-	"github.com/kindlike/kindlike/pkg/internal/download"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/progress"
 )
-
-// Release is one version of a distribution for one architecture, as upstream publishes it.
-type Release struct {
-	Version string
-	// Dir is the host and path of the assets, and the rest are their names.
-	Dir                        string
-	Checksums, Program, Images string
-}
 
 // Program is the distribution's files on this machine.
 type Program struct {
@@ -82,10 +69,8 @@ func (d *Driver) Obtain(ctx context.Context, wanted *config.Cluster, platform di
 		images: node.Parcel{From: wanted.DistroImages, To: imagesPath},
 	}
 	if p.binary.From == "" {
-		published := d.Release(platform)
-		if err := d.download(ctx, published, &p); err != nil {
-			return fmt.Errorf("%s %s cannot be downloaded: %w\nChoose another --kubernetes-version, or get the program in another way and name it with --distro-binary, or as distroBinary in the config",
-				d.Layout.Name, published.Version, err)
+		if err := d.download(ctx, d.Release(platform), &p); err != nil {
+			return err
 		}
 	}
 	var arch string
@@ -106,39 +91,4 @@ func (d *Driver) Obtain(ctx context.Context, wanted *config.Cluster, platform di
 	}
 	d.programs[platform] = p
 	return nil
-}
-
-// download keeps the checksums too, so that later runs need no network.
-func (d *Driver) download(ctx context.Context, published Release, p *Program) error {
-	store, err := cache.Default(d.Report)
-	if err != nil {
-		return err
-	}
-	url := func(asset string) string { return release.FileURL(published.Dir + "/" + asset) }
-	return d.Report.Measured("Getting "+d.Layout.Name+" "+published.Version, func(meter *progress.Meter) error {
-		files := download.Downloader{Client: http.DefaultClient, Cache: store, Meter: meter}
-		list, err := store.Resume(ctx, "downloads/checksums-"+cache.Key(url(published.Checksums)), func(partial string) error {
-			text, err := files.Text(ctx, url(published.Checksums))
-			if err == nil {
-				_, err = checksum.Find(text, published.Program)
-			}
-			if err != nil {
-				return err
-			}
-			return os.WriteFile(partial, []byte(text), 0o644)
-		})
-		if err != nil {
-			return err
-		}
-		sums, err := os.ReadFile(list)
-		for asset, parcel := range map[string]*node.Parcel{published.Program: &p.binary, published.Images: &p.images} {
-			if err == nil && parcel.From == "" {
-				if parcel.Sum, err = checksum.Find(string(sums), asset); err != nil {
-					return fmt.Errorf("%s: %w", url(published.Checksums), err)
-				}
-				parcel.From, err = files.File(ctx, url(asset), parcel.Sum)
-			}
-		}
-		return err
-	})
 }

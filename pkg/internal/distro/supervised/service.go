@@ -23,8 +23,8 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
 
-// commandLine keeps each argument whole, and free of systemd's specifiers and variables.
-func commandLine(args []string) string {
+// CommandLine keeps each argument whole, and free of systemd's specifiers and variables.
+func CommandLine(args []string) string {
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "%", "%%", "$", "$$", "\n", `\n`)
 	var quoted []string
 	for _, arg := range args {
@@ -33,17 +33,23 @@ func commandLine(args []string) string {
 	return strings.Join(quoted, " ")
 }
 
+const refuseRemoved = `if [ -e "$0" ]; then echo "Error: this server was removed from etcd; delete the node"; exit 1; fi`
+
 func (in *installer) unit(args []string) ([]byte, error) {
 	parsed, err := template.New("unit").Parse(string(embedded.Read("distro/supervisor.service")))
 	if err != nil {
 		return nil, err
+	}
+	var precondition []string
+	if in.Layout.Tombstone != "" {
+		precondition = []string{"sh", "-c", refuseRemoved, in.Layout.Tombstone}
 	}
 	var text bytes.Buffer
 	err = parsed.Execute(&text, struct {
 		Layout
 		OnHosts               bool
 		Command, Precondition string
-	}{in.Layout, in.OnHosts(), commandLine(append([]string{in.Layout.ProgramPath()}, args...)), commandLine(in.Layout.Precondition)})
+	}{in.Layout, in.OnHosts(), CommandLine(append([]string{in.Layout.ProgramPath()}, args...)), CommandLine(precondition)})
 	return text.Bytes(), err
 }
 

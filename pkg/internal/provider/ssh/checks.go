@@ -129,7 +129,7 @@ func (v *verdict) checkUnused(f facts, order provider.Order, role config.Role) {
 			}
 		}
 	}
-	ports := append([]int{10248, kubeletPort}, guest.LocalPorts...)
+	ports := append([]int{10248, kubeletPort}, guest.LocalPorts[role]...)
 	if wanted.Networking.KubeProxyMode != config.NoProxy {
 		ports = append(ports, 10249, 10256)
 	}
