@@ -15,7 +15,7 @@ import (
 )
 
 var _ = Describe("Other clients", func() {
-	It("create from a container that has only the engine's socket, with the longest name there is", func() {
+	It("create from a container that has only the engine's socket, with the longest name there is", Label("full"), func() {
 		name := clusterName(strings.Repeat("n", 43))
 		said := docker("run", "--rm", "--name", prefix+"-client", "--network", "none", "--entrypoint", "bash",
 			"--volume", suite.binary+":/kindlike:ro", "--volume", engineSocket()+":/var/run/docker.sock",

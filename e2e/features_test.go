@@ -202,7 +202,7 @@ var _ = Describe("A dual-stack cluster with many of kind's settings", Ordered, C
 		Expect(k.outputOf("mirrored.invalid/app:v1", worker)).To(Equal("mirrored"))
 	})
 
-	It("enforces NetworkPolicy in both families", func(ctx SpecContext) { expectPoliciesEnforced(ctx, u, k, controlPlane, worker) })
+	It("enforces NetworkPolicy in both families", Label("full"), func(ctx SpecContext) { expectPoliciesEnforced(ctx, u, k, controlPlane, worker) })
 
 	It("exports its logs in kind's layout with no secrets, also when a node is down", func() {
 		u.onNode(controlPlane, "systemd-cat cat /etc/kubernetes/pki/ca.key /etc/kubernetes/admin.conf; cp /etc/kubernetes/pki/sa.key /var/log/stray.log; journalctl --sync")

@@ -15,7 +15,7 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-var _ = DescribeTableSubtree("Hosts with firewalls and a bystander", Ordered, ContinueOnFailure, func(distro, encryption string) {
+var _ = DescribeTableSubtree("Hosts with firewalls and a bystander", Ordered, func(distro, encryption string) {
 	var (
 		l                         *lab
 		c                         changing
@@ -108,8 +108,9 @@ var _ = DescribeTableSubtree("Hosts with firewalls and a bystander", Ordered, Co
 
 	It("lets the bystander reach what is published, and no pod in any other way", func() {
 		for host, server := range servers {
-			Eventually(server.reachedBy).WithArguments(bystander).Should(ContainElement("node-port"), host)
-			Expect(server.reachedBy(bystander)).To(ConsistOf("node-port", "host-port"), host)
+			var ways []string
+			Eventually(func() []string { ways = server.reachedBy(bystander); return ways }).Should(ContainElement("node-port"), host)
+			Expect(ways).To(ConsistOf("node-port", "host-port"), host)
 			Expect(server.datagramsFrom(bystander, host)).To(BeEmpty(), host)
 		}
 		Expect(onHost(bystander, fetch(w1At, 8000))).To(BeEmpty(), "ufw keeps that closed")
@@ -202,7 +203,7 @@ var _ = DescribeTableSubtree("Hosts with firewalls and a bystander", Ordered, Co
 		})).To(Succeed())
 		Expect(strings.Contains(all.String(), "containerd successfully booted")).To(BeTrue())
 		for _, private := range []string{"a line of another service", "Accepted publickey", "portmap: exit status", " ; COMMAND=", onHost(w1, "cat /etc/kindlike/wireguard.key 2>/dev/null || echo no key")} {
-			Expect(regexp.MustCompile(".*"+regexp.QuoteMeta(private)+".*").FindString(all.String())).To(BeEmpty())
+			Expect(regexp.MustCompile(".*" + regexp.QuoteMeta(private) + ".*").FindString(all.String())).To(BeEmpty())
 		}
 	})
 

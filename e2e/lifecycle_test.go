@@ -114,9 +114,7 @@ var _ = Describe("A cluster that grows, stops, comes back and shrinks", Ordered,
 	}
 	stopCluster := func() { c.mustRun("stop", "cluster", "-n", c.name) }
 
-	It("comes back after a stop", func() { comesBack(stopCluster) })
-
-	for round := 2; round <= 5; round++ {
+	for round := 1; round <= 5; round++ {
 		It(fmt.Sprint("comes back after stop number ", round), Label("full"), func() { comesBack(stopCluster) })
 	}
 
@@ -168,7 +166,7 @@ var _ = Describe("A cluster that grows, stops, comes back and shrinks", Ordered,
 		k.expectData()
 	})
 
-	It("still takes workers and control planes", func() {
+	It("still takes workers and control planes", Label("full"), func() {
 		Expect(c.mustRun("create", "node", "-n", c.name).line()).To(Equal(w1))
 		Expect(c.mustRun("create", "node", "--role", "control-plane", "-n", c.name).line()).To(Equal(cp1))
 		c.expectHealthy(2, 1)

@@ -6,7 +6,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 )
 
-var _ = It("One host gets a usable cluster, and is left as it was found", func() {
+var _ = It("One host gets a usable cluster, and is left as it was found", Label("full"), func() {
 	l := newLab("single")
 	machine := l.addHost("a", hostImage("bookworm", "docker-registry"), 0)
 	c, before := changing{l.user, prefix + "-single"}, listing(machine)

@@ -145,7 +145,7 @@ var _ = Describe("A one-node cluster", Ordered, func() {
 		Eventually(func() string { return u.onNode(node, "readlink "+current) }).Should(MatchRegexp(`kubelet-client-\d{4}-`))
 	})
 
-	It("comes back from a restart with the same address, port and identity", func() {
+	It("comes back from a restart with the same address, port and identity", Label("full"), func() {
 		identity := func() string {
 			return u.onNode(node, "ip -4 -brief address show eth0 | awk '{print $3}'; cat /etc/machine-id")
 		}

@@ -113,7 +113,7 @@ var _ = Describe("Under a default-deny NetworkPolicy", Ordered, func() {
 		Expect(noted(guarded)).To(ConsistOf("friend"))
 	})
 
-	It("that holds after a stop and a start, which hand the addresses out anew", func() {
+	It("that holds after a stop and a start, which hand the addresses out anew", Label("full"), func() {
 		u.mustRun("stop", "node", worker)
 		kubectl("exec", "-n", "open", open.Name, "--", "sh", "-c", ": >/notes/callers")
 		u.mustRun("start", "node", worker)

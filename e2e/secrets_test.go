@@ -216,7 +216,7 @@ func auditSpecs(setUp func() (*audit, string), ownCommands func(*audit)) {
 		a.expectNothingShown()
 	})
 
-	It("are not shown while nodes come and go, and reach the new ones", func(ctx SpecContext) {
+	It("are not shown while nodes come and go, and reach the new ones", Label("full"), func(ctx SpecContext) {
 		k.claimVolume()
 		writer := withVolume("echo " + volumeMarker + " >/data/file")
 		writer.Spec.NodeSelector = map[string]string{corev1.LabelHostname: a.worker}

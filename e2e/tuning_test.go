@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/util/cert"
 )
 
-var _ = Describe("A cluster with --no-tuning", Ordered, func() {
+var _ = Describe("A cluster with --no-tuning", Label("full"), Ordered, func() {
 	var (
 		u                  user
 		name, controlPlane string

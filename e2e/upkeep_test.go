@@ -53,7 +53,7 @@ var _ = Describe("doctor", func() {
 		Expect(problems(newUser().with(gatedEngine(0o600, refusePrivileged)))).To(problemWith("engine", "allow them"))
 	})
 
-	It("has create warn for the size asked for", func() {
+	It("has create warn for the size asked for", Label("full"), func() {
 		u := newUser().with(noProxy...).with(gatedEngine(0o600, func(path string, _ []byte) string {
 			if strings.HasSuffix(path, "/containers/create") {
 				return "no container is wanted here"
