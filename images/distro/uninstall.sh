@@ -4,5 +4,6 @@
 set -eu
 
 killall=/usr/local/bin/@NAME@-killall.sh
-if [ -x "$killall" ]; then "$killall" 0; fi
+# What this script prints as output is shown to the user, as what was left.
+if [ -x "$killall" ]; then "$killall" 0 >&2; fi
 exec /usr/local/bin/kindlike-agent reset-host "$@"
