@@ -318,6 +318,20 @@ func TestANewPodIsHeldUntilItsPoliciesAreKnown(t *testing.T) {
 	l.restartAgent()
 	l.sync(world{}, time.Now())
 	l.expect("after a restart with no API", ways(late, true, false))
+	l.sync(friendsOnly(pods...).world(t), time.Now())
+	for _, flushed := range []bool{true, false} {
+		if flushed {
+			l.node.run(t, "", "iptables", "-t", "mangle", "-F")
+		}
+		l.node.do(t, func() error {
+			lost, err := l.enforcer.restoreLostRules()
+			if err == nil && lost != flushed {
+				err = fmt.Errorf("flushed: %v, but rules were lost: %v", flushed, lost)
+			}
+			return err
+		})
+		l.expect("after a flush, with no word from the API", ways(late, true, false))
+	}
 }
 
 func TestAPodInheritsNothingWithAnAddress(t *testing.T) {

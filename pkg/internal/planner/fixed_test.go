@@ -13,6 +13,20 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/state"
 )
 
+func TestAConfigWithoutEncryptionTakesTheClusters(t *testing.T) {
+	const unset = config.Encryption("")
+	for test, refused := range map[[2]config.Encryption]bool{
+		{config.WireGuard, unset}: false, {unset, unset}: false, {unset, config.NoEncryption}: false, {config.NoEncryption, unset}: false,
+		{unset, config.WireGuard}: true, {config.WireGuard, config.NoEncryption}: true,
+	} {
+		recorded, wanted := &config.Cluster{}, &config.Cluster{}
+		recorded.Networking.Encryption, wanted.Networking.Encryption = test[0], test[1]
+		if err := fixedSettings(recorded, wanted); (err != nil) != refused || recorded.Networking.Encryption != test[0] {
+			t.Errorf("%q: got %v", test, err)
+		}
+	}
+}
+
 func TestAChangeToEnvIsRefusedThoughTheRecordHasOnlyItsHash(t *testing.T) {
 	stored, err := record.Read(t.Context(), fixtureNode{})
 	if err != nil {
