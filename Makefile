@@ -6,7 +6,7 @@ export CGO_ENABLED := 0
 GINKGO_FLAGS ?=
 E2E := $(GO) test ./e2e -tags e2e -count 1 -v -ginkgo.v $(GINKGO_FLAGS)
 
-.PHONY: build install setup up test test-full test-vm test-vm-network bench lint unit lifecycles fuzz cross e2e e2e-full agent-modules schema site release clean
+.PHONY: build install setup setup-engine up test test-full test-vm test-vm-network bench lint unit lifecycles fuzz cross e2e e2e-full agent-modules schema site release clean
 .NOTPARALLEL:
 
 build:
@@ -21,7 +21,10 @@ install:
 setup:
 	hack/setup.sh
 
-up: setup build
+setup-engine:
+	hack/setup.sh engine
+
+up: setup-engine build
 	hack/up.sh
 
 test: setup lint unit cross e2e

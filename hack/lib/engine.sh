@@ -28,7 +28,7 @@ offered_engine_version() {
 }
 
 install_engine() {
-  apt_ensure iptables
+  apt_ensure ca-certificates procps iproute2 iptables nftables
   [[ ! -x $private_engine/usr/sbin/dockerd ]] || return 0
   if have dockerd; then
     engine_suits_machine "$(installed_engine_version)" && return 0
