@@ -34,7 +34,7 @@ runs:
       KUBERNETES_VERSION: ${{ inputs.kubernetes-version }}
   - id: restore
     if: inputs.cache == 'true'
-    uses: actions/cache/restore@v4
+    uses: actions/cache/restore@v5
     with:
       key: ${{ steps.install.outputs.key }}
       path: ${{ runner.temp }}/${{ steps.install.outputs.key }}.tar
@@ -46,7 +46,7 @@ runs:
       KUBERNETES_VERSION: ${{ inputs.kubernetes-version }}
   # Saving now, and not when the job ends, keeps the image also when the tests fail.
   - if: inputs.cache == 'true' && steps.restore.outputs.cache-hit != 'true'
-    uses: actions/cache/save@v4
+    uses: actions/cache/save@v5
     with:
       key: ${{ steps.install.outputs.key }}
       path: ${{ runner.temp }}/${{ steps.install.outputs.key }}.tar

@@ -25,10 +25,10 @@ jobs:
       KINDLIKE_E2E_K0S: download
       KINDLIKE_E2E_K3S: download
     steps:
-    - uses: actions/checkout@v4
-    - uses: actions/setup-go@v5
+    - uses: actions/checkout@v7
+    - uses: actions/setup-go@v7
       with: {go-version-file: go.mod, cache: false}
-    - uses: mamba-org/setup-micromamba@v2
+    - uses: mamba-org/setup-micromamba@v3
       with: {init-shell: none}
     - name: Make room for the node images
       run: |
@@ -40,7 +40,7 @@ jobs:
   action:
     runs-on: ubuntu-24.04
     steps:
-    - uses: actions/checkout@v4
+    - uses: actions/checkout@v7
     - uses: ./
       with:
         name: ci

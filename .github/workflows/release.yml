@@ -23,8 +23,8 @@ jobs:
       KUBERNETES: ${{ matrix.kubernetes }}
       KINDLIKE_SOURCE: release
     steps:
-    - uses: actions/checkout@v4
-    - uses: actions/setup-go@v5
+    - uses: actions/checkout@v7
+    - uses: actions/setup-go@v7
       with: {go-version-file: go.mod}
     - run: make build
     - name: Build the image, and see that it makes a cluster
@@ -45,8 +45,8 @@ jobs:
     permissions:
       contents: write
     steps:
-    - uses: actions/checkout@v4
-    - uses: actions/setup-go@v5
+    - uses: actions/checkout@v7
+    - uses: actions/setup-go@v7
       with: {go-version-file: go.mod}
     - run: VERSION="$GITHUB_REF_NAME" IMAGE_REPOSITORY="ghcr.io/${GITHUB_REPOSITORY,,}/node" make release
     - run: gh release create "$GITHUB_REF_NAME" --generate-notes bin/release/*
