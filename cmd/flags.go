@@ -92,7 +92,7 @@ func addInternalFlag(c *cobra.Command, internal *bool) {
 }
 
 func addVersionAndSourceFlags(c *cobra.Command, version, source *string) {
-	c.Flags().StringVar(version, "kubernetes-version", "", "such as 1.34.3 or 1.34 (default 1.37.0 from release, 1.34.3 from packages)")
+	c.Flags().StringVar(version, "kubernetes-version", "", "such as 1.34.3 or 1.34 (default 1.37.1 from release, 1.34.3 from packages)")
 	c.Flags().StringVar(source, "source", "", "where the node image's contents come from: release, packages, or a bundle's directory "+
 		"(default $KINDLIKE_SOURCE, or release where it can be reached)")
 }

@@ -73,14 +73,14 @@ var _ = Describe("A node image from upstream's releases", Label("full"), Ordered
 		// This user is not root, and has no program to run: only the engine.
 		u = newUser().unprivileged().with(server.env()...).with(gatedEngine(0o666, allowAll), "PATH=/nonexistent", "XDG_CACHE_HOME=", "KINDLIKE_CACHE_DIR=")
 	})
-	AfterEach(func() { server.setTamper(nil) })
+	AfterEach(func() { server.SetTamper(nil) })
 
 	It("is refused for a version that was never released", func() {
 		Expect(u.mustFail("build", "node-image", "--kubernetes-version", "1.34.99")).To(ContainSubstring("no release of Kubernetes v1.34.99"))
 	})
 
 	It("does not turn to packages after a download that breaks off", func() {
-		server.setTamper(func(_ http.ResponseWriter, r *http.Request, _ []byte) bool {
+		server.SetTamper(func(_ http.ResponseWriter, r *http.Request, _ []byte) bool {
 			if strings.HasSuffix(r.URL.Path, kubelet) {
 				panic(http.ErrAbortHandler)
 			}
@@ -92,7 +92,7 @@ var _ = Describe("A node image from upstream's releases", Label("full"), Ordered
 	})
 
 	It("refuses a file that does not match its checksum", func() {
-		server.setTamper(func(w http.ResponseWriter, r *http.Request, _ []byte) bool {
+		server.SetTamper(func(w http.ResponseWriter, r *http.Request, _ []byte) bool {
 			if strings.HasSuffix(r.URL.Path, kubelet) {
 				_, _ = w.Write([]byte("something else"))
 			}
@@ -103,7 +103,7 @@ var _ = Describe("A node image from upstream's releases", Label("full"), Ordered
 
 	It("resumes after Ctrl-C, and is built once by two runs that share the cache", func() {
 		const firstPart = 1 << 20
-		server.setTamper(func(w http.ResponseWriter, r *http.Request, content []byte) bool {
+		server.SetTamper(func(w http.ResponseWriter, r *http.Request, content []byte) bool {
 			if !strings.HasSuffix(r.URL.Path, kubelet) {
 				return false
 			}
@@ -113,13 +113,13 @@ var _ = Describe("A node image from upstream's releases", Label("full"), Ordered
 			<-r.Context().Done()
 			return true
 		})
-		sum := string(server.files["/dl.k8s.io/release/v1.34.3/bin/linux/"+runtime.GOARCH+kubelet+".sha256"])
+		sum := string(server.File("/dl.k8s.io/release/v1.34.3/bin/linux/" + runtime.GOARCH + kubelet + ".sha256"))
 		session := u.start(build...)
 		Eventually(os.Stat).WithArguments(filepath.Join(u.dir, ".cache/kindlike/downloads", sum+".partial")).Should(HaveField("Size()", int64(firstPart)))
 		Expect(finish(session.Signal(syscall.SIGINT)).Stderr).To(ContainSubstring("interrupted"))
 
 		var requests, resumed atomic.Int32
-		server.setTamper(func(_ http.ResponseWriter, r *http.Request, _ []byte) bool {
+		server.SetTamper(func(_ http.ResponseWriter, r *http.Request, _ []byte) bool {
 			if strings.HasSuffix(r.URL.Path, kubelet) {
 				requests.Add(1)
 				if r.Header.Get("Range") == fmt.Sprintf("bytes=%d-", firstPart) {

@@ -3,26 +3,27 @@
 package e2e
 
 import (
-	"io"
-	"log"
 	"net/http"
 	"net/http/httptest"
 	"path"
 	"strings"
+	"sync/atomic"
 
-	"github.com/google/go-containerregistry/pkg/name"
-	"github.com/google/go-containerregistry/pkg/registry"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 )
 
 var _ = Describe("A repository of node images", func() {
 	It("is asked before a build, which goes ahead if it lacks the image", func() {
-		images := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
+		images := emptyUpstream()
+		var outage atomic.Int32
 		// Whichever tag a build would give is there.
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if strings.HasPrefix(path.Base(r.URL.Path), "v1.31.") {
+				if outage.Add(-1) >= 0 {
+					w.WriteHeader(http.StatusServiceUnavailable)
+					return
+				}
 				r.URL.Path = path.Dir(r.URL.Path) + "/any"
 			}
 			images.ServeHTTP(w, r)
@@ -34,7 +35,9 @@ var _ = Describe("A repository of node images", func() {
 		Expect(u.mustFail(build...)).To(containAll("Pulling "+repository+":v1.31.1-release-", "Going on without it", "Building the node image"))
 
 		removeNewImagesLater()
-		Expect(remote.Write(must(name.ParseReference(repository+":any")), published)).To(Succeed())
+		images.PublishImage("node:any", published)
+		// Docker asks for a manifest twice before it gives up.
+		outage.Store(2)
 		pulled := u.mustRun(build...)
 		Expect(pulled.Stderr).NotTo(ContainSubstring("Building"))
 		Expect(docker("inspect", "--format", "{{.RepoTags}}", pulled.line())).To(Equal("[" + pulled.line() + "]"))

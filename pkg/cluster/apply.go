@@ -85,6 +85,8 @@ func (m *Manager) converge(ctx context.Context, j job, wanted *config.Cluster, o
 	}
 	ctx, end := j.Bound(ctx)
 	defer end()
+	ctx, hangUp := withEnginesRoute(ctx, j.engine)
+	defer hangUp()
 	var result operation.Result
 	objects, err := readManifests(ctx, wanted, j.DryRun == nil)
 	if err := errors.Join(err, m.checkOneProvider(ctx, j, wanted)); err != nil {

@@ -39,6 +39,8 @@ func (m *Manager) BuildNodeImage(ctx context.Context, options BuildOptions) (str
 	if err != nil {
 		return "", err
 	}
+	ctx, hangUp := withEnginesRoute(ctx, options.Provider)
+	defer hangUp()
 	image, err := builder.Ensure(ctx, nodeimage.Request{
 		KubernetesVersion: options.KubernetesVersion, Source: options.Source, Arch: options.Arch, Tag: options.Image,
 	})

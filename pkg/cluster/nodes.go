@@ -42,6 +42,8 @@ func (m *Manager) CreateNodes(ctx context.Context, name string, options CreateNo
 	err = m.operate(ctx, "create node", name, options.Timeout, func(j job) error {
 		ctx, end := j.Bound(ctx)
 		defer end()
+		ctx, hangUp := withEnginesRoute(ctx, j.engine)
+		defer hangUp()
 		j.Retain = options.Retain
 		if j.hosts != nil {
 			j.hosts.InstallPackages = options.InstallPackages

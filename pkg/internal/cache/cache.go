@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -49,7 +50,40 @@ func (c Cache) Has(name string) bool {
 
 // Lock waits until no other run works on the entry. The lock ends with the process that holds it.
 func (c Cache) Lock(ctx context.Context, name string) (unlock func(), err error) {
-	return c.lock(ctx, name, "Waiting for another kindlike that is working on "+name)
+	leave, err := takeTurn(ctx, c.Path(name))
+	if err != nil {
+		return nil, err
+	}
+	release, err := c.lock(ctx, name, "Waiting for another kindlike that is working on "+name)
+	if err != nil {
+		leave()
+		return nil, err
+	}
+	return sync.OnceFunc(func() {
+		release()
+		leave()
+	}), nil
+}
+
+// turns maps each path that this process works on to a channel that is closed afterwards.
+var turns sync.Map
+
+// takeTurn queues the goroutines of one process, which a file lock would take for other programs.
+func takeTurn(ctx context.Context, path string) (leave func(), err error) {
+	for ours := make(chan struct{}); ; {
+		theirs, taken := turns.LoadOrStore(path, ours)
+		if !taken {
+			return func() {
+				turns.Delete(path)
+				close(ours)
+			}, nil
+		}
+		select {
+		case <-theirs.(chan struct{}):
+		case <-ctx.Done():
+			return nil, fmt.Errorf("locking %s: %w", path, ctx.Err())
+		}
+	}
 }
 
 func (c Cache) lock(ctx context.Context, name, waiting string) (unlock func(), err error) {

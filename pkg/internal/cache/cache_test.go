@@ -5,7 +5,13 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/gofrs/flock"
 
 	"github.com/kindlike/kindlike/pkg/internal/progress"
 )
@@ -26,6 +32,45 @@ func TestFillStartsCleanAndKeepsOnlyWhatIsComplete(t *testing.T) {
 			t.Fatalf("got %v, %v", entries, err)
 		}
 	}
+}
+
+func TestOnlyAnotherProcessIsCalledAnotherKindlike(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var notes atomic.Int32
+		c := Cache{Dir: t.TempDir(), Report: func(progress.Event) { notes.Add(1) }}
+		contend := func() {
+			began := time.Now()
+			var all sync.WaitGroup
+			for range 3 {
+				all.Go(func() {
+					unlock, err := c.Lock(t.Context(), "a")
+					if err != nil {
+						t.Error(err)
+						return
+					}
+					time.Sleep(time.Second)
+					unlock()
+				})
+			}
+			all.Wait()
+			if time.Since(began) < 3*time.Second {
+				t.Error("two held the lock at once")
+			}
+		}
+		contend()
+		if notes.Load() != 0 {
+			t.Errorf("%d notes with no other process", notes.Load())
+		}
+		other := flock.New(c.Path("a.lock"))
+		if err := other.Lock(); err != nil {
+			t.Fatal(err)
+		}
+		time.AfterFunc(time.Second, func() { _ = other.Unlock() })
+		contend()
+		if notes.Load() != 1 {
+			t.Errorf("%d notes about one other process", notes.Load())
+		}
+	})
 }
 
 func TestKeyKeepsInputsApart(t *testing.T) {

@@ -1,12 +1,13 @@
-// Package download fetches files into the cache by checksum, and resumes where it was cut off.
+// Package download is how kindlike asks anything of the internet: through the user's or the engine's proxy, with deadlines,
+// and again after a failure that may pass. It fetches files into the cache by checksum, and resumes where it was cut off.
 package download
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"time"
@@ -18,55 +19,48 @@ import (
 )
 
 const (
-	// stallLimit ends a transfer that has gone silent, so that it can be resumed.
-	stallLimit = time.Minute
-	// fruitlessTries is how many attempts in a row may bring no new byte.
-	fruitlessTries = 3
-	retryPause     = 300 * time.Millisecond
-	maxTextSize    = 1 << 20
+	maxTextSize = 1 << 20
+	// DocumentLimit is the most time for one try at something small, however steadily it trickles.
+	DocumentLimit = 2 * time.Minute
 )
 
-// StatusError is an answer from a server that was reached.
-type StatusError struct {
-	URL  string
-	Code int
-}
-
-func (e *StatusError) Error() string {
-	return fmt.Sprintf("%s answered %d %s", e.URL, e.Code, http.StatusText(e.Code))
-}
-
-// Downloader fetches through one HTTP client, and counts its bytes on one meter.
+// Downloader fetches along the route of the context that it is given. Only File needs the cache and the meter.
 type Downloader struct {
-	Client *http.Client
-	Cache  cache.Cache
-	Meter  *progress.Meter
+	Cache   cache.Cache
+	Meter   *progress.Meter
+	Outlook Outlook
+	// Authorized, if set, is [Transport] with a registry's credentials.
+	Authorized http.RoundTripper
+}
+
+// Read hands a document to read, and does so anew after each failure on the way.
+func (d Downloader) Read(ctx context.Context, url string, read func(io.Reader) error) error {
+	return d.Retry(ctx, Shown(url), func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, DocumentLimit)
+		defer cancel()
+		response, err := d.get(ctx, url, 0)
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		return read(response.Body)
+	})
 }
 
 // Text fetches a small document, such as a list of checksums. It is not cached, and one past 1 MiB is refused.
-func (d Downloader) Text(ctx context.Context, url string) (text string, err error) {
-	err = persist(ctx, url, func() (advanced bool, err error) {
-		text, err = d.TextOnce(ctx, url)
-		return false, err
-	})
-	return text, err
-}
-
-// TextOnce is Text with no second try.
-func (d Downloader) TextOnce(ctx context.Context, url string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, stallLimit)
-	defer cancel()
-	response, err := d.get(ctx, url, 0)
-	if err != nil {
+func (d Downloader) Text(ctx context.Context, url string) (string, error) {
+	var text []byte
+	if err := d.Read(ctx, url, func(body io.Reader) (err error) {
+		text, err = io.ReadAll(io.LimitReader(body, maxTextSize+1))
+		return err
+	}); err != nil {
 		return "", err
 	}
-	defer response.Body.Close()
-	text, err := io.ReadAll(io.LimitReader(response.Body, maxTextSize+1))
 	if len(text) > maxTextSize {
 		tooLong := limit.ExceededBytes(maxTextSize, "of text", "check that any mirror or proxy serves the right file there")
 		return "", fmt.Errorf("%s %w", Shown(url), tooLong)
 	}
-	return string(text), err
+	return string(text), nil
 }
 
 // File returns the path of a cached file with the given SHA-256, fetching it from url if need be.
@@ -91,7 +85,7 @@ func (d Downloader) File(ctx context.Context, url, sha256 string) (string, error
 // complete appends to partial until it is whole, and returns its checksum.
 func (d Downloader) complete(ctx context.Context, url, partial string) (string, error) {
 	best := sizeOf(partial)
-	if err := persist(ctx, url, func() (advanced bool, err error) {
+	if err := d.persist(ctx, Shown(url), func(ctx context.Context) (advanced bool, err error) {
 		err = d.appendRest(ctx, url, partial)
 		advanced, best = sizeOf(partial) > best, max(best, sizeOf(partial))
 		return advanced, err
@@ -101,42 +95,7 @@ func (d Downloader) complete(ctx context.Context, url, partial string) (string, 
 	return checksum.OfFile(partial)
 }
 
-// persist calls try until it succeeds, is refused, or gets nowhere several times in a row.
-func persist(ctx context.Context, url string, try func() (advanced bool, err error)) error {
-	for fruitless := 0; ; {
-		advanced, err := try()
-		_, pastLimit := errors.AsType[*limit.Error](err)
-		if status, ok := errors.AsType[*StatusError](err); err == nil || pastLimit || (ok && status.Code < 500) {
-			return err
-		}
-		if fruitless++; advanced {
-			fruitless = 0
-		}
-		if fruitless == fruitlessTries {
-			return explain(Shown(url), err)
-		}
-		select {
-		case <-time.After(retryPause * time.Duration(fruitless)):
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-}
-
-// explain tells a server that was never reached from a transfer that ended early.
-func explain(url string, err error) error {
-	if op, ok := errors.AsType[*net.OpError](err); ok && (op.Op == "dial" || op.Op == "proxyconnect") {
-		return fmt.Errorf("%s cannot be reached: %w; check the network and HTTPS_PROXY, and run the command again", url, op)
-	}
-	return fmt.Errorf("the download of %s broke off: %w; run the command again to resume it", url, err)
-}
-
-func (d Downloader) appendRest(ctx context.Context, url, partial string) (err error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	watchdog := time.AfterFunc(stallLimit, func() { cancel(fmt.Errorf("nothing arrived for %v", stallLimit)) })
-	defer watchdog.Stop()
-
+func (d Downloader) appendRest(ctx context.Context, url, partial string) error {
 	have := sizeOf(partial)
 	response, err := d.get(ctx, url, have)
 	if status, ok := errors.AsType[*StatusError](err); ok && status.Code == http.StatusRequestedRangeNotSatisfiable {
@@ -157,7 +116,7 @@ func (d Downloader) appendRest(ctx context.Context, url, partial string) (err er
 	}
 	total := have + max(response.ContentLength, 0)
 	d.Meter.AddBytes(have, total)
-	copied, err := io.Copy(io.MultiWriter(file, d.Meter, resetter{watchdog}), response.Body)
+	copied, err := io.Copy(io.MultiWriter(file, d.Meter), response.Body)
 	if err != nil {
 		d.Meter.AddBytes(-have-copied, -total) // The next attempt counts them again.
 	}
@@ -174,7 +133,8 @@ func (d Downloader) get(ctx context.Context, url string, offset int64) (*http.Re
 	if offset > 0 {
 		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
 	}
-	response, err := d.Client.Do(request)
+	client := http.Client{Transport: cmp.Or(d.Authorized, Transport), CheckRedirect: withoutReferer}
+	response, err := client.Do(request)
 	if err != nil {
 		return nil, Conceal(err)
 	}
@@ -185,12 +145,14 @@ func (d Downloader) get(ctx context.Context, url string, offset int64) (*http.Re
 	return response, nil
 }
 
-// resetter holds a watchdog back for as long as data flows.
-type resetter struct{ watchdog *time.Timer }
-
-func (r resetter) Write(p []byte) (int, error) {
-	r.watchdog.Reset(stallLimit)
-	return len(p), nil
+// withoutReferer keeps a URL's query from the server that it redirects to.
+func withoutReferer(next *http.Request, earlier []*http.Request) error {
+	const most = 10
+	if len(earlier) >= most {
+		return fmt.Errorf("stopped after %d redirects", most)
+	}
+	next.Header.Del("Referer")
+	return nil
 }
 
 func sizeOf(path string) int64 {

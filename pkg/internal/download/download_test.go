@@ -2,18 +2,20 @@ package download
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/kindlike/kindlike/internal/upstreamtest"
 	"github.com/kindlike/kindlike/pkg/internal/cache"
 	"github.com/kindlike/kindlike/pkg/internal/progress"
 )
@@ -40,10 +42,8 @@ func (c cutOff) Write(p []byte) (int, error) {
 	return n, err
 }
 
-func newDownloader(t *testing.T, leftOver []byte, handler http.HandlerFunc) (d Downloader, url string) {
-	server := httptest.NewServer(handler)
-	t.Cleanup(server.Close)
-	d = Downloader{Client: server.Client(), Cache: cache.Cache{Dir: t.TempDir()}, Meter: &progress.Meter{}}
+func newDownloader(t *testing.T, leftOver []byte, handler http.HandlerFunc) (ctx context.Context, d Downloader) {
+	d = Downloader{Cache: cache.Cache{Dir: t.TempDir()}, Meter: &progress.Meter{}}
 	partial := d.Cache.Path("downloads/" + sum + ".partial")
 	if err := os.MkdirAll(filepath.Dir(partial), 0o755); err != nil {
 		t.Fatal(err)
@@ -51,7 +51,7 @@ func newDownloader(t *testing.T, leftOver []byte, handler http.HandlerFunc) (d D
 	if err := os.WriteFile(partial, leftOver, 0o644); err != nil {
 		t.Fatal(err)
 	}
-	return d, server.URL
+	return through(t, upstreamtest.Internet(t, handler), Route{}), d
 }
 
 func TestFileArrivesWhole(t *testing.T) {
@@ -71,9 +71,9 @@ func TestFileArrivesWhole(t *testing.T) {
 			serveWhole(w, r)
 		}},
 	} {
-		t.Run(name, func(t *testing.T) {
-			d, url := newDownloader(t, test.leftOver, test.handler)
-			path, err := d.File(t.Context(), url, sum)
+		inBubble(t, name, func(t *testing.T) {
+			ctx, d := newDownloader(t, test.leftOver, test.handler)
+			path, err := d.File(ctx, fileURL, sum)
 			if got, _ := os.ReadFile(path); err != nil || !bytes.Equal(got, content) {
 				t.Errorf("got %d bytes, %v", len(got), err)
 			}
@@ -87,30 +87,23 @@ func TestFailuresLeaveNoEntry(t *testing.T) {
 		"was published": func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("other")) },
 		"broke off":     func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
 	} {
-		d, url := newDownloader(t, nil, handler)
-		if _, err := d.File(t.Context(), url, sum); err == nil || !strings.Contains(err.Error(), want) || d.Cache.Has("downloads/"+sum) {
-			t.Errorf("want %q and no entry; got %v", want, err)
-		}
-	}
-}
-
-func TestAServerThatIsDownIsToldFromABrokenTransfer(t *testing.T) {
-	d, _ := newDownloader(t, nil, serveWhole)
-	down := httptest.NewServer(http.HandlerFunc(serveWhole))
-	down.Close()
-	if _, err := d.File(t.Context(), down.URL, sum); err == nil || !strings.Contains(err.Error(), down.URL+" cannot be reached") {
-		t.Errorf("got %v", err)
+		inBubble(t, want, func(t *testing.T) {
+			ctx, d := newDownloader(t, nil, handler)
+			if _, err := d.File(ctx, fileURL, sum); err == nil || !strings.Contains(err.Error(), want) || d.Cache.Has("downloads/"+sum) {
+				t.Errorf("want %q and no entry; got %v", want, err)
+			}
+		})
 	}
 }
 
 func TestTextIsWholeOrRefused(t *testing.T) {
 	for _, size := range []int{maxTextSize, maxTextSize + 1} {
 		var requests atomic.Int32
-		d, url := newDownloader(t, nil, func(w http.ResponseWriter, _ *http.Request) {
+		ctx, d := newDownloader(t, nil, func(w http.ResponseWriter, _ *http.Request) {
 			requests.Add(1)
 			_, _ = w.Write(make([]byte, size))
 		})
-		text, err := d.Text(t.Context(), url)
+		text, err := d.Text(ctx, fileURL)
 		whole := err == nil && len(text) == size
 		refused := text == "" && strings.Contains(fmt.Sprint(err), "more than 1 MiB of text, which is the limit")
 		if whole != (size == maxTextSize) || whole == refused || requests.Load() != 1 {
@@ -123,23 +116,26 @@ func TestErrorsLeaveOutAURLsCredentials(t *testing.T) {
 	for _, handler := range []http.HandlerFunc{
 		http.NotFound,
 		func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("other")) },
-		func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
+		reset,
+		answer(http.StatusBadGateway, ""),
 	} {
-		d, url := newDownloader(t, nil, handler)
-		_, err := d.File(t.Context(), strings.Replace(url, "//", "//secret:secret@", 1)+"/file?token=secret", sum)
-		if got := fmt.Sprint(err); !strings.Contains(got, url+"/file") || strings.Contains(got, "secret") {
-			t.Errorf("got %s", got)
-		}
+		synctest.Test(t, func(t *testing.T) {
+			ctx, d := newDownloader(t, nil, handler)
+			_, err := d.File(ctx, strings.Replace(fileURL, "//", "//secret:secret@", 1)+"?token=secret", sum)
+			if got := fmt.Sprint(err); !strings.Contains(got, fileURL) || strings.Contains(got, "secret") {
+				t.Errorf("got %s", got)
+			}
+		})
 	}
 }
 
 func TestRunsThatShareTheCacheDownloadOnce(t *testing.T) {
 	var requests atomic.Int32
-	d, url := newDownloader(t, nil, func(w http.ResponseWriter, r *http.Request) { requests.Add(1); serveWhole(w, r) })
+	ctx, d := newDownloader(t, nil, func(w http.ResponseWriter, r *http.Request) { requests.Add(1); serveWhole(w, r) })
 	var runs sync.WaitGroup
 	for range 8 {
 		runs.Go(func() {
-			if _, err := d.File(t.Context(), url, sum); err != nil {
+			if _, err := d.File(ctx, fileURL, sum); err != nil {
 				t.Error(err)
 			}
 		})

@@ -22,6 +22,9 @@ func Conceal(err error) error {
 		return err
 	}
 	cause := failed.Err
+	if status, ok := errors.AsType[*StatusError](cause); ok {
+		return status
+	}
 	// These quote the URL once more, or a part of it.
 	if failed.Op == "parse" {
 		cause = errors.New("it cannot be parsed")

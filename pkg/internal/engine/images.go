@@ -7,12 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
+	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/image"
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 
+	"github.com/kindlike/kindlike/pkg/internal/download"
 	"github.com/kindlike/kindlike/pkg/internal/progress"
 )
 
@@ -33,7 +36,7 @@ func (e *Engine) Import(ctx context.Context, rootfs io.Reader, reference, arch s
 	}
 	messages, err := e.ImageImport(ctx, image.ImportSource{Source: rootfs, SourceName: "-"}, reference, options)
 	if err == nil {
-		err = follow(messages, &progress.Meter{})
+		err = follow(messages, func(message) {})
 	}
 	if err != nil {
 		return fmt.Errorf("importing %s: %w", reference, err)
@@ -41,13 +44,52 @@ func (e *Engine) Import(ctx context.Context, rootfs io.Reader, reference, arch s
 	return nil
 }
 
-// Pull pulls an image, with the credentials of 'docker login'.
+// pullStallLimit is long because an engine may say nothing while it unpacks a layer.
+const pullStallLimit = 5 * time.Minute
+
+// Pull pulls an image, with the credentials of 'docker login', and tries again as downloads do.
 func (e *Engine) Pull(ctx context.Context, reference string, meter *progress.Meter) error {
-	messages, err := e.ImagePull(ctx, reference, image.PullOptions{RegistryAuth: credentialsFor(ctx, reference)})
-	if err != nil {
-		return err
+	options := image.PullOptions{RegistryAuth: credentialsFor(ctx, reference)}
+	counted := map[string]layerProgress{}
+	return download.Downloader{}.Retry(ctx, reference, func(ctx context.Context) error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		watchdog := time.AfterFunc(pullStallLimit, cancel)
+		defer watchdog.Stop()
+		messages, err := e.ImagePull(ctx, reference, options)
+		if err == nil {
+			err = follow(messages, func(m message) {
+				watchdog.Reset(pullStallLimit)
+				if before, now := counted[m.ID], m.ProgressDetail; m.Status == "Downloading" {
+					meter.AddBytes(now.Current-before.Current, now.Total-before.Total)
+					counted[m.ID] = now
+				}
+			})
+		}
+		if err != nil && ctx.Err() != nil {
+			return &download.NetworkError{Err: fmt.Errorf("the engine made no progress for %v", pullStallLimit), Reached: true}
+		}
+		return classifyPull(err)
+	})
+}
+
+// The engine passes a registry's failure on as text alone, and without its Retry-After.
+var (
+	registryFaltered = regexp.MustCompile(`toomanyrequests|\b(408|429|5\d\d) [A-Z]|(status|HTTP|code|registry):? (408|429|5\d\d)\b|` +
+		`connection reset|broken pipe|\bEOF\b|stream error|GOAWAY`)
+	registryUnreached = regexp.MustCompile(`dial tcp|proxyconnect|handshake timeout|i/o timeout|Client\.Timeout|deadline exceeded`)
+)
+
+func classifyPull(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case registryFaltered.MatchString(err.Error()):
+		return &download.NetworkError{Err: err, Reached: true}
+	case registryUnreached.MatchString(err.Error()):
+		return &download.NetworkError{Err: err}
 	}
-	return follow(messages, meter)
+	return err
 }
 
 // credentialsFor returns "" where it finds none: a public image needs none, and the registry explains the rest.
@@ -68,27 +110,31 @@ func credentialsFor(ctx context.Context, reference string) string {
 	return base64.URLEncoding.EncodeToString(encoded)
 }
 
+type layerProgress struct{ Current, Total int64 }
+
+type message struct {
+	ID, Status, Error string
+	ProgressDetail    layerProgress
+}
+
 // follow reads the engine's progress messages to their end. A failure arrives as one of them.
-func follow(messages io.ReadCloser, meter *progress.Meter) error {
+// It leaves out repeats, which the containerd image store sends also while nothing moves.
+func follow(messages io.ReadCloser, changed func(message)) error {
 	defer messages.Close()
-	type bytes struct{ Current, Total int64 }
-	layers := map[string]bytes{}
+	last := map[string]message{}
 	for stream := json.NewDecoder(messages); ; {
-		var message struct {
-			ID, Status, Error string
-			ProgressDetail    bytes
-		}
-		if err := stream.Decode(&message); errors.Is(err, io.EOF) {
+		var m message
+		if err := stream.Decode(&m); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		if message.Error != "" {
-			return errors.New(message.Error)
+		if m.Error != "" {
+			return errors.New(m.Error)
 		}
-		if before, now := layers[message.ID], message.ProgressDetail; message.Status == "Downloading" {
-			meter.AddBytes(now.Current-before.Current, now.Total-before.Total)
-			layers[message.ID] = now
+		if m != last[m.ID] {
+			last[m.ID] = m
+			changed(m)
 		}
 	}
 }

@@ -11,9 +11,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
+	"github.com/kindlike/kindlike/internal/upstreamtest"
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/download"
 	"github.com/kindlike/kindlike/pkg/internal/limit"
 )
 
@@ -113,8 +117,37 @@ func TestALargeNumberStaysExact(t *testing.T) {
 	}
 }
 
-func TestAURLsCredentialsAreSentAndNeverShown(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+func online(t *testing.T, handler http.Handler) context.Context {
+	ctx, done := download.WithRoute(t.Context(), upstreamtest.Internet(t, handler), func() download.Route { return download.Route{} })
+	t.Cleanup(done)
+	return ctx
+}
+
+func TestAURLIsReadAnewAfterAFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var requests atomic.Int32
+		objects, err := read(online(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			request := requests.Add(1)
+			if request == 1 {
+				w.WriteHeader(http.StatusTooManyRequests)
+			}
+			_, _ = io.WriteString(w, object("Pod", "a"))
+			if request == 2 {
+				_ = http.NewResponseController(w).Flush()
+				<-r.Context().Done()
+			}
+		})), "https://manifests.example/a.yaml")
+		if err != nil || len(objects) != 1 || requests.Load() != 3 {
+			t.Errorf("got %v, %v in %d requests", objects, err, requests.Load())
+		}
+	})
+}
+
+func TestAURLsCredentialsAreSentAndNeverShown(t *testing.T) { synctest.Test(t, testCredentials) }
+
+func testCredentials(t *testing.T) {
+	const server = "https://manifests.example"
+	ctx := online(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Referer() != "" {
 			t.Errorf("the server was told of %s", r.Referer())
 		}
@@ -137,23 +170,22 @@ func TestAURLsCredentialsAreSentAndNeverShown(t *testing.T) {
 			http.NotFound(w, r)
 		}
 	}))
-	defer server.Close()
 	withSecrets := func(path string) string {
-		return strings.Replace(server.URL, "//", "//secret1:secret2@", 1) + path + "?token=secret3#secret4"
+		return strings.Replace(server, "//", "//secret1:secret2@", 1) + path + "?token=secret3#secret4"
 	}
-	if objects, err := read(t.Context(), withSecrets("/good")); err != nil || objects[0].Source != server.URL+"/good" {
+	if objects, err := read(ctx, withSecrets("/good")); err != nil || objects[0].Source != server+"/good" {
 		t.Errorf("got %v, %v", objects, err)
 	}
 	for place, want := range map[string]string{
-		withSecrets("/gone"):      server.URL + "/gone answered 404",
-		withSecrets("/malformed"): server.URL + "/malformed is not YAML",
+		withSecrets("/gone"):      server + "/gone answered 404",
+		withSecrets("/malformed"): server + "/malformed is not YAML",
 		withSecrets("/loop"):      "redirects",
 		withSecrets("/astray"):    "redirects to a malformed URL",
-		withSecrets("/cut"):       server.URL + "/cut",
+		withSecrets("/cut"):       server + "/cut",
 		withSecrets("/%zz"):       "malformed URL",
-		filepath.Join(t.TempDir(), strings.TrimPrefix(withSecrets("/good"), "http://")): "a URL with https://",
+		filepath.Join(t.TempDir(), strings.TrimPrefix(withSecrets("/good"), "https://")): "a URL with https://",
 	} {
-		_, err := read(t.Context(), place)
+		_, err := read(ctx, place)
 		if got := fmt.Sprint(err); !strings.Contains(got, want) || strings.Contains(got, "secret") {
 			t.Errorf("want %q, got %s", want, got)
 		}

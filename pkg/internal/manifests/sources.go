@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,7 +18,7 @@ import (
 // read returns the documents of a file, a directory or a URL.
 func (b *budget) read(ctx context.Context, place string) (documents []*document, err error) {
 	if !filepath.IsAbs(place) {
-		return b.readSource(ctx, download.Shown(place), func() (io.ReadCloser, error) { return openURL(ctx, place) })
+		return b.readSource(ctx, download.Shown(place), func(room int) ([]byte, error) { return readURL(ctx, place, room) })
 	}
 	paths, err := filesAt(place)
 	if err != nil {
@@ -27,7 +26,7 @@ func (b *budget) read(ctx context.Context, place string) (documents []*document,
 	}
 	var problems []error
 	for _, path := range paths {
-		found, err := b.readSource(ctx, path, func() (io.ReadCloser, error) { return os.Open(path) })
+		found, err := b.readSource(ctx, path, func(room int) ([]byte, error) { return readFile(ctx, path, room) })
 		if endsAll(ctx, err) {
 			return nil, err
 		}
@@ -65,48 +64,39 @@ func filesAt(path string) (paths []string, err error) {
 	return paths, err
 }
 
-func openURL(ctx context.Context, url string) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	var response *http.Response
-	if err == nil {
-		response, err = (&http.Client{CheckRedirect: withoutReferer}).Do(request)
+func readURL(ctx context.Context, url string, room int) (text []byte, err error) {
+	var readErr error
+	err = download.Downloader{}.Read(ctx, url, func(body io.Reader) error {
+		text, readErr = readText(body, room)
+		return readErr
+	})
+	switch {
+	case err == nil:
+		return text, nil
+	case readErr != nil && errors.Is(err, readErr):
+		return nil, fmt.Errorf("%s: %w", download.Shown(url), readErr)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("%w; check the URL, or save the file and give its path", download.Conceal(err))
-	}
-	if response.StatusCode != http.StatusOK {
-		_ = response.Body.Close()
-		return nil, fmt.Errorf("%w; check the URL", &download.StatusError{URL: download.Shown(url), Code: response.StatusCode})
-	}
-	return response.Body, nil
+	return nil, fmt.Errorf("%w; check the URL, or save the file and give its path", err)
 }
 
-// withoutReferer keeps a URL's query from the server that it redirects to.
-func withoutReferer(next *http.Request, earlier []*http.Request) error {
-	const most = 10
-	if len(earlier) >= most {
-		return fmt.Errorf("stopped after %d redirects", most)
+func readFile(ctx context.Context, path string, room int) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
 	}
-	next.Header.Del("Referer")
-	return nil
+	defer file.Close()
+	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
+	text, err := readText(file, room)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return text, nil
 }
 
 // readSource returns when ctx ends, also from opening a named pipe, which nothing can interrupt.
-func (b *budget) readSource(ctx context.Context, source string, open func() (io.ReadCloser, error)) ([]*document, error) {
+func (b *budget) readSource(ctx context.Context, source string, read func(room int) ([]byte, error)) ([]*document, error) {
 	room := maxBytes - b.bytes
-	text, err := interruptible.Get(ctx, func() ([]byte, error) {
-		from, err := open()
-		if err != nil {
-			return nil, err
-		}
-		defer from.Close()
-		defer context.AfterFunc(ctx, func() { _ = from.Close() })()
-		text, err := readText(from, room)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", source, err)
-		}
-		return text, nil
-	})
+	text, err := interruptible.Get(ctx, func() ([]byte, error) { return read(room) })
 	if ctx.Err() != nil {
 		return nil, fmt.Errorf("reading %s: %w", source, context.Cause(ctx))
 	}

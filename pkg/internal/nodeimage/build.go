@@ -4,20 +4,15 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
-	"regexp"
-	"runtime"
 
-	"github.com/alessio/shellescape"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/network"
-	"golang.org/x/net/http/httpproxy"
 
 	"github.com/kindlike/kindlike/pkg/internal/agent"
 	"github.com/kindlike/kindlike/pkg/internal/bundle"
-	"github.com/kindlike/kindlike/pkg/internal/bundle/packages"
 	"github.com/kindlike/kindlike/pkg/internal/cache"
+	"github.com/kindlike/kindlike/pkg/internal/download"
 	"github.com/kindlike/kindlike/pkg/internal/embedded"
 	"github.com/kindlike/kindlike/pkg/internal/imagearchive"
 	"github.com/kindlike/kindlike/pkg/internal/node"
@@ -41,7 +36,9 @@ func (b *Builder) build(ctx context.Context, from origin) error {
 	base := baseRepository + ":" + cache.Key(contents.Checksum(bundle.RootFS), embedded.Key("base"))
 	if err := b.once(ctx, base, func() error {
 		return b.Report.Step("Preparing the base system", func() error {
-			return b.withScratch(ctx, func(s scratch) error { return b.buildBase(ctx, s, base, contents) })
+			return b.withAptProxy(ctx, func(proxy download.Proxy) error {
+				return b.withScratch(ctx, func(s scratch) error { return b.buildBase(ctx, s, base, contents, proxy) })
+			})
 		})
 	}); err != nil {
 		return err
@@ -49,7 +46,7 @@ func (b *Builder) build(ctx context.Context, from origin) error {
 	return b.withScratch(ctx, func(s scratch) error { return b.buildNode(ctx, s, from, base, contents, agentProgram) })
 }
 
-func (b *Builder) buildBase(ctx context.Context, s scratch, name string, contents *bundle.Bundle) error {
+func (b *Builder) buildBase(ctx context.Context, s scratch, name string, contents *bundle.Bundle, proxy download.Proxy) error {
 	rootfs, err := os.Open(contents.Path(bundle.RootFS))
 	if err != nil {
 		return err
@@ -59,36 +56,12 @@ func (b *Builder) buildBase(ctx context.Context, s scratch, name string, content
 		return err
 	}
 	return b.addLayer(ctx, s, layer{
-		from: s.image(), name: name, arch: contents.Arch, files: []tarstream.File{aptSettings()},
+		from: s.image(), name: name, arch: contents.Arch, files: []tarstream.File{aptSettings(proxy)},
 		script: "base/prepare.sh", args: embedded.BasePackages(),
 		// The host's network reaches whatever mirror or proxy the user's own apt would.
 		host:     container.HostConfig{NetworkMode: network.NetworkHost},
 		settings: container.Config{Entrypoint: []string{"/bin/bash"}},
 	})
-}
-
-// aptSettings hands the user's mirror and proxy to the script in a file, which the script
-// removes. The container's environment would end up in the image, passwords included.
-func aptSettings() tarstream.File {
-	proxy := httpproxy.FromEnvironment()
-	var settings []byte
-	for name, value := range map[string]string{
-		"http_proxy": fromContainers(proxy.HTTPProxy), "https_proxy": fromContainers(proxy.HTTPSProxy), "no_proxy": proxy.NoProxy,
-		"mirror": os.Getenv(packages.DebianMirrorVariable),
-	} {
-		settings = fmt.Appendf(settings, "%s=%s\n", name, shellescape.Quote(value))
-	}
-	return tarstream.File{Path: "/kind/apt.env", Mode: 0o600, Data: settings}
-}
-
-var loopbackHost = regexp.MustCompile(`(^|//|@)(localhost|127\.0\.0\.1):`)
-
-// fromContainers rewrites a proxy on loopback where the engine runs in a VM, with a loopback of its own.
-func fromContainers(proxy string) string {
-	if runtime.GOOS == "linux" {
-		return proxy
-	}
-	return loopbackHost.ReplaceAllString(proxy, "${1}host.docker.internal:")
 }
 
 func (b *Builder) buildNode(ctx context.Context, s scratch, from origin, base string, contents *bundle.Bundle, agentProgram []byte) error {

@@ -60,7 +60,11 @@ func (b *Builder) chooseSource(ctx context.Context, request Request, version kub
 		if b.pull(ctx, b.cached(upstream, arch)) {
 			return b.cached(upstream, arch), nil
 		}
-		err = upstream.Check(ctx)
+		check := upstream.Check
+		if fallbackAtHand || (fallbackErr == nil && fallback.Check(ctx) == nil) {
+			check = upstream.Probe
+		}
+		err = check(ctx)
 	}
 	if !errors.Is(err, release.ErrUnreachable) {
 		return b.cached(upstream, arch), err
@@ -69,7 +73,8 @@ func (b *Builder) chooseSource(ctx context.Context, request Request, version kub
 		fallbackErr = fallback.Check(ctx)
 	}
 	if fallbackErr != nil {
-		return origin{}, fmt.Errorf("%w\nCheck the network and HTTPS_PROXY. Packages cannot stand in: %w", err, fallbackErr)
+		return origin{}, fmt.Errorf("%w\nCheck the network and HTTPS_PROXY, or set %s and %s. Packages cannot stand in: %w",
+			err, release.FileMirrorVariable, release.RegistryMirrorVariable, fallbackErr)
 	}
 	b.Report.Notef("Taking Kubernetes %s from packages, because %v", fallback.Version(), err)
 	return b.cached(fallback, arch), nil

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	containerdVersion = "2.3.4"
+	containerdVersion = "2.3.6"
 	runcVersion       = "1.4.3"
 	cniVersion        = "1.9.1"
 	debianImage       = "docker.io/library/debian:trixie-slim"
@@ -29,8 +29,8 @@ var catalog = map[int]series{
 	33: {"13", "3.5.24-0", "v1.12.0", "3.10"},
 	34: {"11", "3.6.5-0", "v1.12.1", "3.10.1"},
 	35: {"8", "3.6.6-0", "v1.13.1", "3.10.1"},
-	36: {"4", "3.6.8-0", "v1.14.2", "3.10.2"},
-	37: {"0", "3.7.0-0", "v1.14.6", "3.10.2"},
+	36: {"5", "3.6.8-0", "v1.14.2", "3.10.2"},
+	37: {"1", "3.7.0-0", "v1.14.6", "3.10.2"},
 }
 
 // catalogMinor gives a Kubernetes newer than this program the newest companions that it knows.

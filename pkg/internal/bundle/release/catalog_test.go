@@ -21,12 +21,12 @@ func TestTheDefaultDownloadsForARM(t *testing.T) {
 		got = append(got, FileURL(a.sumsURL))
 	}
 	if diff := cmp.Diff([]string{
-		"https://dl.k8s.io/release/v1.37.0/bin/linux/arm64/kubeadm.sha256",
-		"https://dl.k8s.io/release/v1.37.0/bin/linux/arm64/kubelet.sha256",
-		"https://dl.k8s.io/release/v1.37.0/bin/linux/arm64/kubectl.sha256",
+		"https://dl.k8s.io/release/v1.37.1/bin/linux/arm64/kubeadm.sha256",
+		"https://dl.k8s.io/release/v1.37.1/bin/linux/arm64/kubelet.sha256",
+		"https://dl.k8s.io/release/v1.37.1/bin/linux/arm64/kubectl.sha256",
 		"https://github.com/opencontainers/runc/releases/download/v1.4.3/runc.sha256sum",
 		"https://github.com/kubernetes-sigs/cri-tools/releases/download/v1.37.0/crictl-v1.37.0-linux-arm64.tar.gz.sha256",
-		"https://github.com/containerd/containerd/releases/download/v2.3.4/containerd-static-2.3.4-linux-arm64.tar.gz.sha256sum",
+		"https://github.com/containerd/containerd/releases/download/v2.3.6/containerd-static-2.3.6-linux-arm64.tar.gz.sha256sum",
 		"https://github.com/containernetworking/plugins/releases/download/v1.9.1/cni-plugins-linux-arm64-v1.9.1.tgz.sha256",
 	}, got); diff != "" {
 		t.Error(diff)

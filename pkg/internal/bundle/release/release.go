@@ -23,6 +23,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/download"
 	"github.com/kindlike/kindlike/pkg/internal/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/progress"
+	"github.com/kindlike/kindlike/pkg/internal/secret"
 )
 
 const (
@@ -34,7 +35,6 @@ const (
 	RegistryMirrorVariable = "KINDLIKE_REGISTRY_MIRROR"
 
 	parallelDownloads = 4
-	probeLimit        = 15 * time.Second
 )
 
 // ErrUnreachable means that no answer at all came from upstream.
@@ -85,26 +85,35 @@ func FileURL(hostAndPath string) string {
 }
 
 // Check makes sure that upstream answers, and has the version.
-func (s *Source) Check(ctx context.Context) error {
+func (s *Source) Check(ctx context.Context) error { return s.check(ctx, download.Unknown) }
+
+// Probe is Check for a caller that has another source. It gives up within seconds on a machine with no way out.
+func (s *Source) Probe(ctx context.Context) error { return s.check(ctx, download.Probing) }
+
+func (s *Source) check(ctx context.Context, outlook download.Outlook) error {
 	if mirror := os.Getenv(FileMirrorVariable); mirror != "" {
 		if parsed, err := url.Parse(mirror); err != nil || (parsed.Scheme != "http" && parsed.Scheme != "https") {
-			return fmt.Errorf("%s=%s is not a URL; start it with https:// or http://", FileMirrorVariable, mirror)
+			return fmt.Errorf("%s=%s is not a URL; start it with https:// or http://", FileMirrorVariable, withoutLogin(mirror))
 		}
 	}
-	probeCtx, cancel := context.WithTimeout(ctx, probeLimit)
-	defer cancel()
-	_, err := download.Downloader{Client: http.DefaultClient}.TextOnce(probeCtx, s.probeURL())
+	_, err := download.Downloader{Cache: s.cache, Outlook: outlook}.Text(ctx, s.probeURL())
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	if status, ok := errors.AsType[*download.StatusError](err); ok && status.Code == http.StatusNotFound {
 		return fmt.Errorf("there is no release of Kubernetes %s for %s (%w); see https://kubernetes.io/releases/", s.version, s.arch, err)
 	}
-	if _, noAnswer := errors.AsType[*url.Error](err); noAnswer {
+	if errors.Is(err, download.ErrUnreachable) {
 		s.cache.Mark(s.unreachableMark())
-		return fmt.Errorf("%w: %w", ErrUnreachable, err)
+		cause, _ := errors.AsType[*url.Error](err)
+		return fmt.Errorf("%w: %w", ErrUnreachable, cause)
 	}
 	return err
+}
+
+func withoutLogin(address string) string {
+	public, _ := secret.SplitURL(address)
+	return public
 }
 
 // RecentlyUnreachable returns ErrUnreachable if Check has done so within the last day.
@@ -128,7 +137,7 @@ func (s *Source) Fill(ctx context.Context, dir string) error {
 		return err
 	}
 	return s.cache.Report.Measured("Downloading Kubernetes "+s.version.String(), func(meter *progress.Meter) error {
-		files := download.Downloader{Client: http.DefaultClient, Cache: s.cache, Meter: meter}
+		files := download.Downloader{Cache: s.cache, Meter: meter, Outlook: download.Online}
 		group, ctx := errgroup.WithContext(ctx)
 		group.SetLimit(parallelDownloads)
 		for _, a := range assets(s.version, s.arch) {
@@ -152,7 +161,7 @@ func fetchAsset(ctx context.Context, files download.Downloader, a asset, b *bund
 	}
 	sum, err := checksum.Find(sums, path.Base(a.url))
 	if err != nil {
-		return fmt.Errorf("%s: %w", FileURL(a.sumsURL), err)
+		return fmt.Errorf("%s: %w", download.Shown(FileURL(a.sumsURL)), err)
 	}
 	local, err := files.File(ctx, FileURL(a.url), sum)
 	if err != nil {
@@ -171,7 +180,7 @@ func fetchAsset(ctx context.Context, files download.Downloader, a asset, b *bund
 		err = b.Unpack(archive, a.entries)
 	}
 	if err != nil {
-		return fmt.Errorf("unpacking %s: %w", FileURL(a.url), err)
+		return fmt.Errorf("unpacking %s: %w", download.Shown(FileURL(a.url)), err)
 	}
 	return nil
 }

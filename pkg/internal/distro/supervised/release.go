@@ -67,7 +67,7 @@ func (d *Driver) CheckRelease(ctx context.Context, version kubeversion.Version, 
 }
 
 func downloader(store cache.Cache, meter *progress.Meter) download.Downloader {
-	return download.Downloader{Client: http.DefaultClient, Cache: store, Meter: meter}
+	return download.Downloader{Cache: store, Meter: meter}
 }
 
 const orABinary = "or get the program in another way and name it with --distro-binary, or as distroBinary in the config"

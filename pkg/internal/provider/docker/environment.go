@@ -8,9 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	dockerconfig "github.com/docker/cli/cli/config"
-
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/engine"
 	"github.com/kindlike/kindlike/pkg/internal/localregistry"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/nodefiles"
@@ -81,12 +80,11 @@ func (p *Provider) Proxies() []secret.Value {
 func usersProxy(engineHost string) proxySettings {
 	variable := func(name string) string { return cmp.Or(os.Getenv(name), os.Getenv(strings.ToLower(name))) }
 	proxy := proxySettings{secret.New(variable("HTTP_PROXY")), secret.New(variable("HTTPS_PROXY")), variable("NO_PROXY")}
-	file, err := dockerconfig.Load(dockerconfig.Dir())
-	if proxy.named() || err != nil {
+	if proxy.named() {
 		return proxy
 	}
-	stored := cmp.Or(file.Proxies[engineHost], file.Proxies["default"])
-	return proxySettings{secret.New(stored.HTTPProxy), secret.New(stored.HTTPSProxy), cmp.Or(proxy.except, stored.NoProxy)}
+	stored := engine.ConfiguredProxy(engineHost)
+	return proxySettings{stored.HTTP, stored.HTTPS, cmp.Or(proxy.except, stored.Except)}
 }
 
 // noProxy adds all that is inside the cluster to the user's exceptions.
