@@ -11,19 +11,21 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 )
 
 const (
 	cgroupRoot = "/sys/fs/cgroup"
 	// kubeletGroup is the systemd name of the kubelet's cgroupRoot, "/kubelet".
-	kubeletGroup = "kubelet.slice"
+	kubeletGroup  = "kubelet.slice"
+	vacateTimeout = 30 * time.Second
 )
 
 func cgroupV2() bool { return exists(filepath.Join(cgroupRoot, "cgroup.controllers")) }
 
 func prepareBootCgroups() error {
 	if cgroupV2() {
-		return vacateRootCgroup()
+		return vacateRootCgroup(cgroupRoot, delegateControllers)
 	}
 	// kind takes this line to mean that it may run commands in the node.
 	log.Print("detected cgroup v1")
@@ -32,21 +34,23 @@ func prepareBootCgroups() error {
 
 // vacateRootCgroup moves to where systemd will live, and hands the controllers down. From then
 // on the kernel keeps "docker exec" out of the root group, where a process would block that.
-func vacateRootCgroup() (err error) {
-	scope := filepath.Join(cgroupRoot, "init.scope")
+func vacateRootCgroup(root string, delegate func(group string) error) error {
+	scope := filepath.Join(root, "init.scope")
 	if err := os.MkdirAll(scope, 0o755); err != nil {
 		return err
 	}
-	for range 100 {
-		for pid := range strings.FieldsSeq(readOrEmpty(filepath.Join(cgroupRoot, "cgroup.procs"))) {
-			// The process may be gone by now; one that stays shows as EBUSY below.
-			_ = os.WriteFile(filepath.Join(scope, "cgroup.procs"), []byte(pid), 0)
+	for deadline := time.Now().Add(vacateTimeout); ; time.Sleep(10 * time.Millisecond) {
+		for pid := range strings.FieldsSeq(readOrEmpty(filepath.Join(root, "cgroup.procs"))) {
+			// runc 1.4 starts an exec in this group but outside our PID namespace. That shows as 0, and must be waited for.
+			if pid != "0" {
+				// The process may be gone by now; one that stays shows as EBUSY below.
+				_ = os.WriteFile(filepath.Join(scope, "cgroup.procs"), []byte(pid), 0o644)
+			}
 		}
-		if err = delegateControllers(cgroupRoot); !errors.Is(err, syscall.EBUSY) {
-			break
+		if err := delegate(root); !errors.Is(err, syscall.EBUSY) || time.Now().After(deadline) {
+			return err
 		}
 	}
-	return err
 }
 
 func delegateControllers(group string) error {
