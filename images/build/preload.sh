@@ -40,7 +40,11 @@ shelve() {
   ln -s "$shelf/$2" "$1"
 }
 for snapshot in "$store"/io.containerd.snapshotter.v1.overlayfs/snapshots/*; do
-  shelve "$snapshot/fs" "snapshots/$(basename "$snapshot")"
+  # A shelved layer gets no ID mapping in a pod with a user namespace. So small ones stay: busybox,
+  # pause, and each image's top layer, which has the directories that mount points are made in.
+  if (($(du -sm "$snapshot/fs" | cut -f1) > 6)); then
+    shelve "$snapshot/fs" "snapshots/$(basename "$snapshot")"
+  fi
 done
 find "$store/io.containerd.content.v1.content/blobs" -type f -size +64k | while read -r blob; do
   shelve "$blob" "blobs/$(basename "$blob")"

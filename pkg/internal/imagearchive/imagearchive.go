@@ -1,9 +1,11 @@
-// Package imagearchive makes one-layer container images, in the format of "docker save".
+// Package imagearchive makes flat container images, in the format of "docker save".
 package imagearchive
 
 import (
 	"archive/tar"
+	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 
@@ -43,7 +45,8 @@ func (i Image) Write(path string) error {
 	})
 }
 
-// Flatten saves the image in the archive from at path, with one layer and the given name.
+// Flatten saves the image in the archive from at path, with its files in one layer and the given name.
+// A second layer repeats the directories; see [writeSkeleton].
 // File capabilities and the image's settings are kept. Its architecture is not: upstream has mislabelled arm64 images.
 func Flatten(from, path, imageName, arch string) error {
 	image, err := tarball.ImageFromPath(from, nil)
@@ -54,9 +57,18 @@ func Flatten(from, path, imageName, arch string) error {
 	if err != nil {
 		return err
 	}
-	return save(path, imageName, arch, config.Config, func(w io.Writer) error {
-		return WriteRootFS(w, image)
-	})
+	var top bytes.Buffer
+	files := func(w io.Writer) error {
+		merged := mutate.Extract(image)
+		err := writeSkeleton(&top, io.TeeReader(merged, w))
+		_, restErr := io.Copy(w, merged)
+		return errors.Join(err, restErr, merged.Close())
+	}
+	skeleton := func(w io.Writer) error {
+		_, err := top.WriteTo(w)
+		return err
+	}
+	return save(path, imageName, arch, config.Config, files, skeleton)
 }
 
 // WriteRootFS writes an image's merged layers as a tar archive.
@@ -75,29 +87,36 @@ func Save(path, imageName string, image v1.Image) error {
 	return tarball.WriteToFile(path, tag, image)
 }
 
-func save(path, imageName, arch string, config v1.Config, writeLayer func(io.Writer) error) error {
-	// The layer is read several times, so it is compressed once, into a file.
-	packed, err := os.Create(path + ".layer")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(packed.Name())
-	packer, _ := gzip.NewWriterLevel(packed, gzip.BestSpeed) // The level is valid.
-	if err := errors.Join(writeLayer(packer), packer.Close(), packed.Close()); err != nil {
-		return err
-	}
-	layer, err := tarball.LayerFromFile(packed.Name())
-	if err != nil {
-		return err
-	}
+func save(path, imageName, arch string, config v1.Config, layers ...func(io.Writer) error) error {
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: arch, Config: config, RootFS: v1.RootFS{Type: "layers"}})
 	if err != nil {
 		return err
 	}
-	if image, err = mutate.AppendLayers(image, layer); err != nil {
-		return err
+	for i, write := range layers {
+		packed := fmt.Sprint(path, ".layer", i)
+		defer os.Remove(packed)
+		layer, err := packLayer(packed, write)
+		if err != nil {
+			return err
+		}
+		if image, err = mutate.AppendLayers(image, layer); err != nil {
+			return err
+		}
 	}
 	return Save(path, imageName, image)
+}
+
+// packLayer compresses a layer once, into a file, because it is read several times.
+func packLayer(path string, write func(io.Writer) error) (v1.Layer, error) {
+	packed, err := os.Create(path)
+	if err != nil {
+		return nil, err
+	}
+	packer, _ := gzip.NewWriterLevel(packed, gzip.BestSpeed) // The level is valid.
+	if err := errors.Join(write(packer), packer.Close(), packed.Close()); err != nil {
+		return nil, err
+	}
+	return tarball.LayerFromFile(path)
 }
 
 func copyEntries(to *tar.Writer, path string) error {

@@ -44,7 +44,7 @@ func TestFlattenAppliesWhiteoutsAndKeepsCapabilitiesAndSettings(t *testing.T) {
 	check(err)
 	config, err := image.ConfigFile()
 	check(err)
-	if len(layers) != 1 || config.Config.User != "7" || config.Architecture != "arm64" {
+	if len(layers) != 2 || config.Config.User != "7" || config.Architecture != "arm64" {
 		t.Fatalf("%d layers, %+v", len(layers), config)
 	}
 	content, err := layers[0].Uncompressed()

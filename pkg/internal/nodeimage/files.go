@@ -64,7 +64,7 @@ func nodeFiles(contents *bundle.Bundle, agentProgram []byte) []tarstream.File {
 	)
 }
 
-// preloadArchives writes each image with one layer into dir. The layers will be unpacked into
+// preloadArchives writes each image, flattened, into dir. The layers will be unpacked into
 // a layer of the node image, where the whiteouts of one layer over another would not survive.
 func preloadArchives(ctx context.Context, contents *bundle.Bundle, agentProgram []byte, dir string, meter *progress.Meter) ([]tarstream.File, error) {
 	var (
