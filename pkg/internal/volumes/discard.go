@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kindlike/kindlike/pkg/internal/kube"
+	"github.com/kindlike/kindlike/pkg/internal/retry"
 )
 
 // Discard deletes a lost volume's object, and makes its claim again, unbound, so that its pods get a new volume.
@@ -80,6 +81,10 @@ func replaceClaim(ctx context.Context, api *kube.Client, old types.UID, claim *c
 	switch {
 	case apierrors.IsNotFound(err):
 		_, err = claims.Create(ctx, claim, metav1.CreateOptions{})
+		if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota") {
+			// A quota counts the old claim until its controller has noticed the deletion.
+			return retry.Transient(err)
+		}
 		return kube.IgnoreMissing(err)
 	// A StatefulSet may have been quicker.
 	case err != nil || current.UID != old:
