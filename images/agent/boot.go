@@ -23,11 +23,13 @@ func boot(args []string) error {
 	return prepareAndBecome(args, []bootStep{
 		{"preparing mounts (is the container privileged?)", prepareMounts},
 		{"preparing /var", freeVar},
+		{"preparing devices", prepareDevices},
 		{"preparing cgroups", prepareBootCgroups},
 		{"giving the node an identity", prepareIdentity},
 		{"configuring containerd", adaptContainerd},
 		{"configuring the kubelet", adaptKubelet},
 		{"choosing an iptables back end", chooseIptables},
+		{"noting the cluster's network", noteClusterNetwork},
 		{"adding the node's address", addFixedAddress},
 		{"sharing the engine's DNS with pods", shareEngineDNS},
 		{"setting the search domains", setSearchDomains},
@@ -40,7 +42,9 @@ func boot(args []string) error {
 func beforeBoot(args []string) error {
 	return prepareAndBecome(args, []bootStep{
 		{"preparing /var", freeVar},
+		{"preparing devices", prepareDevices},
 		{"configuring containerd", adaptContainerd},
+		{"noting the cluster's network", noteClusterNetwork},
 		{"adding the node's address", addFixedAddress},
 		{"protecting resolv.conf", coverResolvConf},
 	})

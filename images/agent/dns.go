@@ -16,7 +16,8 @@ const resolvConfFile = "/etc/resolv.conf"
 const engineResolver = "127.0.0.11"
 
 // shareEngineDNS gives Docker's resolver an address that pods can reach, as they cannot
-// reach the node's loopback. The gateway's address stands in, for port 53 only.
+// reach the node's loopback. The cluster network's gateway stands in, for port 53 only.
+// It must be the same at each boot, because the engine leaves a changed resolv.conf alone.
 func shareEngineDNS() error {
 	link, err := findUplink()
 	if err != nil {

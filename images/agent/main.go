@@ -29,6 +29,7 @@ var commands = map[string]func(args []string) error{
 	"balance":          balance,
 	"claim-host":       claimHost,
 	"reset-host":       resetHost,
+	"serve-images":     serveImages,
 	"relay":            relay,
 	"load-balance":     loadBalance,
 	"forward":          forwardPort,

@@ -20,6 +20,10 @@ func TestMain(m *testing.M) {
 		err = runNetworkPod()
 	case "check-ports":
 		err = checkPorts(os.Args[1:])
+	case "boot-network":
+		err = bootNetwork()
+	case "spare-sysfs":
+		err = mountSpareSysfs(spareSysfs)
 	default:
 		m.Run()
 	}

@@ -194,12 +194,12 @@ func (n podNetwork) applyLinks(devices ...podDevice) error {
 }
 
 func (n podNetwork) applyFirewall() error {
-	link, err := findUplink()
+	links, err := outboundLinks()
 	if err != nil {
 		return err
 	}
 	for _, f := range n.firewallFamilies() {
-		err = errors.Join(err, f.installChains(n.chains(f, link.Device)...))
+		err = errors.Join(err, f.installChains(n.chains(f, links)...))
 	}
 	return err
 }

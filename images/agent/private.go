@@ -19,6 +19,7 @@ const privateDir = "/kind/private"
 type mountEntry struct {
 	// source is the path that is mounted, within its own file system.
 	source, point string
+	fsType        string
 }
 
 type mountTable []mountEntry
@@ -29,7 +30,10 @@ func parseMountTable(mountinfo string) (table mountTable) {
 	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
 	for line := range strings.Lines(mountinfo) {
 		if fields := strings.Fields(line); len(fields) > 4 {
-			table = append(table, mountEntry{source: unescape.Replace(fields[3]), point: unescape.Replace(fields[4])})
+			entry := mountEntry{source: unescape.Replace(fields[3]), point: unescape.Replace(fields[4])}
+			_, described, _ := strings.Cut(line, " - ")
+			entry.fsType, _, _ = strings.Cut(described, " ")
+			table = append(table, entry)
 		}
 	}
 	return table
