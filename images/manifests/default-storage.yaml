@@ -2,7 +2,10 @@
 # The names are kind's and the provisioner's own.
 apiVersion: v1
 kind: Namespace
-metadata: {name: local-path-storage}
+metadata:
+  name: local-path-storage
+  # The helper pods mount a directory of the node.
+  labels: {pod-security.kubernetes.io/enforce: privileged}
 ---
 apiVersion: storage.k8s.io/v1
 kind: StorageClass

@@ -195,5 +195,6 @@ func (c Cluster) InstallStorage(ctx context.Context, from Member) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
+	kube.AllowPrivilegedPodsIn(objects)
 	return from.API.Apply(ctx, objects)
 }

@@ -116,7 +116,8 @@ func TestServersJoinInTurnAndThenAgents(t *testing.T) {
 	tr := newTrial(t, twoWorkersFirst+"featureGates: {A: true, B: false}\ndistroConfig: {disable: [], write-kubeconfig-mode: 0644, kubelet-arg: max-pods=9, newer: x}")
 	tr.Expect(tr.converge(t.Context(), "")).To(Succeed())
 	tr.Expect(tr.events[:6]).To(HaveExactElements("s1 skips newer", "s1 founds", "s2 skips newer", "s2 joins as a server", "s3 skips newer", "s3 joins as a server"))
-	tr.Expect(tr.events[6:]).To(ConsistOf("w1 joins as an agent", "w2 joins as an agent", "applies default-cni", "applies default-storage"))
+	tr.Expect(tr.events[6:]).To(ConsistOf("w1 joins as an agent", "w2 joins as an agent",
+		"applies kube-system", "applies default-cni", "applies default-storage"))
 
 	server, agent := tr.named("s2"), tr.named("w1")
 	tr.Expect(server.config).To(And(

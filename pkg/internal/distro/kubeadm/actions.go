@@ -55,7 +55,10 @@ func (in *installer) writeFiles(ctx context.Context, member distro.Member) error
 	}
 	// kubeadm reads one directory of patches, so the user's joins ours.
 	if theirs := in.of(member).UserPatchesDir; theirs != "" {
-		if err := node.Exec(ctx, member, "cp", "--recursive", "--dereference", "--", theirs+"/.", render.PatchesDir); err != nil {
+		// A probe can have only one handler, so ours make way for the user's own.
+		const script = `cp --recursive --dereference -- "$1/." "$2"
+if grep -qs Probe -- "$1"/kube-apiserver*; then rm -f "$3"; fi`
+		if _, err := node.Script(ctx, member, script, theirs, render.PatchesDir, render.TCPProbesPatch); err != nil {
 			return err
 		}
 	}

@@ -27,6 +27,7 @@ func (in *installer) configPath() string { return in.FilesDir() + configName }
 func (in *installer) filesOf(member distro.Member) ([]tarstream.File, error) {
 	rendered := in.of(member)
 	files := append([]tarstream.File{distro.Private(in.configPath(), rendered.Config), {Path: render.PatchesDir, Mode: fs.ModeDir | 0o755}}, rendered.PatchFiles...)
+	files = append(files, rendered.Files...)
 	if rendered.Joins {
 		// Discovery by token would wait for the controller manager, in steps of five seconds.
 		discovery, err := in.kubeconfig("bootstrap", &clientcmdapi.AuthInfo{Token: in.token.Reveal()})

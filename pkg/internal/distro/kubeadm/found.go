@@ -3,6 +3,8 @@ package kubeadm
 import (
 	"context"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/steps"
@@ -28,7 +30,7 @@ func (in *installer) Found(plan *steps.Plan) (founded []*steps.Step) {
 		started = append(started, networked, plan.Add(step(starting, startingKubelet, member, in.startKubelet, generated, member.Prepared)))
 	}
 	serving := plan.Add(step(starting, "Waiting for the API server to answer", first, awaitServing, started...))
-	registered := plan.Add(step(starting, "Registering the nodes", first, in.registerNodes, serving))
+	registered := plan.Add(step(starting, "Registering the nodes", first, inTurn(admitSystemPods, in.registerNodes), serving))
 	// The controller manager would roll out kube-proxy again if it were changed later.
 	proxied := plan.Add(step(installing, "Installing kube-proxy", first, in.installProxy, serving))
 	joinable := plan.Add(step(starting, "Uploading the config", first, in.earlyPhases("upload-config/all", "bootstrap-token"), registered))
@@ -83,6 +85,11 @@ func (in *installer) planFiles(plan *steps.Plan, member distro.Member, after *st
 // on an empty etcd all make the same objects, and before 1.34, those that lose one of these races exit.
 func (in *installer) followsFirst(member distro.Member) bool {
 	return member.Index != in.With(config.ControlPlane)[0].Index
+}
+
+// admitSystemPods comes before the Nodes, for which the kubelets' mirror pods wait.
+func admitSystemPods(ctx context.Context, via distro.Member) error {
+	return via.API.AllowPrivilegedPods(ctx, metav1.NamespaceSystem)
 }
 
 // registerNodes must come before the controller manager, whose allocator would

@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
@@ -88,6 +90,9 @@ func (in *installer) Found(plan *steps.Plan) []*steps.Step {
 	const installing = "Installing network and storage"
 	first := in.With(config.ControlPlane)[0]
 	serving, founded := in.add(plan, first)
+	serving = []*steps.Step{plan.Add(steps.Step{Title: installing, Node: first.Name(), After: serving, Do: func(ctx context.Context) error {
+		return first.API.AllowPrivilegedPods(ctx, metav1.NamespaceSystem)
+	}})}
 	if in.defaultNetwork() {
 		founded = append(founded, plan.Add(steps.Step{Title: installing, Node: first.Name(), After: serving, Do: func(ctx context.Context) error {
 			return in.network.Install(ctx, first.API, first, in.NetworkManifest())

@@ -61,9 +61,11 @@ type Node struct {
 	// PatchFiles go in PatchesDir, and so does the content of UserPatchesDir, if it is set.
 	PatchFiles     []tarstream.File
 	UserPatchesDir string
-	LocalAPI       netip.AddrPort
-	Registration   Registration
-	Marks          record.Marks
+	// Files are what the API server's settings call for.
+	Files        []tarstream.File
+	LocalAPI     netip.AddrPort
+	Registration Registration
+	Marks        record.Marks
 	// Joins is set on a worker that runs "kubeadm join".
 	Joins bool
 
@@ -213,6 +215,11 @@ func (d defaults) node() (Node, error) {
 		externalCloud: settings.NodeRegistration.KubeletExtraArgs.get("cloud-provider") == "external",
 	}
 	n.Marks = d.marks(n.Registration)
+	_, cluster, err := d.clusterDocument()
+	if err != nil {
+		return Node{}, err
+	}
+	n.Files = d.hardenedFiles(cluster.APIServer.ExtraArgs, d.member.Wanted.Role == config.ControlPlane)
 	entry = withValue(entry, PatchesDir, "patches", "directory")
 	if entry["kind"] == joinKind {
 		return d.joiningWorker(n, entry, kubelet)
