@@ -2,18 +2,22 @@ package kube
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
@@ -24,28 +28,64 @@ import (
 // ApplyOptions are those of every server-side apply that kindlike makes.
 var ApplyOptions = metav1.ApplyOptions{FieldManager: "kindlike", Force: true}
 
-// ParseManifest reads a stream of YAML documents.
+// appearLimit is how long an object may wait for its kind or its namespace.
+const appearLimit = time.Minute
+
+// ParseManifest reads a stream of YAML or JSON documents. A List stands for its items.
 func ParseManifest(manifest []byte) (objects []*unstructured.Unstructured, err error) {
-	for documents := yaml.NewYAMLToJSONDecoder(bytes.NewReader(manifest)); ; {
-		object := &unstructured.Unstructured{}
-		if err := documents.Decode(&object.Object); errors.Is(err, io.EOF) {
+	documents := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(manifest), 4096)
+	for {
+		var document json.RawMessage
+		err := documents.Decode(&document)
+		if errors.Is(err, io.EOF) {
 			return objects, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
-		if len(object.Object) > 0 {
-			objects = append(objects, object)
+		if len(document) == 0 || string(document) == "null" {
+			continue
+		}
+		decoded, _, err := unstructured.UnstructuredJSONScheme.Decode(document, nil, nil)
+		if err != nil {
+			return nil, err
+		}
+		if objects, err = appendItems(objects, decoded); err != nil {
+			return nil, err
 		}
 	}
 }
 
-// Apply creates or updates objects of built-in kinds, in order.
+// appendItems appends an object, or all that a List holds.
+func appendItems(objects []*unstructured.Unstructured, decoded runtime.Object) ([]*unstructured.Unstructured, error) {
+	object, single := decoded.(*unstructured.Unstructured)
+	if single && !object.IsList() {
+		if object.GetAPIVersion() == "" || object.GetKind() == "" || object.GetName() == "" {
+			return nil, fmt.Errorf("object %d needs apiVersion, kind and metadata.name; add what is missing", len(objects)+1)
+		}
+		return append(objects, object), nil
+	}
+	err := decoded.(runtime.Unstructured).EachListItem(func(item runtime.Object) (err error) {
+		objects, err = appendItems(objects, item)
+		return err
+	})
+	return objects, err
+}
+
+// Apply creates or updates objects of any kind, in order. Like kubectl, it drops the namespace of one that is
+// cluster-scoped, and puts one that lacks its namespace in "default".
 func (c *Client) Apply(ctx context.Context, objects []*unstructured.Unstructured) error {
 	for _, object := range objects {
-		// Built-in kinds have regular plurals, which saves asking the server for them.
-		resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
+		since := time.Now()
 		err := Retry(ctx, func() error {
-			_, err := c.dynamic.Resource(resource).Namespace(object.GetNamespace()).Apply(ctx, object.GetName(), object, ApplyOptions)
+			err := c.applyObject(ctx, object, ApplyOptions)
+			missing := apierrors.IsNotFound(err) || errors.Is(err, errNoKind)
+			if !missing {
+				since = time.Now()
+			}
+			if hasUnknownField(err) || time.Since(since) > appearLimit {
+				return Permanent(err)
+			}
 			return err
 		})
 		if err != nil {
@@ -53,6 +93,29 @@ func (c *Client) Apply(ctx context.Context, objects []*unstructured.Unstructured
 		}
 	}
 	return nil
+}
+
+// applyObject tries once.
+func (c *Client) applyObject(ctx context.Context, object *unstructured.Unstructured, options metav1.ApplyOptions) error {
+	kind := object.GroupVersionKind()
+	served, err := c.resourceFor(ctx, kind)
+	if err != nil {
+		return err
+	}
+	var namespace string
+	if served.Namespaced {
+		namespace = cmp.Or(object.GetNamespace(), metav1.NamespaceDefault)
+	}
+	object = object.DeepCopy()
+	object.SetNamespace(namespace)
+	collection := c.dynamic.Resource(kind.GroupVersion().WithResource(served.Name)).Namespace(namespace)
+	_, err = collection.Apply(ctx, object.GetName(), object, options)
+	return err
+}
+
+// hasUnknownField goes by the server's words, because their status code is that of an internal error.
+func hasUnknownField(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "failed to create typed patch object")
 }
 
 // RequestCPU gives the container of a DaemonSet, which has the same name, a request.

@@ -15,6 +15,12 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
 
+// With these words, which are part of kind's image contract, a manifest asks for the pod subnet and the API's endpoint.
+const (
+	templateRequest = "would you kindly template this file"
+	patchRequest    = "would you kindly patch this file"
+)
+
 // Install starts the pods that keep the network right from here on, from the manifest that the node has.
 func (n *Network) Install(ctx context.Context, api *kube.Client, from node.Node, manifestPath string) error {
 	manifest, err := from.ReadFile(ctx, manifestPath)
@@ -28,21 +34,25 @@ func (n *Network) Install(ctx context.Context, api *kube.Client, from node.Node,
 	return api.Apply(ctx, objects)
 }
 
+// render leaves a manifest as it is, but for what its comments ask for. It may be another CNI plugin's.
 func (n *Network) render(manifest []byte) ([]*unstructured.Unstructured, error) {
-	parsed, err := template.New("manifest").Parse(string(manifest))
-	if err != nil {
-		return nil, err
+	if bytes.Contains(manifest, []byte(templateRequest)) {
+		parsed, err := template.New("manifest").Parse(string(manifest))
+		if err != nil {
+			return nil, err
+		}
+		var filled bytes.Buffer
+		if err := parsed.Execute(&filled, struct{ PodSubnet string }{FormatSubnets(n.PodSubnets)}); err != nil {
+			return nil, err
+		}
+		manifest = filled.Bytes()
 	}
-	var filled bytes.Buffer
-	if err := parsed.Execute(&filled, struct{ PodSubnet string }{FormatSubnets(n.PodSubnets)}); err != nil {
-		return nil, err
-	}
-	objects, err := kube.ParseManifest(filled.Bytes())
-	if err != nil {
-		return nil, err
+	objects, err := kube.ParseManifest(manifest)
+	if err != nil || !bytes.Contains(manifest, []byte(patchRequest)) {
+		return objects, err
 	}
 	for _, object := range objects {
-		if object.GetKind() == "DaemonSet" {
+		if object.GetAPIVersion() == "apps/v1" && object.GetKind() == "DaemonSet" {
 			if err := addEndpoint(object, n.API); err != nil {
 				return nil, err
 			}
@@ -51,16 +61,17 @@ func (n *Network) render(manifest []byte) ([]*unstructured.Unstructured, error) 
 	return objects, nil
 }
 
-// addEndpoint lets the pods reach the API without waiting for kube-proxy.
+// addEndpoint lets the pods' first container reach the API without waiting for kube-proxy.
 func addEndpoint(object *unstructured.Unstructured, endpoint string) (err error) {
 	var set appsv1.DaemonSet
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &set); err != nil {
 		return err
 	}
-	for i := range set.Spec.Template.Spec.Containers {
-		env := &set.Spec.Template.Spec.Containers[i].Env
-		*env = append(*env, corev1.EnvVar{Name: "CONTROL_PLANE_ENDPOINT", Value: endpoint})
+	containers := set.Spec.Template.Spec.Containers
+	if len(containers) == 0 {
+		return fmt.Errorf("the DaemonSet %s has no container; add one", set.Name)
 	}
+	containers[0].Env = append(containers[0].Env, corev1.EnvVar{Name: "CONTROL_PLANE_ENDPOINT", Value: endpoint})
 	object.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(&set)
 	return err
 }
