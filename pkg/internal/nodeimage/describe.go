@@ -53,6 +53,9 @@ type Image struct {
 	Guessed bool
 }
 
+// IsOurs takes the labels of a node image, or of a container as the engine reports them.
+func IsOurs(labels map[string]string) bool { return labels[bundleLabel] != "" }
+
 // Describe looks into an image that the engine has.
 func (b *Builder) Describe(ctx context.Context, name string, withContainerdConfig bool) (Image, error) {
 	image := Image{Name: name}

@@ -141,6 +141,7 @@ func (o *Operation) install(ctx context.Context, d *delivery, wanted provider.Or
 	if !o.NoWait {
 		nodes := nodesOf(d.newcomers)
 		readiness.Plan(&d.Plan, installed, first.API, targets(nodes), outcome.Expected, o.prober(first.API, outcome.Expected, nodes))
+		planRoutes(&d.Plan, first.API, outcome.Expected, nodes)
 	}
 	if err := o.run(ctx, &d.Plan); err != nil {
 		return err

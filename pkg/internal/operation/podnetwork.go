@@ -46,6 +46,13 @@ func (o *Operation) planPodNetwork(plan *steps.Plan, api *kube.Client, nodes []*
 	}
 }
 
+// planRoutes waits for the routes among running nodes, where those are up to kind's pod network. A node may be listed twice.
+func planRoutes(plan *steps.Plan, api *kube.Client, expected readiness.Expectation, running []*state.Node) {
+	if expected.NoNetwork == "" && slices.ContainsFunc(running, func(n *state.Node) bool { return n.FromKindImage }) {
+		readiness.PlanRoutes(plan, api, targets(running))
+	}
+}
+
 // working returns the members that run, as far as is known.
 func (o *Operation) working() []*state.Node {
 	return o.seen.Select(func(n *state.Node) bool { return n.Running && n.Fault == "" && o.isMember(n) })

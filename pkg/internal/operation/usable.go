@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/readiness"
@@ -40,6 +41,7 @@ func (o *Operation) awaitUsable(ctx context.Context, plan *steps.Plan, nodes []*
 	}
 	api := o.via().API
 	readiness.Plan(plan, plan.All(), api, targets(nodes), expected, o.prober(api, expected, nodes))
+	planRoutes(plan, api, expected, slices.Concat(o.working(), nodes))
 	if err := o.run(ctx, plan); err != nil {
 		return err
 	}

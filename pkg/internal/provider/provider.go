@@ -97,6 +97,8 @@ type Machine struct {
 	Hostname string
 	// Image is what the machine was made from, if that has a name.
 	Image string
+	// FromKindImage is set if that is one of kind's node images, which bring their own pod network.
+	FromKindImage bool
 	// UpdateAgent is set if the machine may have an earlier agent, whose pod network has no guard and no probes.
 	// Its container runtime must be running.
 	UpdateAgent func(context.Context) error

@@ -82,8 +82,9 @@ func (b *batch) Make(ctx context.Context, stopped func(error)) (machines []provi
 	}
 	for i, s := range b.nodes {
 		machine := s.machine()
+		machine.FromKindImage = b.specs[i].image.Images == nil
 		// The entrypoint of one of kind's images acts on the files that it finds.
-		machine.WritableAtOnce = b.specs[i].image.Images != nil
+		machine.WritableAtOnce = !machine.FromKindImage
 		machine.AwaitBoot, machine.Running = s.AwaitBoot, true
 		machines = append(machines, machine)
 	}

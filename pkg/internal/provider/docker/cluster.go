@@ -82,7 +82,7 @@ func (c *Cluster) Look(ctx context.Context) (site provider.Site, err error) {
 func (c *Container) machine() provider.Machine {
 	return provider.Machine{
 		Node: c, Power: c, Role: config.Role(c.Role), Addresses: node.Addresses{V4: c.Address, V6: c.IPv6Address},
-		Running: c.Running(), State: c.State, Image: c.image, Hostname: c.name,
+		Running: c.Running(), State: c.State, Image: c.image, Hostname: c.name, FromKindImage: !nodeimage.IsOurs(c.labels),
 	}
 }
 
