@@ -159,7 +159,8 @@ func cutOff(name string) {
 // counters matches what sysctl prints, and is no setting.
 const counters = `^(fs\.(aio-nr|dentry-state|file-nr|inode-nr|inode-state|quota\.)|kernel\.(ns_last_pid|pty\.nr|random\.)|net\.netfilter\.nf_conntrack_count)`
 
-// listing has all that kindlike could leave on a host. It leaves out what logging in and rebooting change.
+// listing has all that kindlike could leave on a host. It leaves out what logging in and rebooting change,
+// and the route that IPv6 adds a moment after the boot.
 func listing(name string) []string {
 	GinkgoHelper()
 	return strings.Split(onHost(name, `
@@ -169,7 +170,7 @@ func listing(name string) []string {
 		systemctl list-unit-files --no-legend | grep -v transient
 		systemctl list-units --all --no-legend --plain 'kube*' 'containerd*' 'kindlike*' 'cri-*' | cut -d ' ' -f 1
 		ip -brief link | cut -d ' ' -f 1 | cut -d @ -f 1
-		ip route show table all | sed 's/ expires [^ ]*//'; ip rule; ip netns
+		ip route show table all | sed 's/ expires [^ ]*//; /^local fe80::.* dev eth/d'; ip rule; ip netns
 		for program in iptables ip6tables; do for table in filter nat mangle raw; do $program -t $table -S | { grep -v DOCKER || true; }; done; done 2>/dev/null
 		if command -v nft >/dev/null; then nft --stateless list ruleset 2>/dev/null; fi
 		sysctl -a 2>/dev/null | grep -vE "$1"
