@@ -37,12 +37,12 @@ var _ = DescribeTable("A cluster on hosts that the first release made gets the g
 	}
 	Expect(c.mustRun("status", "-n", c.name).Stderr).To(ContainSubstring("an earlier pod network"))
 
-	const certificate = "cat /var/lib/k0s/pki/server.crt 2>/dev/null || true"
+	const certificate = "cat /var/lib/k0s/pki/server.crt"
 	if command == "start" {
 		issued := onHost(hosts[0], certificate)
 		c.mustRun("stop", "cluster", "-n", c.name)
 		c.mustRun("start", "cluster", "-n", c.name)
-		Expect(onHost(hosts[0], certificate) != issued).To(Equal(distro == "k0s"), "k0s renews its certificates at each start")
+		Expect(onHost(hosts[0], certificate)).NotTo(Equal(issued), "k0s renews its certificates at each start")
 	} else {
 		c.apply(c.configWith(nodes[:2]...) + settings)
 	}

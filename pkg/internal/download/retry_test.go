@@ -145,7 +145,7 @@ func TestOnlyAFileMayTrickleForLong(t *testing.T) {
 		if _, err := fetchFile(ctx, t); err != nil {
 			t.Error(err)
 		}
-		if _, err := fetchText(ctx, t); !errors.Is(err, context.DeadlineExceeded) {
+		if _, err := (Downloader{}).Text(ctx, fileURL); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -156,7 +156,7 @@ func TestAPauseEndsWithTheContext(t *testing.T) {
 		cause, began := errors.New("interrupted"), time.Now()
 		ctx, cancel := context.WithTimeoutCause(through(t, upstreamtest.Internet(t, answer(429, "60")), Route{}), time.Second, cause)
 		defer cancel()
-		if _, err := fetchText(ctx, t); !errors.Is(err, cause) || time.Since(began) != time.Second {
+		if _, err := (Downloader{}).Text(ctx, fileURL); !errors.Is(err, cause) || time.Since(began) != time.Second {
 			t.Errorf("got %v after %v", err, time.Since(began))
 		}
 	})

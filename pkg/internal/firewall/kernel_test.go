@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -152,7 +153,7 @@ func TestVerdictsAgreeWithTheKernelAndTheCommandsMendThem(t *testing.T) {
 			for seed := range uint64(30) {
 				random, understood, matches := rand.New(rand.NewPCG(seed, 0)), seed%3 != 0, d.matches
 				if !understood {
-					matches = append(d.opaque, d.matches[:5]...)
+					matches = slices.Concat(d.opaque, d.matches[:5])
 				}
 				script := d.draw(random, matches)
 				shell(t, script)

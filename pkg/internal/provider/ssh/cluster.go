@@ -198,7 +198,7 @@ func (m *member) probe(ctx context.Context, patience time.Duration) {
 	if m.problem = m.await(ctx, patience); m.problem != nil {
 		return
 	}
-	defer progress.WaitingOn(ctx, func() string { return "host " + m.Host.String() + " is slow to run commands" })()
+	defer progress.WaitingOn(ctx, func() string { return "host " + m.String() + " is slow to run commands" })()
 	output, err := m.script(ctx, `uname -n; if [ -e "$1" ]; then echo stopped; else echo; fi; if [ -e "$2" ]; then cat "$2"; fi`, stoppedPath, claimPath)
 	lines := strings.SplitN(output, "\n", 3)
 	if m.problem = node.WithoutCommand(err); m.problem != nil || len(lines) < 3 {

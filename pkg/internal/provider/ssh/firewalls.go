@@ -65,8 +65,8 @@ func judgePaths(paths []hostPath, failed []int) {
 		if peers[f] == nil {
 			findings = append(findings, f)
 		}
-		if !slices.Contains(peers[f], peer.Host.String()) {
-			peers[f] = append(peers[f], peer.Host.String())
+		if !slices.Contains(peers[f], peer.String()) {
+			peers[f] = append(peers[f], peer.String())
 		}
 	}
 	for id, p := range paths {

@@ -39,7 +39,7 @@ func report(members []*member, verdictOf func(*setup) verdict) error {
 			problems = append(problems, fmt.Errorf("host %s: %s", m.Host, problem))
 		}
 		if len(v.commands) > 0 {
-			lines = append(append(lines, "", "# On "+m.Host.String()), v.commands...)
+			lines = append(append(lines, "", "# On "+m.String()), v.commands...)
 		}
 	}
 	if lines != nil {
