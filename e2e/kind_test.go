@@ -61,6 +61,7 @@ var _ = Describe("Beside kind", Ordered, ContinueOnFailure, func() {
 		u, name := newUser(), clusterName("pinned")
 		image := contractOnlyImage()
 		u.createFrom(name, "nodes: [{image: "+image+"}, {}, {role: worker}]", "--timeout", "10m")
+		changing{u, name}.expectRoutes()
 		k := u.api(name)
 		k.expectUsable(3)
 		Expect(docker("inspect", "--format", "{{.Config.Image}}", name+"-worker")).To(Equal(image))
@@ -84,17 +85,38 @@ var _ = Describe("Beside kind", Ordered, ContinueOnFailure, func() {
 	})
 })
 
+// likeKinds gives the node image the awkward details of kind v0.20.0 and v0.33.0. Each comment names kind's file.
+const likeKinds = `
+mv /usr/local/bin/kindlike-agent /usr/local/bin/theirs
+cd /kind/manifests
+
+# pkg/build/nodeimage/const_storage.go: the StorageClass has a namespace, which kubectl drops.
+sed -i 's/^  name: standard$/&\n  namespace: kube-system/' default-storage.yaml
+grep -q '^  namespace: kube-system$' default-storage.yaml
+
+# pkg/build/nodeimage/const_cni.go: the pods run kindnetd, the template is no YAML, and the first and last documents are empty.
+agent=$(grep -o 'kindlike.invalid/agent:[^"]*' default-cni.yaml) kindnetd=docker.io/kindest/kindnetd:look-alike
+sed -i -e "s|$agent|$kindnetd|" -e 's/"\({{.*}}\)"/\1/' -e '/kindly patch/a ---' -e '$a ---' \
+  -e '/^kind: DaemonSet/,/^spec/s/name: kindnet/name: the-images-own/' default-cni.yaml
+
+# images/base/files/etc/systemd/system/kubelet.service: nothing holds the kubelet back, and a stop spares its children.
+sed -i -e s/kindlike-agent/theirs/ -e /kubelet-held/d -e '/^Restart=/a KillMode=process' \
+  -e "/^ExecStartPre=/i ExecStartPre=/usr/local/bin/ctr -n k8s.io images tag --force $agent $kindnetd" \
+  /etc/systemd/system/kubelet.service
+
+# images/base/files/etc/containerd/config.toml
+sed -i '/discard_unpacked_layers/s/false/true/' /etc/containerd/config.toml
+`
+
 // contractOnlyImage is the node image without all that kind's images lack: our labels, and the agent where we look for it.
+// As after kind's pkg/build/nodeimage/buildcontext.go, init is part of its entrypoint, and its proxy variables are empty.
 func contractOnlyImage(edits ...string) string {
-	script := append([]string{
-		"mv /usr/local/bin/kindlike-agent /usr/local/bin/theirs",
-		"sed -i s/kindlike-agent/theirs/ /etc/systemd/system/kubelet.service",
-		`sed -i '/^kind: DaemonSet/,/^spec/s/name: kindnet/name: the-images-own/' /kind/manifests/default-cni.yaml`,
-	}, edits...)
+	script := append([]string{likeKinds}, edits...)
 	container, image := prefix+"-contract", prefix+"/contract:latest"
 	docker("run", "--name", container, "--network", "none", "--entrypoint", "sh", suite.nodeImage, "-ec", strings.Join(script, "\n"))
 	defer removeContainers([]string{container})
-	docker("commit", "--change", `ENTRYPOINT ["/usr/local/bin/theirs", "boot"]`, "--change", `CMD ["/sbin/init"]`,
+	docker("commit", "--change", `ENTRYPOINT ["/usr/local/bin/theirs", "boot", "/sbin/init"]`, "--change", "CMD []",
+		"--change", `ENV HTTP_PROXY="" HTTPS_PROXY="" NO_PROXY=""`,
 		"--change", "LABEL kindlike.bundle= kindlike.agent-version=", container, image)
 	DeferCleanup(func() { docker("rmi", "--force", image) })
 	return image
