@@ -7,11 +7,11 @@ import (
 
 func TestAManifestsNamespacesAllowPrivilegedPodsUnlessTheySayOtherwise(t *testing.T) {
 	objects, err := ParseManifest([]byte(`
-{kind: Namespace, metadata: {name: bare}}
+{apiVersion: v1, kind: Namespace, metadata: {name: bare}}
 ---
-{kind: Namespace, metadata: {name: decided, labels: {a: b, pod-security.kubernetes.io/enforce: baseline}}}
+{apiVersion: v1, kind: Namespace, metadata: {name: decided, labels: {a: b, pod-security.kubernetes.io/enforce: baseline}}}
 ---
-{kind: ConfigMap, metadata: {name: other}}`))
+{apiVersion: v1, kind: ConfigMap, metadata: {name: other}}`))
 	if err != nil {
 		t.Fatal(err)
 	}
