@@ -43,8 +43,9 @@ func TestTheAgentIsBuiltWithTheModulesThatItIsTestedWith(t *testing.T) {
 	}
 	project := versions(data)
 	for module, version := range versions(embedded.Read("agent/agent.mod")) {
-		if project[module] != version {
-			t.Errorf("agent.mod has %s %s, and go.mod %s; run 'make agent-modules'", module, version, project[module])
+		// A module that the project does not list is not compiled in. Only a dependency's own tests need it.
+		if tested, listed := project[module]; listed && tested != version {
+			t.Errorf("agent.mod has %s %s, and go.mod %s; run 'make agent-modules'", module, version, tested)
 		}
 	}
 }
