@@ -146,7 +146,7 @@ func appendField(message []byte, number uint64, value []byte) []byte {
 }
 
 // firstField returns the value of a field that is a string or a message, or nil.
-func firstField(message []byte, number uint64) []byte {
+func firstField(message []byte, number uint64) []byte { //nolint:unparam // The CRI happens to give these fields one number.
 	for rest := bytes.NewBuffer(message); ; {
 		tag, tagErr := binary.ReadUvarint(rest)
 		size, sizeErr := binary.ReadUvarint(rest)
