@@ -1,7 +1,6 @@
 package cluster_test
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -24,10 +23,13 @@ func planOf(t *testing.T, text, version string) (*cluster.Plan, error) {
 
 // The corpus is other projects' files, so it is kept beside the repository and not in it.
 func TestConfigsOfPublicProjects(t *testing.T) {
-	dir := cmp.Or(os.Getenv("KINDLIKE_TEST_CONFIGS"), "../../../shared/kind-configs")
+	dir := os.Getenv("KINDLIKE_TEST_CONFIGS")
+	if dir == "" {
+		t.Skip("KINDLIKE_TEST_CONFIGS names no folder of configs")
+	}
 	paths, _ := filepath.Glob(filepath.Join(dir, "*.yaml"))
 	if len(paths) == 0 {
-		t.Skipf("there are no configs in %s; KINDLIKE_TEST_CONFIGS names another folder", dir)
+		t.Fatalf("there are no configs in %s", dir)
 	}
 	faults := map[string]string{
 		"04-ha-ingress.yaml":         "the host port 80/TCP is already taken by nodes[0]",

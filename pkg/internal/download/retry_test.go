@@ -217,13 +217,14 @@ func TestTheEnginesProxiesAreFollowedUnlessTheyFail(t *testing.T) {
 		// dialled is for two downloads.
 		dialled, err string
 	}{
-		"the engine's":           {engines: []string{login + "open:1"}, dialled: "open:1 open:1"},
-		"the variable first":     {variable: "http://" + login + "open:2", engines: []string{"open:1"}, dialled: "open:2 open:2"},
-		"the variable alone":     {variable: "open:2", engines: []string{login + "open:1"}, dialled: "open:2 open:2", err: "407"},
-		"NO_PROXY":               {noProxy: ".example", engines: []string{login + "open:1"}, dialled: "files.example:80 files.example:80"},
-		"the next after a dead":  {engines: []string{"dead:1", login + "open:1"}, dialled: "dead:1 open:1 open:1"},
-		"none after a refusal":   {url: fileURL, engines: []string{"open:1"}, dialled: "open:1 files.example:443 files.example:443"},
-		"a password that is bad": {url: "https://dead/", engines: []string{"you:hunter2@open:1"}, err: "put its user and password in HTTPS_PROXY"},
+		"the engine's":                     {url: "http://dead/", engines: []string{login + "open:1"}, dialled: "dead:80 open:1 open:1"},
+		"none for plain HTTP that answers": {engines: []string{login + "open:1"}, dialled: "files.example:80 files.example:80"},
+		"the variable first":               {variable: "http://" + login + "open:2", engines: []string{"open:1"}, dialled: "open:2 open:2"},
+		"the variable alone":               {variable: "open:2", engines: []string{login + "open:1"}, dialled: "open:2 open:2", err: "407"},
+		"NO_PROXY":                         {url: fileURL, noProxy: ".example", engines: []string{login + "open:1"}, dialled: "files.example:443 files.example:443"},
+		"the next after a dead":            {url: "http://dead/", engines: []string{"dead:1", login + "open:1"}, dialled: "dead:80 dead:1 open:1 open:1"},
+		"none after a refusal":             {url: fileURL, engines: []string{"open:1"}, dialled: "open:1 files.example:443 files.example:443"},
+		"a password that is bad":           {url: "https://dead/", engines: []string{"you:hunter2@open:1"}, err: "put its user and password in HTTPS_PROXY"},
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			base := upstreamtest.Internet(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -51,8 +52,8 @@ type Route struct {
 type network struct {
 	base  *http.Transport
 	route func() Route
-	// working is the index of the proxy that last led to a server.
-	working atomic.Int32
+	// These are the indexes of the proxies that last led to a server.
+	workingHTTP, workingHTTPS atomic.Int32
 }
 
 type networkKey struct{}
@@ -95,5 +96,9 @@ func (n *network) proxies(target *url.URL) []Proxy {
 	if picked, _ := anyProxy.pick(target); users.Named() || picked == nil {
 		return []Proxy{users}
 	}
-	return append(append([]Proxy{}, n.route().Proxies...), Proxy{})
+	// A proxy would see all of a plain request, and its error for a host that it cannot reach looks like the host's own.
+	if target.Scheme == "http" {
+		return slices.Concat([]Proxy{{}}, n.route().Proxies)
+	}
+	return slices.Concat(n.route().Proxies, []Proxy{{}})
 }

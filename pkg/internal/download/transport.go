@@ -29,7 +29,11 @@ func (transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	n := networkOf(request.Context())
 	proxies := n.proxies(request.URL)
-	first := int(n.working.Load())
+	working := &n.workingHTTPS
+	if request.URL.Scheme == "http" {
+		working = &n.workingHTTP
+	}
+	first := int(working.Load())
 	var tried []string
 	var failed *NetworkError
 	for i := range proxies {
@@ -46,7 +50,7 @@ func (transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		blocked, ok := errors.AsType[*NetworkError](err)
 		if !ok || blocked.Reached {
 			if i > 0 {
-				n.working.Store(int32(index))
+				working.Store(int32(index))
 			}
 			return response, err
 		}

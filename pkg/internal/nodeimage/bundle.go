@@ -3,9 +3,11 @@ package nodeimage
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/kindlike/kindlike/pkg/internal/bundle"
 	"github.com/kindlike/kindlike/pkg/internal/bundle/packages"
@@ -41,5 +43,22 @@ func (b *Builder) Bundle(ctx context.Context, request Request) (*Sourced, error)
 		}
 	}
 	found.Bundle, err = from.open(ctx)
+	if dir := b.otherBundle(from, request.Arch); errors.Is(err, release.ErrUnreachable) && dir != "" {
+		b.Report.Notef("Taking Kubernetes %s from the bundle in %s, because %v", from.version, dir, err)
+		found.Bundle, err = bundle.Open(dir)
+	}
 	return found, err
+}
+
+// otherBundle finds one that another version of kindlike has cached, with the same Kubernetes and perhaps another containerd.
+func (b *Builder) otherBundle(from origin, arch string) string {
+	entries, _ := os.ReadDir(b.Cache.Path("bundles")) // With none, there is none.
+	for _, entry := range entries {
+		name := "bundles/" + entry.Name()
+		// What is being filled, and its lock, have a suffix.
+		if key, found := strings.CutPrefix(name, bundlePrefix(from.version, arch, from.name)); found && !strings.Contains(key, ".") {
+			return b.Cache.Path(name)
+		}
+	}
+	return ""
 }

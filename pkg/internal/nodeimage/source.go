@@ -90,7 +90,11 @@ func (b *Builder) atHand(ctx context.Context, from source, arch string) bool {
 }
 
 func bundleEntry(from source, arch string) string {
-	return fmt.Sprintf("bundles/kubeadm-%s-%s-%s-%s", from.Version(), arch, from.Name(), from.Key())
+	return bundlePrefix(from.Version(), arch, from.Name()) + from.Key()
+}
+
+func bundlePrefix(version kubeversion.Version, arch, source string) string {
+	return fmt.Sprintf("bundles/kubeadm-%s-%s-%s-", version, arch, source)
 }
 
 func (b *Builder) cached(from source, arch string) origin {

@@ -103,9 +103,10 @@ func (s *Source) check(ctx context.Context, outlook download.Outlook) error {
 	if status, ok := errors.AsType[*download.StatusError](err); ok && status.Code == http.StatusNotFound {
 		return fmt.Errorf("there is no release of Kubernetes %s for %s (%w); see https://kubernetes.io/releases/", s.version, s.arch, err)
 	}
-	if errors.Is(err, download.ErrUnreachable) {
+	// A filter that takes the connection, and then hangs up or speaks no TLS, is no answer either.
+	_, answered := errors.AsType[*download.StatusError](err)
+	if cause, failed := errors.AsType[*url.Error](err); failed && !answered {
 		s.cache.Mark(s.unreachableMark())
-		cause, _ := errors.AsType[*url.Error](err)
 		return fmt.Errorf("%w: %w", ErrUnreachable, cause)
 	}
 	return err

@@ -198,6 +198,7 @@ func TestRegistriesErrorsHaveARemedyAndNoSignature(t *testing.T) {
 }
 
 func TestOnlyAnUpstreamThatNeverAnswersIsUnreachable(t *testing.T) {
+	const hangUp = 0
 	for _, test := range []struct {
 		lostAnswers     int32
 		status          int
@@ -207,10 +208,16 @@ func TestOnlyAnUpstreamThatNeverAnswersIsUnreachable(t *testing.T) {
 		{99, 200, false, true},
 		{1, 503, false, false},
 		{0, 404, false, false},
+		{0, hangUp, false, true},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			tr := newTrial(t, "amd64")
-			base := upstreamtest.Internet(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(test.status) }))
+			base := upstreamtest.Internet(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				if test.status == hangUp {
+					panic(http.ErrAbortHandler)
+				}
+				w.WriteHeader(test.status)
+			}))
 			dial := base.DialContext
 			var dials atomic.Int32
 			base.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {

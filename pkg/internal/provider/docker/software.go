@@ -120,8 +120,8 @@ func (c *Cluster) imageNames(order provider.Order) (names []string) {
 		names = append(names, order.Config.Nodes[i].Image)
 	}
 	followed := siteImage(order.Site)
-	// A distribution's release must be the cluster's own, whichever patch "1.x" has come to mean.
-	if !c.Request.Chooses() || (order.Joining && c.Request.Distro != nil) {
+	// A node that joins gets the cluster's own Kubernetes, whichever patch "1.x" has come to mean.
+	if !c.Request.Chooses() || order.Joining {
 		followed = cmp.Or(followed, cmp.Or(names...))
 	}
 	for i := range names {
