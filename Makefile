@@ -47,8 +47,9 @@ bench: setup build
 lint:
 	hack/lint.sh
 
+# The race detector would sleep for a second at the end of each package. lint has run vet.
 unit:
-	CGO_ENABLED=1 $(GO) test -race ./...
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(GO) test -race -vet=off ./...
 
 lifecycles:
 	$(GO) test ./pkg/internal/operation -timeout 30m -thorough -seeds 1000

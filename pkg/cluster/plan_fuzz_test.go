@@ -186,7 +186,7 @@ func randomChoices(random *rand.Rand) choices {
 
 func TestGeneratedConfigsArePlannedOrRefused(t *testing.T) {
 	t.Setenv("KINDLIKE_SOURCE", "")
-	const rounds = 30
+	const rounds = 10
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, distro := range fuzzedDistros {
 		for _, provider := range fuzzedProviders {

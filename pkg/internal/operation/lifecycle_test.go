@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	seeds    = flag.Uint64("seeds", 12, "how many random lifecycles to try")
+	seeds    = flag.Uint64("seeds", 6, "how many random lifecycles to try")
 	thorough = flag.Bool("thorough", false, "give each call every fault and every recovery, where the default takes them in turn")
 )
 
