@@ -47,9 +47,9 @@ bench: setup build
 lint:
 	hack/lint.sh
 
-# The race detector would sleep for a second at the end of each package. lint has run vet.
+# The race detector would sleep for a second at the end of each package. lint has run vet. Some packages mostly wait, so three run at once.
 unit:
-	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(GO) test -race -vet=off ./...
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(GO) test -race -vet=off -p 3 ./...
 
 lifecycles:
 	$(GO) test ./pkg/internal/operation -timeout 30m -thorough -seeds 1000
