@@ -10,7 +10,7 @@ E2E := $(GO) test ./e2e -tags e2e -count 1 -v -ginkgo.v $(GINKGO_FLAGS)
 .NOTPARALLEL:
 
 build:
-	$(GO) run ./pkg/internal/agent/prebuild
+	$(GO) run ./pkg/internal/artifact/agent/prebuild
 	$(GO) build -ldflags '-s -w' -o bin/kindlike .
 
 PREFIX ?= /usr/local
@@ -52,14 +52,14 @@ unit:
 	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(GO) test -race -vet=off -p 3 ./...
 
 lifecycles:
-	$(GO) test ./pkg/internal/operation -timeout 30m -thorough -seeds 1000
+	$(GO) test ./pkg/internal/lifecycle -timeout 30m -thorough -seeds 1000
 
 FUZZ_TIME ?= 10000x
 fuzz:
 	$(GO) test ./pkg/config -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZ_TIME)
 	$(GO) test ./pkg/cluster -run '^$$' -fuzz FuzzPlan -fuzztime $(FUZZ_TIME)
-	for target in Merge Operations TOML; do $(GO) test ./pkg/internal/patch -run '^$$' -fuzz "Fuzz$$target" -fuzztime $(FUZZ_TIME) || exit; done
-	$(GO) test ./pkg/internal/imageload -run '^$$' -fuzz FuzzReadArchive -fuzzminimizetime 1x -fuzztime $(FUZZ_TIME)
+	for target in Merge Operations TOML; do $(GO) test ./pkg/internal/input/patch -run '^$$' -fuzz "Fuzz$$target" -fuzztime $(FUZZ_TIME) || exit; done
+	$(GO) test ./pkg/internal/node/imageload -run '^$$' -fuzz FuzzReadArchive -fuzzminimizetime 1x -fuzztime $(FUZZ_TIME)
 
 # Gives the agent, which is compiled by itself, the versions that go.mod has.
 agent-modules:

@@ -28,7 +28,7 @@ for platform in linux/amd64 linux/arm64 darwin/amd64 darwin/arm64; do
   archive=kindlike-v$version-${platform/\//-}.tar.gz
   say "Building $archive"
   CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/} go build -trimpath -o "$stage/kindlike" \
-    -ldflags "-s -w -X $module/cmd.version=$version -X $module/pkg/internal/nodeimage.stampedRepository=$repository" .
+    -ldflags "-s -w -X $module/cmd.version=$version -X $module/pkg/internal/artifact/nodeimage.stampedRepository=$repository" .
   tar --create --gzip --owner=0 --group=0 --numeric-owner --file "$out/$archive" --directory "$stage" kindlike completions LICENSE README.md CHANGELOG.md site
 done
 

@@ -7,14 +7,14 @@ import (
 
 	"github.com/kindlike/kindlike/internal/interruptible"
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/distro/supervised"
-	"github.com/kindlike/kindlike/pkg/internal/kubeconfig"
-	"github.com/kindlike/kindlike/pkg/internal/kubeversion"
-	"github.com/kindlike/kindlike/pkg/internal/manifests"
-	"github.com/kindlike/kindlike/pkg/internal/operation"
-	"github.com/kindlike/kindlike/pkg/internal/planner"
-	"github.com/kindlike/kindlike/pkg/internal/progress"
-	"github.com/kindlike/kindlike/pkg/internal/retry"
+	"github.com/kindlike/kindlike/pkg/internal/distro/singlebinary"
+	"github.com/kindlike/kindlike/pkg/internal/kube/kubeconfig"
+	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/addons/manifests"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/planner"
+	"github.com/kindlike/kindlike/pkg/internal/task/progress"
+	"github.com/kindlike/kindlike/pkg/internal/task/retry"
 )
 
 // ApplyOptions say how to apply a config. Every field may be empty.
@@ -59,7 +59,7 @@ func (m *Manager) apply(ctx context.Context, command string, given *config.Clust
 	}
 	ctx, end := j.Bound(ctx)
 	defer end()
-	check := func() error { return errors.Join(checkPatches(j, wanted), supervised.CheckFiles(wanted)) }
+	check := func() error { return errors.Join(checkPatches(j, wanted), singlebinary.CheckFiles(wanted)) }
 	if err := interruptible.Do(ctx, check); err != nil {
 		return Changes{}, err
 	}
@@ -70,12 +70,12 @@ func (m *Manager) apply(ctx context.Context, command string, given *config.Clust
 	if err := kubeconfig.CheckWritable(path); err != nil {
 		return Changes{}, err
 	}
-	return m.converge(ctx, j, wanted, options, operation.Request{
+	return m.converge(ctx, j, wanted, options, lifecycle.Request{
 		MustBeNew: mustBeNew, Publish: func(ctx context.Context) error { return m.publish(ctx, j, path) },
 	})
 }
 
-func (m *Manager) converge(ctx context.Context, j job, wanted *config.Cluster, options ApplyOptions, request operation.Request) (changes Changes, err error) {
+func (m *Manager) converge(ctx context.Context, j job, wanted *config.Cluster, options ApplyOptions, request lifecycle.Request) (changes Changes, err error) {
 	request.Goal = planner.Goal{Config: wanted, Prune: options.Prune}
 	j.DiscardVolumes, request.Confirm = options.DiscardVolumes, confirming(options.Confirm)
 	if options.KubernetesVersion != "" {
@@ -87,7 +87,7 @@ func (m *Manager) converge(ctx context.Context, j job, wanted *config.Cluster, o
 	defer end()
 	ctx, hangUp := withEnginesRoute(ctx, j.engine)
 	defer hangUp()
-	var result operation.Result
+	var result lifecycle.Result
 	objects, err := readManifests(ctx, wanted, j.DryRun == nil)
 	if err := errors.Join(err, m.checkOneProvider(ctx, j, wanted)); err != nil {
 		return changes, err
@@ -172,7 +172,7 @@ func (m *Manager) publish(ctx context.Context, j job, path string) error {
 		return err
 	}
 	if len(containers) == 0 {
-		return operation.ClusterNotFound(j.Cluster)
+		return lifecycle.ClusterNotFound(j.Cluster)
 	}
 	entries, err := kubeconfigOf(ctx, containers, false)
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 	"os"
 	"runtime"
 
-	"github.com/kindlike/kindlike/pkg/internal/nodeimage"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
 )
 
 // BundleOptions say which bundle to make. Every field may be empty.

@@ -11,12 +11,12 @@ import (
 	"errors"
 	"log/slog"
 
-	"github.com/kindlike/kindlike/pkg/internal/crashloop"
-	"github.com/kindlike/kindlike/pkg/internal/operation"
-	"github.com/kindlike/kindlike/pkg/internal/planner"
-	"github.com/kindlike/kindlike/pkg/internal/progress"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/planner"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
-	"github.com/kindlike/kindlike/pkg/internal/steps"
+	"github.com/kindlike/kindlike/pkg/internal/task/crashloop"
+	"github.com/kindlike/kindlike/pkg/internal/task/progress"
+	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
 // Manager manages the clusters of the Docker engine that the docker command would use, those of Podman, and those on hosts that this user has made.
@@ -44,7 +44,7 @@ var (
 	// ErrNotFound is wrapped by the error for a cluster or node that is not there.
 	ErrNotFound = planner.ErrNotFound
 	// ErrVolumesAtRisk is wrapped by the error for a removal of nodes that would lose volumes.
-	ErrVolumesAtRisk = operation.ErrVolumesAtRisk
+	ErrVolumesAtRisk = lifecycle.ErrVolumesAtRisk
 )
 
 // EventKind says what an [Event] reports. Later versions may add kinds.

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/nodeimage"
-	"github.com/kindlike/kindlike/pkg/internal/operation"
-	"github.com/kindlike/kindlike/pkg/internal/planner"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/planner"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 )
 
@@ -135,8 +135,8 @@ func checkPatches(j job, wanted *config.Cluster) error {
 	if err != nil {
 		return err
 	}
-	rehearsal := operation.Operation{
-		Cluster: j.Cluster, Provider: j.Provider, NewDriver: j.NewDriver, Log: slog.New(slog.DiscardHandler), Timeout: j.Timeout, DryRun: &operation.Rehearsal{},
+	rehearsal := lifecycle.Operation{
+		Cluster: j.Cluster, Provider: j.Provider, NewDriver: j.NewDriver, Log: slog.New(slog.DiscardHandler), Timeout: j.Timeout, DryRun: &lifecycle.Rehearsal{},
 	}
 	return rehearsal.Rehearse(wanted, nil)
 }

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kindlike/kindlike/pkg/internal/crashloop"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
-	"github.com/kindlike/kindlike/pkg/internal/steps"
+	"github.com/kindlike/kindlike/pkg/internal/task/crashloop"
+	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
 func TestTheNameOfAStoppedClusterGetsTheAdviceToStartIt(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/kindlike/kindlike/pkg/internal/kubeconfig"
+	"github.com/kindlike/kindlike/pkg/internal/kube/kubeconfig"
 )
 
 // DeleteOptions say how to delete a cluster.

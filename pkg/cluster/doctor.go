@@ -10,10 +10,10 @@ import (
 	"github.com/docker/docker/api/types/versions"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/doctor"
-	"github.com/kindlike/kindlike/pkg/internal/podnetwork"
+	"github.com/kindlike/kindlike/pkg/internal/distro/podnetwork"
+	"github.com/kindlike/kindlike/pkg/internal/engine/doctor"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
-	"github.com/kindlike/kindlike/pkg/internal/provider/docker"
+	"github.com/kindlike/kindlike/pkg/internal/provider/container"
 )
 
 // Verdict is how a check came out.
@@ -85,7 +85,7 @@ func (m *Manager) Doctor(ctx context.Context, given *config.Cluster) ([]Finding,
 }
 
 // checkEngine refuses one on which no node can run.
-func checkEngine(ctx context.Context, on *docker.Provider) error {
+func checkEngine(ctx context.Context, on *container.Provider) error {
 	// This version brought cgroup namespaces.
 	if version := on.Engine.ClientVersion(); versions.LessThan(version, "1.41") {
 		return fmt.Errorf("the engine speaks version %s of Docker's API, and nodes need 1.41; upgrade to Docker 20.10 or Podman 4, and unset DOCKER_API_VERSION", version)
@@ -94,7 +94,7 @@ func checkEngine(ctx context.Context, on *docker.Provider) error {
 }
 
 // checkMachine runs the checks that need no container. They go by estimates, so they only warn.
-func (m *Manager) checkMachine(ctx context.Context, on *docker.Provider, order provider.Order) error {
+func (m *Manager) checkMachine(ctx context.Context, on *container.Provider, order provider.Order) error {
 	if err := checkEngine(ctx, on); err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func (m *Manager) checkMachine(ctx context.Context, on *docker.Provider, order p
 	return nil
 }
 
-func gatherFacts(ctx context.Context, on *docker.Provider, wanted *config.Cluster, nodes []config.Node) (doctor.Facts, error) {
+func gatherFacts(ctx context.Context, on *container.Provider, wanted *config.Cluster, nodes []config.Node) (doctor.Facts, error) {
 	f := doctor.Facts{Network: on.NetworkName(), Remote: !on.Engine.Local(), Routes: doctor.LocalRoutes(), Proxies: on.Proxies()}
 	var infoErr, subnetErr error
 	f.Engine, infoErr = on.Engine.Info(ctx)

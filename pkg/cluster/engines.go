@@ -12,14 +12,14 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/engine"
-	"github.com/kindlike/kindlike/pkg/internal/provider/docker"
+	"github.com/kindlike/kindlike/pkg/internal/provider/container"
 )
 
 // providerVariable is kind's way to choose an engine.
 const providerVariable = "KIND_EXPERIMENTAL_PROVIDER"
 
 // engines are where clusters in containers are looked for. New ones go on the first.
-type engines []*docker.Provider
+type engines []*container.Provider
 
 // connect returns the engine that is named, or that a variable chooses. Otherwise it returns Docker, unless that is not installed, and Podman if it answers.
 func connect(ctx context.Context, named config.Provider) (engines, error) {
@@ -82,7 +82,7 @@ func (all engines) close() {
 }
 
 // owning returns the engine that has a cluster, or nil.
-func (all engines) owning(ctx context.Context, cluster string) (*docker.Provider, error) {
+func (all engines) owning(ctx context.Context, cluster string) (*container.Provider, error) {
 	for _, each := range all {
 		if containers, err := each.List(ctx, cluster); len(containers) > 0 || err != nil {
 			return each, err
@@ -92,7 +92,7 @@ func (all engines) owning(ctx context.Context, cluster string) (*docker.Provider
 }
 
 // homeOf returns the engine that has a cluster, or that would get it.
-func (all engines) homeOf(ctx context.Context, cluster string) (*docker.Provider, error) {
+func (all engines) homeOf(ctx context.Context, cluster string) (*container.Provider, error) {
 	if len(all) == 1 {
 		return all[0], nil
 	}

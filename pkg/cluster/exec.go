@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/provider/docker"
-	"github.com/kindlike/kindlike/pkg/internal/terminal"
+	"github.com/kindlike/kindlike/pkg/internal/node/terminal"
+	"github.com/kindlike/kindlike/pkg/internal/provider/container"
 )
 
 // Command is a program to run on a node, as root and without a shell.
@@ -55,7 +55,7 @@ func (m *Manager) Exec(ctx context.Context, nodeName string, command Command) er
 		return err
 	}
 	defer all.close()
-	var containers []*docker.Container
+	var containers []*container.Container
 	for _, provider := range all {
 		found, err := provider.List(ctx, "")
 		if err != nil {
@@ -63,7 +63,7 @@ func (m *Manager) Exec(ctx context.Context, nodeName string, command Command) er
 		}
 		containers = append(containers, found...)
 	}
-	i := slices.IndexFunc(containers, func(c *docker.Container) bool { return c.Name() == nodeName })
+	i := slices.IndexFunc(containers, func(c *container.Container) bool { return c.Name() == nodeName })
 	if i < 0 {
 		return fmt.Errorf("node %q %w; 'kindlike get nodes -A' lists them", nodeName, ErrNotFound)
 	}

@@ -15,9 +15,9 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
-	"github.com/kindlike/kindlike/pkg/internal/operation"
-	"github.com/kindlike/kindlike/pkg/internal/provider/docker"
-	"github.com/kindlike/kindlike/pkg/internal/steps"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
+	"github.com/kindlike/kindlike/pkg/internal/provider/container"
+	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
 // Forward is a port on 127.0.0.1 of the engine's host that leads into a cluster. It stops, starts and goes with the cluster.
@@ -49,7 +49,7 @@ type ForwardOptions struct {
 
 // AddForward opens a port, and returns once it serves. Adding a forward that exists is no error.
 func (m *Manager) AddForward(ctx context.Context, name string, options ForwardOptions) (added Forward, err error) {
-	wanted := docker.Forward{HostPort: options.HostPort, Protocol: cmp.Or(options.Protocol, config.TCP)}
+	wanted := container.Forward{HostPort: options.HostPort, Protocol: cmp.Or(options.Protocol, config.TCP)}
 	nodePort, _ := strconv.ParseUint(options.Port, 10, 32) // Anything else is 0.
 	switch {
 	case wanted.Protocol != config.TCP && wanted.Protocol != config.UDP:
@@ -61,8 +61,8 @@ func (m *Manager) AddForward(ctx context.Context, name string, options ForwardOp
 	case options.Service == "" && options.Namespace != "":
 		return added, fmt.Errorf("a node port has no namespace; leave out %q, or name a Service", options.Namespace)
 	}
-	err = m.withForwards(ctx, "forward add", name, options.Timeout, func(j job, existing []docker.Forwarder) error {
-		return j.Furnish(ctx, func(plan *steps.Plan, in operation.Premises) {
+	err = m.withForwards(ctx, "forward add", name, options.Timeout, func(j job, existing []container.Forwarder) error {
+		return j.Furnish(ctx, func(plan *steps.Plan, in lifecycle.Premises) {
 			plan.Add(steps.Step{Title: "Opening the port", Do: func(ctx context.Context) (err error) {
 				if wanted.Port = int32(nodePort); options.Service != "" {
 					namespace := cmp.Or(options.Namespace, metav1.NamespaceDefault)
@@ -82,7 +82,7 @@ func (m *Manager) AddForward(ctx context.Context, name string, options ForwardOp
 	return describeForward(wanted, "running"), nil
 }
 
-func openForward(ctx context.Context, j job, api *kube.Client, wanted docker.Forward, existing []docker.Forwarder) (docker.Forward, error) {
+func openForward(ctx context.Context, j job, api *kube.Client, wanted container.Forward, existing []container.Forwarder) (container.Forward, error) {
 	if i := indexOfForward(existing, wanted.HostPort, wanted.Protocol); i >= 0 {
 		old := existing[i]
 		if old.Forward != wanted {
@@ -132,7 +132,7 @@ func servicePort(ctx context.Context, api *kube.Client, namespace, name, meant s
 
 // Forwards lists a cluster's, in the order of their host ports.
 func (m *Manager) Forwards(ctx context.Context, name string) (forwards []Forward, err error) {
-	err = m.withForwards(ctx, "forward list", name, 0, func(_ job, existing []docker.Forwarder) error {
+	err = m.withForwards(ctx, "forward list", name, 0, func(_ job, existing []container.Forwarder) error {
 		for _, f := range existing {
 			forwards = append(forwards, describeForward(f.Forward, f.State))
 		}
@@ -144,7 +144,7 @@ func (m *Manager) Forwards(ctx context.Context, name string) (forwards []Forward
 // RemoveForward closes a port. An empty protocol is TCP. The error for one that is not forwarded wraps [ErrNotFound].
 func (m *Manager) RemoveForward(ctx context.Context, name string, hostPort int32, protocol config.Protocol) error {
 	protocol = cmp.Or(protocol, config.TCP)
-	return m.withForwards(ctx, "forward remove", name, 0, func(j job, existing []docker.Forwarder) error {
+	return m.withForwards(ctx, "forward remove", name, 0, func(j job, existing []container.Forwarder) error {
 		i := indexOfForward(existing, hostPort, protocol)
 		if i < 0 {
 			return fmt.Errorf("forward %d/%s %w in cluster %q; 'kindlike forward list --name %[4]s' lists them", hostPort, strings.ToLower(string(protocol)), ErrNotFound, j.Cluster)
@@ -153,7 +153,7 @@ func (m *Manager) RemoveForward(ctx context.Context, name string, hostPort int32
 	})
 }
 
-func (m *Manager) withForwards(ctx context.Context, command, name string, timeout time.Duration, work func(job, []docker.Forwarder) error) error {
+func (m *Manager) withForwards(ctx context.Context, command, name string, timeout time.Duration, work func(job, []container.Forwarder) error) error {
 	return m.operate(ctx, command, name, timeout, func(j job) error {
 		if j.hosts != nil {
 			return fmt.Errorf("cluster %q is on hosts, which have no forwards; use the hosts' node ports, or 'kubectl port-forward'", j.Cluster)
@@ -169,11 +169,11 @@ func (m *Manager) withForwards(ctx context.Context, command, name string, timeou
 	})
 }
 
-func indexOfForward(all []docker.Forwarder, hostPort int32, protocol config.Protocol) int {
-	return slices.IndexFunc(all, func(f docker.Forwarder) bool { return f.HostPort == hostPort && f.Protocol == protocol })
+func indexOfForward(all []container.Forwarder, hostPort int32, protocol config.Protocol) int {
+	return slices.IndexFunc(all, func(f container.Forwarder) bool { return f.HostPort == hostPort && f.Protocol == protocol })
 }
 
-func describeForward(f docker.Forward, state string) Forward {
+func describeForward(f container.Forward, state string) Forward {
 	namespace, service, _ := strings.Cut(f.Service, "/")
 	return Forward{HostPort: f.HostPort, Protocol: f.Protocol, Namespace: namespace, Service: service, Port: f.Port, State: state}
 }

@@ -9,20 +9,20 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/embedded"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/embedded"
 	"github.com/kindlike/kindlike/pkg/internal/engine"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
-	"github.com/kindlike/kindlike/pkg/internal/localregistry"
-	"github.com/kindlike/kindlike/pkg/internal/manifests"
-	"github.com/kindlike/kindlike/pkg/internal/operation"
-	"github.com/kindlike/kindlike/pkg/internal/progress"
-	"github.com/kindlike/kindlike/pkg/internal/provider/docker"
-	"github.com/kindlike/kindlike/pkg/internal/steps"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/addons/manifests"
+	"github.com/kindlike/kindlike/pkg/internal/node/localregistry"
+	"github.com/kindlike/kindlike/pkg/internal/provider/container"
+	"github.com/kindlike/kindlike/pkg/internal/task/progress"
+	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
 // furnisher puts in a cluster what its config asks for beside Kubernetes. Every step may be repeated.
-func (m *Manager) furnisher(j job, objects []manifests.Object) operation.Furnisher {
-	return func(plan *steps.Plan, in operation.Premises) {
+func (m *Manager) furnisher(j job, objects []manifests.Object) lifecycle.Furnisher {
+	return func(plan *steps.Plan, in lifecycle.Premises) {
 		if port := localregistry.Port(in.Config.RegistryPort); port != 0 {
 			plan.Add(steps.Step{Title: "Connecting the registry " + port.Host(), Do: func(ctx context.Context) error {
 				if err := j.containers.EnsureRegistry(ctx, in.Config); err != nil {
@@ -60,8 +60,8 @@ func (m *Manager) furnisher(j job, objects []manifests.Object) operation.Furnish
 }
 
 // newcomerFurnisher gives nodes that have joined the cluster's images. They stay without them, and so that is no failure.
-func (m *Manager) newcomerFurnisher(j job) operation.Furnisher {
-	return func(plan *steps.Plan, in operation.Premises) {
+func (m *Manager) newcomerFurnisher(j job) lifecycle.Furnisher {
+	return func(plan *steps.Plan, in lifecycle.Premises) {
 		if len(in.Config.Images) == 0 || len(in.Nodes) == 0 {
 			return
 		}
@@ -79,7 +79,7 @@ func (m *Manager) newcomerFurnisher(j job) operation.Furnisher {
 	}
 }
 
-func (m *Manager) loadListed(ctx context.Context, j job, in operation.Premises) error {
+func (m *Manager) loadListed(ctx context.Context, j job, in lifecycle.Premises) error {
 	var names []string
 	for _, n := range in.Nodes {
 		names = append(names, n.Name())
@@ -117,7 +117,7 @@ func (m *Manager) pullIfMissing(ctx context.Context, source *engine.Engine, imag
 }
 
 // helperLogin lets the containers beside a cluster follow its Services.
-func helperLogin(ctx context.Context, api *kube.Client) (login docker.Login, err error) {
+func helperLogin(ctx context.Context, api *kube.Client) (login container.Login, err error) {
 	objects, err := kube.ParseManifest(embedded.Read("services/access.yaml"))
 	if err == nil {
 		err = api.Apply(ctx, objects)
@@ -129,7 +129,7 @@ func helperLogin(ctx context.Context, api *kube.Client) (login docker.Login, err
 		if len(secrets) == 0 || len(secrets[0].Data[corev1.ServiceAccountTokenKey]) == 0 {
 			return errors.New("the controller manager has put no token in the Secret kube-system/kindlike-services")
 		}
-		login = docker.Login{Authority: secrets[0].Data[corev1.ServiceAccountRootCAKey], Token: secrets[0].Data[corev1.ServiceAccountTokenKey]}
+		login = container.Login{Authority: secrets[0].Data[corev1.ServiceAccountRootCAKey], Token: secrets[0].Data[corev1.ServiceAccountTokenKey]}
 		return nil
 	})
 	return login, err

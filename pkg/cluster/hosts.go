@@ -10,10 +10,10 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
-	"github.com/kindlike/kindlike/pkg/internal/inventory"
-	"github.com/kindlike/kindlike/pkg/internal/kubeconfig"
+	"github.com/kindlike/kindlike/pkg/internal/kube/kubeconfig"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
 	"github.com/kindlike/kindlike/pkg/internal/provider/ssh"
-	"github.com/kindlike/kindlike/pkg/internal/state"
+	"github.com/kindlike/kindlike/pkg/internal/provider/ssh/inventory"
 )
 
 // listHosted describes the clusters on hosts, without connecting to any.
@@ -34,12 +34,12 @@ func listHosted() (clusters []Info, err error) {
 }
 
 // hostedAdmin returns the administrator's kubeconfig as a control plane has it, and the control planes: those whose API works first.
-func hostedAdmin(ctx context.Context, j job) (admin []byte, seen *state.Cluster, controlPlanes []*state.Node, err error) {
+func hostedAdmin(ctx context.Context, j job) (admin []byte, seen *observe.Cluster, controlPlanes []*observe.Node, err error) {
 	if seen, err = j.Observe(ctx); err != nil {
 		return nil, nil, nil, err
 	}
-	controlPlanes = slices.Concat(seen.Select((*state.Node).Serving),
-		seen.Select(func(n *state.Node) bool { return n.ControlPlane() && n.Whole() && !n.Serving() && n.Problem == nil }))
+	controlPlanes = slices.Concat(seen.Select((*observe.Node).Serving),
+		seen.Select(func(n *observe.Node) bool { return n.ControlPlane() && n.Whole() && !n.Serving() && n.Problem == nil }))
 	err = errors.Join(errors.New("no control plane can be reached"), seen.APIProblem)
 	for _, n := range controlPlanes {
 		if admin, err = n.ReadFile(ctx, distro.AdminKubeconfig); err == nil {

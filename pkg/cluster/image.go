@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/cache"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/cache"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
 	"github.com/kindlike/kindlike/pkg/internal/engine"
-	"github.com/kindlike/kindlike/pkg/internal/nodeimage"
 )
 
 // BuildOptions say which node image to build. Every field may be empty.

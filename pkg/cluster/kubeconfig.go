@@ -9,8 +9,8 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
-	"github.com/kindlike/kindlike/pkg/internal/kubeconfig"
-	"github.com/kindlike/kindlike/pkg/internal/provider/docker"
+	"github.com/kindlike/kindlike/pkg/internal/kube/kubeconfig"
+	"github.com/kindlike/kindlike/pkg/internal/provider/container"
 )
 
 // KubeconfigOptions say which kubeconfig is wanted.
@@ -60,7 +60,7 @@ func (m *Manager) ExportKubeconfig(ctx context.Context, name string, options Exp
 	return kubeconfig.Merge(ctx, path, entries)
 }
 
-func kubeconfigOf(ctx context.Context, containers []*docker.Container, internal bool) ([]byte, error) {
+func kubeconfigOf(ctx context.Context, containers []*container.Container, internal bool) ([]byte, error) {
 	name, controlPlanes := containers[0].Cluster, withRole(containers, string(config.ControlPlane))
 	var admin []byte
 	err := errors.New("it has no control plane")
@@ -74,8 +74,8 @@ func kubeconfigOf(ctx context.Context, containers []*docker.Container, internal 
 	}
 
 	// kind's clusters have a load balancer only with several control planes.
-	entrance := append(withRole(containers, docker.FrontRole), controlPlanes...)[0]
-	server := net.JoinHostPort(entrance.InternalHost(), strconv.Itoa(docker.APIPort))
+	entrance := append(withRole(containers, container.FrontRole), controlPlanes...)[0]
+	server := net.JoinHostPort(entrance.InternalHost(), strconv.Itoa(container.APIPort))
 	if !internal {
 		if server, err = entrance.PublishedAPI(ctx); err != nil {
 			return nil, err

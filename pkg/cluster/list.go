@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/operation"
-	"github.com/kindlike/kindlike/pkg/internal/provider/docker"
-	"github.com/kindlike/kindlike/pkg/internal/record"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
+	"github.com/kindlike/kindlike/pkg/internal/node/record"
+	"github.com/kindlike/kindlike/pkg/internal/provider/container"
 )
 
 // Info describes a cluster.
@@ -71,12 +71,12 @@ func (m *Manager) List(ctx context.Context) ([]Info, error) {
 	return clusters, nil
 }
 
-func describe(provider config.Provider, containers []*docker.Container) Info {
+func describe(provider config.Provider, containers []*container.Container) Info {
 	info := Info{Name: containers[0].Cluster, Provider: provider}
 	// Scripts written for kind run commands in every node, and expect a load balancer only with HA.
 	hideFront := len(withRole(containers, string(config.ControlPlane))) == 1
 	for _, c := range containers {
-		if c.Role == docker.FrontRole && hideFront {
+		if c.Role == container.FrontRole && hideFront {
 			continue
 		}
 		described := Node{Name: c.Name(), Cluster: c.Cluster, Role: c.Role, State: c.State}
@@ -88,7 +88,7 @@ func describe(provider config.Provider, containers []*docker.Container) Info {
 	return info
 }
 
-func withRole(containers []*docker.Container, role string) (found []*docker.Container) {
+func withRole(containers []*container.Container, role string) (found []*container.Container) {
 	for _, c := range containers {
 		if c.Role == role {
 			found = append(found, c)
@@ -98,21 +98,21 @@ func withRole(containers []*docker.Container, role string) (found []*docker.Cont
 }
 
 // open returns the containers of a cluster that this version of kindlike can manage.
-func open(ctx context.Context, provider *docker.Provider, name string) ([]*docker.Container, error) {
+func open(ctx context.Context, provider *container.Provider, name string) ([]*container.Container, error) {
 	name = cmp.Or(name, config.DefaultName)
 	containers, err := provider.List(ctx, name)
 	if err != nil {
 		return nil, err
 	}
 	if len(containers) == 0 {
-		return nil, operation.ClusterNotFound(name)
+		return nil, lifecycle.ClusterNotFound(name)
 	}
 	return containers, refuseNewer(ctx, containers)
 }
 
 // refuseNewer reads the first record that there is. Half-made clusters and kind's have
 // none, and a damaged one must not keep a cluster from being deleted.
-func refuseNewer(ctx context.Context, containers []*docker.Container) error {
+func refuseNewer(ctx context.Context, containers []*container.Container) error {
 	for _, c := range containers {
 		_, err := record.Read(ctx, c)
 		if _, tooNew := errors.AsType[*record.TooNewError](err); tooNew || err == nil {

@@ -11,13 +11,13 @@ import (
 
 	cerrdefs "github.com/containerd/errdefs"
 
-	"github.com/kindlike/kindlike/pkg/internal/agent"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/agent"
 	"github.com/kindlike/kindlike/pkg/internal/engine"
-	"github.com/kindlike/kindlike/pkg/internal/imageload"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/progress"
-	"github.com/kindlike/kindlike/pkg/internal/provider/docker"
+	"github.com/kindlike/kindlike/pkg/internal/node/imageload"
+	"github.com/kindlike/kindlike/pkg/internal/provider/container"
 	"github.com/kindlike/kindlike/pkg/internal/provider/ssh"
+	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
 const loadingImages = "Loading images"
@@ -189,13 +189,13 @@ func errNoSuchNode(name, cluster string) error {
 }
 
 // chooseNodes returns the named nodes of a cluster, or with no names, all of them.
-func chooseNodes(containers []*docker.Container, names []string) ([]*docker.Container, error) {
+func chooseNodes(containers []*container.Container, names []string) ([]*container.Container, error) {
 	cluster := containers[0].Cluster
-	nodes := slices.DeleteFunc(slices.Clone(containers), func(c *docker.Container) bool {
-		return c.Role == docker.FrontRole || (len(names) > 0 && !slices.Contains(names, c.Name()))
+	nodes := slices.DeleteFunc(slices.Clone(containers), func(c *container.Container) bool {
+		return c.Role == container.FrontRole || (len(names) > 0 && !slices.Contains(names, c.Name()))
 	})
 	for _, name := range names {
-		if !slices.ContainsFunc(nodes, func(c *docker.Container) bool { return c.Name() == name }) {
+		if !slices.ContainsFunc(nodes, func(c *container.Container) bool { return c.Name() == name }) {
 			return nil, errNoSuchNode(name, cluster)
 		}
 	}

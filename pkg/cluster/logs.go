@@ -5,8 +5,8 @@ import (
 	"io"
 	"os"
 
-	"github.com/kindlike/kindlike/pkg/internal/logexport"
-	"github.com/kindlike/kindlike/pkg/internal/provider/docker"
+	"github.com/kindlike/kindlike/pkg/internal/node/logexport"
+	"github.com/kindlike/kindlike/pkg/internal/provider/container"
 )
 
 // LogsOptions say where logs go.
@@ -46,7 +46,7 @@ func logSources(ctx context.Context, j job) (nodes []logexport.Node, engineInfo 
 	}
 	containers, err := open(ctx, j.containers.Provider, j.Cluster)
 	for _, c := range containers {
-		if c.Role != docker.FrontRole {
+		if c.Role != container.FrontRole {
 			nodes = append(nodes, c)
 		}
 	}

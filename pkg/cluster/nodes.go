@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/operation"
-	"github.com/kindlike/kindlike/pkg/internal/planner"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/planner"
 )
 
 // CreateNodesOptions say which nodes to add. Every field may be empty.
@@ -55,7 +55,7 @@ func (m *Manager) CreateNodes(ctx context.Context, name string, options CreateNo
 			return err
 		}
 		defer m.keepFromPruning(ctx)()
-		result, err := j.Converge(ctx, operation.Request{Goal: planner.Goal{Add: added}, Furnish: m.newcomerFurnisher(j)})
+		result, err := j.Converge(ctx, lifecycle.Request{Goal: planner.Goal{Add: added}, Furnish: m.newcomerFurnisher(j)})
 		if err == nil {
 			names = result.Joined
 			m.noteRemarked(result.Updated, "no longer take")
@@ -114,7 +114,7 @@ func (m *Manager) DeleteNodes(ctx context.Context, name string, nodes []string, 
 	return m.deleteNodes(ctx, name, nodes, options, nil)
 }
 
-func (m *Manager) deleteNodes(ctx context.Context, name string, nodes []string, options DeleteNodesOptions, dryRun *operation.Rehearsal) error {
+func (m *Manager) deleteNodes(ctx context.Context, name string, nodes []string, options DeleteNodesOptions, dryRun *lifecycle.Rehearsal) error {
 	if len(nodes) == 0 {
 		return errors.New("name the nodes to delete")
 	}
@@ -123,7 +123,7 @@ func (m *Manager) deleteNodes(ctx context.Context, name string, nodes []string, 
 		if j.Forget = options.Forget; j.hosts != nil {
 			j.hosts.Forget = options.Forget
 		}
-		result, err := j.Converge(ctx, operation.Request{Goal: planner.Goal{Remove: nodes}, Confirm: confirming(options.Confirm)})
+		result, err := j.Converge(ctx, lifecycle.Request{Goal: planner.Goal{Remove: nodes}, Confirm: confirming(options.Confirm)})
 		if err != nil || dryRun != nil {
 			return err
 		}

@@ -8,17 +8,17 @@ import (
 	"time"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/distro/k0s"
 	"github.com/kindlike/kindlike/pkg/internal/distro/k3s"
 	"github.com/kindlike/kindlike/pkg/internal/distro/kubeadm"
-	"github.com/kindlike/kindlike/pkg/internal/inventory"
-	"github.com/kindlike/kindlike/pkg/internal/nodeimage"
-	"github.com/kindlike/kindlike/pkg/internal/operation"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
-	"github.com/kindlike/kindlike/pkg/internal/provider/docker"
+	"github.com/kindlike/kindlike/pkg/internal/provider/container"
 	"github.com/kindlike/kindlike/pkg/internal/provider/ssh"
-	"github.com/kindlike/kindlike/pkg/internal/sshconn"
+	"github.com/kindlike/kindlike/pkg/internal/provider/ssh/inventory"
+	"github.com/kindlike/kindlike/pkg/internal/provider/ssh/sshconn"
 )
 
 // DefaultTimeout is how long a change to a cluster may take unless told otherwise.
@@ -26,8 +26,8 @@ const DefaultTimeout = 5 * time.Minute
 
 // job is an operation, and the provider that was chosen for it: one of containers and hosts.
 type job struct {
-	*operation.Operation
-	containers *docker.Cluster
+	*lifecycle.Operation
+	containers *container.Cluster
 	hosts      *ssh.Cluster
 	// engine is set if the user has named the one for the containers.
 	engine config.Provider
@@ -38,12 +38,12 @@ func (m *Manager) newJob(command, name string, where config.Provider, timeout ti
 	if timeout < 0 {
 		return job{}, fmt.Errorf("the timeout is %v; give a positive one", timeout)
 	}
-	j := job{Operation: &operation.Operation{
+	j := job{Operation: &lifecycle.Operation{
 		Cluster: cmp.Or(name, config.DefaultName), NewDriver: m.newDriver, Report: m.reporter(), Log: m.logger(),
 		Command: command, Timeout: cmp.Or(timeout, DefaultTimeout),
 	}}
 	if where != config.SSHProvider {
-		j.containers = &docker.Cluster{ClusterName: j.Cluster, NewBuilder: m.builder}
+		j.containers = &container.Cluster{ClusterName: j.Cluster, NewBuilder: m.builder}
 		j.containers.Check = func(ctx context.Context, order provider.Order) error {
 			return m.checkMachine(ctx, j.containers.Provider, order)
 		}

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/containerdconfig"
-	"github.com/kindlike/kindlike/pkg/internal/manifests"
-	"github.com/kindlike/kindlike/pkg/internal/operation"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/addons/manifests"
+	"github.com/kindlike/kindlike/pkg/internal/node/containerdconfig"
 )
 
 // Plan is what [Manager.Create], [Manager.Apply] or [Manager.DeleteNodes] would do.
@@ -51,18 +51,18 @@ type PlannedVolume struct {
 	From, To string
 }
 
-func plannedVolumes(changes []operation.VolumeChange) (planned []PlannedVolume) {
+func plannedVolumes(changes []lifecycle.VolumeChange) (planned []PlannedVolume) {
 	for _, change := range changes {
 		planned = append(planned, PlannedVolume{Name: change.Volume, From: change.From, To: change.To})
 	}
 	return planned
 }
 
-func confirming(confirm func([]string, []PlannedVolume) error) func([]string, []operation.VolumeChange) error {
+func confirming(confirm func([]string, []PlannedVolume) error) func([]string, []lifecycle.VolumeChange) error {
 	if confirm == nil {
 		return nil
 	}
-	return func(nodes []string, changes []operation.VolumeChange) error {
+	return func(nodes []string, changes []lifecycle.VolumeChange) error {
 		return confirm(nodes, plannedVolumes(changes))
 	}
 }
@@ -80,7 +80,7 @@ func (m *Manager) PlanCreate(wanted *config.Cluster, options CreateOptions) (*Pl
 	if err != nil {
 		return nil, err
 	}
-	j.DryRun, j.Log = &operation.Rehearsal{}, slog.New(slog.DiscardHandler)
+	j.DryRun, j.Log = &lifecycle.Rehearsal{}, slog.New(slog.DiscardHandler)
 	objects, err := manifests.Read(context.Background(), wanted, false)
 	if err != nil {
 		return nil, err
@@ -95,20 +95,20 @@ func (m *Manager) PlanCreate(wanted *config.Cluster, options CreateOptions) (*Pl
 // that is as the config says, but for its registry, load balancer, images and manifests, which are seen to each time.
 // Of a stopped cluster, it cannot know everything. New hosts are checked.
 func (m *Manager) PlanApply(ctx context.Context, wanted *config.Cluster, options ApplyOptions) (*Plan, error) {
-	return m.preview(ctx, wanted, options, operation.Request{})
+	return m.preview(ctx, wanted, options, lifecycle.Request{})
 }
 
 // PreflightCreate is PlanCreate with connections: it checks the hosts, and as Create does, refuses a cluster that exists.
 func (m *Manager) PreflightCreate(ctx context.Context, wanted *config.Cluster, options CreateOptions) (*Plan, error) {
-	return m.preview(ctx, wanted, ApplyOptions{CreateOptions: options}, operation.Request{MustBeNew: true})
+	return m.preview(ctx, wanted, ApplyOptions{CreateOptions: options}, lifecycle.Request{MustBeNew: true})
 }
 
-func (m *Manager) preview(ctx context.Context, wanted *config.Cluster, options ApplyOptions, request operation.Request) (*Plan, error) {
+func (m *Manager) preview(ctx context.Context, wanted *config.Cluster, options ApplyOptions, request lifecycle.Request) (*Plan, error) {
 	wanted, j, err := m.accept("", wanted, options.CreateOptions)
 	if err != nil {
 		return nil, err
 	}
-	j.DryRun, j.Log = &operation.Rehearsal{}, slog.New(slog.DiscardHandler)
+	j.DryRun, j.Log = &lifecycle.Rehearsal{}, slog.New(slog.DiscardHandler)
 	if _, err := m.converge(ctx, j, wanted, options, request); err != nil {
 		return nil, err
 	}
@@ -117,14 +117,14 @@ func (m *Manager) preview(ctx context.Context, wanted *config.Cluster, options A
 
 // PlanDeleteNodes returns what DeleteNodes would do, or its refusal, and changes nothing.
 func (m *Manager) PlanDeleteNodes(ctx context.Context, name string, nodes []string, options DeleteNodesOptions) (*Plan, error) {
-	var rehearsed operation.Rehearsal
+	var rehearsed lifecycle.Rehearsal
 	if err := m.deleteNodes(ctx, name, nodes, options, &rehearsed); err != nil {
 		return nil, err
 	}
 	return planOf(&rehearsed), nil
 }
 
-func planOf(rehearsed *operation.Rehearsal) *Plan {
+func planOf(rehearsed *lifecycle.Rehearsal) *Plan {
 	plan := &Plan{Volumes: plannedVolumes(rehearsed.Volumes), Warnings: rehearsed.Warnings}
 	for _, n := range rehearsed.Nodes {
 		plan.Nodes = append(plan.Nodes, PlannedNode{

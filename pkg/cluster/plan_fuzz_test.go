@@ -10,7 +10,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/cluster"
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/patch"
+	"github.com/kindlike/kindlike/pkg/internal/input/patch"
 )
 
 // choices makes a config's decisions from bytes, so that the fuzzer's small changes stay small.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/kindlike/kindlike/pkg/internal/kubeconfig"
+	"github.com/kindlike/kindlike/pkg/internal/kube/kubeconfig"
 )
 
 // StopOptions say what to stop, and how. Every field may be empty.

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/kindlike/kindlike/pkg/internal/cache"
-	"github.com/kindlike/kindlike/pkg/internal/nodeimage"
-	"github.com/kindlike/kindlike/pkg/internal/unused"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/cache"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/unused"
 )
 
 // PruneOptions say how much to prune.

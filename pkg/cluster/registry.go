@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/localregistry"
+	"github.com/kindlike/kindlike/pkg/internal/node/localregistry"
 )
 
 // Registry is a local registry, which clusters get with [config.Cluster.RegistryPort].

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/download"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/download"
 	"github.com/kindlike/kindlike/pkg/internal/engine"
 )
 

@@ -3,7 +3,7 @@ package cluster
 import (
 	"time"
 
-	"github.com/kindlike/kindlike/pkg/internal/steps"
+	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
 // Timing is the time that one step of an operation took.

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/kindlike/kindlike/pkg/internal/kubeconfig"
-	"github.com/kindlike/kindlike/pkg/internal/state"
+	"github.com/kindlike/kindlike/pkg/internal/kube/kubeconfig"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
 )
 
 // TunnelOptions say where to serve the API. Every field may be empty.
@@ -57,7 +57,7 @@ func (m *Manager) Tunnel(ctx context.Context, name string, options TunnelOptions
 			options.Ready("https://" + listener.Addr().String())
 		}
 		// Those that are down now may be the ones that are up later.
-		t := &tunnel{controlPlanes: append(working, seen.Select(func(n *state.Node) bool { return n.ControlPlane() && n.Problem != nil })...), port: j.APIPort(), note: m.reporter().Notef}
+		t := &tunnel{controlPlanes: append(working, seen.Select(func(n *observe.Node) bool { return n.ControlPlane() && n.Problem != nil })...), port: j.APIPort(), note: m.reporter().Notef}
 		err = t.serve(ctx, listener)
 		undoing, cancel := context.WithTimeout(context.WithoutCancel(ctx), j.Brief())
 		defer cancel()
@@ -66,7 +66,7 @@ func (m *Manager) Tunnel(ctx context.Context, name string, options TunnelOptions
 }
 
 type tunnel struct {
-	controlPlanes []*state.Node
+	controlPlanes []*observe.Node
 	port          int
 	note          func(format string, args ...any)
 	// current is the index of the one that worked last.

@@ -11,7 +11,7 @@ import (
 	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/kindlike/kindlike/pkg/internal/limit"
+	"github.com/kindlike/kindlike/pkg/internal/input/limit"
 )
 
 // decoder fills Go values from YAML nodes. The YAML libraries stop at a line number;

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/kindlike/kindlike/pkg/internal/limit"
-	"github.com/kindlike/kindlike/pkg/internal/yamlhint"
+	"github.com/kindlike/kindlike/pkg/internal/input/limit"
+	"github.com/kindlike/kindlike/pkg/internal/input/yamlhint"
 )
 
 const (

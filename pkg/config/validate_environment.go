@@ -7,7 +7,7 @@ import (
 
 	"github.com/distribution/reference"
 
-	"github.com/kindlike/kindlike/pkg/internal/limit"
+	"github.com/kindlike/kindlike/pkg/internal/input/limit"
 )
 
 // maxImageName is above the longest that is valid. It spares a slow pattern the texts that aliases repeat.

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/kindlike/kindlike/pkg/internal/limit"
-	"github.com/kindlike/kindlike/pkg/internal/patch"
+	"github.com/kindlike/kindlike/pkg/internal/input/limit"
+	"github.com/kindlike/kindlike/pkg/internal/input/patch"
 )
 
 // patchFormat has the two checks of one kind of patch.

@@ -8,15 +8,15 @@ import (
 	"time"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/bundle"
-	"github.com/kindlike/kindlike/pkg/internal/crashloop"
-	"github.com/kindlike/kindlike/pkg/internal/etcd"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
-	"github.com/kindlike/kindlike/pkg/internal/kubeversion"
+	"github.com/kindlike/kindlike/pkg/internal/kube/etcd"
+	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
+	"github.com/kindlike/kindlike/pkg/internal/kube/readiness"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/readiness"
-	"github.com/kindlike/kindlike/pkg/internal/record"
-	"github.com/kindlike/kindlike/pkg/internal/steps"
+	"github.com/kindlike/kindlike/pkg/internal/node/record"
+	"github.com/kindlike/kindlike/pkg/internal/task/crashloop"
+	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
 // Configuring is the title of the steps that write files to nodes, whoever plans them.

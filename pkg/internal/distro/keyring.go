@@ -8,10 +8,10 @@ import (
 	"path"
 	"time"
 
-	"github.com/kindlike/kindlike/pkg/internal/etcd"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
+	"github.com/kindlike/kindlike/pkg/internal/kube/etcd"
+	"github.com/kindlike/kindlike/pkg/internal/kube/pki"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/pki"
 	"github.com/kindlike/kindlike/pkg/internal/secret"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )

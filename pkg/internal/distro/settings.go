@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/record"
+	"github.com/kindlike/kindlike/pkg/internal/node/record"
 )
 
 // This file holds what the config means for every distribution.

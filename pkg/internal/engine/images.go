@@ -15,8 +15,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 
-	"github.com/kindlike/kindlike/pkg/internal/download"
-	"github.com/kindlike/kindlike/pkg/internal/progress"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/download"
+	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
 // HasImage reports whether the engine has an image.

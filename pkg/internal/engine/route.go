@@ -10,7 +10,7 @@ import (
 	dockerconfig "github.com/docker/cli/cli/config"
 	"github.com/docker/docker/api/types/system"
 
-	"github.com/kindlike/kindlike/pkg/internal/download"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/download"
 	"github.com/kindlike/kindlike/pkg/internal/secret"
 )
 

@@ -18,8 +18,8 @@ import (
 	"github.com/docker/docker/client"
 
 	"github.com/kindlike/kindlike/internal/upstreamtest"
-	"github.com/kindlike/kindlike/pkg/internal/download"
-	"github.com/kindlike/kindlike/pkg/internal/progress"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/download"
+	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
 func TestOnlyTheProxiesAndMirrorsThatCanBeReachedAreTaken(t *testing.T) {

@@ -22,10 +22,10 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/connrotation"
 
-	"github.com/kindlike/kindlike/pkg/internal/crashloop"
+	"github.com/kindlike/kindlike/pkg/internal/kube/pki"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/pki"
-	"github.com/kindlike/kindlike/pkg/internal/retry"
+	"github.com/kindlike/kindlike/pkg/internal/task/crashloop"
+	"github.com/kindlike/kindlike/pkg/internal/task/retry"
 )
 
 // retryPause starts short, because a try costs one request on an open connection. It grows with

@@ -18,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 
-	"github.com/kindlike/kindlike/pkg/internal/progress"
+	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
 // answering is an API server in memory.

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/kindlike/kindlike/pkg/internal/retry"
+	"github.com/kindlike/kindlike/pkg/internal/task/retry"
 )
 
 // ApplyUsers creates or updates an object of any kind. It keeps trying for as long as a webhook does not

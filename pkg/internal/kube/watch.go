@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/kindlike/kindlike/pkg/internal/progress"
-	"github.com/kindlike/kindlike/pkg/internal/retry"
+	"github.com/kindlike/kindlike/pkg/internal/task/progress"
+	"github.com/kindlike/kindlike/pkg/internal/task/retry"
 )
 
 // Watchable is a typed client for one kind of object.

@@ -7,7 +7,7 @@ import (
 	"net"
 	"sync"
 
-	"github.com/kindlike/kindlike/pkg/internal/transcript"
+	"github.com/kindlike/kindlike/pkg/internal/task/transcript"
 )
 
 // Bridge makes a connection, with the deadlines that its users expect, out of two streams. end is called when either side is done.

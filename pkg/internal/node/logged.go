@@ -7,7 +7,7 @@ import (
 
 	"github.com/alessio/shellescape"
 
-	"github.com/kindlike/kindlike/pkg/internal/transcript"
+	"github.com/kindlike/kindlike/pkg/internal/task/transcript"
 )
 
 // LevelOutput is the log level at which the messages of commands appear.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/alessio/shellescape"
 
-	"github.com/kindlike/kindlike/pkg/internal/transcript"
+	"github.com/kindlike/kindlike/pkg/internal/task/transcript"
 )
 
 // AgentPath is where every node has the node agent.

@@ -7,8 +7,8 @@ import (
 	"io"
 	"os"
 
-	"github.com/kindlike/kindlike/pkg/internal/checksum"
-	"github.com/kindlike/kindlike/pkg/internal/progress"
+	"github.com/kindlike/kindlike/pkg/internal/input/checksum"
+	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
 // PartSuffix is on the name of a file until it has arrived.

@@ -7,8 +7,8 @@ import (
 	"errors"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/bundle"
-	"github.com/kindlike/kindlike/pkg/internal/kubeversion"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle"
+	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
 

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kindlike/kindlike/pkg/internal/cri"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/transcript"
+	"github.com/kindlike/kindlike/pkg/internal/node/cri"
+	"github.com/kindlike/kindlike/pkg/internal/task/transcript"
 )
 
 const (

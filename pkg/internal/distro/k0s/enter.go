@@ -14,13 +14,13 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/bundle"
-	"github.com/kindlike/kindlike/pkg/internal/containerdconfig"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/embedded"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/distro/jointoken"
-	"github.com/kindlike/kindlike/pkg/internal/distro/supervised"
-	"github.com/kindlike/kindlike/pkg/internal/embedded"
+	"github.com/kindlike/kindlike/pkg/internal/distro/singlebinary"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/node/containerdconfig"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
 
@@ -28,7 +28,7 @@ import (
 const tokenLifetime = 10 * time.Minute
 
 // Install has k0s itself check the config, before any node has joined.
-func (r *rendering) Install(ctx context.Context, member distro.Member, program supervised.Program) error {
+func (r *rendering) Install(ctx context.Context, member distro.Member, program singlebinary.Program) error {
 	var files []tarstream.File
 	if r.layout.OwnContainerd {
 		// k0s leaves a config alone that it did not write, so registries and patches hold as with the node's containerd.
@@ -58,7 +58,7 @@ func (r *rendering) Install(ctx context.Context, member distro.Member, program s
 
 // Enter gives each member a token of its own, and revokes it whatever comes of the join.
 // The file stays, because k0s does not start without it.
-func (r *rendering) Enter(ctx context.Context, member distro.Member, via *distro.Member, start supervised.Start) (err error) {
+func (r *rendering) Enter(ctx context.Context, member distro.Member, via *distro.Member, start singlebinary.Start) (err error) {
 	if via == nil {
 		if err := node.WriteFiles(ctx, member, r.KeyFiles()...); err != nil {
 			return err
@@ -70,7 +70,7 @@ func (r *rendering) Enter(ctx context.Context, member distro.Member, via *distro
 	if member.Wanted.Role == config.ControlPlane {
 		address := via.Addresses.For(primary)
 		// A new controller votes in etcd at once, so one that cannot finish would cost the quorum.
-		if err := supervised.CheckReach(ctx, member, address, r.Timeout, r.layout.APIPort, r.joinPort); err != nil {
+		if err := singlebinary.CheckReach(ctx, member, address, r.Timeout, r.layout.APIPort, r.joinPort); err != nil {
 			return err
 		}
 		user, server = "controller-bootstrap", netip.AddrPortFrom(address, uint16(r.joinPort)).String()

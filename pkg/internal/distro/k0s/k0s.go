@@ -14,13 +14,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/embedded"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
-	"github.com/kindlike/kindlike/pkg/internal/distro/supervised"
-	"github.com/kindlike/kindlike/pkg/internal/embedded"
+	"github.com/kindlike/kindlike/pkg/internal/distro/singlebinary"
+	"github.com/kindlike/kindlike/pkg/internal/input/patch"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/patch"
-	"github.com/kindlike/kindlike/pkg/internal/progress"
+	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
 const (
@@ -49,7 +49,7 @@ var owned = map[string]string{
 
 type flavor struct {
 	distro.Keyring
-	layout  supervised.Layout
+	layout  singlebinary.Layout
 	dataDir string
 	// overlay is the user's config.
 	overlay  patch.Object
@@ -60,7 +60,7 @@ type flavor struct {
 
 // New returns a driver for a cluster's settings.
 func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, error) {
-	overlay, err := supervised.Overlay(settings, owned)
+	overlay, err := singlebinary.Overlay(settings, owned)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 		Keyring: distro.Keyring{Dir: dataDir + "/pki", Server: "ca", ServerName: caName, Client: "ca", Etcd: "etcd/ca", AccountKey: "sa"},
 		dataDir: dataDir, overlay: overlay, joinPort: cmp.Or(given.Spec.API.K0sAPIPort, usualJoinPort), networking: settings.Networking,
 	}
-	f.layout = supervised.Layout{
+	f.layout = singlebinary.Layout{
 		Name: string(config.K0s), VersionArgument: "version",
 		ImageDir: dataDir + "/images", Socket: "/run/k0s/containerd.sock", AdminKubeconfig: dataDir + "/pki/admin.conf",
 		Guest: node.Guest{
@@ -91,7 +91,7 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 			Wipe: append([]string{"sh", "-c", string(embedded.Read("distro/k0s-wipe.sh")), "sh"}, slices.Compact([]string{dataDir, usualDataDir})...),
 		},
 	}
-	return &supervised.Driver{Flavor: f, Layout: f.layout, Report: report}, nil
+	return &singlebinary.Driver{Flavor: f, Layout: f.layout, Report: report}, nil
 }
 
 // DeleteNode also deletes the objects that k0s keeps for a controller.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
-	"github.com/kindlike/kindlike/pkg/internal/distro/supervised"
-	"github.com/kindlike/kindlike/pkg/internal/kubeversion"
-	"github.com/kindlike/kindlike/pkg/internal/podnetwork"
+	"github.com/kindlike/kindlike/pkg/internal/distro/podnetwork"
+	"github.com/kindlike/kindlike/pkg/internal/distro/singlebinary"
+	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 )
 
 // Versions are not Kubernetes' own: k0s skips some patch releases, and has made no 1.x.0 since 1.30.
@@ -43,13 +43,13 @@ func (f *flavor) CheckVersion(v kubeversion.Version) error {
 }
 
 // Release is the first that k0s made of a Kubernetes. A cluster records only the latter, so this must not change.
-func (*flavor) Release(platform distro.Platform) supervised.Release {
+func (*flavor) Release(platform distro.Platform) singlebinary.Release {
 	tag := platform.Version.String() + "+k0s.0"
 	images := fmt.Sprintf("k0s-airgap-bundle-%s-%s", tag, platform.Arch)
 	if platform.Version.Minor >= 36 {
 		images = fmt.Sprintf("k0s-airgap-bundle-%s-linux-%s.tar", tag, platform.Arch)
 	}
-	return supervised.Release{
+	return singlebinary.Release{
 		Version: tag, Dir: "github.com/k0sproject/k0s/releases/download/" + tag,
 		Checksums: "sha256sums.txt", Program: fmt.Sprintf("k0s-%s-%s", tag, platform.Arch), Images: images,
 	}

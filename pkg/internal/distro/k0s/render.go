@@ -12,11 +12,11 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/bundle"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
-	"github.com/kindlike/kindlike/pkg/internal/distro/supervised"
-	"github.com/kindlike/kindlike/pkg/internal/patch"
-	"github.com/kindlike/kindlike/pkg/internal/podnetwork"
+	"github.com/kindlike/kindlike/pkg/internal/distro/podnetwork"
+	"github.com/kindlike/kindlike/pkg/internal/distro/singlebinary"
+	"github.com/kindlike/kindlike/pkg/internal/input/patch"
 	"github.com/kindlike/kindlike/pkg/internal/secret"
 )
 
@@ -24,13 +24,13 @@ import (
 type rendering struct {
 	*flavor
 	distro.Cluster
-	facts supervised.Facts
+	facts singlebinary.Facts
 	// configs are by the controller's name.
 	configs map[string][]byte
 }
 
 // Render merges the user's config over ours for each controller. Workers get theirs from the API.
-func (f *flavor) Render(cluster distro.Cluster) (supervised.Rendering, error) {
+func (f *flavor) Render(cluster distro.Cluster) (singlebinary.Rendering, error) {
 	r := &rendering{flavor: f, Cluster: cluster, configs: map[string][]byte{}}
 	var podErr, serviceErr error
 	r.facts.PodSubnets, podErr = podnetwork.ParseSubnets(cluster.Config.Networking.PodSubnet)
@@ -102,7 +102,7 @@ func (r *rendering) conclude(n network) (err error) {
 	if n.DualStack.Enabled {
 		pods, services = pods+","+n.DualStack.PodCIDR, services+","+n.DualStack.ServiceCIDR
 	}
-	r.facts = supervised.Facts{DNSDomain: cmp.Or(n.ClusterDomain, "cluster.local"), OwnNetwork: n.Provider != "custom", NoProxy: n.KubeProxy.Disabled}
+	r.facts = singlebinary.Facts{DNSDomain: cmp.Or(n.ClusterDomain, "cluster.local"), OwnNetwork: n.Provider != "custom", NoProxy: n.KubeProxy.Disabled}
 	if r.facts.PodSubnets, err = podnetwork.ParseSubnets(pods); err != nil {
 		return err
 	}
@@ -113,7 +113,7 @@ func (r *rendering) conclude(n network) (err error) {
 	return err
 }
 
-func (r *rendering) Facts() supervised.Facts { return r.facts }
+func (r *rendering) Facts() singlebinary.Facts { return r.facts }
 
 func (r *rendering) Shown(member distro.Member) string {
 	return fmt.Sprintf("# k0s %s\n%s", strings.Join(r.arguments(member), " "), secret.HideInYAML(string(r.configs[member.Name()])))
@@ -223,7 +223,7 @@ func (r *rendering) arguments(member distro.Member) []string {
 	}
 	// Storage drivers expect the kubelet's usual directory.
 	args = append(args, "--data-dir="+r.dataDir, "--kubelet-root-dir=/var/lib/kubelet", "--kubelet-extra-args="+strings.Join(kubelet, " "))
-	if taints := supervised.Taints(r.Cluster, member); taints != nil {
+	if taints := singlebinary.Taints(r.Cluster, member); taints != nil {
 		args = append(args, "--taints="+strings.Join(taints, ","))
 	}
 	if !r.layout.OwnContainerd {

@@ -3,8 +3,8 @@ package k0s
 import (
 	"path"
 
-	"github.com/kindlike/kindlike/pkg/internal/distro/supervised"
-	"github.com/kindlike/kindlike/pkg/internal/embedded"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/embedded"
+	"github.com/kindlike/kindlike/pkg/internal/distro/singlebinary"
 )
 
 // caName is k0s's own for its CA. Before 1.35, a start renews only the certificates whose issuer has that name.
@@ -22,6 +22,6 @@ func renewalCommand(dataDir string) []string {
 	}
 	return []string{
 		"sh", "-c", string(embedded.Read("distro/k0s-renewal.sh")), "sh",
-		"/etc/systemd/system/k0scontroller.service", path.Join(dir, "ca.crt"), caName, "ExecStartPre=" + supervised.CommandLine(remove),
+		"/etc/systemd/system/k0scontroller.service", path.Join(dir, "ca.crt"), caName, "ExecStartPre=" + singlebinary.CommandLine(remove),
 	}
 }

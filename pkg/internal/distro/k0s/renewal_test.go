@@ -14,8 +14,8 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/distro/supervised"
-	"github.com/kindlike/kindlike/pkg/internal/pki"
+	"github.com/kindlike/kindlike/pkg/internal/distro/singlebinary"
+	"github.com/kindlike/kindlike/pkg/internal/kube/pki"
 )
 
 // The names are those of isManagedByK0s, in k0s's pkg/certificate/manager.go (v1.34.3).
@@ -25,7 +25,7 @@ func TestK0sRenewsWhatOurCAsSign(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(driver.MakeKeys()).Error().NotTo(HaveOccurred())
 	var names []string
-	for _, file := range driver.(*supervised.Driver).Flavor.(*flavor).KeyFiles() {
+	for _, file := range driver.(*singlebinary.Driver).Flavor.(*flavor).KeyFiles() {
 		if block, _ := pem.Decode(file.Data); block.Type == "CERTIFICATE" {
 			certificate, err := x509.ParseCertificate(block.Bytes)
 			g.Expect(err).NotTo(HaveOccurred())

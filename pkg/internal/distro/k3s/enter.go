@@ -11,11 +11,11 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
-	"github.com/kindlike/kindlike/pkg/internal/distro/supervised"
-	"github.com/kindlike/kindlike/pkg/internal/localregistry"
+	"github.com/kindlike/kindlike/pkg/internal/distro/singlebinary"
+	"github.com/kindlike/kindlike/pkg/internal/input/patch"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/nodefiles"
-	"github.com/kindlike/kindlike/pkg/internal/patch"
+	"github.com/kindlike/kindlike/pkg/internal/node/localregistry"
+	"github.com/kindlike/kindlike/pkg/internal/node/nodefiles"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
 
@@ -62,7 +62,7 @@ func registriesOf(wanted []config.Registry) registries {
 }
 
 // Install tells the embedded containerd of the registries. The node's own knows them already.
-func (r *rendering) Install(ctx context.Context, member distro.Member, _ supervised.Program) error {
+func (r *rendering) Install(ctx context.Context, member distro.Member, _ singlebinary.Program) error {
 	registries := localregistry.WithOthers(r.Config)
 	if !r.layout.OwnContainerd || len(registries) == 0 {
 		return nil
@@ -84,7 +84,7 @@ const resolverScript = `for file; do
 done`
 
 // Enter starts a new etcd only where there is nothing to join.
-func (r *rendering) Enter(ctx context.Context, member distro.Member, via *distro.Member, start supervised.Start) error {
+func (r *rendering) Enter(ctx context.Context, member distro.Member, via *distro.Member, start singlebinary.Start) error {
 	files, err := proxyFile(ctx, member)
 	if err != nil {
 		return err
@@ -99,7 +99,7 @@ func (r *rendering) Enter(ctx context.Context, member distro.Member, via *distro
 		join["cluster-init"], join["token"] = true, r.serverPassword.Reveal()
 	case member.Wanted.Role == config.ControlPlane:
 		address := via.Addresses.For(primary)
-		if err := supervised.CheckReach(ctx, member, address, r.Timeout, r.layout.APIPort); err != nil {
+		if err := singlebinary.CheckReach(ctx, member, address, r.Timeout, r.layout.APIPort); err != nil {
 			return err
 		}
 		join["server"] = "https://" + netip.AddrPortFrom(address, uint16(r.layout.APIPort)).String()

@@ -16,12 +16,12 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
-	"github.com/kindlike/kindlike/pkg/internal/distro/supervised"
+	"github.com/kindlike/kindlike/pkg/internal/distro/singlebinary"
+	"github.com/kindlike/kindlike/pkg/internal/input/patch"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/patch"
-	"github.com/kindlike/kindlike/pkg/internal/progress"
 	"github.com/kindlike/kindlike/pkg/internal/secret"
+	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
 const (
@@ -38,7 +38,7 @@ done`
 
 type flavor struct {
 	distro.Keyring
-	layout  supervised.Layout
+	layout  singlebinary.Layout
 	dataDir string
 	// overlay is the user's config.
 	overlay patch.Object
@@ -48,7 +48,7 @@ type flavor struct {
 
 // New returns a driver for a cluster's settings.
 func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, error) {
-	overlay, err := supervised.Overlay(settings, owned())
+	overlay, err := singlebinary.Overlay(settings, owned())
 	if err == nil {
 		err = checkShape(settings, overlay)
 	}
@@ -69,7 +69,7 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 		Keyring: distro.Keyring{Dir: dataDir + "/server/tls", Server: "server-ca", Client: "client-ca", Etcd: "etcd/server-ca"},
 		dataDir: dataDir, overlay: overlay,
 	}
-	f.layout = supervised.Layout{
+	f.layout = singlebinary.Layout{
 		Name: string(config.K3s), VersionArgument: "--version", EnvOverrides: proxyPath,
 		ImageDir: dataDir + "/agent/images", Socket: "/run/k3s/containerd/containerd.sock", AdminKubeconfig: configDir + "/k3s.yaml",
 		Tombstone: dataDir + "/server/db/etcd/tombstone",
@@ -97,7 +97,7 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 			},
 		},
 	}
-	return &supervised.Driver{Flavor: f, Layout: f.layout, Report: report}, nil
+	return &singlebinary.Driver{Flavor: f, Layout: f.layout, Report: report}, nil
 }
 
 // MakeKeys makes the passwords too.

@@ -19,11 +19,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/bundle"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
-	"github.com/kindlike/kindlike/pkg/internal/kubeversion"
+	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/steps"
+	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
 const twoWorkersFirst = "nodes: [{name: w1, role: worker}, {name: w2, role: worker}, {name: s1}, {name: s2}, {name: s3}]\n"

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/patch"
+	"github.com/kindlike/kindlike/pkg/internal/input/patch"
 )
 
 // The keys of config.yaml, as of k3s 1.37. An agent exits at a key that it does not know.

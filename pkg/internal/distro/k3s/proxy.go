@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/kindlike/kindlike/pkg/internal/distro"
-	"github.com/kindlike/kindlike/pkg/internal/nodefiles"
+	"github.com/kindlike/kindlike/pkg/internal/node/nodefiles"
 	"github.com/kindlike/kindlike/pkg/internal/secret"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )

@@ -2,8 +2,8 @@ package k3s
 
 import (
 	"github.com/kindlike/kindlike/pkg/internal/distro"
-	"github.com/kindlike/kindlike/pkg/internal/distro/supervised"
-	"github.com/kindlike/kindlike/pkg/internal/kubeversion"
+	"github.com/kindlike/kindlike/pkg/internal/distro/singlebinary"
+	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 )
 
 // Versions are ones that k3s has released. It skips a few, such as 1.34.0.
@@ -18,12 +18,12 @@ func (*flavor) Versions() []kubeversion.Version {
 func (*flavor) CheckVersion(kubeversion.Version) error { return nil }
 
 // Release is the first that k3s made of a Kubernetes. A cluster records only the latter, so this must not change.
-func (*flavor) Release(platform distro.Platform) supervised.Release {
+func (*flavor) Release(platform distro.Platform) singlebinary.Release {
 	version, program, images := platform.Version.String()+"+k3s1", "k3s", "k3s-airgap-images-"+platform.Arch
 	if platform.Arch != "amd64" {
 		program += "-" + platform.Arch
 	}
-	return supervised.Release{
+	return singlebinary.Release{
 		Version: version, Dir: "github.com/k3s-io/k3s/releases/download/" + version,
 		Checksums: "sha256sum-" + platform.Arch + ".txt", Program: program, Images: images + ".tar",
 		ImageChecksums: images + ".sha256sum",

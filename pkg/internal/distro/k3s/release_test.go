@@ -14,10 +14,10 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/cache"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/cache"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
-	"github.com/kindlike/kindlike/pkg/internal/kubeversion"
-	"github.com/kindlike/kindlike/pkg/internal/nodeimage"
+	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 )
 
 // serveRelease serves assets of v1.34.3+k3s1, and as GitHub does, only after a redirect. It has nothing else.

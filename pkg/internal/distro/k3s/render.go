@@ -14,9 +14,9 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
-	"github.com/kindlike/kindlike/pkg/internal/distro/supervised"
-	"github.com/kindlike/kindlike/pkg/internal/patch"
-	"github.com/kindlike/kindlike/pkg/internal/podnetwork"
+	"github.com/kindlike/kindlike/pkg/internal/distro/podnetwork"
+	"github.com/kindlike/kindlike/pkg/internal/distro/singlebinary"
+	"github.com/kindlike/kindlike/pkg/internal/input/patch"
 	"github.com/kindlike/kindlike/pkg/internal/secret"
 )
 
@@ -47,14 +47,14 @@ type settings struct {
 type rendering struct {
 	*flavor
 	distro.Cluster
-	facts supervised.Facts
+	facts singlebinary.Facts
 	// configs are by the node's name.
 	configs map[string]patch.Object
 }
 
 // Render merges the user's config over ours, and leaves each node the keys for its role. All servers
 // get theirs from the same two, so the keys that k3s compares are equal.
-func (f *flavor) Render(cluster distro.Cluster) (supervised.Rendering, error) {
+func (f *flavor) Render(cluster distro.Cluster) (singlebinary.Rendering, error) {
 	r := &rendering{flavor: f, Cluster: cluster, configs: map[string]patch.Object{}}
 	var err error
 	if r.facts.ServiceSubnets, err = podnetwork.ParseSubnets(cluster.Config.Networking.ServiceSubnet); err != nil {
@@ -126,7 +126,7 @@ func list(items []string) (values []any) {
 }
 
 func (r *rendering) conclude(server patch.Object) error {
-	r.facts = supervised.Facts{
+	r.facts = singlebinary.Facts{
 		DNSDomain: cmp.Or(joined(server["cluster-domain"]), "cluster.local"), OwnNetwork: server["flannel-backend"] != "none",
 		NoProxy: joined(server["disable-kube-proxy"]) == "true", NoDNS: slices.Contains(strings.Split(joined(server["disable"]), ","), "coredns"),
 		InitialisesNodes: joined(server["disable-cloud-controller"]) != "true", Warnings: unknownKeys(r.Config, r.overlay),
@@ -154,7 +154,7 @@ func (r *rendering) conclude(server patch.Object) error {
 	return problems
 }
 
-func (r *rendering) Facts() supervised.Facts { return r.facts }
+func (r *rendering) Facts() singlebinary.Facts { return r.facts }
 
 func (r *rendering) Shown(member distro.Member) string {
 	text, _ := yaml.Marshal(r.configs[member.Name()]) // It came from JSON.
@@ -170,7 +170,7 @@ func (r *rendering) defaults(member distro.Member) settings {
 		election = append(election, flag[0]+"="+flag[1])
 	}
 	s := settings{
-		NodeName: member.Name(), NodeIP: r.NodeIP(member, r.facts.ServiceSubnets[0]), NodeTaints: supervised.Taints(r.Cluster, member), DataDir: r.dataDir,
+		NodeName: member.Name(), NodeIP: r.NodeIP(member, r.facts.ServiceSubnets[0]), NodeTaints: singlebinary.Taints(r.Cluster, member), DataDir: r.dataDir,
 		Names: r.APINames, PodSubnets: podnetwork.FormatSubnets(r.facts.PodSubnets), ServiceSubnets: podnetwork.FormatSubnets(r.facts.ServiceSubnets),
 		Registry: r.Config.ImageRepository, Flannel: "none", NoPolicy: true, Disabled: []string{"metrics-server", "servicelb", "traefik"},
 		KubeletArgs: slices.Concat(r.kubeletArgs(member), gates), APIArgs: gates, ManagerArgs: slices.Concat(election, gates), SchedulerArgs: slices.Concat(election, gates),

@@ -23,8 +23,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/kindlike/kindlike/pkg/internal/input/patch"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/patch"
 )
 
 // The stand-in records what the driver does, and refuses what k3s's source says that k3s would. It shows

@@ -12,7 +12,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/distro/kubeadm/render"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/steps"
+	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
 // action is the work of a step on one member.

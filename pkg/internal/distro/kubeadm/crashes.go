@@ -9,9 +9,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kindlike/kindlike/pkg/internal/crashloop"
-	"github.com/kindlike/kindlike/pkg/internal/cri"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/node/cri"
+	"github.com/kindlike/kindlike/pkg/internal/task/crashloop"
 )
 
 // components each need the ones before them.

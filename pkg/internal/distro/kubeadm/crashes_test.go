@@ -8,8 +8,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/kindlike/kindlike/pkg/internal/crashloop"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/task/crashloop"
 )
 
 // crashingNode has a kubelet that starts one container again and again, with a real one's back-off.

@@ -13,7 +13,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/distro/kubeadm/render"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
-	"github.com/kindlike/kindlike/pkg/internal/pki"
+	"github.com/kindlike/kindlike/pkg/internal/kube/pki"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
-	"github.com/kindlike/kindlike/pkg/internal/steps"
+	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
 const (

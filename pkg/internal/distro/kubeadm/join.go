@@ -9,7 +9,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/distro/jointoken"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/steps"
+	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
 const joiningControlPlanes = "Joining control planes"

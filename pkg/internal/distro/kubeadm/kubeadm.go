@@ -13,13 +13,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/cri"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/distro/diagnosis"
 	"github.com/kindlike/kindlike/pkg/internal/distro/jointoken"
 	"github.com/kindlike/kindlike/pkg/internal/distro/kubeadm/render"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/node/cri"
 	"github.com/kindlike/kindlike/pkg/internal/secret"
 )
 

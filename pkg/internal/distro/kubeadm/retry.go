@@ -7,7 +7,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/progress"
+	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
 // slowAPI is how a phase ends when one request to the API has failed or taken over ten seconds. No setting lengthens that.

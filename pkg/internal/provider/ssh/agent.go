@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"path"
 
-	"github.com/kindlike/kindlike/pkg/internal/agent"
-	"github.com/kindlike/kindlike/pkg/internal/checksum"
-	"github.com/kindlike/kindlike/pkg/internal/cri"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/agent"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
+	"github.com/kindlike/kindlike/pkg/internal/input/checksum"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/nodeimage"
-	"github.com/kindlike/kindlike/pkg/internal/progress"
+	"github.com/kindlike/kindlike/pkg/internal/node/cri"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
+	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
 // agentRevision rises when hosts that have an earlier agent must get this one. Revision 1 brought the guard and the probes.

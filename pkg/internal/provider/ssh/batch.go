@@ -9,9 +9,9 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/progress"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
-	"github.com/kindlike/kindlike/pkg/internal/steps"
+	"github.com/kindlike/kindlike/pkg/internal/task/progress"
+	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
 // batch is the setting up of an order's hosts.

@@ -16,13 +16,13 @@ import (
 	"time"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/inventory"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/nodeimage"
-	"github.com/kindlike/kindlike/pkg/internal/progress"
+	"github.com/kindlike/kindlike/pkg/internal/node/record"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
-	"github.com/kindlike/kindlike/pkg/internal/record"
-	"github.com/kindlike/kindlike/pkg/internal/sshconn"
+	"github.com/kindlike/kindlike/pkg/internal/provider/ssh/inventory"
+	"github.com/kindlike/kindlike/pkg/internal/provider/ssh/sshconn"
+	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
 // Name is what users and records call this provider.

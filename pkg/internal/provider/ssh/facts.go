@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/embedded"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/embedded"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/transcript"
+	"github.com/kindlike/kindlike/pkg/internal/task/transcript"
 )
 
 var archNames = map[string]string{"x86_64": "amd64", "aarch64": "arm64"}

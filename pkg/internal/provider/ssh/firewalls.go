@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/firewall"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/provider/ssh/firewall"
 )
 
 // These begin the names of pods' links, and of the tunnel's.

@@ -17,8 +17,8 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/progress"
-	"github.com/kindlike/kindlike/pkg/internal/sshconn"
+	"github.com/kindlike/kindlike/pkg/internal/provider/ssh/sshconn"
+	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
 // Host is a machine that is reached over one SSH connection.

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/inventory"
+	"github.com/kindlike/kindlike/pkg/internal/provider/ssh/inventory"
 )
 
 // Identify connects to the hosts of a config's nodes, and sets the nodes' names. A host keeps the name that it

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/firewall"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/nodefiles"
+	"github.com/kindlike/kindlike/pkg/internal/node/nodefiles"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
+	"github.com/kindlike/kindlike/pkg/internal/provider/ssh/firewall"
 )
 
 // mostSkew is how far hosts' clocks may be apart. Tokens and new certificates are not valid before their time.

@@ -11,15 +11,15 @@ import (
 	"strings"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/bundle"
-	"github.com/kindlike/kindlike/pkg/internal/containerdconfig"
-	"github.com/kindlike/kindlike/pkg/internal/cri"
-	"github.com/kindlike/kindlike/pkg/internal/embedded"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/embedded"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/nodefiles"
-	"github.com/kindlike/kindlike/pkg/internal/nodeimage"
-	"github.com/kindlike/kindlike/pkg/internal/progress"
+	"github.com/kindlike/kindlike/pkg/internal/node/containerdconfig"
+	"github.com/kindlike/kindlike/pkg/internal/node/cri"
+	"github.com/kindlike/kindlike/pkg/internal/node/nodefiles"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
+	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
-	"github.com/kindlike/kindlike/pkg/internal/transcript"
+	"github.com/kindlike/kindlike/pkg/internal/task/transcript"
 )
 
 // lockScript prints "locked" and holds the lock, or prints who has it. The file goes with the

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/firewall"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/provider/ssh/firewall"
 )
 
 var usualNetwork = node.Network{

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/etcd"
+	"github.com/kindlike/kindlike/pkg/internal/kube/etcd"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
 

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/transcript"
+	"github.com/kindlike/kindlike/pkg/internal/task/transcript"
 )
 
 // portTimeout allows for a lost packet or two.

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/mod/semver"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/containerdconfig"
-	"github.com/kindlike/kindlike/pkg/internal/nodefiles"
+	"github.com/kindlike/kindlike/pkg/internal/node/containerdconfig"
+	"github.com/kindlike/kindlike/pkg/internal/node/nodefiles"
 )
 
 const (

@@ -7,10 +7,10 @@ import (
 	"net/netip"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/bundle"
-	"github.com/kindlike/kindlike/pkg/internal/containerdconfig"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/nodeimage"
+	"github.com/kindlike/kindlike/pkg/internal/node/containerdconfig"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 )
 

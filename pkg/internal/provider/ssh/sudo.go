@@ -12,9 +12,9 @@ import (
 	"sync"
 
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/provider/ssh/sshconn"
 	"github.com/kindlike/kindlike/pkg/internal/secret"
-	"github.com/kindlike/kindlike/pkg/internal/sshconn"
-	"github.com/kindlike/kindlike/pkg/internal/transcript"
+	"github.com/kindlike/kindlike/pkg/internal/task/transcript"
 )
 
 // rootAccess is how a host's user becomes root. Its zero value is for root itself.

@@ -11,10 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/bundle"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
+	"github.com/kindlike/kindlike/pkg/internal/distro/podnetwork"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/podnetwork"
 )
 
 // defaults makes one node's documents as they are before any patch.

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/bundle"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 )
 

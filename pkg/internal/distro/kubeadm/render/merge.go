@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/kindlike/kindlike/pkg/internal/patch"
-	"github.com/kindlike/kindlike/pkg/internal/record"
+	"github.com/kindlike/kindlike/pkg/internal/input/patch"
+	"github.com/kindlike/kindlike/pkg/internal/node/record"
 )
 
 // merge applies a merge patch with kind's two exceptions: certSANs are added to, and flags merge by name.

@@ -14,8 +14,8 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
-	"github.com/kindlike/kindlike/pkg/internal/podnetwork"
-	"github.com/kindlike/kindlike/pkg/internal/record"
+	"github.com/kindlike/kindlike/pkg/internal/distro/podnetwork"
+	"github.com/kindlike/kindlike/pkg/internal/node/record"
 )
 
 // Registration is what a kubelet would put in its Node object if it made that itself, and what kubeadm would add.

@@ -9,10 +9,10 @@ import (
 	"slices"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/kubeversion"
-	"github.com/kindlike/kindlike/pkg/internal/limit"
-	"github.com/kindlike/kindlike/pkg/internal/patch"
-	"github.com/kindlike/kindlike/pkg/internal/record"
+	"github.com/kindlike/kindlike/pkg/internal/input/limit"
+	"github.com/kindlike/kindlike/pkg/internal/input/patch"
+	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
+	"github.com/kindlike/kindlike/pkg/internal/node/record"
 )
 
 // everyNode is the node of a patch at the top of the config.

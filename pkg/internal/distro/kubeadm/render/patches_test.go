@@ -7,11 +7,11 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
-	"github.com/kindlike/kindlike/pkg/internal/kubeversion"
-	"github.com/kindlike/kindlike/pkg/internal/limit"
+	"github.com/kindlike/kindlike/pkg/internal/input/limit"
+	"github.com/kindlike/kindlike/pkg/internal/input/patch"
+	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/patch"
-	"github.com/kindlike/kindlike/pkg/internal/record"
+	"github.com/kindlike/kindlike/pkg/internal/node/record"
 )
 
 // A cluster's record is rendered for status and start, and is not validated again.

@@ -15,10 +15,10 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
-	"github.com/kindlike/kindlike/pkg/internal/patch"
-	"github.com/kindlike/kindlike/pkg/internal/podnetwork"
-	"github.com/kindlike/kindlike/pkg/internal/readiness"
-	"github.com/kindlike/kindlike/pkg/internal/record"
+	"github.com/kindlike/kindlike/pkg/internal/distro/podnetwork"
+	"github.com/kindlike/kindlike/pkg/internal/input/patch"
+	"github.com/kindlike/kindlike/pkg/internal/kube/readiness"
+	"github.com/kindlike/kindlike/pkg/internal/node/record"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
 

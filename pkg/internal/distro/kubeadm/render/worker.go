@@ -5,7 +5,7 @@ import (
 	"errors"
 	"reflect"
 
-	"github.com/kindlike/kindlike/pkg/internal/patch"
+	"github.com/kindlike/kindlike/pkg/internal/input/patch"
 )
 
 // AuthorityPath is where a kubelet finds the authority of its clients.

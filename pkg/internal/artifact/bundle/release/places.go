@@ -1,0 +1,72 @@
+package release
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/name"
+
+	"github.com/kindlike/kindlike/pkg/internal/artifact/download"
+)
+
+const dockerHub = "docker.io/"
+
+// place is a registry that may have an image.
+type place struct {
+	reference name.Reference
+	// prefix comes before "/v2/" in a mirror whose URL has a path.
+	prefix string
+}
+
+// locate returns the places to ask, in order. Like the engine, it takes the engine's mirrors only for Docker Hub.
+func locate(ctx context.Context, imageName string) ([]place, error) {
+	if mirror := strings.TrimSuffix(os.Getenv(RegistryMirrorVariable), "/"); mirror != "" {
+		reference, err := mirrored(mirror, imageName)
+		if err != nil {
+			return nil, fmt.Errorf("%s=%s is not a registry; write one like registry.example:5000, and give its password to 'docker login'",
+				RegistryMirrorVariable, withoutLogin(mirror))
+		}
+		return []place{{reference: reference}}, nil
+	}
+	var places []place
+	if onHub, ok := strings.CutPrefix(imageName, dockerHub); ok {
+		for _, mirror := range download.HubMirrors(ctx) {
+			address, err := url.Parse(mirror)
+			if err != nil {
+				continue
+			}
+			if reference, err := mirrored(address.Scheme+"://"+address.Host, onHub); err == nil {
+				places = append(places, place{reference, strings.TrimSuffix(address.Path, "/")})
+			}
+		}
+	}
+	reference, err := name.ParseReference(imageName)
+	return append(places, place{reference: reference}), err
+}
+
+func mirrored(mirror, imageName string) (name.Reference, error) {
+	mirror, plain := strings.CutPrefix(mirror, "http://")
+	var options []name.Option
+	port := ":443"
+	if plain {
+		options, port = append(options, name.Insecure), ":80"
+	}
+	registry, below, _ := strings.Cut(strings.TrimPrefix(mirror, "https://")+"/"+imageName, "/")
+	// With neither a dot nor a port, the host would be taken for an account on Docker Hub.
+	if !strings.ContainsAny(registry, ".:") {
+		registry += port
+	}
+	return name.ParseReference(registry+"/"+below, options...)
+}
+
+func (p place) RoundTrip(request *http.Request) (*http.Response, error) {
+	if p.prefix != "" && request.URL.Host == p.reference.Context().RegistryStr() && strings.HasPrefix(request.URL.Path, "/v2/") {
+		request = request.Clone(request.Context())
+		request.URL.Path = p.prefix + request.URL.Path
+	}
+	return download.Transport.RoundTrip(request)
+}

@@ -1,0 +1,178 @@
+package nodeimage
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"regexp"
+	"slices"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/network"
+
+	"github.com/kindlike/kindlike/pkg/internal/artifact/agent"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle/packages"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle/release"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/cache"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/embedded"
+	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
+	"github.com/kindlike/kindlike/pkg/internal/node/containerdconfig"
+)
+
+const (
+	// bundleLabel marks a node image as ours, and holds its bundle's manifest.
+	bundleLabel = "kindlike.bundle"
+	agentLabel  = "kindlike.agent-version"
+	// registryLabel marks one that has docker-registry.
+	registryLabel = "kindlike.has-registry"
+	// sourceLabel has the key of the bundle's content.
+	sourceLabel = "kindlike.source-key"
+
+	// oldestPinnedMinor is the oldest Kubernetes 1.x whose kubeadm can patch one node's kubelet.
+	oldestPinnedMinor = 25
+)
+
+// Image describes a node image, ours or kind's.
+type Image struct {
+	Name    string
+	Version kubeversion.Version
+	// Images are those of our bundle. An image of kind's has none, and has an Entrypoint instead.
+	Images      bundle.Images
+	Entrypoint  []string
+	HasRegistry bool
+	// Agent is the node agent, if the image lacks the one that goes with this kindlike.
+	Agent []byte
+	// ContainerdConfig is set if it was asked for.
+	ContainerdConfig []byte
+	// Guessed is set if the image was named, and has not been looked into.
+	Guessed bool
+}
+
+// IsOurs takes the labels of a node image, or of a container as the engine reports them.
+func IsOurs(labels map[string]string) bool { return labels[bundleLabel] != "" }
+
+// Describe looks into an image that the engine has.
+func (b *Builder) Describe(ctx context.Context, name string, withContainerdConfig bool) (Image, error) {
+	image := Image{Name: name}
+	details, err := b.Engine.ImageInspect(ctx, name)
+	if err != nil {
+		return image, err
+	}
+	notANodeImage := fmt.Errorf("%s is not a node image; use one from 'kindlike build node-image', or one of kind's kindest/node", name)
+	if details.Config == nil || len(details.Config.Entrypoint) == 0 {
+		return image, notANodeImage
+	}
+	var manifest bundle.Manifest
+	if label := details.Config.Labels[bundleLabel]; label == "" {
+		image.Entrypoint = slices.Concat(details.Config.Entrypoint, details.Config.Cmd)
+	} else if err := json.Unmarshal([]byte(label), &manifest); err != nil || manifest.FormatVersion > bundle.FormatVersion {
+		return image, fmt.Errorf("%s was built by a newer kindlike; upgrade kindlike, or build the image again", name)
+	}
+	image.Images, image.HasRegistry = manifest.Images, details.Config.Labels[registryLabel] != ""
+
+	version := []byte(manifest.KubernetesVersion)
+	wanted := map[string]*[]byte{}
+	if image.Images == nil {
+		wanted["/kind/version"] = &version
+	}
+	if withContainerdConfig {
+		wanted[containerdconfig.Path] = &image.ContainerdConfig
+	}
+	if err := b.readFiles(ctx, name, wanted); errors.Is(err, fs.ErrNotExist) {
+		return image, notANodeImage
+	} else if err != nil {
+		return image, err
+	}
+	if image.Version, err = kubeversion.Parse(string(version)); err != nil {
+		return image, fmt.Errorf("the version in %s: %w", name, err)
+	}
+	if err := checkAge(name, image.Version); err != nil || details.Config.Labels[agentLabel] == agent.Version() {
+		return image, err
+	}
+	image.Agent, err = agent.Binary(ctx, details.Architecture, b.Report)
+	return image, err
+}
+
+// readFiles uses a container that is never started, because the engine cannot read from an image.
+func (b *Builder) readFiles(ctx context.Context, image string, wanted map[string]*[]byte) error {
+	if len(wanted) == 0 {
+		return nil
+	}
+	return b.withScratch(ctx, func(s scratch) error {
+		_, err := b.Engine.ContainerCreate(context.WithoutCancel(ctx), &container.Config{Image: image},
+			&container.HostConfig{NetworkMode: network.NetworkNone}, nil, nil, s.container())
+		for path, content := range wanted {
+			if err == nil {
+				*content, err = b.Engine.ReadFile(ctx, s.container(), path)
+			}
+		}
+		return err
+	})
+}
+
+func checkAge(image string, version kubeversion.Version) error {
+	if version.Minor < oldestPinnedMinor {
+		return fmt.Errorf("%s has Kubernetes %s, and the oldest that kindlike boots is 1.%d; choose a newer image", image, version.Bare(), oldestPinnedMinor)
+	}
+	return nil
+}
+
+// versionInTag finds the version in the name of one of kind's images, wherever it is mirrored, or of ours.
+var versionInTag = regexp.MustCompile(`(?:^|/)(?:kindest|kindlike)/node:(v1\.\d+\.\d+)`)
+
+func tagVersion(image string) (version kubeversion.Version, known bool) {
+	match := versionInTag.FindStringSubmatch(image)
+	if match == nil {
+		return version, false
+	}
+	version, err := kubeversion.Parse(match[1])
+	return version, err == nil
+}
+
+// checkTagVersion refuses an old image before it is pulled.
+func checkTagVersion(image string) error {
+	if version, known := tagVersion(image); known {
+		return checkAge(image, version)
+	}
+	return nil
+}
+
+// Foresee describes an image as well as can be done with no engine and no network.
+// An empty name stands for the image that request would build.
+func Foresee(name string, request Request) (Image, error) {
+	image := Image{Name: name, Guessed: name != "", ContainerdConfig: embedded.Read("node" + containerdconfig.Path)}
+	if version, known := tagVersion(name); known {
+		image.Version = version
+		return image, checkAge(name, version)
+	}
+	version, err := request.validate()
+	if err != nil {
+		return image, err
+	}
+	var from source
+	switch pinned := cmp.Or(request.Source, os.Getenv(SourceVariable), release.Name); {
+	case pinned == release.Name || name != "":
+		from, err = release.New(request.releaseVersion(version), "", cache.Cache{})
+	case pinned == packages.Name:
+		from, err = packages.New(version, "", cache.Cache{})
+	default:
+		supplied, err := bundle.Open(forArch(forArch(pinned, "amd64"), "arm64"))
+		if err != nil {
+			return image, err
+		}
+		image.Images = supplied.Images
+		image.Version, err = parseSupported(supplied.KubernetesVersion)
+		return image, err
+	}
+	if err != nil {
+		return image, err
+	}
+	image.Version = from.Version()
+	image.Images, err = from.Images()
+	return image, err
+}

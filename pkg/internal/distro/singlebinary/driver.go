@@ -1,0 +1,161 @@
+// Package singlebinary makes and changes clusters of the distributions in which one program, run as one
+// service, supervises all of Kubernetes: k0s and k3s. What sets each apart is its [Flavor].
+//
+// They get the same pod network and storage as kubeadm, so that the config means the same.
+package singlebinary
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/distro"
+	"github.com/kindlike/kindlike/pkg/internal/distro/diagnosis"
+	"github.com/kindlike/kindlike/pkg/internal/kube"
+	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
+	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/task/progress"
+)
+
+// Flavor is one distribution, with one cluster's settings.
+type Flavor interface {
+	MakeKeys() (distro.Access, error)
+	ReadKeys(ctx context.Context, controlPlane node.Node) (distro.Access, error)
+	DeleteNode(ctx context.Context, api *kube.Client, name string) error
+	// Versions are released ones, oldest first: that which each "1.x" means. The last is the default.
+	Versions() []kubeversion.Version
+	// CheckVersion says why a release cannot take what we would give it. A version with no patch stands for its last.
+	CheckVersion(kubeversion.Version) error
+	// Release says where upstream publishes the distribution.
+	Release(distro.Platform) Release
+	// Render works out every member's config. It touches no machine.
+	Render(distro.Cluster) (Rendering, error)
+}
+
+// Layout is where a distribution has its things on a node.
+type Layout struct {
+	// Guest needs only what is the distribution's own.
+	node.Guest
+	Name string
+	// VersionArgument makes the program print its version.
+	VersionArgument string
+	// ImageDir is where the embedded containerd, at Socket, takes archives from.
+	ImageDir, Socket string
+	AdminKubeconfig  string
+	// EnvOverrides, if set, is a file whose variables take the place of the service's others.
+	EnvOverrides string
+	// Tombstone, if set, is a file that a control plane writes when it is taken out of etcd.
+	// It runs on without etcd, and would join again at its next start.
+	Tombstone string
+}
+
+// Rendering is a cluster's configs.
+type Rendering interface {
+	Facts() Facts
+	// Shown is a member's config, without secrets.
+	Shown(distro.Member) string
+	// Install adds what is the distribution's own to a node that has the program, and whose containerd still runs.
+	Install(context.Context, distro.Member, Program) error
+	// Enter configures a member, and calls start. It joins through via, or if that is nil, founds the cluster.
+	Enter(ctx context.Context, member distro.Member, via *distro.Member, start Start) error
+}
+
+// Start runs the program with arguments, and returns when the node is in the cluster.
+type Start func(ctx context.Context, args ...string) error
+
+// Facts are what the configs say, with the user's own merged over them.
+type Facts struct {
+	// The first Service subnet has the primary family.
+	PodSubnets, ServiceSubnets []netip.Prefix
+	DNSDomain                  string
+	// OwnNetwork is set if the distribution installs a pod network.
+	OwnNetwork, NoProxy, NoDNS bool
+	// InitialisesNodes is set if its cloud controller must take a taint off each new Node.
+	InitialisesNodes bool
+	Warnings         []string
+}
+
+const (
+	programDir = "/opt/kindlike/bin"
+	linkDir    = "/usr/local/bin"
+	unitDir    = "/etc/systemd/system"
+	imagesPath = "/opt/kindlike/distro-images.tar"
+)
+
+// ProgramPath is where nodes have the program.
+func (l Layout) ProgramPath() string { return path.Join(programDir, l.Name) }
+
+// Driver is a distribution's part in one operation.
+type Driver struct {
+	Flavor
+	Layout Layout
+	Report progress.Reporter
+
+	programs map[distro.Platform]Program
+}
+
+var _ distro.Driver = (*Driver)(nil)
+
+// Guest adds to the layout's what this package puts on nodes.
+func (d *Driver) Guest() node.Guest {
+	guest, link := d.Layout.Guest, path.Join(linkDir, d.Layout.Name)
+	guest.Scripts = node.Scripts{KillAll: link + "-killall.sh", Uninstall: link + "-uninstall.sh"}
+	guest.Paths = append([]string{
+		link, guest.Scripts.KillAll, guest.Scripts.Uninstall, d.Layout.ProgramPath(), d.Layout.ProgramPath() + node.PartSuffix, imagesPath, imagesPath + node.PartSuffix,
+	}, guest.Paths...)
+	for _, role := range []config.Role{config.ControlPlane, config.Worker} {
+		unit := guest.Services[role]
+		guest.Paths = append(guest.Paths, path.Join(unitDir, unit), path.Join(unitDir, "multi-user.target.wants", unit))
+	}
+	if guest.OwnContainerd {
+		guest.Mounts = append([]string{"/run/netns/cni-"}, guest.Mounts...)
+	}
+	return guest
+}
+
+// retireScript takes the tombstone and the units. A server that has lost its etcd has nothing to finish, and is slow to end.
+const retireScript = `tombstone=$1; shift
+for unit; do
+  systemctl cat "$unit" >/dev/null 2>&1 || continue
+  if [ -e "$tombstone" ]; then
+    systemctl stop --no-block "$unit"
+    systemctl kill --kill-who=main --signal=KILL "$unit" 2>/dev/null || true
+  fi
+  systemctl stop "$unit"
+done`
+
+// Retire stops the service, and leaves the pods running.
+func (d *Driver) Retire(ctx context.Context, n node.Node) error {
+	_, err := node.Script(ctx, n, retireScript, d.Layout.Tombstone, d.Layout.Services[config.ControlPlane], d.Layout.Services[config.Worker])
+	return err
+}
+
+// RetiresEtcd is true: the service runs it.
+func (*Driver) RetiresEtcd() bool { return true }
+
+// Leads goes by when the service started, since its components run for as long as it does.
+func (d *Driver) Leads(ctx context.Context, n node.Node, leader kube.Leader) (bool, error) {
+	const script = `export TZ=UTC; [ "$(systemctl show --value -p MainPID "$1")" = 0 ] || date -d "$(systemctl show --value -p ExecMainStartTimestamp "$1")" +%s`
+	output, err := node.Script(ctx, n, script, d.Layout.Services[config.ControlPlane])
+	if err != nil {
+		return false, fmt.Errorf("cannot tell whether %s runs on %s: %w", d.Layout.Name, n.Name(), node.WithoutCommand(err))
+	}
+	if output == "" {
+		return false, nil
+	}
+	started, err := strconv.ParseInt(strings.TrimSpace(output), 10, 64)
+	if err != nil {
+		return false, fmt.Errorf("cannot tell when %s started on %s: %w", d.Layout.Name, n.Name(), err)
+	}
+	return time.Unix(started, 0).Before(leader.Renewed), nil
+}
+
+// Diagnose reads the service's journal, and containerd's.
+func (d *Driver) Diagnose(ctx context.Context, n node.Node) string {
+	return diagnosis.Of(ctx, n, "containerd", d.Layout.Services[config.ControlPlane], d.Layout.Services[config.Worker])
+}

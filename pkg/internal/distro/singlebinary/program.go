@@ -1,0 +1,94 @@
+package singlebinary
+
+import (
+	"context"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/distro"
+	"github.com/kindlike/kindlike/pkg/internal/input/checksum"
+	"github.com/kindlike/kindlike/pkg/internal/node"
+)
+
+// Program is the distribution's files on this machine.
+type Program struct {
+	binary, images node.Parcel
+	// Embeds is set if there are other programs packed into it.
+	Embeds bool
+}
+
+// CheckFiles finds the mistakes in the files that a config names, before any long work.
+func CheckFiles(wanted *config.Cluster) (problems error) {
+	if wanted.DistroBinary != "" {
+		if _, _, err := inspect(wanted.DistroBinary); err != nil {
+			problems = fmt.Errorf("%s: %w", wanted.Locate("distroBinary"), err)
+		}
+	}
+	if _, err := os.Stat(wanted.DistroImages); err != nil && wanted.DistroImages != "" {
+		problems = errors.Join(problems, fmt.Errorf("%s: %w; name the air-gap archive there", wanted.Locate("distroImages"), err))
+	}
+	return problems
+}
+
+// inspect returns a program's architecture, and whether anything is appended to it, as k0s's programs are.
+func inspect(path string) (arch string, appended bool, err error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return "", false, fmt.Errorf("%w; name the program with --distro-binary, or as distroBinary in the config", err)
+	}
+	file, err := elf.Open(path)
+	if err != nil {
+		return "", false, fmt.Errorf("%s is not a program for Linux; give the one that the nodes are to run", path)
+	}
+	defer file.Close()
+	var end uint64
+	for _, section := range file.Sections {
+		if section.Type != elf.SHT_NOBITS {
+			end = max(end, section.Offset+section.FileSize)
+		}
+	}
+	// The table of sections comes after them, and is far smaller than any program.
+	const table = 1 << 20
+	arch, known := map[elf.Machine]string{elf.EM_X86_64: "amd64", elf.EM_AARCH64: "arm64"}[file.Machine]
+	if !known {
+		arch = file.Machine.String()
+	}
+	return arch, uint64(info.Size()) > end+table, nil
+}
+
+// Obtain takes the files that the config names, and downloads the release if it names no program.
+func (d *Driver) Obtain(ctx context.Context, wanted *config.Cluster, platform distro.Platform) (err error) {
+	if _, known := d.programs[platform]; known {
+		return nil
+	}
+	p := Program{
+		binary: node.Parcel{From: wanted.DistroBinary, To: d.Layout.ProgramPath(), Program: true},
+		images: node.Parcel{From: wanted.DistroImages, To: imagesPath},
+	}
+	if p.binary.From == "" {
+		if err := d.download(ctx, d.Release(platform), &p); err != nil {
+			return err
+		}
+	}
+	var arch string
+	if arch, p.Embeds, err = inspect(p.binary.From); err != nil {
+		return err
+	} else if arch != platform.Arch {
+		return fmt.Errorf("%s is for %s, and a node is %s; give --distro-binary one for that, or leave it out to download the release", p.binary.From, arch, platform.Arch)
+	}
+	for _, parcel := range []*node.Parcel{&p.binary, &p.images} {
+		if parcel.From != "" && parcel.Sum == "" {
+			if parcel.Sum, err = checksum.OfFile(parcel.From); err != nil {
+				return err
+			}
+		}
+	}
+	if d.programs == nil {
+		d.programs = map[distro.Platform]Program{}
+	}
+	d.programs[platform] = p
+	return nil
+}

@@ -1,0 +1,131 @@
+package singlebinary
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"text/template"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/embedded"
+	"github.com/kindlike/kindlike/pkg/internal/distro"
+	"github.com/kindlike/kindlike/pkg/internal/kube"
+	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/tarstream"
+	"github.com/kindlike/kindlike/pkg/internal/task/crashloop"
+)
+
+// CommandLine keeps each argument whole, and free of systemd's specifiers and variables.
+func CommandLine(args []string) string {
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "%", "%%", "$", "$$", "\n", `\n`)
+	var quoted []string
+	for _, arg := range args {
+		quoted = append(quoted, `"`+escape.Replace(arg)+`"`)
+	}
+	return strings.Join(quoted, " ")
+}
+
+const refuseRemoved = `if [ -e "$0" ]; then echo "Error: this server was removed from etcd; delete the node"; exit 1; fi`
+
+func (in *installer) unit(args []string) ([]byte, error) {
+	parsed, err := template.New("unit").Parse(string(embedded.Read("distro/supervisor.service")))
+	if err != nil {
+		return nil, err
+	}
+	var precondition []string
+	if in.Layout.Tombstone != "" {
+		precondition = []string{"sh", "-c", refuseRemoved, in.Layout.Tombstone}
+	}
+	var text bytes.Buffer
+	err = parsed.Execute(&text, struct {
+		Layout
+		OnHosts               bool
+		Command, Precondition string
+	}{in.Layout, in.OnHosts(), CommandLine(append([]string{in.Layout.ProgramPath()}, args...)), CommandLine(precondition)})
+	return text.Bytes(), err
+}
+
+// start goes by the API. That the service is active says nothing, and waiting for it to be could last for ever.
+func (in *installer) start(ctx context.Context, member, via distro.Member, args []string) error {
+	service := in.Layout.Services[member.Wanted.Role]
+	unit, err := in.unit(args)
+	if err != nil {
+		return err
+	}
+	if err := node.WriteFiles(ctx, member, tarstream.File{Path: path.Join(unitDir, service), Mode: 0o644, Data: unit}); err != nil {
+		return err
+	}
+	if err := node.Exec(ctx, member, "systemctl", "enable", "--now", "--no-block", service); err != nil {
+		return err
+	}
+	return in.whileRunning(ctx, member, func(ctx context.Context) error {
+		if member.Wanted.Role == config.ControlPlane {
+			return member.API.AwaitReady(ctx)
+		}
+		return in.awaitNode(ctx, member, via)
+	})
+}
+
+// whileRunning ends a wait early if the service keeps exiting.
+func (in *installer) whileRunning(ctx context.Context, member distro.Member, await func(context.Context) error) error {
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	watching.Go(func() {
+		for check := in.watchService(member, member.Wanted.Role, true); ; {
+			if crashes := check(ctx); len(crashes) > 0 && crashes[0].Looping {
+				stop(crashes[0])
+			}
+			select {
+			case <-time.After(3 * time.Second):
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	err := await(ctx)
+	// The wait's own words depend on where the crash cut it off.
+	if crash, looping := errors.AsType[*crashloop.Crash](context.Cause(ctx)); looping && err != nil {
+		return crash
+	}
+	return err
+}
+
+func (in *installer) awaitNode(ctx context.Context, member, via distro.Member) error {
+	return kube.Await(ctx, via.API.Nodes(), kube.Named(member.Name()), func(found []*corev1.Node) error {
+		if len(found) == 0 {
+			return errors.New("the node has not registered")
+		}
+		if in.facts.InitialisesNodes && slices.ContainsFunc(found[0].Spec.Taints, func(taint corev1.Taint) bool {
+			return taint.Key == "node.cloudprovider.kubernetes.io/uninitialized"
+		}) {
+			return errors.New("the cloud controller has not initialised the node")
+		}
+		return nil
+	})
+}
+
+// CheckReach returns when a member can connect to each of a control plane's ports.
+func CheckReach(ctx context.Context, member distro.Member, address netip.Addr, timeout time.Duration, ports ...int) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, max(timeout/10, 30*time.Second), errors.New("it cannot reach the control plane; check the firewall between the nodes"))
+	defer cancel()
+	return kube.Retry(ctx, func() error {
+		for _, port := range ports {
+			conn, err := member.Dial(ctx, "tcp", netip.AddrPortFrom(address, uint16(port)).String())
+			if err != nil {
+				return err
+			}
+			_ = conn.Close()
+		}
+		return nil
+	})
+}

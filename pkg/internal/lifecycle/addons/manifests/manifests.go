@@ -1,0 +1,103 @@
+// Package manifests reads the objects that a config lists under manifests.
+package manifests
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/input/limit"
+)
+
+// Object is one object, and the file that it came from.
+type Object struct {
+	*unstructured.Unstructured
+	// Source is a path, or a URL without its user, password and query.
+	Source string
+}
+
+// entry is one of the config's manifests.
+type entry struct {
+	field     string
+	documents []*document
+	objects   []Object
+	err       error
+}
+
+// Read returns the objects of a config whose paths are absolute, in the order in which to apply them: as they
+// are listed, but namespaces and definitions of kinds first. URLs are passed over unless download is set.
+// When ctx ends, Read returns an error that wraps its cause.
+func Read(ctx context.Context, wanted *config.Cluster, download bool) (objects []Object, problems error) {
+	var used budget
+	var entries []*entry
+	for i, place := range wanted.Manifests {
+		if !download && !filepath.IsAbs(place) {
+			continue
+		}
+		e := &entry{field: wanted.Locate(fmt.Sprintf("manifests[%d]", i))}
+		e.documents, e.err = used.read(ctx, place)
+		if endsAll(ctx, e.err) {
+			return nil, e.problem()
+		}
+		entries = append(entries, e)
+	}
+	// Every document is measured before any is decoded, so that a refusal costs little.
+	for _, stage := range []func(context.Context, *entry) error{used.measure, decode} {
+		for _, e := range entries {
+			if e.err == nil {
+				e.err = stage(ctx, e)
+			}
+			if endsAll(ctx, e.err) {
+				return nil, e.problem()
+			}
+		}
+	}
+	for _, e := range entries {
+		objects = append(objects, e.objects...)
+		problems = errors.Join(problems, e.problem())
+	}
+	ranks := map[string]int{"Namespace": -2, "CustomResourceDefinition": -1}
+	slices.SortStableFunc(objects, func(a, b Object) int { return cmp.Compare(ranks[a.GetKind()], ranks[b.GetKind()]) })
+	return objects, problems
+}
+
+// endsAll tells an error after which nothing more is read from one that is reported with the others.
+func endsAll(ctx context.Context, err error) bool {
+	_, pastLimit := errors.AsType[*limit.Error](err)
+	return pastLimit || (ctx.Err() != nil && errors.Is(err, context.Cause(ctx)))
+}
+
+func (e *entry) problem() error {
+	if e.err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", e.field, e.err)
+}
+
+// eachDocument returns the first error of each file.
+func (e *entry) eachDocument(ctx context.Context, do func(*document) error) error {
+	var problems []error
+	var failed string
+	for _, d := range e.documents {
+		if ctx.Err() != nil {
+			return fmt.Errorf("reading %s: %w", d.source, context.Cause(ctx))
+		}
+		if d.source == failed {
+			continue
+		}
+		err := do(d)
+		if endsAll(ctx, err) {
+			return err
+		}
+		if err != nil {
+			problems, failed = append(problems, err), d.source
+		}
+	}
+	return errors.Join(problems...)
+}

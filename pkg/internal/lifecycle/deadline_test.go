@@ -1,0 +1,272 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/kube"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
+	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/provider"
+	"github.com/kindlike/kindlike/pkg/internal/task/crashloop"
+	"github.com/kindlike/kindlike/pkg/internal/task/progress"
+	"github.com/kindlike/kindlike/pkg/internal/task/steps"
+)
+
+// slowProvider has a lock that is free after a time, takes an hour to get software and to delete, and never ends a look.
+type slowProvider struct {
+	provider.Provider
+	freeAt time.Time
+}
+
+func (p slowProvider) TryLock(context.Context, string, func(error)) (func(), error) {
+	if time.Now().Before(p.freeAt) {
+		return nil, &provider.LockedError{Holder: "'apply'"}
+	}
+	return func() {}, nil
+}
+
+func (slowProvider) Look(ctx context.Context) (provider.Site, error) {
+	<-ctx.Done()
+	return provider.Site{}, ctx.Err()
+}
+
+func (slowProvider) Prepare(ctx context.Context, _ provider.Order) (provider.Offer, error) {
+	time.Sleep(time.Hour)
+	return provider.Offer{}, ctx.Err()
+}
+
+func (slowProvider) Delete(ctx context.Context) ([]string, error) {
+	time.Sleep(time.Hour)
+	return nil, ctx.Err()
+}
+
+// sickDriver has an API server on cp1 that has exited once more for every ten seconds since a time.
+type sickDriver struct {
+	journalReader
+	since  time.Time
+	checks *int
+}
+
+func (d sickDriver) WatchCrashes(n node.Node, _ crashloop.Options) crashloop.Check {
+	return func(context.Context) []*crashloop.Crash {
+		if n.Name() != "cp1" {
+			return nil
+		}
+		*d.checks++
+		exits := 1 + int(time.Since(d.since)/(10*time.Second))
+		return []*crashloop.Crash{{Node: "cp1", Component: "kube-apiserver", Exits: exits, Looping: exits >= 3, Output: "no such flag"}}
+	}
+}
+
+// waitTrial is an operation with a timeout of one minute.
+type waitTrial struct {
+	*Operation
+	began  time.Time
+	checks int
+
+	mu      sync.Mutex
+	reasons []string
+}
+
+func newWaitTrial(lockedFor time.Duration, controlPlanes ...string) *waitTrial {
+	tr := &waitTrial{began: time.Now()}
+	tr.Operation = &Operation{Timeout: time.Minute, Log: slog.New(slog.DiscardHandler), seen: &observe.Cluster{}}
+	tr.Provider = tr.Clocked(slowProvider{freeAt: time.Now().Add(lockedFor)})
+	tr.driver = sickDriver{since: time.Now(), checks: &tr.checks}
+	tr.Report = func(e progress.Event) {
+		tr.mu.Lock()
+		defer tr.mu.Unlock()
+		if e.Kind == progress.Waited {
+			tr.reasons = append(tr.reasons, e.Text+": "+e.Detail)
+		}
+	}
+	for _, name := range controlPlanes {
+		machine := provider.Machine{Node: node.Absent(name), Role: config.ControlPlane, Running: true}
+		tr.seen.Nodes = append(tr.seen.Nodes, &observe.Node{Machine: machine})
+	}
+	return tr
+}
+
+// retryLocked takes the lock, and runs a step that retries.
+func (tr *waitTrial) retryLocked(ctx context.Context, try func(context.Context) error) error {
+	defer tr.Close()
+	ctx, err := tr.lock(ctx)
+	if err != nil {
+		return err
+	}
+	var plan steps.Plan
+	plan.Add(steps.Step{Title: "Starting", Do: func(ctx context.Context) error {
+		return kube.Retry(ctx, func() error { return try(ctx) })
+	}})
+	return tr.run(ctx, &plan)
+}
+
+func TestALongerTimeoutIsAdvisedOnlyAfterProgress(t *testing.T) {
+	const stalled = "\ntimed out after 1m0s, with no sign of progress"
+	for want, reason := range map[string]func(seconds int) string{
+		"etcd is down" + stalled:    func(int) string { return "etcd is down" },
+		"port 59 is shut" + stalled: func(seconds int) string { return fmt.Sprintf("port %d is shut", min(seconds+10, 59)) },
+		"a" + stalled:               func(seconds int) string { return string("ab"[min(seconds, 50)%2]) },
+		"timed out after 1m0s (on a slow machine, raise --timeout)\n  | f": func(seconds int) string {
+			return string("abcdeff"[seconds/10])
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			tr := newWaitTrial(0)
+			err := tr.retryLocked(t.Context(), func(context.Context) error { return errors.New(reason(int(time.Since(tr.began).Seconds()))) })
+			if !errors.Is(err, context.DeadlineExceeded) || err.Error() != `step "Starting" failed: `+want {
+				t.Errorf("got %q, want %q", err, want)
+			}
+		})
+	}
+}
+
+func TestTheWaitForTheLockCountsAndExplainsItself(t *testing.T) {
+	for _, lockedFor := range []time.Duration{40 * time.Second, time.Hour} {
+		synctest.Test(t, func(t *testing.T) {
+			tr := newWaitTrial(lockedFor)
+			err := tr.retryLocked(t.Context(), func(context.Context) error { return errors.New("not yet") })
+			_, locked := errors.AsType[*provider.LockedError](err)
+			if !errors.Is(err, context.DeadlineExceeded) || locked != (lockedFor > tr.Timeout) || time.Since(tr.began) != tr.Timeout {
+				t.Errorf("got %v after %v", err, time.Since(tr.began))
+			}
+			if !slices.Contains(tr.reasons, "Waiting for the lock: the cluster is locked by 'apply'") {
+				t.Errorf("showed %q", tr.reasons)
+			}
+		})
+	}
+}
+
+func TestALookOutsideAnyStepIsBounded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newWaitTrial(0)
+		if _, err := tr.open(t.Context()); !isTimeout(err) || time.Since(tr.began) != tr.Timeout {
+			t.Errorf("got %v after %v", err, time.Since(tr.began))
+		}
+	})
+}
+
+func TestGettingSoftwareAndDeletingAreOffTheClock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newWaitTrial(0)
+		ctx, end := tr.Bound(t.Context())
+		defer end()
+		time.Sleep(20 * time.Second)
+		_, prepareErr := tr.Provider.Prepare(ctx, provider.Order{})
+		_, deleteErr := tr.Provider.Delete(ctx)
+		<-ctx.Done()
+		if err := errors.Join(prepareErr, deleteErr); err != nil || time.Since(tr.began) != 2*time.Hour+tr.Timeout {
+			t.Errorf("got %v; the context ended after %v", err, time.Since(tr.began))
+		}
+	})
+}
+
+func TestACrashLoopEndsOnlyAWaitThatNeedsThatControlPlane(t *testing.T) {
+	const nothing = "-"
+	for name, test := range map[string]struct {
+		controlPlanes []string
+		isNew         bool
+		needs         string
+		ends          bool
+	}{
+		"it is new":                  {[]string{"cp1", "cp2"}, true, nothing, true},
+		"it is waited for":           {[]string{"cp1", "cp2"}, false, "cp1", true},
+		"it is the only one":         {[]string{"cp1"}, false, "", true},
+		"another is waited for":      {[]string{"cp1", "cp2"}, false, "cp2", false},
+		"any will do":                {[]string{"cp1", "cp2"}, false, "", false},
+		"none is needed, as in stop": {[]string{"cp1"}, false, nothing, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			tr := newWaitTrial(0, test.controlPlanes...)
+			if test.isNew {
+				tr.seen.Nodes[0].AwaitBoot = func(context.Context) error { return nil }
+			}
+			err := tr.retryLocked(t.Context(), func(ctx context.Context) error {
+				if test.needs != nothing {
+					crashloop.Need(ctx, test.needs)
+				}
+				if time.Since(tr.began) > 50*time.Second {
+					return nil
+				}
+				return errors.New("not yet")
+			})
+			_, crashed := errors.AsType[*crashloop.Crash](err)
+			switch took := time.Since(tr.began); {
+			case !test.ends && (err != nil || tr.checks > 0):
+				t.Errorf("%s: got %v after %d checks", name, err, tr.checks)
+			case test.ends && (!crashed || took > 22*time.Second || !strings.HasSuffix(err.Error(), "\n  | no such flag")):
+				t.Errorf("%s: got %v after %v", name, err, took)
+			}
+		})
+	}
+}
+
+func TestAHealthyCreateIsSeldomCheckedForCrashes(t *testing.T) {
+	for seconds, checks := range map[int]int{9: 0, 19: 1} {
+		synctest.Test(t, func(t *testing.T) {
+			tr := newWaitTrial(0, "cp1")
+			tr.seen.Nodes[0].AwaitBoot = func(context.Context) error { return nil }
+			tr.begin()
+			var plan steps.Plan
+			for range seconds {
+				plan.Then(steps.Step{Do: func(context.Context) error {
+					time.Sleep(time.Second)
+					return nil
+				}})
+			}
+			err := tr.run(t.Context(), &plan)
+			if took := time.Since(tr.began); err != nil || tr.checks != checks || took != time.Duration(seconds)*time.Second {
+				t.Errorf("got %v after %d checks and %v", err, tr.checks, took)
+			}
+		})
+	}
+}
+
+func TestCtrlCShowsTheLastLinesOfWhatHasCrashed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr, interrupted := newWaitTrial(0, "cp1"), errors.New("interrupted")
+		ctx, interrupt := context.WithCancelCause(t.Context())
+		time.AfterFunc(15*time.Second, func() { interrupt(interrupted) })
+		err := tr.retryLocked(ctx, func(ctx context.Context) error {
+			crashloop.Need(ctx, "cp1")
+			return errors.New("connection refused")
+		})
+		const crash = "kube-apiserver has exited 2 times on node cp1"
+		if !errors.Is(err, interrupted) || !strings.HasSuffix(err.Error(), crash+"; its last lines:\n  | no such flag") {
+			t.Errorf("got %q", err)
+		}
+		if !slices.Contains(tr.reasons, "Waiting for the control plane: "+crash+": no such flag") {
+			t.Errorf("showed %q", tr.reasons)
+		}
+	})
+}
+
+func TestATimeoutIsDiagnosedAndUndone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newWaitTrial(0, "cp2")
+		defer tr.Close()
+		ctx, err := tr.lock(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		var plan steps.Plan
+		plan.Add(steps.Step{Title: "Starting", Undo: context.Cause, Do: func(ctx context.Context) error {
+			<-ctx.Done()
+			return ctx.Err()
+		}})
+		err = tr.run(ctx, &plan)
+		if undoErr := tr.undo(ctx, "Undoing", &plan); undoErr != nil || !strings.HasSuffix(err.Error(), "the journal of cp2") {
+			t.Errorf("got %q, and from the undo %v", err, undoErr)
+		}
+	})
+}

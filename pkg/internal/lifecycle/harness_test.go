@@ -1,0 +1,289 @@
+package lifecycle_test
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/planner"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/simulation"
+	"github.com/kindlike/kindlike/pkg/internal/task/progress"
+)
+
+const clusterName = "c"
+
+// user runs commands on a simulated cluster. A command is written as on the command line, but a config is a
+// list such as "cp1 w1:a", where "a" is the value of the label tier: "apply cp1 w1:a --prune".
+// The word "v1beta2" adds a kubeadm patch for that format.
+type user struct {
+	*simulation.World
+	t       *testing.T
+	seed    uint64
+	timeout time.Duration
+	// file is the config that was last applied.
+	file string
+	// history is what to show when a check fails.
+	history []string
+}
+
+func newUser(t *testing.T, kind simulation.Kind, file string, workloads ...simulation.Workload) *user {
+	t.Helper()
+	u := &user{World: simulation.New(clusterName, kind), t: t, timeout: time.Minute, history: []string{fmt.Sprintf("%+v", kind)}}
+	if file != "" {
+		u.must("apply " + file)
+	}
+	for _, workload := range workloads {
+		u.Deploy(workload)
+		u.note("deploy %s", workload)
+	}
+	return u
+}
+
+func (u *user) clone() *user {
+	c := *u
+	c.World, c.history = u.Clone(), slices.Clone(u.history)
+	return &c
+}
+
+func (u *user) note(format string, args ...any) {
+	u.history = append(u.history, fmt.Sprintf(format, args...))
+}
+
+func (u *user) check(err error) {
+	u.t.Helper()
+	if err != nil {
+		u.t.Fatalf("%v\nafter:\n  %s", err, strings.Join(u.history, "\n  "))
+	}
+}
+
+func (u *user) expect(holds bool, format string, args ...any) {
+	u.t.Helper()
+	if !holds {
+		u.check(fmt.Errorf(format, args...))
+	}
+}
+
+// result is a finished command.
+type result struct {
+	*simulation.Session
+	err   error
+	notes string
+	// reasons are those shown for waits.
+	reasons string
+	done    lifecycle.Result
+	// steps has the title and the node of each step that ran, or in a dry run, that would.
+	steps []string
+}
+
+func (u *user) must(command string) result {
+	u.t.Helper()
+	r := u.run(command)
+	u.check(r.err)
+	return r
+}
+
+// refused checks that a command fails with some words, and changes nothing.
+func (u *user) refused(command string, words ...string) {
+	u.t.Helper()
+	r := u.run(command)
+	for _, word := range words {
+		u.expect(strings.Contains(fmt.Sprint(r.err), word), "want an error with %q, got %v", word, r.err)
+	}
+	u.expectUnchanged(r)
+}
+
+func (u *user) expectUnchanged(r result) {
+	u.t.Helper()
+	for _, call := range r.Calls {
+		u.expect(!call.Changes, "it changed something: %s", call.What)
+	}
+}
+
+func (u *user) run(command string) result {
+	u.t.Helper()
+	return u.runWith(command, simulation.Fault{})
+}
+
+// interrupt runs a command, and has it go wrong at its first call that has some words.
+func (u *user) interrupt(command string, mode simulation.Mode, words string) result {
+	u.t.Helper()
+	calls := u.clone().run(command).Calls
+	i := slices.IndexFunc(calls, func(call simulation.Call) bool { return strings.Contains(call.What, words) })
+	u.expect(i >= 0, "%q makes no call with %q", command, words)
+	r := u.runWith(command, simulation.Fault{Call: calls[i], Mode: mode})
+	u.expect(r.err != nil, "it did not fail")
+	return r
+}
+
+func (u *user) runWith(command string, fault simulation.Fault) (r result) {
+	u.t.Helper()
+	session, ctx := u.Connect(u.t.Context(), u.seed, fault)
+	defer session.Close()
+	var words, flags []string
+	for word := range strings.FieldsSeq(command) {
+		if strings.HasPrefix(word, "--") {
+			flags = append(flags, word)
+		} else {
+			words = append(words, word)
+		}
+	}
+	var mu sync.Mutex
+	var titles []string
+	o := &lifecycle.Operation{
+		Cluster: clusterName, Provider: session.Provider(), NewDriver: session.NewDriver,
+		Log: slog.New(slog.DiscardHandler), Timeout: u.timeout,
+		Report: func(e progress.Event) {
+			mu.Lock()
+			defer mu.Unlock()
+			if e.Kind == progress.Waited {
+				r.reasons += e.Detail + "\n"
+			}
+			if e.Kind == progress.Noted {
+				r.notes += e.Text + "\n"
+			} else {
+				titles = append(titles, e.Text)
+			}
+		},
+	}
+	if slices.Contains(flags, "--dry-run") {
+		o.DryRun = &lifecycle.Rehearsal{}
+	}
+	if o.DiscardVolumes = slices.Contains(flags, "--discard-volumes"); o.DiscardVolumes && o.DryRun == nil {
+		u.AllowLoss()
+	}
+	var goal planner.Goal
+	switch verb, names := strings.Join(words[:min(2, len(words))], " "), words[min(2, len(words)):]; {
+	case words[0] == "apply":
+		if len(words) > 1 {
+			u.file = strings.Join(words[1:], " ")
+		}
+		goal = planner.Goal{Config: configOf(u.file), Prune: slices.Contains(flags, "--prune")}
+	case verb == "create cluster":
+		goal.Config = configOf(u.file)
+	case verb == "create node":
+		goal.Add = []config.Node{{Role: config.Role(append(names, "worker")[0])}}
+	case verb == "delete node":
+		goal.Remove = names
+	case verb == "delete cluster":
+		u.Abandon()
+		_, r.err = o.Delete(ctx)
+	case words[0] == "stop":
+		r.err = o.Stop(ctx, names, slices.Contains(flags, "--kill"))
+	case words[0] == "start":
+		r.err = o.Start(ctx, names)
+	case verb == "kubectl delete":
+		u.DropObstacles()
+	case verb == "status":
+		status, err := o.Status(ctx)
+		if r.err = err; len(status.Problems) > 0 {
+			r.err = errors.New(strings.Join(status.Problems, "\n"))
+		}
+	default:
+		u.check(fmt.Errorf("there is no command %q", command))
+	}
+	if goal.Config != nil || len(goal.Add)+len(goal.Remove) > 0 {
+		r.done, r.err = o.Converge(ctx, lifecycle.Request{Goal: goal, MustBeNew: strings.HasPrefix(command, "create cluster")})
+	}
+	o.Close()
+	r.Session, r.steps = session, stepsOf(o, titles)
+	if fault.Mode != "" {
+		command += fmt.Sprintf(", %s at %q #%d", fault.Mode, fault.Call.What, fault.Call.Repeat)
+	}
+	u.note("%s: %v", command, r.err)
+	u.check(u.CheckSafe())
+	return r
+}
+
+func stepsOf(o *lifecycle.Operation, titles []string) (all []string) {
+	for _, span := range o.Timeline.Spans() {
+		if slices.Contains(titles, span.Title) {
+			all = append(all, span.Title+": "+span.Node)
+		}
+	}
+	if o.DryRun != nil {
+		for _, step := range slices.Concat(o.DryRun.Stages...) {
+			// A real run makes all machines in one step.
+			if (step.Do != nil || step.Node != "") && (step.Title != "Creating nodes" || step.Node == "") {
+				all = append(all, step.Title+": "+step.Node)
+			}
+		}
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+func configOf(file string) *config.Cluster {
+	wanted := &config.Cluster{Name: clusterName}
+	for word := range strings.FieldsSeq(file) {
+		if word == "v1beta2" {
+			wanted.KubeadmConfigPatches = []string{"apiVersion: kubeadm.k8s.io/v1beta2\nkind: ClusterConfiguration"}
+			continue
+		}
+		name, tier, labelled := strings.Cut(word, ":")
+		n := config.Node{Name: name, Role: config.Worker}
+		if strings.HasPrefix(name, "cp") {
+			n.Role = config.ControlPlane
+		}
+		if labelled {
+			n.Labels = map[string]string{"tier": tier}
+		}
+		wanted.Nodes = append(wanted.Nodes, n)
+	}
+	return wanted.WithDefaults()
+}
+
+var quotedCommand = regexp.MustCompile(`'kindlike ([^']+)'`)
+
+// advice returns the commands that an error tells the user to run, except those that only look.
+func advice(command string, err error) (commands []string) {
+	text := err.Error()
+	if strings.Contains(text, "--discard-volumes") {
+		commands = append(commands, command+" --discard-volumes")
+	}
+	if strings.Contains(text, "disruption budget") || strings.Contains(text, "DaemonSet") {
+		commands = append(commands, "kubectl delete budgets daemonsets")
+	}
+	if strings.Contains(text, "the command again") {
+		commands = append(commands, command)
+	}
+	for _, found := range quotedCommand.FindAllStringSubmatch(text, -1) {
+		advised := strings.NewReplacer(" --name "+clusterName, "", "--role ", "").Replace(found[1])
+		if !strings.HasPrefix(advised, "status") && !strings.HasPrefix(advised, "get") && !slices.Contains(commands, advised) {
+			commands = append(commands, advised)
+		}
+	}
+	return commands
+}
+
+// finish runs a command, and follows errors' advice until it has succeeded. It does not delete a cluster that could be saved.
+func (u *user) finish(command string, depth int) bool {
+	u.t.Helper()
+	err := u.run(command).err
+	if err == nil || errors.Is(err, planner.ErrNotFound) {
+		return true
+	}
+	for _, advised := range advice(command, err) {
+		if depth == 0 || advised == command || (advised == "delete cluster" && u.Recoverable()) {
+			continue
+		}
+		next := u.clone()
+		if next.finish(advised, depth-1) && (strings.HasPrefix(advised, command) || advised == "delete cluster" || next.finish(command, depth-1)) {
+			*u = *next
+			return true
+		}
+	}
+	return false
+}
+
+func (u *user) mustFinish(command string) {
+	u.t.Helper()
+	u.expect(u.finish(command, 4), "%q ends in a dead end", command)
+}

@@ -1,0 +1,178 @@
+package observe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kindlike/kindlike/pkg/internal/kube/etcd"
+	"github.com/kindlike/kindlike/pkg/internal/node/kubelet"
+)
+
+// Ask adds what the API and etcd say to what Look found. That they do not answer is a finding, not an error.
+func (o *Observer) Ask(ctx context.Context, c *Cluster) error {
+	var questions sync.WaitGroup
+	defer questions.Wait()
+	questions.Go(func() { o.AskKubelets(ctx, c.Nodes) })
+	if c.APIProblem = o.Connect(ctx, c); c.APIProblem != nil {
+		return context.Cause(ctx)
+	}
+	connected := c.Select(func(n *Node) bool { return n.API != nil })
+	questions.Go(func() { o.askAPI(ctx, c, connected) })
+	if !c.Record.ExternalEtcd {
+		questions.Go(func() { o.askEtcd(ctx, c, connected) })
+	}
+	questions.Wait()
+	return context.Cause(ctx)
+}
+
+// Connect gives each running control plane its clients, with the keys from the first that has them.
+func (o *Observer) Connect(ctx context.Context, c *Cluster) error {
+	running := c.Select(func(n *Node) bool { return n.ControlPlane() && n.Running && n.Whole() })
+	err := errors.New("no control plane is running")
+	for _, n := range c.Select(func(n *Node) bool { return n.ControlPlane() && len(running) == 0 }) {
+		err = errors.Join(err, n.Problem)
+	}
+	if len(running) == 0 {
+		return err
+	}
+	for i := 0; o.Access == nil; i++ {
+		if i == len(running) {
+			return err
+		}
+		err = o.Within(ctx, func(ctx context.Context) error {
+			access, err := o.Driver.ReadKeys(ctx, running[i])
+			if err == nil {
+				o.Access = access
+			}
+			return err
+		})
+	}
+	for _, n := range running {
+		if err := o.Attach(n); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Attach gives a control plane clients for its own servers. They connect on first use.
+func (o *Observer) Attach(n *Node) (err error) {
+	n.Disconnect()
+	if n.API, err = o.Access.API(n.Node, "localhost:"+strconv.Itoa(o.Driver.Guest().APIPort)); err != nil {
+		return err
+	}
+	n.Etcd, err = o.Access.Etcd(n.Node, etcd.Local)
+	return err
+}
+
+// Disconnect ends the connections to a control plane.
+func (n *Node) Disconnect() {
+	if n.API != nil {
+		n.API.Close()
+	}
+	if n.Etcd != nil {
+		n.Etcd.Close()
+	}
+}
+
+// Within gives a question the observer's patience.
+func (o *Observer) Within(ctx context.Context, ask func(context.Context) error) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, o.Patience, fmt.Errorf("no answer in %v", o.Patience))
+	defer cancel()
+	return ask(ctx)
+}
+
+// AskKubelets sets Fault by asking the machines themselves, since a Node stays Ready for most of a minute after its kubelet has stopped.
+func (o *Observer) AskKubelets(ctx context.Context, nodes []*Node) {
+	inParallel(nodes, func(_ int, n *Node) {
+		if !n.Running || n.Fault != "" {
+			return
+		}
+		// One that does not answer is taken to work, which is the more careful guess for a drain.
+		_ = o.Within(ctx, func(ctx context.Context) (err error) {
+			n.Fault, err = kubelet.On(n.Node, o.Driver.Guest(), n.Role).Check(ctx)
+			return err
+		})
+	})
+}
+
+func (o *Observer) askAPI(ctx context.Context, c *Cluster, connected []*Node) {
+	inParallel(connected, func(_ int, n *Node) { n.APIProblem = o.Within(ctx, n.API.CheckReady) })
+	serving := c.Select((*Node).Serving)
+	if len(serving) == 0 {
+		c.APIProblem = fmt.Errorf("on %s, %w", connected[0].Name(), connected[0].APIProblem)
+		return
+	}
+	c.APIProblem = o.Within(ctx, func(ctx context.Context) error {
+		list, err := serving[0].API.Nodes().List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		for _, object := range list.Items {
+			if owners := c.Select(func(n *Node) bool { return n.Recorded.KubernetesName == object.Name }); len(owners) > 0 {
+				owners[0].Object = &object
+			} else {
+				c.Foreign = append(c.Foreign, object.Name)
+			}
+		}
+		return nil
+	})
+}
+
+func (o *Observer) askEtcd(ctx context.Context, c *Cluster, connected []*Node) {
+	lists, healths := make([][]etcd.Member, len(connected)), make([]etcd.Health, len(connected))
+	inParallel(connected, func(i int, n *Node) {
+		_ = o.Within(ctx, func(ctx context.Context) error {
+			lists[i], _ = n.Etcd.Members(ctx) // Its health tells what is wrong.
+			healths[i] = n.Etcd.Health(ctx)
+			return nil
+		})
+	})
+	// A member with no quorum may have missed a change, so its list is the last resort.
+	witness := slices.IndexFunc(healths, func(h etcd.Health) bool { return h.Problem == nil })
+	if witness < 0 {
+		witness = max(0, slices.IndexFunc(lists, func(list []etcd.Member) bool { return list != nil }))
+	}
+	c.Etcd = make([]EtcdMember, len(lists[witness]))
+	inParallel(lists[witness], func(i int, member etcd.Member) {
+		found := &c.Etcd[i]
+		found.Member = member
+		hosts := c.Select(func(n *Node) bool { return n.Addresses.Has(member.Address()) })
+		if len(hosts) > 0 {
+			found.Node = hosts[0].Name()
+		}
+		switch asked := slices.IndexFunc(connected, func(n *Node) bool { return n.Name() == found.Node }); {
+		case asked >= 0:
+			found.Health = healths[asked]
+		case len(hosts) > 0 && !hosts[0].Running:
+			found.Problem = errors.New("its machine is not running")
+		case strings.HasPrefix(member.ClientAddress, "127."):
+			found.Problem = errors.New("it answers only on its own machine, which cannot be asked")
+		case member.ClientAddress == "":
+			found.Problem = errors.New("it has never started")
+		default:
+			found.Health = o.askFromAfar(ctx, connected[witness], member)
+		}
+	})
+	slices.SortFunc(c.Etcd, func(a, b EtcdMember) int { return strings.Compare(a.Node, b.Node) })
+}
+
+func (o *Observer) askFromAfar(ctx context.Context, via *Node, member etcd.Member) (health etcd.Health) {
+	health.Problem = o.Within(ctx, func(ctx context.Context) error {
+		client, err := o.Access.Etcd(via.Node, member.ClientAddress)
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		health = client.Health(ctx)
+		return health.Problem
+	})
+	return health
+}

@@ -1,0 +1,41 @@
+package observe
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/provider"
+	"github.com/kindlike/kindlike/pkg/internal/task/progress"
+)
+
+type hungNode struct{ node.Absent }
+
+func (hungNode) ReadFile(ctx context.Context, _ string) ([]byte, error) {
+	<-ctx.Done()
+	return nil, ctx.Err()
+}
+
+type hungProvider struct{ provider.Provider }
+
+func (hungProvider) Look(context.Context) (provider.Site, error) {
+	return provider.Site{Machines: []provider.Machine{{Node: hungNode{"cp1"}}}}, nil
+}
+
+func TestASlowLookSaysWhatItWaitsFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shown := make(chan string, 100)
+		ctx, end := new(progress.Waits).Begin(t.Context(), func(e progress.Event) { shown <- e.Detail }, "Waiting", "")
+		defer end()
+		ctx, cancel := context.WithTimeout(ctx, time.Minute)
+		defer cancel()
+		_, err := (&Observer{Provider: hungProvider{}, Log: slog.New(slog.DiscardHandler)}).Look(ctx)
+		if err == nil || len(shown) == 0 || !strings.Contains(<-shown, "record") {
+			t.Errorf("it did not say that it waits for a record, and ended with %v", err)
+		}
+	})
+}

@@ -1,0 +1,235 @@
+// Package planner works out what must change to bring a cluster from its state to a goal,
+// and refuses what would break it. It touches nothing.
+package planner
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
+	"github.com/kindlike/kindlike/pkg/internal/node/record"
+)
+
+// Goal is what a user asks for: a whole config, or nodes to add, or nodes to remove.
+type Goal struct {
+	// Config has its defaults set. Nodes that it lacks are removed only with Prune.
+	Config *config.Cluster
+	Prune  bool
+
+	Add    []config.Node
+	Remove []string
+}
+
+// Change is what it takes. The parts are to be done in this order. All name nodes.
+type Change struct {
+	// Target is the cluster afterwards, with every node's name set.
+	Target *config.Cluster
+	// Found means that the cluster is to be made from nothing, after removing any remains of an earlier try.
+	Found bool
+	// Wake means that Start is to be started and the API awaited. Too little is known before that, so plan again then.
+	Wake  bool
+	Start []string
+	// Restore was being removed, is wanted after all, and can still come back with all that is on it. Plan again after that too.
+	Restore []string
+	// Clear is dead or half made. It goes before any join, which may need its name, or a healthy etcd.
+	Clear []string
+	Join  []string
+	// Adopt has joined, and only the record does not say so.
+	Adopt  []string
+	Remove []string
+
+	// Extra is not in the config, and stays.
+	Extra []string
+}
+
+// Plan returns the change, or every reason against it.
+func Plan(goal Goal, seen *observe.Cluster) (Change, error) {
+	if err := refuseUnknown(goal, seen); err != nil {
+		return Change{}, err
+	}
+	if goal.Config != nil && !seen.Founded() {
+		target := WithNames(goal.Config)
+		return Change{Target: target, Found: true, Join: target.NodeNames()}, nil
+	}
+	if err := CheckManageable(seen); err != nil {
+		return Change{}, err
+	}
+	p := &planning{goal: goal, seen: seen}
+	var err error
+	if goal.Config != nil {
+		err = p.followConfig()
+	} else {
+		err = p.followRequest()
+	}
+	if err == nil {
+		err = p.check()
+	}
+	if err != nil {
+		return Change{}, err
+	}
+	return p.Change, nil
+}
+
+// WithNames returns a copy of a config in which every node has its name set.
+func WithNames(wanted *config.Cluster) *config.Cluster {
+	named := wanted.WithDefaults()
+	for i, name := range named.NodeNames() {
+		named.Nodes[i].Name = name
+	}
+	return named
+}
+
+// CheckManageable refuses a cluster whose record cannot be gone by.
+func CheckManageable(seen *observe.Cluster) error {
+	switch {
+	case !seen.Founded() && len(seen.Select(isUnknown)) > 0:
+		return errNoRecord(seen)
+	case !seen.Founded():
+		return fmt.Errorf("cluster %q was never finished; finish it with 'kindlike apply', or remove it with 'kindlike delete cluster --name %[1]s'", seen.Name)
+	}
+	return nil
+}
+
+func errNoRecord(seen *observe.Cluster) (unreachable error) {
+	for _, n := range seen.Nodes {
+		unreachable = errors.Join(unreachable, n.Problem)
+	}
+	if unreachable != nil {
+		return unreachable
+	}
+	return fmt.Errorf("cluster %q has no record that can be read in %s: kind made it, or it is damaged; to manage it with kindlike, delete it and create it again",
+		seen.Name, record.Path)
+}
+
+func isUnknown(n *observe.Node) bool { return n.Recorded.Phase == observe.Unknown }
+
+// refuseUnknown keeps a machine that may hold something from being taken for a half-made one.
+func refuseUnknown(goal Goal, seen *observe.Cluster) error {
+	unknown := seen.Select(isUnknown)
+	switch {
+	case len(unknown) == 0 || len(goal.Remove) > 0:
+		return nil
+	case !seen.Founded() || unknown[0].Problem != nil:
+		return errNoRecord(seen)
+	}
+	return fmt.Errorf("node %s has Kubernetes on it, and the cluster's record does not list it; remove it with 'kindlike delete node %[1]s --name %s'",
+		unknown[0].Name(), seen.Name)
+}
+
+type planning struct {
+	Change
+	goal Goal
+	seen *observe.Cluster
+}
+
+func (p *planning) followConfig() error {
+	p.Target = WithNames(p.goal.Config)
+	problems := fixedSettings(p.seen.Record.Config.WithDefaults(), p.Target)
+	for i, wanted := range p.Target.Nodes {
+		n := p.seen.Node(wanted.Name)
+		switch {
+		case n == nil:
+			p.Join = append(p.Join, wanted.Name)
+		case n.Whole():
+			problems = errors.Join(problems, fixedNodeSettings(n, p.Target, i), p.checkStillIn(n))
+		case p.restorable(n) && fixedNodeSettings(n, p.Target, i) == nil:
+			p.Restore = append(p.Restore, wanted.Name)
+		case adoptable(n) && fixedNodeSettings(n, p.Target, i) == nil:
+			p.Adopt = append(p.Adopt, wanted.Name)
+		default:
+			p.Clear, p.Join = append(p.Clear, wanted.Name), append(p.Join, wanted.Name)
+		}
+	}
+	listed := p.Target.NodeNames()
+	for _, n := range p.seen.Nodes {
+		switch {
+		case slices.Contains(listed, n.Name()):
+		case p.goal.Prune || n.Recorded.Phase != record.Member:
+			p.remove(n)
+		default:
+			p.Extra, p.Target.Nodes = append(p.Extra, n.Name()), append(p.Target.Nodes, n.Recorded.Config)
+		}
+	}
+	p.Start = observe.Names(p.seen.Select(func(n *observe.Node) bool {
+		// Any control plane may be needed for the quorum.
+		needed := (n.Whole() && slices.Contains(listed, n.Name())) || (n.ControlPlane() && p.seen.APIProblem != nil)
+		return needed && !n.Gone && (!n.Running || n.Fault != "")
+	}))
+	p.Wake = len(p.Start) > 0 || p.seen.APIProblem != nil || p.seen.EndpointDown()
+	return problems
+}
+
+// restorable is true of a node whose removal has not got as far as its Node, or its etcd member.
+func (p *planning) restorable(n *observe.Node) bool {
+	inEtcd := !n.ControlPlane() || p.seen.Record.ExternalEtcd || p.seen.EtcdMemberOf(n.Name()) != nil
+	return n.Recorded.Phase == record.Leaving && !n.Gone && (p.seen.APIProblem != nil || (n.Object != nil && inEtcd))
+}
+
+// adoptable is true of a worker whose join went on after the run that began it was cut off.
+func adoptable(n *observe.Node) bool {
+	return n.Recorded.Phase == record.Joining && !n.ControlPlane() && n.Ready() && n.Fault == ""
+}
+
+func (p *planning) followRequest() (problems error) {
+	for _, name := range p.goal.Remove {
+		if p.seen.Node(name) == nil {
+			problems = errors.Join(problems, NodeNotFound(p.seen, name))
+		}
+	}
+	p.Target = new(*p.seen.Record.Config)
+	p.Target.Nodes = nil
+	for _, n := range p.seen.Nodes {
+		switch {
+		case slices.Contains(p.goal.Remove, n.Name()) || (len(p.goal.Add) > 0 && n.Recorded.Phase != record.Member):
+			p.remove(n)
+		case n.Recorded.Phase == record.Member:
+			p.Target.Nodes = append(p.Target.Nodes, n.Recorded.Config)
+		}
+	}
+	if len(p.goal.Add) == 0 {
+		return problems
+	}
+	old := len(p.Target.Nodes)
+	for _, added := range p.goal.Add {
+		if slices.ContainsFunc(p.Target.Nodes, func(n config.Node) bool { return n.Name == added.Name && n.Name != "" }) {
+			return fmt.Errorf("%s is in the cluster already, as the node %s", added.SSH.Host, added.Name)
+		}
+		p.Target.Nodes = append(p.Target.Nodes, likeItsSiblings(added, p.Target.Nodes[:old]))
+	}
+	if err := p.Target.Validate(); err != nil {
+		return fmt.Errorf("the cluster cannot grow so: %w", err)
+	}
+	p.Target = WithNames(p.Target)
+	p.Join = p.Target.NodeNames()[old:]
+	return nil
+}
+
+// likeItsSiblings gives a new node the read-only mounts of the first of its role, which the cluster's
+// settings may refer to. A writable one could be a data directory, which two nodes must not share.
+func likeItsSiblings(added config.Node, siblings []config.Node) config.Node {
+	if i := slices.IndexFunc(siblings, func(n config.Node) bool { return n.Role == added.Role }); i >= 0 {
+		added.ExtraMounts = slices.DeleteFunc(slices.Clone(siblings[i].ExtraMounts), func(m config.Mount) bool { return !m.ReadOnly })
+	}
+	return added
+}
+
+func (p *planning) remove(n *observe.Node) {
+	if member := p.seen.EtcdMemberOf(n.Name()); !n.Whole() || (n.ControlPlane() && !n.Running) || (member != nil && member.Problem != nil) {
+		p.Clear = append(p.Clear, n.Name())
+	} else {
+		p.Remove = append(p.Remove, n.Name())
+	}
+}
+
+// ErrNotFound is wrapped by the error for a cluster or node that is not there.
+var ErrNotFound = errors.New("not found")
+
+// NodeNotFound is the error for a name that is no node's.
+func NodeNotFound(seen *observe.Cluster, name string) error {
+	if balancer := seen.Site.Balancer; balancer != nil && balancer.Name() == name {
+		return fmt.Errorf("%s is the load balancer, which comes and goes with the cluster; name a control plane or a worker", name)
+	}
+	return fmt.Errorf("node %q %w in cluster %q; 'kindlike status --name %[3]s' lists them", name, ErrNotFound, seen.Name)
+}

@@ -1,0 +1,167 @@
+package planner
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/kube/etcd"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
+)
+
+// check refuses a change that cannot work, or that would leave the cluster without an API.
+func (p *planning) check() error {
+	switch {
+	case !slices.ContainsFunc(p.Target.Nodes, func(n config.Node) bool { return n.Role == config.ControlPlane }):
+		return fmt.Errorf("that would remove the last control plane; add another first with 'kindlike create node --role control-plane --name %s', "+
+			"or remove everything with 'kindlike delete cluster --name %[1]s'", p.seen.Name)
+	case len(p.Target.Nodes) > config.MaxNodes:
+		return fmt.Errorf("with the nodes that the config does not list, there would be %d, and the limit is %d; use --prune", len(p.Target.Nodes), config.MaxNodes)
+	case p.seen.APIProblem != nil:
+		if err := CheckCanWake(p.seen); err != nil || p.Wake {
+			return err
+		}
+		if p.seen.Shortfall(func(n *observe.Node) bool { return n.Running }) > 0 {
+			return fmt.Errorf("cluster %q has too few control planes running for a quorum; start them with 'kindlike start cluster --name %[1]s'\n  | %w", p.seen.Name, p.seen.APIProblem)
+		}
+		err := fmt.Errorf("the API of cluster %q does not work: %w\n'kindlike start cluster --name %[1]s' repairs what it can", p.seen.Name, p.seen.APIProblem)
+		if p.seen.Shortfall(isUp) == 0 {
+			return healingError{err}
+		}
+		return err
+	case p.Wake || len(p.Restore) > 0:
+		return nil
+	case p.seen.EndpointDown():
+		return errors.New(p.seen.EndpointProblem())
+	}
+	for _, name := range p.Join {
+		if slices.Contains(p.seen.Foreign, name) {
+			return fmt.Errorf("the cluster has a Node named %s that kindlike did not add; remove it with 'kubectl delete node %[1]s', or choose another name", name)
+		}
+	}
+	err := p.checkControlPlanes()
+	if err != nil && p.onlyUnwell() {
+		return healingError{err}
+	}
+	return err
+}
+
+// healingError is a refusal that may end with nothing done about it.
+type healingError struct{ error }
+
+func (e healingError) Unwrap() error { return e.error }
+
+// MayHeal reports whether a change was refused only for servers that run, and so may yet recover.
+func MayHeal(refusal error) bool {
+	_, ok := errors.AsType[healingError](refusal)
+	return ok
+}
+
+func isUp(n *observe.Node) bool { return n.Running && n.Fault == "" }
+
+// onlyUnwell reports whether all control planes that stay are up, and the API server or etcd of one is not healthy.
+func (p *planning) onlyUnwell() bool {
+	leaving := slices.Concat(p.Clear, p.Remove)
+	unwell := !p.seen.Record.ExternalEtcd && len(p.seen.Etcd) == 0
+	for _, n := range p.seen.Select(func(n *observe.Node) bool { return n.ControlPlane() && !slices.Contains(leaving, n.Name()) }) {
+		if !isUp(n) {
+			return false
+		}
+		member := p.seen.EtcdMemberOf(n.Name())
+		unwell = unwell || n.APIProblem != nil || (member != nil && member.Problem != nil)
+	}
+	return unwell
+}
+
+// CheckCanWake refuses a cluster that has lost too many machines for its API ever to work again.
+func CheckCanWake(seen *observe.Cluster) error {
+	if seen.Shortfall(func(n *observe.Node) bool { return !n.Gone }) > 0 {
+		lost := seen.Select(func(n *observe.Node) bool { return n.Gone && n.ControlPlane() })
+		return fmt.Errorf("cluster %q has lost its quorum for good with the machines of %q; remove the rest with 'kindlike delete cluster --name %[1]s', and create it again", seen.Name, observe.Names(lost))
+	}
+	return nil
+}
+
+// checkControlPlanes plays the change through, one control plane at a time.
+func (p *planning) checkControlPlanes() error {
+	joining := slices.DeleteFunc(slices.Clone(p.Target.Nodes), func(n config.Node) bool {
+		return n.Role != config.ControlPlane || !slices.Contains(p.Join, n.Name)
+	})
+	leaving := slices.DeleteFunc(p.seen.Named(slices.Concat(p.Clear, p.Remove)), func(n *observe.Node) bool { return !n.ControlPlane() })
+	staying := p.seen.Select(func(n *observe.Node) bool { return n.Serving() && !slices.Contains(p.Clear, n.Name()) })
+	if len(staying) == 0 || (len(joining) == 0 && !slices.ContainsFunc(staying, func(n *observe.Node) bool { return !slices.Contains(leaving, n) })) {
+		return fmt.Errorf("that would leave no control plane that works, and so lose the quorum; "+
+			"'kindlike status --name %s' says what is wrong with the others, and 'kindlike start cluster --name %[1]s' starts them", p.seen.Name)
+	}
+	if p.seen.Record.ExternalEtcd || len(joining)+len(leaving) == 0 {
+		return nil
+	}
+	if len(p.seen.Etcd) == 0 {
+		return fmt.Errorf("etcd does not say who its members are, so no control plane can come or go; see 'kindlike status --name %s'", p.seen.Name)
+	}
+
+	members, err := p.without(p.seen.Etcd, p.Clear)
+	if err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(members, func(m observe.EtcdMember) bool { return m.Problem != nil || m.Learner }); i >= 0 && len(joining) > 0 {
+		if members[i].Node == "" {
+			return fmt.Errorf("etcd takes no new member while the one at %s is not healthy; remove that with etcdctl", members[i].PeerURL)
+		}
+		return fmt.Errorf("etcd takes no new member while that of %s is not healthy; start it with 'kindlike start node %[1]s --name %[2]s', "+
+			"or remove it with 'kindlike delete node %[1]s --name %[2]s'", members[i].Node, p.seen.Name)
+	}
+	for _, n := range joining {
+		members = append(members, observe.EtcdMember{Node: n.Name})
+	}
+	_, err = p.without(members, p.Remove)
+	return err
+}
+
+// without takes the named nodes' members out in turn, and fails at the first that the quorum cannot spare.
+func (p *planning) without(members []observe.EtcdMember, names []string) ([]observe.EtcdMember, error) {
+	members = slices.Clone(members)
+	for _, n := range InLeavingOrder(p.seen, names) {
+		members = slices.DeleteFunc(members, func(m observe.EtcdMember) bool { return m.Node == n.Name() })
+		var voters int
+		var down []string
+		for _, m := range members {
+			if m.Learner {
+				continue
+			}
+			if voters++; m.Problem != nil {
+				down = append(down, m.Name)
+			}
+		}
+		if n.ControlPlane() && voters-len(down) < etcd.Quorum(voters) {
+			return nil, fmt.Errorf("removing %s would lose etcd's quorum: of the %d members left, %q would be down; "+
+				"remove those first, or start them with 'kindlike start cluster --name %s'", n.Name(), voters, down, p.seen.Name)
+		}
+	}
+	return members, nil
+}
+
+// InLeavingOrder puts nodes with a sick etcd member first, because each of those that goes makes the quorum safer.
+func InLeavingOrder(seen *observe.Cluster, names []string) []*observe.Node {
+	nodes := seen.Named(names)
+	rank := func(n *observe.Node) int {
+		if member := seen.EtcdMemberOf(n.Name()); member != nil && member.Problem == nil {
+			return 1
+		}
+		return 0
+	}
+	slices.SortStableFunc(nodes, func(a, b *observe.Node) int { return rank(a) - rank(b) })
+	return nodes
+}
+
+// checkStillIn refuses a member that was taken out behind our back. Making it anew would lose what is on it.
+func (p *planning) checkStillIn(n *observe.Node) error {
+	if !n.Running || n.Fault != "" || p.seen.APIProblem != nil {
+		return nil
+	}
+	if problem := p.seen.Estrangement(n); problem != "" {
+		return errors.New(problem)
+	}
+	return nil
+}

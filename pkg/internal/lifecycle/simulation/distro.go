@@ -1,0 +1,145 @@
+package simulation
+
+import (
+	"context"
+	"net/netip"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/distro"
+	"github.com/kindlike/kindlike/pkg/internal/kube"
+	"github.com/kindlike/kindlike/pkg/internal/kube/etcd"
+	"github.com/kindlike/kindlike/pkg/internal/kube/readiness"
+	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/task/crashloop"
+	"github.com/kindlike/kindlike/pkg/internal/task/steps"
+)
+
+const localAPI = "localhost:6443"
+
+type driver struct{ *Session }
+
+// NewDriver returns the session's distribution.
+func (s *Session) NewDriver(*config.Cluster) (distro.Driver, error) { return driver{s}, nil }
+
+// reach returns the handle of whichever machine has a node's name now.
+func (s *Session) reach(n node.Node) handle { return handle{Session: s, name: n.Name()} }
+
+func (driver) Guest() node.Guest { return node.Guest{APIPort: distro.APIPort} }
+
+func (driver) Obtain(context.Context, *config.Cluster, distro.Platform) error { return nil }
+
+func (d driver) MakeKeys() (distro.Access, error) { return d, nil }
+
+func (d driver) ReadKeys(ctx context.Context, n node.Node) (distro.Access, error) {
+	return d, d.reach(n).onMachine(ctx, Call{What: "read the keys"}, func(*machine) error { return nil })
+}
+
+func (d driver) API(via node.Node, address string) (*kube.Client, error) {
+	transport := apiServer{handle: d.reach(via), balanced: address != localAPI}
+	return kube.ClientFor(&rest.Config{Host: "http://" + address, Transport: transport}, func() {})
+}
+
+func (d driver) Etcd(via node.Node, address string) (*etcd.Client, error) {
+	h := d.reach(via)
+	if remote, err := netip.ParseAddrPort(address); err == nil {
+		d.world.mu.Lock()
+		defer d.world.mu.Unlock()
+		h.name, h.address = address, remote.Addr()
+		if m := d.world.machineAt(h.address); m != nil {
+			h.name = m.name
+		}
+	}
+	return h.etcdClient(), nil
+}
+
+func (d driver) Retire(ctx context.Context, n node.Node) error {
+	return d.reach(n).onMachine(ctx, Call{What: "retire", Changes: true}, func(m *machine) error {
+		d.world.stopKubelet(m)
+		m.apiServer = false
+		return nil
+	})
+}
+
+func (w *World) stopKubelet(m *machine) {
+	m.kubelet = false
+	if w.SingleBinary {
+		m.apiServer, m.etcd = false, false
+	}
+}
+
+func (d driver) RetiresEtcd() bool { return d.world.SingleBinary }
+
+func (driver) DeleteNode(ctx context.Context, api *kube.Client, name string) error {
+	return api.DeleteNode(ctx, name)
+}
+
+// Leads is never asked, since the API has no leases.
+func (driver) Leads(context.Context, node.Node, kube.Leader) (bool, error) { return true, nil }
+
+func (driver) WatchCrashes(node.Node, crashloop.Options) crashloop.Check { return nil }
+
+func (driver) Diagnose(context.Context, node.Node) string { return "" }
+
+type design struct {
+	driver
+	distro.Cluster
+}
+
+func (d driver) Design(cluster distro.Cluster) (distro.Design, error) {
+	d.Designed = cluster
+	return design{d, cluster}, nil
+}
+
+func (d design) Outcome() distro.Outcome {
+	outcome := distro.Outcome{Expected: readiness.Expectation{NoDNS: "it is not simulated"}, Endpoint: "balancer:6443"}
+	for _, m := range d.Members {
+		outcome.Nodes = append(outcome.Nodes, distro.NodeOutcome{KubernetesName: m.Name(), Marks: d.Marks(m)})
+	}
+	return outcome
+}
+
+func (d design) Found(plan *steps.Plan) []*steps.Step {
+	var started []*steps.Step
+	for _, m := range d.With(config.ControlPlane) {
+		started = append(started, plan.Add(d.install("Starting the control plane", m, m.Prepared)))
+	}
+	for _, m := range d.With(config.Worker) {
+		plan.Add(d.install("Joining workers", m, append([]*steps.Step{m.Prepared}, started...)...))
+	}
+	return started
+}
+
+func (d design) Join(plan *steps.Plan, via distro.Member) {
+	const title = "Joining control planes"
+	var voting []*steps.Step
+	for _, m := range d.New(config.ControlPlane) {
+		added := plan.Add(steps.Step{Title: title, Node: m.Name(), After: append(voting, m.Prepared), Do: func(ctx context.Context) error {
+			return via.Etcd.AddLearner(ctx, m.Addresses.V4)
+		}})
+		started := plan.Add(d.install(title, m, added))
+		voting = []*steps.Step{plan.Add(steps.Step{Title: title, Node: m.Name(), After: []*steps.Step{started}, Do: func(ctx context.Context) error {
+			return via.Etcd.Promote(ctx, m.Addresses)
+		}})}
+	}
+	for _, m := range d.New(config.Worker) {
+		plan.Add(d.install("Joining workers", m, m.Prepared))
+	}
+}
+
+// install registers a member's Node, and starts its kubelet.
+func (d design) install(title string, m distro.Member, after ...*steps.Step) steps.Step {
+	w := d.world
+	return steps.Step{Title: title, Node: m.Name(), After: after, Do: func(ctx context.Context) error {
+		return d.reach(m).onMachine(ctx, Call{What: "install", Changes: true}, func(on *machine) error {
+			if d.Founding && on.role == config.ControlPlane {
+				w.etcd = append(w.etcd, member{id: uint64(w.next()), address: on.address})
+			}
+			marks := d.Marks(m)
+			w.register(on.name, marks.Labels, marks.Taints, !d.Founding)
+			on.installed, on.kubelet = true, true
+			return nil
+		})
+	}}
+}

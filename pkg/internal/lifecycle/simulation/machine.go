@@ -1,0 +1,95 @@
+package simulation
+
+import (
+	"archive/tar"
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/node/record"
+)
+
+// handle is a session's way to one machine.
+type handle struct {
+	*Session
+	name string
+	// address, if set, tells the machine from a later one of the same name.
+	address netip.Addr
+	// diskOnly runs commands on the disk of a machine that is switched off.
+	diskOnly bool
+}
+
+func (h handle) Name() string { return h.name }
+
+func (h handle) onMachine(ctx context.Context, call Call, do func(*machine) error) error {
+	call.What = h.name + ": " + call.What
+	return h.call(ctx, call, func() error {
+		m := h.world.machines[h.name]
+		if m == nil || (h.address.IsValid() && m.address != h.address) {
+			return fmt.Errorf("there is no machine %s", h.name)
+		}
+		return do(m)
+	})
+}
+
+// exec is onMachine for what needs a running machine.
+func (h handle) exec(ctx context.Context, call Call, do func(*machine) error) error {
+	return h.onMachine(ctx, call, func(m *machine) error {
+		if !m.running && !h.world.Hosts && !h.diskOnly {
+			return fmt.Errorf("%s is not running", h.name)
+		}
+		return do(m)
+	})
+}
+
+func (h handle) ReadFile(ctx context.Context, path string) (data []byte, err error) {
+	err = h.onMachine(ctx, Call{What: "read " + path}, func(m *machine) error {
+		if data = m.files[path]; data == nil {
+			return fs.ErrNotExist
+		}
+		return nil
+	})
+	return data, err
+}
+
+// Dial only shows that a port can be reached.
+func (h handle) Dial(ctx context.Context, _, address string) (net.Conn, error) {
+	conn, _ := net.Pipe()
+	return conn, h.exec(ctx, Call{What: "dial " + address}, func(*machine) error { return nil })
+}
+
+// Run knows commands by their program, and scripts by the name that they are given as $0.
+func (h handle) Run(ctx context.Context, command node.Command) error {
+	name, args := command.Args[0], command.Args[1:]
+	if name == "sh" {
+		name, args = args[2], args[3:]
+	}
+	if slices.Contains(args, record.Path) {
+		return h.writeRecord(ctx, command.Stdin)
+	}
+	if name == "volume-receive" {
+		return h.receive(ctx, command.Stdin, args[0])
+	}
+	return h.runProgram(ctx, name, command, args)
+}
+
+func (h handle) writeRecord(ctx context.Context, archive io.Reader) error {
+	entries := tar.NewReader(archive)
+	if _, err := entries.Next(); err != nil {
+		return err
+	}
+	data, err := io.ReadAll(entries)
+	if err != nil {
+		return err
+	}
+	_, _ = io.Copy(io.Discard, archive)
+	return h.exec(ctx, Call{What: "write the record", Changes: true}, func(m *machine) error {
+		m.files[record.Path] = data
+		return nil
+	})
+}

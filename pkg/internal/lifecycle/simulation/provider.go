@@ -1,0 +1,254 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
+	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/provider"
+)
+
+const defaultCapacity = 100
+
+var endpoint = provider.Endpoint{Addresses: node.Addresses{V4: netip.MustParseAddr("192.0.2.1")}}
+
+type machines struct{ *Session }
+
+// Provider returns the session's way to machines.
+func (s *Session) Provider() provider.Provider { return machines{s} }
+
+func (p machines) Name() string {
+	if p.world.Hosts {
+		return string(config.SSHProvider)
+	}
+	return string(config.DockerProvider)
+}
+
+func (p machines) Look(ctx context.Context) (site provider.Site, err error) {
+	w := p.world
+	err = p.read(ctx, "look", func() error {
+		for _, name := range w.Machines() {
+			site.Machines = append(site.Machines, p.describe(w.machines[name]))
+		}
+		slices.SortStableFunc(site.Machines, func(a, b provider.Machine) int {
+			return strings.Compare(string(a.Role), string(b.Role))
+		})
+		site.Endpoint, site.BalancerLost = endpoint, !w.Hosts && w.balancer == nil
+		if w.balancer != nil {
+			site.Balancer = &provider.Machine{
+				Node: node.Absent(w.Name + "-balancer"), Power: balancerPower(p), Running: w.balancer.running,
+			}
+		}
+		return nil
+	})
+	return site, err
+}
+
+func (s *Session) describe(m *machine) provider.Machine {
+	h := handle{Session: s, name: m.name, address: m.address}
+	return provider.Machine{
+		Node: h, Power: h, Role: m.role, Addresses: node.Addresses{V4: m.address}, Running: m.running, Hostname: m.name,
+	}
+}
+
+// TryLock always succeeds, since sessions follow each other.
+func (p machines) TryLock(ctx context.Context, _ string, _ func(error)) (func(), error) {
+	return func() {}, p.read(ctx, "lock", func() error { return nil })
+}
+
+func (machines) Foresee(order provider.Order) (provider.Offer, error) {
+	version, err := kubeversion.Parse("1.34.3")
+	offer := provider.Offer{Software: map[string]provider.Software{}, Example: endpoint, ExampleAddresses: endpoint.Addresses}
+	for _, i := range order.New {
+		offer.Software[order.Config.Nodes[i].Name] = provider.Software{Version: version}
+	}
+	return offer, err
+}
+
+func (p machines) Inspect(ctx context.Context, _ provider.Order) error {
+	return p.read(ctx, "inspect", func() error { return nil })
+}
+
+func (p machines) Prepare(ctx context.Context, order provider.Order) (provider.Offer, error) {
+	if err := p.Inspect(ctx, order); err != nil {
+		return provider.Offer{}, err
+	}
+	return p.Foresee(order)
+}
+
+func (p machines) Balance(ctx context.Context, controlPlanes []node.Addresses, _ int) error {
+	return p.change(ctx, "balance", func() error {
+		if p.world.Hosts {
+			return nil
+		}
+		if p.world.balancer == nil {
+			return errors.New("there is no load balancer")
+		}
+		p.world.balancer.backends = primaries(controlPlanes)
+		return nil
+	})
+}
+
+func (p machines) RestoreBalancer(ctx context.Context, _ *config.Cluster, controlPlanes []node.Addresses, _ int) error {
+	return p.change(ctx, "restore the balancer", func() error {
+		p.world.balancer = &balancer{running: true, backends: primaries(controlPlanes)}
+		return nil
+	})
+}
+
+func primaries(all []node.Addresses) (addresses []netip.Addr) {
+	for _, each := range all {
+		addresses = append(addresses, each.Primary())
+	}
+	return addresses
+}
+
+func (p machines) Delete(ctx context.Context) (removed []string, err error) {
+	site, err := p.Look(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, m := range site.Machines {
+		if err := p.change(ctx, "delete "+m.Name(), func() error { p.world.remove(m.Name()); return nil }); err != nil {
+			return removed, err
+		}
+		removed = append(removed, m.Name())
+	}
+	return removed, p.change(ctx, "delete the balancer", func() error { p.world.balancer = nil; return nil })
+}
+
+// remove destroys a machine. The cluster's state goes with the last control plane.
+func (w *World) remove(name string) {
+	delete(w.machines, name)
+	for _, m := range w.machines {
+		if m.role == config.ControlPlane {
+			return
+		}
+	}
+	w.etcd = nil
+	clear(w.objects)
+}
+
+type batch struct {
+	*Session
+	order        provider.Order
+	made         []string
+	madeBalancer bool
+}
+
+func (p machines) NewBatch(order provider.Order, _ provider.Offer) provider.Batch {
+	return &batch{Session: p.Session, order: order}
+}
+
+func (b *batch) Make(ctx context.Context, _ func(error)) (made []provider.Machine, _ provider.Endpoint, err error) {
+	w := b.world
+	if !b.order.Joining && !w.Hosts {
+		err = b.change(ctx, "make the balancer", func() error {
+			w.balancer, b.madeBalancer = &balancer{running: true}, true
+			return nil
+		})
+	}
+	for _, i := range b.order.New {
+		if err != nil {
+			break
+		}
+		wanted := b.order.Config.Nodes[i]
+		err = b.change(ctx, "make "+wanted.Name, func() error {
+			m, err := w.makeMachine(wanted)
+			if err != nil {
+				return err
+			}
+			described := b.describe(m)
+			described.AwaitBoot = func(ctx context.Context) error { return b.read(ctx, "boot "+m.name, func() error { return nil }) }
+			b.made, made = append(b.made, m.name), append(made, described)
+			return nil
+		})
+	}
+	if err != nil {
+		return nil, endpoint, err
+	}
+	return made, endpoint, nil
+}
+
+func (w *World) makeMachine(wanted config.Node) (*machine, error) {
+	if w.machines[wanted.Name] != nil {
+		return nil, fmt.Errorf("a machine named %s exists", wanted.Name)
+	}
+	serial := w.next()
+	w.machines[wanted.Name] = &machine{
+		name: wanted.Name, role: wanted.Role, address: netip.AddrFrom4([4]byte{198, 18, byte(serial >> 8), byte(serial)}),
+		running: true, capacity: defaultCapacity,
+		files: map[string][]byte{}, dirs: map[string]directory{}, containers: map[string]string{},
+	}
+	return w.machines[wanted.Name], nil
+}
+
+func (b *batch) Remove(ctx context.Context) error {
+	return b.change(ctx, "remove the batch", func() error {
+		for _, name := range b.made {
+			b.world.remove(name)
+		}
+		if b.madeBalancer {
+			b.world.balancer = nil
+		}
+		return nil
+	})
+}
+
+func (*batch) Close() {}
+
+// Start leaves a container that runs as it is. On a host, it is Kubernetes that starts.
+func (h handle) Start(ctx context.Context) error {
+	return h.onMachine(ctx, Call{What: "start", Changes: true}, func(m *machine) error {
+		if !m.running || h.world.Hosts {
+			m.running, m.kubelet = true, m.installed
+		}
+		return nil
+	})
+}
+
+func (h handle) Stop(ctx context.Context, kill bool) error {
+	return h.onMachine(ctx, Call{What: fmt.Sprint("stop, kill=", kill), Changes: true}, func(m *machine) error {
+		m.powerOff()
+		return nil
+	})
+}
+
+func (h handle) Destroy(ctx context.Context) error {
+	return h.change(ctx, h.name+": destroy", func() error {
+		defer h.world.guardQuorum("destroying " + h.name)()
+		h.world.remove(h.name)
+		return nil
+	})
+}
+
+func (h handle) OpenDisk(ctx context.Context, _ []string) (node.Node, func(), error) {
+	h.diskOnly = true
+	return h, func() {}, h.onMachine(ctx, Call{What: "open the disk"}, func(*machine) error { return nil })
+}
+
+type balancerPower machines
+
+func (b balancerPower) Start(ctx context.Context) error { return b.switchTo(ctx, true) }
+
+func (b balancerPower) Stop(ctx context.Context, _ bool) error { return b.switchTo(ctx, false) }
+
+func (b balancerPower) switchTo(ctx context.Context, on bool) error {
+	return b.change(ctx, fmt.Sprint("switch the balancer to ", on), func() error { b.world.balancer.running = on; return nil })
+}
+
+func (balancerPower) Destroy(context.Context) error { return errors.ErrUnsupported }
+
+func (balancerPower) OpenDisk(context.Context, []string) (node.Node, func(), error) {
+	return nil, nil, errors.ErrUnsupported
+}
+
+func (machines) CheckNetwork(context.Context, node.Guest, node.Network) (certain, suspected error) {
+	return nil, nil
+}

@@ -1,0 +1,73 @@
+package container
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"strings"
+
+	"github.com/docker/docker/api/types/container"
+
+	"github.com/kindlike/kindlike/pkg/internal/secret"
+)
+
+// The engine can tell these things about a container whether or not it runs.
+
+// WriteConsole writes all that the container has printed.
+func (c *Container) WriteConsole(ctx context.Context, w io.Writer) error {
+	console, err := c.engine.ContainerLogs(ctx, c.id, container.LogsOptions{ShowStdout: true, ShowStderr: true})
+	if err != nil {
+		return err
+	}
+	defer console.Close()
+	_, err = io.Copy(w, console)
+	return err
+}
+
+// WriteDetails writes what "docker inspect" would, without credentials.
+func (c *Container) WriteDetails(ctx context.Context, w io.Writer) error {
+	details, err := c.engine.ContainerInspect(ctx, c.id)
+	if err != nil {
+		return err
+	}
+	// kind's nodes have the proxies' credentials here, and so do those of earlier versions.
+	for i, setting := range details.Config.Env {
+		if name, value, _ := strings.Cut(setting, "="); secret.IsProxyVariable(name) {
+			public, _ := secret.SplitURL(value)
+			details.Config.Env[i] = name + "=" + public
+		}
+	}
+	return writeJSON(w, []container.InspectResponse{details})
+}
+
+// Environ returns the variables that the container's programs start with.
+func (c *Container) Environ(ctx context.Context) ([]string, error) {
+	details, err := c.engine.ContainerInspect(ctx, c.id)
+	if err != nil {
+		return nil, err
+	}
+	return details.Config.Env, nil
+}
+
+// ReadTree returns a tar archive of a directory, whose entries start with the directory's own name.
+func (c *Container) ReadTree(ctx context.Context, dir string) (io.ReadCloser, error) {
+	archive, _, err := c.engine.CopyFromContainer(ctx, c.id, dir)
+	return archive, err
+}
+
+// WriteInfo writes what the engine says about itself.
+func (p *Provider) WriteInfo(ctx context.Context, w io.Writer) error {
+	info, err := p.Engine.Info(ctx)
+	if err != nil {
+		return err
+	}
+	info.HTTPProxy, _ = secret.SplitURL(info.HTTPProxy)
+	info.HTTPSProxy, _ = secret.SplitURL(info.HTTPSProxy)
+	return writeJSON(w, info)
+}
+
+func writeJSON[T any](w io.Writer, value T) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}

@@ -1,0 +1,21 @@
+package container
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
+	"github.com/kindlike/kindlike/pkg/internal/provider"
+)
+
+func TestANodeThatJoinsGetsTheClustersImageWhateverAMinorNowMeans(t *testing.T) {
+	c := &Cluster{Request: nodeimage.Request{KubernetesVersion: "1.37"}}
+	order := provider.Order{
+		Config: &config.Cluster{Nodes: []config.Node{{}, {Image: "named"}}}, New: []int{0, 1},
+		Joining: true, Site: provider.Site{Machines: []provider.Machine{{Image: "the cluster's"}}},
+	}
+	if got := c.imageNames(order); !slices.Equal(got, []string{"the cluster's", "named"}) {
+		t.Errorf("got %q", got)
+	}
+}

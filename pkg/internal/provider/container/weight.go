@@ -1,0 +1,60 @@
+package container
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+
+	"github.com/kindlike/kindlike/pkg/internal/node"
+)
+
+const (
+	// bootShares is a control plane's while it is made, when all else waits for it. It counts only on a busy
+	// machine, but there against every container, so it must not last.
+	bootShares = 8192
+	// defaultShares has to be named, because an engine takes 0 to mean no change.
+	defaultShares = 1024
+	// On cgroup v2 the default weight is 100. Older runtimes turn defaultShares into 39, and linearShares into 100.
+	defaultWeight = "100"
+	linearShares  = 2598
+
+	weightLimit = 30 * time.Second
+)
+
+// ResetCPUWeights gives a cluster's control planes the default CPU weight, where they still have that of their boot.
+// That includes those that a killed run, or an earlier version, has left so.
+func (p *Provider) ResetCPUWeights(ctx context.Context, cluster string) error {
+	ctx, cancel := context.WithTimeout(ctx, weightLimit)
+	defer cancel()
+	containers, err := p.labelled(ctx, clusterLabel+"="+cluster)
+	for _, c := range containers {
+		if c.Role == controlPlaneRole {
+			err = errors.Join(err, c.resetCPUWeight(ctx))
+		}
+	}
+	return err
+}
+
+func (c *Container) resetCPUWeight(ctx context.Context) error {
+	details, err := c.engine.ContainerInspect(ctx, c.id)
+	// What the runtime makes of a number shows only in a container that runs.
+	if err != nil || details.HostConfig.CPUShares != bootShares || !details.State.Running || details.State.Paused {
+		return err
+	}
+	if err := c.setShares(ctx, defaultShares); err != nil {
+		return err
+	}
+	weight, err := node.Script(ctx, c, `[ ! -e "$1" ] || cat "$1"`, "/sys/fs/cgroup/cpu.weight")
+	if weight = strings.TrimSpace(weight); err != nil || weight == "" || weight == defaultWeight {
+		return err
+	}
+	return c.setShares(ctx, linearShares)
+}
+
+func (c *Container) setShares(ctx context.Context, shares int64) error {
+	_, err := c.engine.ContainerUpdate(ctx, c.id, container.UpdateConfig{Resources: container.Resources{CPUShares: shares}})
+	return err
+}

@@ -1,0 +1,69 @@
+// Package crashloop ends waits for a control plane that keeps crashing.
+// Distributions say what has crashed, and waits say which control planes they need.
+package crashloop
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/kindlike/kindlike/pkg/internal/task/transcript"
+)
+
+// Crash is a part of a control plane that has exited, and is not running now.
+type Crash struct {
+	Node, Component string
+	// Exits counts those that are known, and leaves out any from before the node was stopped.
+	Exits int
+	// Looping is set if there were too many to wait for another try.
+	Looping bool
+	// Output is the end of what it printed.
+	Output string
+}
+
+// Summary is one line, without the output.
+func (c *Crash) Summary() string {
+	if c.Exits == 1 {
+		return fmt.Sprintf("%s has exited on node %s", c.Component, c.Node)
+	}
+	return fmt.Sprintf("%s has exited %d times on node %s", c.Component, c.Exits, c.Node)
+}
+
+func (c *Crash) Error() string {
+	var output transcript.Tail
+	_, _ = output.Write([]byte(c.Output))
+	switch {
+	case strings.TrimSpace(c.Output) == "":
+		return c.Summary() + ", and has printed nothing; check its settings, and the node's free memory"
+	case c.Looping:
+		return c.Summary() + "; mend what its last lines name, and run the command again:" + output.Quote()
+	}
+	return c.Summary() + "; its last lines:" + output.Quote()
+}
+
+// Check looks at one node, and remembers what it has seen there. The likeliest cause of the others comes first.
+// A node that cannot be asked has no crashes: that shows in the wait itself.
+type Check func(context.Context) []*Crash
+
+// Options are what a [Check] must know beside its node.
+type Options struct {
+	// New is set if this command has made the node.
+	New bool
+	// Pace is how many times more slowly than usual the machine may be, from 1.
+	Pace int
+}
+
+type needKey struct{}
+
+// WithNeeds returns a context whose calls of [Need] go to need.
+func WithNeeds(ctx context.Context, need func(node string)) context.Context {
+	return context.WithValue(ctx, needKey{}, need)
+}
+
+// Need says that a wait cannot end without the control plane on a node.
+// With "", or a worker's name, any control plane will do.
+func Need(ctx context.Context, node string) {
+	if need, ok := ctx.Value(needKey{}).(func(string)); ok {
+		need(node)
+	}
+}
