@@ -55,14 +55,14 @@ func (m *Manager) Create(ctx context.Context, wanted *config.Cluster, options Cr
 
 // existsError begins with the words that scripts written for kind match.
 func existsError(ctx context.Context, j job) error {
-	site, _ := j.Provider.Look(ctx) // The rest of the advice holds without it.
-	return adviseOnExisting(j.Cluster, site)
+	infra, _ := j.Provider.Discover(ctx) // The rest of the advice holds without it.
+	return adviseOnExisting(j.Cluster, infra)
 }
 
-func adviseOnExisting(name string, site provider.Site) error {
+func adviseOnExisting(name string, infra provider.Infrastructure) error {
 	// One that has never run may be another command's, which is about to start it.
 	stopped := func(m provider.Machine) bool { return !m.Running && m.Problem == nil && m.State != "created" }
-	if slices.ContainsFunc(site.Machines, stopped) {
+	if slices.ContainsFunc(infra.Machines, stopped) {
 		return fmt.Errorf("%w %q; to use its stopped nodes again, run 'kindlike start cluster --name %s', or choose another --name",
 			ErrExists, name, name)
 	}
@@ -126,9 +126,9 @@ func checkPatches(j job, wanted *config.Cluster) error {
 	for i := range everyNode {
 		everyNode[i] = i
 	}
-	offer, err := j.Provider.Foresee(provider.Order{Config: named, New: everyNode})
-	for _, software := range offer.Software {
-		if software.Guessed {
+	resolved, err := j.Provider.Preview(provider.Request{Config: named, New: everyNode})
+	for _, software := range resolved.Nodes {
+		if software.Uninspected {
 			return err
 		}
 	}

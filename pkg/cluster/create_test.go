@@ -14,7 +14,7 @@ import (
 func TestTheNameOfAStoppedClusterGetsTheAdviceToStartIt(t *testing.T) {
 	const forScripts = `node(s) already exist for a cluster with the name "a"`
 	for state, advice := range map[string]string{"exited": "start", "stopped": "start", "running": "delete", "created": "delete"} {
-		err := adviseOnExisting("a", provider.Site{Machines: []provider.Machine{{State: state, Running: state == "running"}}})
+		err := adviseOnExisting("a", provider.Infrastructure{Machines: []provider.Machine{{State: state, Running: state == "running"}}})
 		text := err.Error()
 		if !errors.Is(err, ErrExists) || !strings.HasPrefix(text, forScripts) || strings.Count(text, "'kindlike") != 1 ||
 			!strings.Contains(text, "'kindlike "+advice+" cluster --name a'") {

@@ -94,15 +94,15 @@ func checkEngine(ctx context.Context, on *container.Provider) error {
 }
 
 // checkMachine runs the checks that need no container. They go by estimates, so they only warn.
-func (m *Manager) checkMachine(ctx context.Context, on *container.Provider, order provider.Order) error {
+func (m *Manager) checkMachine(ctx context.Context, on *container.Provider, request provider.Request) error {
 	if err := checkEngine(ctx, on); err != nil {
 		return err
 	}
 	var nodes []config.Node
-	for _, i := range order.New {
-		nodes = append(nodes, order.Config.Nodes[i])
+	for _, i := range request.New {
+		nodes = append(nodes, request.Config.Nodes[i])
 	}
-	facts, err := gatherFacts(ctx, on, order.Config, nodes)
+	facts, err := gatherFacts(ctx, on, request.Config, nodes)
 	if err != nil {
 		return err
 	}

@@ -117,7 +117,7 @@ func (m *Manager) pullIfMissing(ctx context.Context, source *engine.Engine, imag
 }
 
 // helperLogin lets the containers beside a cluster follow its Services.
-func helperLogin(ctx context.Context, api *kube.Client) (login container.Login, err error) {
+func helperLogin(ctx context.Context, api *kube.Client) (login container.ServiceAccountToken, err error) {
 	objects, err := kube.ParseManifest(embedded.Read("services/access.yaml"))
 	if err == nil {
 		err = api.Apply(ctx, objects)
@@ -129,7 +129,7 @@ func helperLogin(ctx context.Context, api *kube.Client) (login container.Login, 
 		if len(secrets) == 0 || len(secrets[0].Data[corev1.ServiceAccountTokenKey]) == 0 {
 			return errors.New("the controller manager has put no token in the Secret kube-system/kindlike-services")
 		}
-		login = container.Login{Authority: secrets[0].Data[corev1.ServiceAccountRootCAKey], Token: secrets[0].Data[corev1.ServiceAccountTokenKey]}
+		login = container.ServiceAccountToken{CA: secrets[0].Data[corev1.ServiceAccountRootCAKey], Token: secrets[0].Data[corev1.ServiceAccountTokenKey]}
 		return nil
 	})
 	return login, err

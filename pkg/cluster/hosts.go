@@ -39,7 +39,7 @@ func hostedAdmin(ctx context.Context, j job) (admin []byte, seen *observe.Cluste
 		return nil, nil, nil, err
 	}
 	controlPlanes = slices.Concat(seen.Select((*observe.Node).Serving),
-		seen.Select(func(n *observe.Node) bool { return n.ControlPlane() && n.Whole() && !n.Serving() && n.Problem == nil }))
+		seen.Select(func(n *observe.Node) bool { return n.ControlPlane() && n.Joined() && !n.Serving() && n.Problem == nil }))
 	err = errors.Join(errors.New("no control plane can be reached"), seen.APIProblem)
 	for _, n := range controlPlanes {
 		if admin, err = n.ReadFile(ctx, distro.AdminKubeconfig); err == nil {
@@ -94,13 +94,13 @@ func (m *Manager) noteUnreachable(cluster string) {
 
 // reachableHosts returns the named nodes of a cluster on hosts, or with no names, all of them.
 func reachableHosts(ctx context.Context, j job, names []string) (hosts []*ssh.Host, err error) {
-	site, err := j.hosts.Look(ctx)
+	infra, err := j.hosts.Discover(ctx)
 	for _, name := range names {
 		if _, unknown := j.hosts.Host(name); unknown != nil {
 			err = errors.Join(err, errNoSuchNode(name, j.Cluster))
 		}
 	}
-	for _, machine := range site.Machines {
+	for _, machine := range infra.Machines {
 		if len(names) == 0 || slices.Contains(names, machine.Name()) {
 			host, unknown := j.hosts.Host(machine.Name())
 			hosts, err = append(hosts, host), errors.Join(err, unknown, machine.Problem)

@@ -74,7 +74,7 @@ func kubeconfigOf(ctx context.Context, containers []*container.Container, intern
 	}
 
 	// kind's clusters have a load balancer only with several control planes.
-	entrance := append(withRole(containers, container.FrontRole), controlPlanes...)[0]
+	entrance := append(withRole(containers, container.LoadBalancerRole), controlPlanes...)[0]
 	server := net.JoinHostPort(entrance.InternalHost(), strconv.Itoa(container.APIPort))
 	if !internal {
 		if server, err = entrance.PublishedAPI(ctx); err != nil {

@@ -76,7 +76,7 @@ func describe(provider config.Provider, containers []*container.Container) Info 
 	// Scripts written for kind run commands in every node, and expect a load balancer only with HA.
 	hideFront := len(withRole(containers, string(config.ControlPlane))) == 1
 	for _, c := range containers {
-		if c.Role == container.FrontRole && hideFront {
+		if c.Role == container.LoadBalancerRole && hideFront {
 			continue
 		}
 		described := Node{Name: c.Name(), Cluster: c.Cluster, Role: c.Role, State: c.State}

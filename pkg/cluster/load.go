@@ -192,7 +192,7 @@ func errNoSuchNode(name, cluster string) error {
 func chooseNodes(containers []*container.Container, names []string) ([]*container.Container, error) {
 	cluster := containers[0].Cluster
 	nodes := slices.DeleteFunc(slices.Clone(containers), func(c *container.Container) bool {
-		return c.Role == container.FrontRole || (len(names) > 0 && !slices.Contains(names, c.Name()))
+		return c.Role == container.LoadBalancerRole || (len(names) > 0 && !slices.Contains(names, c.Name()))
 	})
 	for _, name := range names {
 		if !slices.ContainsFunc(nodes, func(c *container.Container) bool { return c.Name() == name }) {

@@ -46,7 +46,7 @@ func logSources(ctx context.Context, j job) (nodes []logexport.Node, engineInfo 
 	}
 	containers, err := open(ctx, j.containers.Provider, j.Cluster)
 	for _, c := range containers {
-		if c.Role != container.FrontRole {
+		if c.Role != container.LoadBalancerRole {
 			nodes = append(nodes, c)
 		}
 	}

@@ -44,8 +44,8 @@ func (m *Manager) newJob(command, name string, where config.Provider, timeout ti
 	}}
 	if where != config.SSHProvider {
 		j.containers = &container.Cluster{ClusterName: j.Cluster, NewBuilder: m.builder}
-		j.containers.Check = func(ctx context.Context, order provider.Order) error {
-			return m.checkMachine(ctx, j.containers.Provider, order)
+		j.containers.Check = func(ctx context.Context, request provider.Request) error {
+			return m.checkMachine(ctx, j.containers.Provider, request)
 		}
 		j.Provider = j.Clocked(j.containers)
 		return j, nil
@@ -85,7 +85,7 @@ func (m *Manager) newDriver(settings *config.Cluster) (distro.Driver, error) {
 // awaitHosts gives hosts that do not answer time to boot. Commands that only look, or that take away, do not wait.
 func (j job) awaitHosts() {
 	if j.hosts != nil {
-		j.hosts.Patience = (j.Timeout * 2 / 5).Round(time.Second)
+		j.hosts.BootTimeout = (j.Timeout * 2 / 5).Round(time.Second)
 	}
 }
 

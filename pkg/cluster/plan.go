@@ -128,8 +128,8 @@ func planOf(rehearsed *lifecycle.Rehearsal) *Plan {
 	plan := &Plan{Volumes: plannedVolumes(rehearsed.Volumes), Warnings: rehearsed.Warnings}
 	for _, n := range rehearsed.Nodes {
 		plan.Nodes = append(plan.Nodes, PlannedNode{
-			Name: n.Config.Name, Role: n.Config.Role, KubernetesVersion: n.Version.String(), Image: n.Image,
-			DistroConfig: n.ShownConfig, ContainerdConfig: containerdconfig.Shown(n.ContainerdConfig), Host: (*PlannedHost)(n.Additions),
+			Name: n.Config.Name, Role: n.Config.Role, KubernetesVersion: n.Version.String(), Image: n.Name,
+			DistroConfig: n.ShownConfig, ContainerdConfig: containerdconfig.Shown(n.ContainerdConfig), Host: (*PlannedHost)(n.Footprint),
 		})
 	}
 	for _, stage := range rehearsed.Stages {

@@ -31,23 +31,23 @@ const (
 
 // Driver is a distribution's part in one operation on one cluster.
 type Driver interface {
-	// Guest says what it does to a machine.
-	Guest() node.Guest
-	// Obtain gets what new machines of a kind need beyond their bundle, from where the config says.
-	Obtain(context.Context, *config.Cluster, Platform) error
-	// MakeKeys makes the keys of a new cluster, and ReadKeys takes those of an existing one from any
+	// Requirements says what it does to a machine.
+	Requirements() node.HostRequirements
+	// FetchBinaries gets what new machines of a kind need beyond their bundle, from where the config says.
+	FetchBinaries(context.Context, *config.Cluster, Platform) error
+	// GeneratePKI makes the keys of a new cluster, and ReadKeys takes those of an existing one from any
 	// of its control planes. Until one is called, a design can only be looked at.
-	MakeKeys() (Access, error)
-	ReadKeys(ctx context.Context, controlPlane node.Node) (Access, error)
+	GeneratePKI() (Credentials, error)
+	LoadPKI(ctx context.Context, controlPlane node.Node) (Credentials, error)
 	// Design works out every member's settings. It touches no machine.
-	Design(Cluster) (Design, error)
-	// Retire stops a node from acting in the cluster. That stops its etcd member only if RetiresEtcd.
-	Retire(context.Context, node.Node) error
-	RetiresEtcd() bool
+	Design(Cluster) (Installer, error)
+	// StopServices stops a node from acting in the cluster. That stops its etcd member only if RetiresEtcd.
+	StopServices(context.Context, node.Node) error
+	ServiceRunsEtcd() bool
 	// DeleteNode deletes what the API has of a node.
 	DeleteNode(ctx context.Context, api *kube.Client, name string) error
-	// Leads reports whether the process that last renewed a lease still runs on its node.
-	Leads(context.Context, node.Node, kube.Leader) (bool, error)
+	// HoldsLease reports whether the process that last renewed a lease still runs on its node.
+	HoldsLease(context.Context, node.Node, kube.Leader) (bool, error)
 	// WatchCrashes returns a check of one control plane, which long waits call every few seconds. It may return nil.
 	WatchCrashes(node.Node, crashloop.Options) crashloop.Check
 	// Diagnose returns the lines from a node that are most likely to explain a failure there.
@@ -60,29 +60,29 @@ type Platform struct {
 	Arch    string
 }
 
-// Access is our own way into a cluster. It never leaves this process.
-type Access interface {
+// Credentials is our own way into a cluster. It never leaves this process.
+type Credentials interface {
 	// API and Etcd return clients that reach address from inside via. They connect on first use.
 	API(via node.Node, address string) (*kube.Client, error)
 	Etcd(via node.Node, address string) (*etcd.Client, error)
 }
 
-// Design is a cluster with all its settings worked out.
-type Design interface {
-	Outcome() Outcome
-	// Found adds the steps that make a cluster of all members. It returns those after
+// Installer is a cluster with all its settings worked out.
+type Installer interface {
+	Rendered() Rendered
+	// Bootstrap adds the steps that make a cluster of all members. It returns those after
 	// which the control planes are complete, whatever becomes of the workers.
-	Found(*steps.Plan) []*steps.Step
+	Bootstrap(*steps.Plan) []*steps.Step
 	// Join adds the steps that take the new members into the cluster, through a control plane that is in it.
 	// It leaves them cordoned, so that no pod lands on a node that may yet be taken out again.
 	// To undo them, it is enough to retire those members, and to remove their etcd members and Nodes.
 	Join(plan *steps.Plan, via Member)
 }
 
-// Outcome is what follows from a design.
-type Outcome struct {
+// Rendered is what follows from a design.
+type Rendered struct {
 	// Nodes are in the order of the members.
-	Nodes    []NodeOutcome
+	Nodes    []RenderedNode
 	Expected readiness.Expectation
 	// Endpoint is the API's address as nodes know it.
 	Endpoint string
@@ -90,11 +90,11 @@ type Outcome struct {
 	Warnings []string
 }
 
-// NodeOutcome is one member of an [Outcome].
-type NodeOutcome struct {
+// RenderedNode is one member of an [Outcome].
+type RenderedNode struct {
 	KubernetesName string
-	// Marks are the labels and taints that follow from the config's fields, and that no patch has overruled.
-	Marks record.Marks
+	// LabelsAndTaints are the labels and taints that follow from the config's fields, and that no patch has overruled.
+	LabelsAndTaints record.LabelsAndTaints
 	// ShownConfig is the member's config, without secrets.
 	ShownConfig string
 }
@@ -103,12 +103,12 @@ type NodeOutcome struct {
 type Cluster struct {
 	// Config has its defaults and every node's name set.
 	Config *config.Cluster
-	// Founder is the node whose patches hold for the whole cluster. It need not be a member any more.
-	Founder config.Node
+	// InitNode is the node whose patches hold for the whole cluster. It need not be a member any more.
+	InitNode config.Node
 	// Members are in the order of Config.Nodes.
 	Members []Member
-	// Founding is set if the cluster does not exist yet.
-	Founding bool
+	// Bootstrapping is set if the cluster does not exist yet.
+	Bootstrapping bool
 	// Endpoint is the balancer through which nodes reach the API, whichever control planes there are.
 	Endpoint node.Addresses
 	// FixedEndpoint, if set, is a host and a port to use instead.

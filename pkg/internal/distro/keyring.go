@@ -16,8 +16,8 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
 
-// Keyring is the keys that all control planes must share, and where a distribution keeps them.
-type Keyring struct {
+// SharedPKI is the keys that all control planes must share, and where a distribution keeps them.
+type SharedPKI struct {
 	Dir string
 	// Server, Client and Etcd are the authorities for the API's certificate, for its clients, and for etcd.
 	// Each is the name of a ".crt" and a ".key" file. More lists the further authorities.
@@ -31,11 +31,11 @@ type Keyring struct {
 	RSA bool
 
 	// Signer is the Client authority.
-	Signer *pki.Authority
+	Signer *pki.CA
 	files  map[string]secret.Value
 }
 
-func (k *Keyring) authorities() []string {
+func (k *SharedPKI) authorities() []string {
 	names := append([]string{k.Server, k.Etcd}, k.More...)
 	if k.Client != k.Server {
 		names = append(names, k.Client)
@@ -46,15 +46,15 @@ func (k *Keyring) authorities() []string {
 // commonNames are kubeadm's. Other authorities are named after their files.
 var commonNames = map[string]string{"ca": "kubernetes", "etcd/ca": "etcd-ca"}
 
-// MakeKeys makes the keys of a new cluster.
-func (k *Keyring) MakeKeys() (Access, error) {
+// GeneratePKI makes the keys of a new cluster.
+func (k *SharedPKI) GeneratePKI() (Credentials, error) {
 	k.files = map[string]secret.Value{}
 	for _, name := range k.authorities() {
 		commonName := cmp.Or(commonNames[name], name)
 		if name == k.Server {
 			commonName = cmp.Or(k.ServerName, commonName)
 		}
-		authority, err := pki.NewAuthority(commonName, k.RSA)
+		authority, err := pki.NewCA(commonName, k.RSA)
 		if err != nil {
 			return nil, err
 		}
@@ -70,7 +70,7 @@ func (k *Keyring) MakeKeys() (Access, error) {
 	return k.open()
 }
 
-func (k *Keyring) fileNames() (names []string) {
+func (k *SharedPKI) fileNames() (names []string) {
 	for _, name := range k.authorities() {
 		names = append(names, name+".crt", name+".key")
 	}
@@ -80,8 +80,8 @@ func (k *Keyring) fileNames() (names []string) {
 	return names
 }
 
-// ReadKeys takes the keys from a control plane.
-func (k *Keyring) ReadKeys(ctx context.Context, controlPlane node.Node) (access Access, err error) {
+// LoadPKI takes the keys from a control plane.
+func (k *SharedPKI) LoadPKI(ctx context.Context, controlPlane node.Node) (access Credentials, err error) {
 	files, err := node.ReadFiles(ctx, controlPlane, k.Dir, k.fileNames()...)
 	if err != nil {
 		return access, fmt.Errorf("reading the cluster's keys on %s: %w", controlPlane.Name(), err)
@@ -96,16 +96,16 @@ func (k *Keyring) ReadKeys(ctx context.Context, controlPlane node.Node) (access 
 	return access, nil
 }
 
-func (k *Keyring) open() (_ Access, err error) {
+func (k *SharedPKI) open() (_ Credentials, err error) {
 	const lifetime = 7 * 24 * time.Hour
-	load := func(name string) (*pki.Authority, error) {
-		return pki.LoadAuthority(pki.Pair{Public: k.files[name+".crt"].RevealBytes(), Private: k.files[name+".key"]})
+	load := func(name string) (*pki.CA, error) {
+		return pki.LoadCA(pki.Pair{Public: k.files[name+".crt"].RevealBytes(), Private: k.files[name+".key"]})
 	}
 	etcd, etcdErr := load(k.Etcd)
 	if k.Signer, err = load(k.Client); err != nil || etcdErr != nil {
 		return nil, errors.Join(err, etcdErr)
 	}
-	admin := adminCredentials{apiCA: k.Trust(), etcdCA: etcd.Public}
+	admin := adminCredentials{apiCA: k.ServerCA(), etcdCA: etcd.Public}
 	admin.api, err = k.Signer.IssueClient("kindlike", "system:masters", lifetime)
 	admin.etcd, etcdErr = etcd.IssueClient("kindlike", "kindlike", lifetime)
 	return admin, errors.Join(err, etcdErr)
@@ -125,11 +125,11 @@ func (a adminCredentials) Etcd(via node.Node, address string) (*etcd.Client, err
 	return etcd.NewClient(via, address, a.etcd.Reveal(a.etcdCA))
 }
 
-// Trust is the certificate by which clients know the API.
-func (k *Keyring) Trust() []byte { return k.files[k.Server+".crt"].RevealBytes() }
+// ServerCA is the certificate by which clients know the API.
+func (k *SharedPKI) ServerCA() []byte { return k.files[k.Server+".crt"].RevealBytes() }
 
 // KeyFiles returns the keys as a control plane keeps them.
-func (k *Keyring) KeyFiles() (files []tarstream.File) {
+func (k *SharedPKI) KeyFiles() (files []tarstream.File) {
 	for _, name := range k.fileNames() {
 		file := Private(path.Join(k.Dir, name), k.files[name].RevealBytes())
 		if path.Ext(name) != ".key" {

@@ -7,8 +7,8 @@ import (
 )
 
 func TestKeysDoNotPrint(t *testing.T) {
-	keys := &Keyring{Server: "ca", Client: "ca", Etcd: "etcd/ca"}
-	access, err := keys.MakeKeys()
+	keys := &SharedPKI{Server: "ca", Client: "ca", Etcd: "etcd/ca"}
+	access, err := keys.GeneratePKI()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,23 +5,23 @@ import (
 	"time"
 )
 
-// Pace is how many times more slowly than usual the cluster's own clocks run. Whoever allows a long
+// TimeoutScale is how many times more slowly than usual the cluster's own clocks run. Whoever allows a long
 // timeout has a machine that would miss the usual deadlines, and that frequent checks would choke.
-type Pace int
+type TimeoutScale int
 
-// PaceFor is 1 up to a quarter of an hour, and then one more for every five minutes, up to 10.
-func PaceFor(timeout time.Duration) Pace {
-	return Pace(min(max((timeout-10*time.Minute)/(5*time.Minute), 1), 10))
+// TimeoutScaleFor is 1 up to a quarter of an hour, and then one more for every five minutes, up to 10.
+func TimeoutScaleFor(timeout time.Duration) TimeoutScale {
+	return TimeoutScale(min(max((timeout-10*time.Minute)/(5*time.Minute), 1), 10))
 }
 
 // Seconds stretches a time that suits a usual machine.
-func (p Pace) Seconds(usual int) int { return usual * int(p) }
+func (p TimeoutScale) Seconds(usual int) int { return usual * int(p) }
 
 // Duration is Seconds as a flag's or a config's value.
-func (p Pace) Duration(usual int) string { return strconv.Itoa(p.Seconds(usual)) + "s" }
+func (p TimeoutScale) Duration(usual int) string { return strconv.Itoa(p.Seconds(usual)) + "s" }
 
-// Pace is the one that the cluster was made with, so that all control planes agree.
-func (c Cluster) Pace() Pace { return PaceFor(c.CreateTimeout) }
+// TimeoutScale is the one that the cluster was made with, so that all control planes agree.
+func (c Cluster) TimeoutScale() TimeoutScale { return TimeoutScaleFor(c.CreateTimeout) }
 
 // LeaderElection has flags' names and values in turn. Election stays on, so that a second control plane is
 // always safe. The long lease keeps a leader on a starved machine, and the short retry finds one quickly.
@@ -30,6 +30,6 @@ func (c Cluster) LeaderElection() []string {
 	if c.Config.NoTuning || c.OnHosts() {
 		return nil
 	}
-	pace := c.Pace()
+	pace := c.TimeoutScale()
 	return []string{"leader-elect-lease-duration", pace.Duration(45), "leader-elect-renew-deadline", pace.Duration(40), "leader-elect-retry-period", pace.Duration(1)}
 }

@@ -27,9 +27,9 @@ func (c Cluster) Schedulable(member Member) bool {
 	return member.Wanted.Role != config.ControlPlane || *cmp.Or(member.Wanted.Schedulable, new(len(c.With(config.Worker)) == 0))
 }
 
-// Marks returns the labels and taints that the config's fields give a member.
-func (c Cluster) Marks(member Member) record.Marks {
-	marks := record.Marks{Labels: map[string]string{}}
+// LabelsAndTaints returns the labels and taints that the config's fields give a member.
+func (c Cluster) LabelsAndTaints(member Member) record.LabelsAndTaints {
+	marks := record.LabelsAndTaints{Labels: map[string]string{}}
 	if maps.Copy(marks.Labels, member.Wanted.Labels); !c.Schedulable(member) {
 		marks.Labels[corev1.LabelNodeExcludeBalancers], marks.Taints = "", []config.Taint{ControlPlaneTaint}
 	}

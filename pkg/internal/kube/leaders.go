@@ -51,9 +51,9 @@ func (c *Client) Leaders(ctx context.Context, others ...string) (leaders []Leade
 	return leaders, nil
 }
 
-// Depose frees the lease of a leader that is known to be dead, so that no other has to sit it out.
+// ReleaseLease frees the lease of a leader that is known to be dead, so that no other has to sit it out.
 // It fails if the lease has changed since it was read.
-func (c *Client) Depose(ctx context.Context, dead Leader) error {
+func (c *Client) ReleaseLease(ctx context.Context, dead Leader) error {
 	lease := dead.lease.DeepCopy()
 	lease.Spec.HolderIdentity = new("")
 	_, err := c.coordination.Leases(lease.Namespace).Update(ctx, lease, metav1.UpdateOptions{})

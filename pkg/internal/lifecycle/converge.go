@@ -50,10 +50,10 @@ func (o *Operation) Converge(ctx context.Context, request Request) (result Resul
 	if err != nil {
 		return result, err
 	}
-	if change.Found {
+	if change.Bootstrap {
 		return Result{Created: true, Joined: change.Join}, o.found(ctx, change.Target, request)
 	}
-	if change.Wake {
+	if change.NeedsStart {
 		result.Started = change.Start
 		if change, err = o.wakeAndDecide(ctx, request, change); err != nil {
 			return result, err
@@ -67,7 +67,7 @@ func (o *Operation) Converge(ctx context.Context, request Request) (result Resul
 	}
 	result.Joined, result.Kept = slices.Concat(change.Adopt, change.Join), change.Extra
 	result.Removed = slices.DeleteFunc(slices.Concat(change.Clear, change.Remove), func(name string) bool { return slices.Contains(change.Join, name) })
-	result.RemovedControlPlane = slices.ContainsFunc(o.seen.Named(result.Removed), (*observe.Node).ControlPlane)
+	result.RemovedControlPlane = slices.ContainsFunc(o.observed.Named(result.Removed), (*observe.Node).ControlPlane)
 	if result.Updated, err = o.carryOut(ctx, request, change); err == nil {
 		err = o.furnishChanged(ctx, request, change)
 	}
@@ -82,20 +82,20 @@ func (o *Operation) enter(ctx context.Context, request Request) (context.Context
 	if request.Config == nil {
 		return o.open(ctx)
 	}
-	site, err := o.Provider.Look(ctx)
+	infra, err := o.Provider.Discover(ctx)
 	switch {
 	case err != nil:
 		return nil, err
-	case site.Exists() && request.MustBeNew:
+	case infra.Exists() && request.MustBeNew:
 		return nil, provider.ErrExists
-	case !site.Exists() && o.DryRun == nil:
+	case !infra.Exists() && o.DryRun == nil:
 		target := planner.WithNames(request.Config)
 		driver, err := o.NewDriver(target)
 		if err != nil {
 			return nil, err
 		}
 		end := o.Timeline.Begin("Getting the software")
-		_, err = o.Provider.Prepare(ctx, o.withNetwork(driver, order(driver, target, target.NodeNames(), nil)))
+		_, err = o.Provider.Prepare(ctx, o.withNetwork(driver, machineRequest(driver, target, target.NodeNames(), nil)))
 		if end(); err != nil {
 			return nil, err
 		}
@@ -107,22 +107,22 @@ func (o *Operation) decideNow(ctx context.Context, request Request) (planner.Cha
 	if err := o.observe(ctx); err != nil {
 		return planner.Change{}, err
 	}
-	if request.MustBeNew && o.seen.Site.Exists() {
+	if request.MustBeNew && o.observed.Infrastructure.Exists() {
 		return planner.Change{}, provider.ErrExists
 	}
-	if has, _ := kubeversion.Parse(o.record.KubernetesVersion); o.seen.Founded() && !request.Version.Admits(has) {
+	if has, _ := kubeversion.Parse(o.record.KubernetesVersion); o.observed.Bootstrapped() && !request.Version.Admits(has) {
 		return planner.Change{}, fmt.Errorf("--kubernetes-version cannot be changed in a cluster that exists (it is %s); leave it out, or delete the cluster and apply again", has.Bare())
 	}
-	return planner.Plan(request.Goal, o.seen)
+	return planner.Plan(request.Goal, o.observed)
 }
 
 func (o *Operation) wakeAndDecide(ctx context.Context, request Request, foreseen planner.Change) (planner.Change, error) {
-	if err := o.wake(ctx, o.seen.Named(foreseen.Start), foreseen.Start); err != nil || o.DryRun != nil {
+	if err := o.wake(ctx, o.observed.Named(foreseen.Start), foreseen.Start); err != nil || o.DryRun != nil {
 		return foreseen, err
 	}
 	change, err := o.decide(ctx, request)
-	if err == nil && change.Wake {
-		err = errors.Join(fmt.Errorf("the cluster did not stay up; see 'kindlike status --name %s'", o.Cluster), o.seen.APIProblem)
+	if err == nil && change.NeedsStart {
+		err = errors.Join(fmt.Errorf("the cluster did not stay up; see 'kindlike status --name %s'", o.Cluster), o.observed.APIProblem)
 	}
 	return change, err
 }
@@ -130,7 +130,7 @@ func (o *Operation) wakeAndDecide(ctx context.Context, request Request, foreseen
 // restoreAndDecide takes back a removal that was cut off.
 func (o *Operation) restoreAndDecide(ctx context.Context, request Request, foreseen planner.Change) (planner.Change, error) {
 	var plan steps.Plan
-	nodes, via := o.seen.Named(foreseen.Restore), o.via()
+	nodes, via := o.observed.Named(foreseen.Restore), o.via()
 	perNode(&plan, puttingBack, nodes, func(ctx context.Context, n *observe.Node) error { return cordon(n, via, false)(ctx) })
 	plan.Then(steps.Step{Title: puttingBack, Do: func(ctx context.Context) error {
 		return o.commit(ctx, o.record.InPhase(record.Member, foreseen.Restore...))
@@ -148,7 +148,7 @@ func (o *Operation) restoreAndDecide(ctx context.Context, request Request, fores
 // changing is a change that is being carried out.
 type changing struct {
 	planner.Change
-	outcome distro.Outcome
+	outcome distro.Rendered
 	// inventory is the latest. It is nil in a dry run on a cluster that is down.
 	inventory *localpath.Inventory
 	// discardable names the volumes that the preflight found cannot be saved.
@@ -161,15 +161,15 @@ type changing struct {
 func (o *Operation) carryOut(ctx context.Context, request Request, change planner.Change) (updated []string, err error) {
 	goal := request.Goal
 	// A mistake in a patch must show before anything is changed.
-	foreseen, err := o.Provider.Foresee(order(o.driver, change.Target, change.Join, &o.seen.Site))
+	foreseen, err := o.Provider.Preview(machineRequest(o.driver, change.Target, change.Join, &o.observed.Infrastructure))
 	if err != nil {
 		return nil, err
 	}
-	design, err := o.rehearse(change.Target, foreseen, o.seen.Site.Endpoint)
+	design, err := o.rehearse(change.Target, foreseen, o.observed.Infrastructure.Endpoint)
 	if err != nil {
 		return nil, err
 	}
-	outcome := design.Outcome()
+	outcome := design.Rendered()
 	if goal.Config != nil {
 		o.warn(slices.Concat(goal.Config.Warnings(), outcome.Warnings))
 	}
@@ -226,7 +226,7 @@ func (o *Operation) carryOut(ctx context.Context, request Request, change planne
 // awaited returns the nodes that must be usable after a change. One that is sick is no reason for the removal of another to fail.
 func (o *Operation) awaited(goal planner.Goal, change planner.Change) (nodes []*observe.Node) {
 	for _, name := range change.Target.NodeNames() {
-		n, asked := o.seen.Node(name), goal.Config != nil && !slices.Contains(change.Extra, name)
+		n, asked := o.observed.Node(name), goal.Config != nil && !slices.Contains(change.Extra, name)
 		switch {
 		case o.DryRun != nil && slices.Contains(change.Join, name):
 			nodes = append(nodes, &observe.Node{Machine: provider.Machine{Node: node.Absent(name)}})
@@ -251,11 +251,11 @@ func (o *Operation) warn(warnings []string) {
 	}
 }
 
-// order asks for machines to join a site, or with none, to make a new cluster.
-func order(driver distro.Driver, target *config.Cluster, names []string, site *provider.Site) provider.Order {
-	wanted := provider.Order{Config: target, Joining: site != nil, Guest: driver.Guest()}
-	if site != nil {
-		wanted.Site = *site
+// machineRequest asks for machines to join a site, or with none, to make a new cluster.
+func machineRequest(driver distro.Driver, target *config.Cluster, names []string, infra *provider.Infrastructure) provider.Request {
+	wanted := provider.Request{Config: target, Joining: infra != nil, Requirements: driver.Requirements()}
+	if infra != nil {
+		wanted.Infrastructure = *infra
 	}
 	for i, n := range target.Nodes {
 		if slices.Contains(names, n.Name) {
@@ -266,35 +266,35 @@ func order(driver distro.Driver, target *config.Cluster, names []string, site *p
 }
 
 // prepare gets the software of new machines, with the clock stopped.
-func (o *Operation) prepare(ctx context.Context, wanted provider.Order) (provider.Offer, error) {
+func (o *Operation) prepare(ctx context.Context, wanted provider.Request) (provider.Resolved, error) {
 	wanted = o.withNetwork(o.driver, wanted)
 	if o.DryRun != nil {
 		if !o.offline {
-			if err := o.Provider.Inspect(ctx, wanted); err != nil {
-				return provider.Offer{}, err
+			if err := o.Provider.Preflight(ctx, wanted); err != nil {
+				return provider.Resolved{}, err
 			}
 		}
-		return o.Provider.Foresee(wanted)
+		return o.Provider.Preview(wanted)
 	}
 	defer o.Timeline.Begin("Checking the software")()
 	defer o.StopClock()()
-	offer, err := o.Provider.Prepare(ctx, wanted)
-	for _, software := range offer.Software {
+	resolved, err := o.Provider.Prepare(ctx, wanted)
+	for _, software := range resolved.Nodes {
 		if err == nil {
-			err = o.driver.Obtain(ctx, wanted.Config, distro.Platform{Version: software.Version, Arch: software.Arch})
+			err = o.driver.FetchBinaries(ctx, wanted.Config, distro.Platform{Version: software.Version, Arch: software.Arch})
 		}
 	}
-	return offer, err
+	return resolved, err
 }
 
 // via returns a control plane that works, and if there is one, that is not among those to avoid.
 func (o *Operation) via(avoid ...string) *observe.Node {
-	candidates := o.seen.Select(func(n *observe.Node) bool { return n.Serving() && o.isMember(n) })
+	candidates := o.observed.Select(func(n *observe.Node) bool { return n.Serving() && o.isMember(n) })
 	if i := slices.IndexFunc(candidates, func(n *observe.Node) bool { return !slices.Contains(avoid, n.Name()) }); i >= 0 {
 		return candidates[i]
 	}
 	// A dry run on a stopped cluster has none that works, and needs only a name.
-	return append(candidates, o.seen.Select(func(n *observe.Node) bool { return n.ControlPlane() })...)[0]
+	return append(candidates, o.observed.Select(func(n *observe.Node) bool { return n.ControlPlane() })...)[0]
 }
 
 func asMember(n *observe.Node) distro.Member {

@@ -34,8 +34,8 @@ type crashWatch struct {
 func (o *Operation) watchCrashes(ctx context.Context) (_ context.Context, stop func() []*crashloop.Crash) {
 	w := &crashWatch{needed: map[string]bool{}, known: map[string][]*crashloop.Crash{}}
 	ctx, fail := context.WithCancelCause(crashloop.WithNeeds(ctx, w.need))
-	controlPlanes := o.seen.Select(func(n *observe.Node) bool { return n.ControlPlane() && (n.Running || isNew(n)) })
-	joining := slices.ContainsFunc(o.seen.Nodes, isNew)
+	controlPlanes := o.observed.Select(func(n *observe.Node) bool { return n.ControlPlane() && (n.Running || isNew(n)) })
+	joining := slices.ContainsFunc(o.observed.Nodes, isNew)
 	var watching sync.WaitGroup
 	for _, n := range controlPlanes {
 		check, alone := o.crashCheck(n), len(controlPlanes) == 1
@@ -69,7 +69,7 @@ func (o *Operation) crashCheck(n *observe.Node) crashloop.Check {
 		o.crashChecks = map[*observe.Node]crashloop.Check{}
 	}
 	if o.crashChecks[n] == nil && o.driver != nil {
-		o.crashChecks[n] = o.driver.WatchCrashes(n.Node, crashloop.Options{New: isNew(n), Pace: int(distro.PaceFor(o.Timeout))})
+		o.crashChecks[n] = o.driver.WatchCrashes(n.Node, crashloop.Options{New: isNew(n), TimeoutScale: int(distro.TimeoutScaleFor(o.Timeout))})
 	}
 	return o.crashChecks[n]
 }

@@ -147,19 +147,19 @@ type clocked struct {
 	operation *Operation
 }
 
-func (c clocked) Look(ctx context.Context) (provider.Site, error) {
+func (c clocked) Discover(ctx context.Context) (provider.Infrastructure, error) {
 	ctx, end := c.operation.Bound(ctx)
 	defer end()
-	site, err := c.Provider.Look(ctx)
+	infra, err := c.Provider.Discover(ctx)
 	if err != nil && ctx.Err() != nil {
-		return site, retry.GaveUp(ctx, err)
+		return infra, retry.GaveUp(ctx, err)
 	}
-	return site, err
+	return infra, err
 }
 
-func (c clocked) Prepare(ctx context.Context, order provider.Order) (provider.Offer, error) {
+func (c clocked) Prepare(ctx context.Context, request provider.Request) (provider.Resolved, error) {
 	defer c.operation.StopClock()()
-	return c.Provider.Prepare(ctx, order)
+	return c.Provider.Prepare(ctx, request)
 }
 
 // Delete is the remedy for everything else, and has no timeout to raise.

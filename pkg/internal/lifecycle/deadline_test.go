@@ -35,14 +35,14 @@ func (p slowProvider) TryLock(context.Context, string, func(error)) (func(), err
 	return func() {}, nil
 }
 
-func (slowProvider) Look(ctx context.Context) (provider.Site, error) {
+func (slowProvider) Discover(ctx context.Context) (provider.Infrastructure, error) {
 	<-ctx.Done()
-	return provider.Site{}, ctx.Err()
+	return provider.Infrastructure{}, ctx.Err()
 }
 
-func (slowProvider) Prepare(ctx context.Context, _ provider.Order) (provider.Offer, error) {
+func (slowProvider) Prepare(ctx context.Context, _ provider.Request) (provider.Resolved, error) {
 	time.Sleep(time.Hour)
-	return provider.Offer{}, ctx.Err()
+	return provider.Resolved{}, ctx.Err()
 }
 
 func (slowProvider) Delete(ctx context.Context) ([]string, error) {
@@ -80,7 +80,7 @@ type waitTrial struct {
 
 func newWaitTrial(lockedFor time.Duration, controlPlanes ...string) *waitTrial {
 	tr := &waitTrial{began: time.Now()}
-	tr.Operation = &Operation{Timeout: time.Minute, Log: slog.New(slog.DiscardHandler), seen: &observe.Cluster{}}
+	tr.Operation = &Operation{Timeout: time.Minute, Log: slog.New(slog.DiscardHandler), observed: &observe.Cluster{}}
 	tr.Provider = tr.Clocked(slowProvider{freeAt: time.Now().Add(lockedFor)})
 	tr.driver = sickDriver{since: time.Now(), checks: &tr.checks}
 	tr.Report = func(e progress.Event) {
@@ -92,7 +92,7 @@ func newWaitTrial(lockedFor time.Duration, controlPlanes ...string) *waitTrial {
 	}
 	for _, name := range controlPlanes {
 		machine := provider.Machine{Node: node.Absent(name), Role: config.ControlPlane, Running: true}
-		tr.seen.Nodes = append(tr.seen.Nodes, &observe.Node{Machine: machine})
+		tr.observed.Nodes = append(tr.observed.Nodes, &observe.Node{Machine: machine})
 	}
 	return tr
 }
@@ -162,7 +162,7 @@ func TestGettingSoftwareAndDeletingAreOffTheClock(t *testing.T) {
 		ctx, end := tr.Bound(t.Context())
 		defer end()
 		time.Sleep(20 * time.Second)
-		_, prepareErr := tr.Provider.Prepare(ctx, provider.Order{})
+		_, prepareErr := tr.Provider.Prepare(ctx, provider.Request{})
 		_, deleteErr := tr.Provider.Delete(ctx)
 		<-ctx.Done()
 		if err := errors.Join(prepareErr, deleteErr); err != nil || time.Since(tr.began) != 2*time.Hour+tr.Timeout {
@@ -189,7 +189,7 @@ func TestACrashLoopEndsOnlyAWaitThatNeedsThatControlPlane(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			tr := newWaitTrial(0, test.controlPlanes...)
 			if test.isNew {
-				tr.seen.Nodes[0].AwaitBoot = func(context.Context) error { return nil }
+				tr.observed.Nodes[0].AwaitBoot = func(context.Context) error { return nil }
 			}
 			err := tr.retryLocked(t.Context(), func(ctx context.Context) error {
 				if test.needs != nothing {
@@ -215,7 +215,7 @@ func TestAHealthyCreateIsSeldomCheckedForCrashes(t *testing.T) {
 	for seconds, checks := range map[int]int{9: 0, 19: 1} {
 		synctest.Test(t, func(t *testing.T) {
 			tr := newWaitTrial(0, "cp1")
-			tr.seen.Nodes[0].AwaitBoot = func(context.Context) error { return nil }
+			tr.observed.Nodes[0].AwaitBoot = func(context.Context) error { return nil }
 			tr.begin()
 			var plan steps.Plan
 			for range seconds {

@@ -20,15 +20,15 @@ import (
 // newcomer is a node that is being added.
 type newcomer struct {
 	*observe.Node
-	software provider.Software
+	software provider.NodeImage
 	// prepared and writable are as in [distro.Member].
 	prepared, writable *steps.Step
 }
 
 // design hands a cluster to the distribution. Nodes that are not newcomers are as they were seen.
-func (o *Operation) design(target *config.Cluster, newcomers []newcomer, endpoint provider.Endpoint) (distro.Design, error) {
+func (o *Operation) design(target *config.Cluster, newcomers []newcomer, endpoint provider.Endpoint) (distro.Installer, error) {
 	cluster := distro.Cluster{
-		Config: target, Founder: o.record.Founder, Founding: !o.seen.Founded(), Timeout: o.Timeout,
+		Config: target, InitNode: o.record.InitNode, Bootstrapping: !o.observed.Bootstrapped(), Timeout: o.Timeout,
 		CreateTimeout: cmp.Or(time.Duration(o.record.CreateTimeoutSeconds)*time.Second, o.Timeout),
 		Endpoint:      endpoint.Addresses, FixedEndpoint: endpoint.Fixed, APINames: slices.Clone(endpoint.Names),
 	}
@@ -47,7 +47,7 @@ func (o *Operation) design(target *config.Cluster, newcomers []newcomer, endpoin
 			member.Arch, member.CgroupFS, member.Writable = newcomers[j].software.Arch, newcomers[j].software.CgroupFS, newcomers[j].writable
 		} else {
 			var err error
-			member = asMember(o.seen.Node(wanted.Name))
+			member = asMember(o.observed.Node(wanted.Name))
 			if member.Version, err = kubeversion.Parse(o.record.KubernetesVersion); err != nil {
 				return nil, fmt.Errorf("the cluster's record is damaged: %w", err)
 			}
@@ -59,13 +59,13 @@ func (o *Operation) design(target *config.Cluster, newcomers []newcomer, endpoin
 		cluster.Members = append(cluster.Members, member)
 	}
 	cluster.PatchRules = o.record.PatchRules
-	if cluster.Founding {
-		cluster.Founder = cluster.With(config.ControlPlane)[0].Wanted
+	if cluster.Bootstrapping {
+		cluster.InitNode = cluster.With(config.ControlPlane)[0].Wanted
 		cluster.PatchRules = record.CurrentPatchRules
 	}
 	design, err := o.driver.Design(cluster)
 	if err == nil {
-		o.network = design.Outcome().Network
+		o.network = design.Rendered().Network
 		o.network.IPVS = target.Networking.KubeProxyMode == config.IPVSProxy
 	}
 	return design, err
@@ -74,7 +74,7 @@ func (o *Operation) design(target *config.Cluster, newcomers []newcomer, endpoin
 // tunnelOf is WireGuard for a new cluster on hosts, unless its config says otherwise. One that exists keeps what it has.
 func (o *Operation) tunnelOf(cluster distro.Cluster, newcomers []newcomer) node.Tunnel {
 	encryption := cmp.Or(cluster.Config.Networking.Encryption, config.WireGuard)
-	if !cluster.Founding {
+	if !cluster.Bootstrapping {
 		encryption = o.record.Config.Networking.Encryption
 	}
 	switch {
@@ -87,37 +87,37 @@ func (o *Operation) tunnelOf(cluster distro.Cluster, newcomers []newcomer) node.
 }
 
 // withNetwork lets hosts be checked against the subnets and ports that patches set, before their software is known.
-func (o *Operation) withNetwork(driver distro.Driver, wanted provider.Order) provider.Order {
+func (o *Operation) withNetwork(driver distro.Driver, wanted provider.Request) provider.Request {
 	if wanted.Joining || wanted.Config.Provider != config.SSHProvider {
 		wanted.Network = o.network
 		return wanted
 	}
 	preview := &Operation{
 		Cluster: o.Cluster, Provider: o.Provider, Timeout: o.Timeout,
-		driver: driver, observer: &observe.Observer{Log: o.Log}, seen: &observe.Cluster{},
+		driver: driver, observer: &observe.Observer{Log: o.Log}, observed: &observe.Cluster{},
 	}
 	// What fails here fails again, and is reported, once the hosts' problems have been.
-	if offer, err := o.Provider.Foresee(wanted); err == nil {
-		_, _ = preview.rehearse(wanted.Config, offer, offer.Example)
+	if resolved, err := o.Provider.Preview(wanted); err == nil {
+		_, _ = preview.rehearse(wanted.Config, resolved, resolved.Example)
 	}
 	wanted.Network = preview.network
 	return wanted
 }
 
 // rehearse designs a cluster whose new machines do not exist yet.
-func (o *Operation) rehearse(target *config.Cluster, offer provider.Offer, endpoint provider.Endpoint) (distro.Design, error) {
-	return o.design(target, o.standIns(target, offer), endpoint)
+func (o *Operation) rehearse(target *config.Cluster, resolved provider.Resolved, endpoint provider.Endpoint) (distro.Installer, error) {
+	return o.design(target, o.standIns(target, resolved), endpoint)
 }
 
-func (o *Operation) standIns(target *config.Cluster, offer provider.Offer) (newcomers []newcomer) {
-	addresses := offer.ExampleAddresses
+func (o *Operation) standIns(target *config.Cluster, resolved provider.Resolved) (newcomers []newcomer) {
+	addresses := resolved.ExampleAddresses
 	for _, wanted := range target.Nodes {
-		software, isNew := offer.Software[wanted.Name]
+		software, isNew := resolved.Nodes[wanted.Name]
 		if !isNew {
 			continue
 		}
 		// An image that has not been looked into is most likely the cluster's own.
-		if recorded, err := kubeversion.Parse(o.record.KubernetesVersion); err == nil && o.seen.Founded() && wanted.Image == "" {
+		if recorded, err := kubeversion.Parse(o.record.KubernetesVersion); err == nil && o.observed.Bootstrapped() && wanted.Image == "" {
 			software.Version = recorded
 		}
 		addresses = node.Addresses{V4: addresses.V4.Next(), V6: addresses.V6.Next()}

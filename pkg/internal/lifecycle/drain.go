@@ -196,8 +196,8 @@ func (e *evacuation) stopWriters(ctx context.Context, n *observe.Node, moves []l
 	case !n.Running:
 		// An earlier stop may have been cut off.
 		return e.powerOff(ctx, n.Machine, 0)
-	case n.ControlPlane() && e.driver.RetiresEtcd() && !e.quorumWithoutLeaving():
-	case e.driver.Guest().OwnContainerd:
+	case n.ControlPlane() && e.driver.ServiceRunsEtcd() && !e.quorumWithoutLeaving():
+	case e.driver.Requirements().OwnContainerd:
 		remedy = fmt.Sprintf("stop the node with 'kindlike stop node %s --name %s', and run the command again", n.Name(), e.Cluster)
 	default:
 		_, err := e.stopPods(ctx, n)
@@ -219,7 +219,7 @@ func (e *evacuation) stopWriters(ctx context.Context, n *observe.Node, moves []l
 // quorumWithoutLeaving reports whether etcd would work if the members of all the nodes that leave stopped now.
 func (e *evacuation) quorumWithoutLeaving() bool {
 	var voters, up int
-	for _, member := range e.seen.Etcd {
+	for _, member := range e.observed.Etcd {
 		if member.Learner {
 			continue
 		}

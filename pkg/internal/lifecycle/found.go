@@ -23,7 +23,7 @@ import (
 // Rehearse fills in DryRun with the making of a new cluster. It asks the provider nothing that needs a connection.
 func (o *Operation) Rehearse(wanted *config.Cluster, furnish Furnisher) error {
 	o.begin()
-	o.seen, o.offline = &observe.Cluster{Name: o.Cluster}, true
+	o.observed, o.offline = &observe.Cluster{Name: o.Cluster}, true
 	return o.found(context.Background(), planner.WithNames(wanted), Request{Furnish: furnish})
 }
 
@@ -35,28 +35,28 @@ func (o *Operation) found(ctx context.Context, target *config.Cluster, request R
 	if err := o.clearRemains(ctx); err != nil {
 		return err
 	}
-	wanted := order(o.driver, target, target.NodeNames(), nil)
-	offer, err := o.prepare(ctx, wanted)
+	wanted := machineRequest(o.driver, target, target.NodeNames(), nil)
+	resolved, err := o.prepare(ctx, wanted)
 	if err != nil {
 		return err
 	}
-	rehearsed, err := o.rehearse(target, offer, offer.Example)
+	rehearsed, err := o.rehearse(target, resolved, resolved.Example)
 	if err != nil {
 		return err
 	}
-	wanted.Network = rehearsed.Outcome().Network
-	o.warn(slices.Concat(target.Warnings(), rehearsed.Outcome().Warnings, offer.Warnings))
+	wanted.Network = rehearsed.Rendered().Network
+	o.warn(slices.Concat(target.Warnings(), rehearsed.Rendered().Warnings, resolved.Warnings))
 	if o.DryRun == nil {
 		made := string(target.Distro) + " and "
 		if target.Distro == config.Kubeadm {
 			made = ""
 		}
-		o.Report.Notef("Creating cluster %q with %sKubernetes %s ...", o.Cluster, made, offer.Software[target.Nodes[0].Name].Version)
+		o.Report.Notef("Creating cluster %q with %sKubernetes %s ...", o.Cluster, made, resolved.Nodes[target.Nodes[0].Name].Version)
 	}
 
 	d := &delivery{}
 	defer d.close()
-	if err = o.install(ctx, d, wanted, offer); err == nil {
+	if err = o.install(ctx, d, wanted, resolved); err == nil {
 		err = o.furnish(ctx, request.Furnish, target, d.firstControlPlane().API, nodesOf(d.newcomers))
 	}
 	if err == nil && o.DryRun == nil && request.Publish != nil {
@@ -78,31 +78,31 @@ const removingOwn = "Removing what this run made"
 
 func (o *Operation) clearRemains(ctx context.Context) error {
 	var plan steps.Plan
-	if o.seen.Site.Exists() || len(o.seen.Site.Helpers) > 0 {
+	if o.observed.Infrastructure.Exists() || len(o.observed.Infrastructure.ServiceProxies) > 0 {
 		plan.Add(steps.Step{Title: "Removing what an unfinished run left", Do: func(ctx context.Context) error {
 			_, err := o.Provider.Delete(ctx)
 			return err
 		}})
 	}
 	err := o.run(ctx, &plan)
-	o.seen, o.record = &observe.Cluster{Name: o.Cluster}, record.Record{}
+	o.observed, o.record = &observe.Cluster{Name: o.Cluster}, record.Record{}
 	return err
 }
 
-func (o *Operation) install(ctx context.Context, d *delivery, wanted provider.Order, offer provider.Offer) error {
+func (o *Operation) install(ctx context.Context, d *delivery, wanted provider.Request, resolved provider.Resolved) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	// The keys are made while the machines start.
-	makeKeys := sync.OnceValues(o.driver.MakeKeys)
+	makeKeys := sync.OnceValues(o.driver.GeneratePKI)
 	if o.DryRun == nil {
 		go func() { _, _ = makeKeys() }()
 	}
-	if err := o.deliver(ctx, d, wanted, offer, fail); err != nil {
+	if err := o.deliver(ctx, d, wanted, resolved, fail); err != nil {
 		return err
 	}
 	if o.DryRun == nil {
 		access, err := makeKeys()
-		if o.observer.Access = access; err != nil {
+		if o.observer.Credentials = access; err != nil {
 			return err
 		}
 	}
@@ -119,7 +119,7 @@ func (o *Operation) install(ctx context.Context, d *delivery, wanted provider.Or
 	if err != nil {
 		return err
 	}
-	outcome := design.Outcome()
+	outcome := design.Rendered()
 	first := d.firstControlPlane()
 	settings := *wanted.Config
 	settings.Nodes, settings.Manifests = nil, nil
@@ -130,10 +130,10 @@ func (o *Operation) install(ctx context.Context, d *delivery, wanted provider.Or
 		ID: rand.Text(), Source: first.software.Source, Generation: 1, Provider: o.Provider.Name(), Distribution: string(settings.Distro), KubernetesVersion: first.software.Version.String(),
 		CreateTimeoutSeconds: int(o.Timeout.Seconds()), ExternalEtcd: outcome.Network.ExternalEtcd, Config: &settings, Nodes: o.describe(d.newcomers, wanted.Config, outcome),
 	}
-	o.record.Founder = first.Recorded.Config
+	o.record.InitNode = first.Recorded.Config
 	o.record.PatchRules = record.CurrentPatchRules
 
-	founded := design.Found(&d.Plan)
+	founded := design.Bootstrap(&d.Plan)
 	o.planPodNetwork(&d.Plan, first.API, nodesOf(d.newcomers))
 	installed := d.All()
 	o.planMembership(d, founded)

@@ -40,7 +40,7 @@ func (o *Operation) furnish(ctx context.Context, with Furnisher, settings *confi
 
 // furnishChanged is for a cluster that was there before. Without a config, only the new nodes are meant.
 func (o *Operation) furnishChanged(ctx context.Context, request Request, change planner.Change) error {
-	return o.furnish(ctx, request.Furnish, change.Target, o.via().API, o.seen.Select(func(n *observe.Node) bool {
+	return o.furnish(ctx, request.Furnish, change.Target, o.via().API, o.observed.Select(func(n *observe.Node) bool {
 		return n.Running && o.isMember(n) && (request.Config != nil || slices.Contains(change.Join, n.Name()))
 	}))
 }
@@ -52,13 +52,13 @@ func (o *Operation) Furnish(ctx context.Context, with Furnisher) error {
 		err = o.observe(ctx)
 	}
 	if err == nil {
-		err = planner.CheckManageable(o.seen)
+		err = planner.CheckManageable(o.observed)
 	}
 	if err != nil {
 		return err
 	}
-	if len(o.seen.Select((*observe.Node).Serving)) == 0 || o.seen.EndpointDown() {
-		return errors.Join(fmt.Errorf("cluster %q is not up; run 'kindlike start cluster --name %[1]s'", o.Cluster), o.seen.APIProblem)
+	if len(o.observed.Select((*observe.Node).Serving)) == 0 || o.observed.EndpointDown() {
+		return errors.Join(fmt.Errorf("cluster %q is not up; run 'kindlike start cluster --name %[1]s'", o.Cluster), o.observed.APIProblem)
 	}
 	return o.furnish(ctx, with, o.recorded(), o.via().API, nil)
 }

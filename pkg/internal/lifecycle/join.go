@@ -28,21 +28,21 @@ func (o *Operation) join(ctx context.Context, change planner.Change) error {
 	if len(change.Join) == 0 {
 		return nil
 	}
-	wanted := order(o.driver, change.Target, change.Join, &o.seen.Site)
-	offer, err := o.prepare(ctx, wanted)
+	wanted := machineRequest(o.driver, change.Target, change.Join, &o.observed.Infrastructure)
+	resolved, err := o.prepare(ctx, wanted)
 	if err != nil {
 		return err
 	}
-	rehearsed, err := o.rehearse(change.Target, offer, o.seen.Site.Endpoint)
+	rehearsed, err := o.rehearse(change.Target, resolved, o.observed.Infrastructure.Endpoint)
 	if err != nil {
 		return err
 	}
-	wanted.Network = rehearsed.Outcome().Network
-	o.warn(offer.Warnings)
+	wanted.Network = rehearsed.Rendered().Network
+	o.warn(resolved.Warnings)
 
 	d := &delivery{}
 	defer d.close()
-	err = o.admit(ctx, d, wanted, offer, o.via(slices.Concat(change.Clear, change.Remove)...))
+	err = o.admit(ctx, d, wanted, resolved, o.via(slices.Concat(change.Clear, change.Remove)...))
 	switch {
 	case err == nil && o.DryRun == nil && len(change.Remove) > 0:
 		// The removals may have to go through a control plane that has only now joined.
@@ -59,17 +59,17 @@ func (o *Operation) join(ctx context.Context, change planner.Change) error {
 	return err
 }
 
-func (o *Operation) admit(ctx context.Context, d *delivery, wanted provider.Order, offer provider.Offer, via *observe.Node) error {
+func (o *Operation) admit(ctx context.Context, d *delivery, wanted provider.Request, resolved provider.Resolved, via *observe.Node) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	if err := o.deliver(ctx, d, wanted, offer, fail); err != nil {
+	if err := o.deliver(ctx, d, wanted, resolved, fail); err != nil {
 		return err
 	}
 	if err := o.connect(d.newcomers); err != nil {
 		return err
 	}
 	var (
-		outcome distro.Outcome
+		outcome distro.Rendered
 		entries []record.Node
 		names   = observe.Names(nodesOf(d.newcomers))
 	)
@@ -100,7 +100,7 @@ func (o *Operation) admit(ctx context.Context, d *delivery, wanted provider.Orde
 	if err != nil {
 		return err
 	}
-	outcome = design.Outcome()
+	outcome = design.Rendered()
 	entries = o.describe(d.newcomers, wanted.Config, outcome)
 	design.Join(&d.Plan, asMember(via))
 	o.planKeepingEtcd(&d.Plan, opening, d.newcomers, d.All())
@@ -123,8 +123,8 @@ func (o *Operation) admit(ctx context.Context, d *delivery, wanted provider.Orde
 }
 
 // checkReach tries the ways that a new node will need, before anything in the cluster is changed.
-func (o *Operation) checkReach(ctx context.Context, n *observe.Node, outcome distro.Outcome) error {
-	api, err := o.observer.Access.API(n.Node, outcome.Endpoint)
+func (o *Operation) checkReach(ctx context.Context, n *observe.Node, outcome distro.Rendered) error {
+	api, err := o.observer.Credentials.API(n.Node, outcome.Endpoint)
 	if err != nil {
 		return err
 	}
@@ -134,8 +134,8 @@ func (o *Operation) checkReach(ctx context.Context, n *observe.Node, outcome dis
 	if err := api.AwaitReady(ctx); err != nil {
 		return fmt.Errorf("it cannot reach the API at %s: %w", outcome.Endpoint, err)
 	}
-	for _, member := range o.seen.Etcd {
-		if host := o.seen.Node(member.Node); !n.ControlPlane() || host == nil || !o.isMember(host) {
+	for _, member := range o.observed.Etcd {
+		if host := o.observed.Node(member.Node); !n.ControlPlane() || host == nil || !o.isMember(host) {
 			continue
 		}
 		peer := netip.AddrPortFrom(member.Address(), etcd.PeerPort)

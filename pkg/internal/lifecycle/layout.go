@@ -57,29 +57,29 @@ func (o *Operation) layOut(ctx context.Context, api *kube.Client, c *changing, f
 	}); err != nil {
 		return nil, err
 	}
-	l, wanted := &layout{api: api, disks: map[[2]string]node.Node{}}, map[string]record.Marks{}
+	l, wanted := &layout{api: api, disks: map[[2]string]node.Node{}}, map[string]record.LabelsAndTaints{}
 	for i, outcome := range c.outcome.Nodes {
 		listed := c.Target.Nodes[i]
-		if n := o.seen.Node(listed.Name); n != nil && fates[listed.Name] == localpath.Stays {
-			wanted[listed.Name] = outcome.Marks
+		if n := o.observed.Node(listed.Name); n != nil && fates[listed.Name] == localpath.Stays {
+			wanted[listed.Name] = outcome.LabelsAndTaints
 			continue
 		}
 		l.nodes = append(l.nodes, &localpath.Node{
-			Name: listed.Name, Fate: localpath.Joins, Object: foreseenNode(outcome.KubernetesName, outcome.Marks, objects), Mounts: listed.ExtraMounts,
+			Name: listed.Name, Fate: localpath.Joins, Object: foreseenNode(outcome.KubernetesName, outcome.LabelsAndTaints, objects), Mounts: listed.ExtraMounts,
 		})
 	}
 	var existing []*localpath.Node
-	for _, n := range o.seen.Nodes {
-		object := foreseenNode(n.Recorded.KubernetesName, n.Recorded.Marks, objects)
+	for _, n := range o.observed.Nodes {
+		object := foreseenNode(n.Recorded.KubernetesName, n.Recorded.LabelsAndTaints, objects)
 		i := slices.IndexFunc(objects, func(object corev1.Node) bool { return object.Name == n.Recorded.KubernetesName })
 		if i >= 0 {
 			object = &objects[i]
 		}
 		marks, changes := wanted[n.Name()]
 		if !changes {
-			marks = n.Recorded.Marks
+			marks = n.Recorded.LabelsAndTaints
 		}
-		planner.Remark{Old: n.Recorded.Marks, New: marks}.Edit(object)
+		planner.NodeEdit{Old: n.Recorded.LabelsAndTaints, New: marks}.Apply(object)
 		adopted := slices.Contains(c.Adopt, n.Name())
 		object.Spec.Unschedulable = object.Spec.Unschedulable && !adopted
 		existing = append(existing, &localpath.Node{
@@ -109,14 +109,14 @@ func (o *Operation) layOutStage(ctx context.Context, api *kube.Client, c *changi
 }
 
 // foreseenNode stands in for a Node that is not there. It is taken to be of the same platform as the others.
-func foreseenNode(name string, marks record.Marks, others []corev1.Node) *corev1.Node {
+func foreseenNode(name string, marks record.LabelsAndTaints, others []corev1.Node) *corev1.Node {
 	object := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{}}}
 	if len(others) > 0 {
 		maps.Copy(object.Labels, others[0].Labels)
 		maps.DeleteFunc(object.Labels, func(key, _ string) bool { return key != corev1.LabelOSStable && key != corev1.LabelArchStable })
 	}
 	object.Labels[corev1.LabelHostname] = name
-	planner.Remark{New: marks}.Edit(object)
+	planner.NodeEdit{New: marks}.Apply(object)
 	return object
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 func (o *Operation) begin() {
-	o.observer = &observe.Observer{Cluster: o.Cluster, Provider: o.Provider, Driver: o.driver, Log: o.Log, Patience: o.Brief()}
+	o.observer = &observe.Observer{Cluster: o.Cluster, Provider: o.Provider, Driver: o.driver, Log: o.Log, ProbeTimeout: o.Brief()}
 	o.clock.adjust(0)
 }
 
@@ -90,14 +90,14 @@ func (o *Operation) regainLock(ctx context.Context) error {
 	o.unlock()
 	o.unlock = nil
 	// Only machines that answer can be locked.
-	_, err := o.Provider.Look(ctx)
+	_, err := o.Provider.Discover(ctx)
 	if err == nil {
 		o.unlock, err = o.Provider.TryLock(ctx, o.holder(), func(error) {})
 	}
 	if err != nil {
 		return err
 	}
-	now, err := o.observer.Look(ctx)
+	now, err := o.observer.Discover(ctx)
 	if err == nil && now.Record.Generation > 0 && (now.Record.ID != o.record.ID || now.Record.Generation > o.record.Generation) {
 		err = errors.New("another command has changed the cluster meanwhile")
 	}

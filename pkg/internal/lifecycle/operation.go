@@ -46,7 +46,7 @@ type Operation struct {
 
 	observer *observe.Observer
 	driver   distro.Driver
-	seen     *observe.Cluster
+	observed *observe.Cluster
 	// record is the newest that was read or written.
 	record record.Record
 	// network is that of the latest design.
@@ -71,14 +71,14 @@ type Rehearsal struct {
 // RehearsedNode is a node that would be made.
 type RehearsedNode struct {
 	record.Node
-	provider.Software
+	provider.NodeImage
 	ShownConfig string
 }
 
 // Close releases the lock, and ends the connections.
 func (o *Operation) Close() {
-	if o.seen != nil {
-		o.seen.Close()
+	if o.observed != nil {
+		o.observed.Close()
 	}
 	if o.unlock != nil {
 		defer o.Timeline.Begin("Releasing the lock")()
@@ -91,11 +91,11 @@ func (o *Operation) Brief() time.Duration { return max(o.Timeout/40, 7*time.Seco
 
 // open takes the lock of a cluster that must exist.
 func (o *Operation) open(ctx context.Context) (context.Context, error) {
-	site, err := o.Provider.Look(ctx)
+	infra, err := o.Provider.Discover(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if !site.Exists() {
+	if !infra.Exists() {
 		return nil, ClusterNotFound(o.Cluster)
 	}
 	return o.lock(ctx)
@@ -109,14 +109,14 @@ func ClusterNotFound(name string) error {
 // look reads the machines and the record again.
 func (o *Operation) look(ctx context.Context) error {
 	defer o.Timeline.Begin("Looking at the machines")()
-	seen, err := o.observer.Look(ctx)
+	observed, err := o.observer.Discover(ctx)
 	if err != nil {
 		return err
 	}
-	if o.seen != nil {
-		o.seen.Close()
+	if o.observed != nil {
+		o.observed.Close()
 	}
-	if o.seen, o.record = seen, seen.Record; o.driver != nil || o.record.Config == nil {
+	if o.observed, o.record = observed, observed.Record; o.driver != nil || o.record.Config == nil {
 		return nil
 	}
 	return o.drive(o.record.Config)
@@ -130,17 +130,17 @@ func (o *Operation) drive(settings *config.Cluster) (err error) {
 }
 
 // APIPort is where the control planes of a cluster that was observed serve the API.
-func (o *Operation) APIPort() int { return o.driver.Guest().APIPort }
+func (o *Operation) APIPort() int { return o.driver.Requirements().APIPort }
 
 // observe also asks the API and etcd.
 func (o *Operation) observe(ctx context.Context) error {
-	if err := o.look(ctx); err != nil || !o.seen.Founded() {
+	if err := o.look(ctx); err != nil || !o.observed.Bootstrapped() {
 		return err
 	}
 	defer o.Timeline.Begin("Asking the API and etcd")()
 	done := progress.WaitingOn(ctx, func() string { return "the API servers, etcd or the kubelets have not answered yet" })
 	defer done()
-	return o.observer.Ask(ctx, o.seen)
+	return o.observer.Probe(ctx, o.observed)
 }
 
 // Observe returns the cluster as it is now. It takes no lock.
@@ -151,8 +151,8 @@ func (o *Operation) Observe(ctx context.Context) (*observe.Cluster, error) {
 	if err := o.observe(ctx); err != nil {
 		return nil, err
 	}
-	if !o.seen.Site.Exists() {
+	if !o.observed.Infrastructure.Exists() {
 		return nil, ClusterNotFound(o.Cluster)
 	}
-	return o.seen, nil
+	return o.observed, nil
 }

@@ -21,9 +21,9 @@ func hasEarlierAgent(n *observe.Node) bool { return n.UpdateAgent != nil }
 func (o *Operation) planPodNetwork(plan *steps.Plan, api *kube.Client, nodes []*observe.Node) {
 	// Earlier agents of k0s and k3s had no tunnel, so its port may be closed between hosts whose pods work.
 	if o.network.Tunnel != "" && o.record.Distribution != string(config.Kubeadm) && slices.ContainsFunc(nodes, hasEarlierAgent) {
-		guest, network := o.driver.Guest(), o.network
+		requirements, network := o.driver.Requirements(), o.network
 		plan.Then(steps.Step{Title: checkingFirewalls, Do: func(ctx context.Context) error {
-			certain, _ := o.Provider.CheckNetwork(ctx, guest, network)
+			certain, _ := o.Provider.CheckNetwork(ctx, requirements, network)
 			return certain
 		}})
 	}
@@ -48,14 +48,14 @@ func (o *Operation) planPodNetwork(plan *steps.Plan, api *kube.Client, nodes []*
 
 // planRoutes waits for the routes among running nodes, where those are up to kind's pod network. A node may be listed twice.
 func planRoutes(plan *steps.Plan, api *kube.Client, expected readiness.Expectation, running []*observe.Node) {
-	if expected.NoNetwork == "" && slices.ContainsFunc(running, func(n *observe.Node) bool { return n.FromKindImage }) {
+	if expected.NoNetwork == "" && slices.ContainsFunc(running, func(n *observe.Node) bool { return n.KindImage }) {
 		readiness.PlanRoutes(plan, api, targets(running))
 	}
 }
 
 // working returns the members that run, as far as is known.
 func (o *Operation) working() []*observe.Node {
-	return o.seen.Select(func(n *observe.Node) bool { return n.Running && n.Fault == "" && o.isMember(n) })
+	return o.observed.Select(func(n *observe.Node) bool { return n.Running && n.Fault == "" && o.isMember(n) })
 }
 
 // prober tries the pod network among the working members and some more nodes. It is nil where that has no probes.
@@ -64,10 +64,10 @@ func (o *Operation) prober(api *kube.Client, expected readiness.Expectation, mor
 		return nil
 	}
 	outdated := func(n *observe.Node) bool { return hasEarlierAgent(n) && o.DryRun == nil }
-	guest, network := o.driver.Guest(), o.network
+	requirements, network := o.driver.Requirements(), o.network
 	return &readiness.Prober{
 		API: api, Expected: expected, Timeout: o.Brief() / 2,
 		Members: targets(slices.DeleteFunc(slices.Concat(o.working(), more), outdated)),
-		Explain: func(ctx context.Context) (error, error) { return o.Provider.CheckNetwork(ctx, guest, network) },
+		Explain: func(ctx context.Context) (error, error) { return o.Provider.CheckNetwork(ctx, requirements, network) },
 	}
 }

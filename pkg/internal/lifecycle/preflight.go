@@ -33,14 +33,14 @@ func atRisk(losses []localpath.Loss) error {
 
 // preflight refuses a change that would lose data, before any of it is made. It reports whether some volume has to follow its pod.
 func (o *Operation) preflight(ctx context.Context, c *changing, request Request) (stranded bool, err error) {
-	leaving := o.seen.Named(slices.Concat(c.Clear, c.Remove))
+	leaving := o.observed.Named(slices.Concat(c.Clear, c.Remove))
 	for _, n := range leaving {
 		// It may be only our way to it that is broken.
 		if n.Problem != nil && !o.Forget {
 			return false, fmt.Errorf("%w\nRun the command again when the host is back, or leave it as it is with 'kindlike delete node %s --forget'", n.Problem, n.Name())
 		}
 	}
-	if o.seen.APIProblem != nil {
+	if o.observed.APIProblem != nil {
 		if len(leaving) > 0 {
 			o.warn([]string{"the volumes of the nodes that would be removed can be checked only while the cluster runs"})
 		}
@@ -51,7 +51,7 @@ func (o *Operation) preflight(ctx context.Context, c *changing, request Request)
 		return false, err
 	}
 	// The others are half made, or were agreed to in an earlier command.
-	members := slices.DeleteFunc(leaving, func(n *observe.Node) bool { return !n.Whole() && !slices.Contains(request.Remove, n.Name()) })
+	members := slices.DeleteFunc(leaving, func(n *observe.Node) bool { return !n.Joined() && !slices.Contains(request.Remove, n.Name()) })
 	if o.DryRun != nil {
 		o.DryRun.Volumes = changes
 	} else if request.Confirm != nil && len(members) > 0 {

@@ -23,11 +23,11 @@ const generationGap = 1000
 // Any node could be the last one left, so all get it. A quorum of control planes must, since every later change reads one of those.
 func (o *Operation) commit(ctx context.Context, next record.Record) error {
 	next.Generation = o.record.Generation + 1
-	if o.seen.RecordsUnread {
+	if o.observed.RecordsUnread {
 		next.Generation += generationGap
 	}
 	o.record = next
-	keepers := o.seen.Select(func(n *observe.Node) bool { return n.Running && next.Find(n.Name()) != nil })
+	keepers := o.observed.Select(func(n *observe.Node) bool { return n.Running && next.Find(n.Name()) != nil })
 	problems := make([]error, len(keepers))
 	var writes sync.WaitGroup
 	for i, n := range keepers {
@@ -68,20 +68,20 @@ func (o *Operation) backends() (controlPlanes []node.Addresses) {
 }
 
 func (o *Operation) balance(ctx context.Context) error {
-	return o.Provider.Balance(ctx, o.backends(), o.APIPort())
+	return o.Provider.SetAPIBackends(ctx, o.backends(), o.APIPort())
 }
 
 // forget drops nodes whose machines have been destroyed.
 func (o *Operation) forget(names ...string) {
-	o.seen.Nodes = slices.DeleteFunc(o.seen.Nodes, func(n *observe.Node) bool {
+	o.observed.Nodes = slices.DeleteFunc(o.observed.Nodes, func(n *observe.Node) bool {
 		gone := slices.Contains(names, n.Name())
 		if gone {
 			n.Disconnect()
 		}
 		return gone
 	})
-	o.seen.Site.Machines = nil
-	for _, n := range o.seen.Select(func(n *observe.Node) bool { return !n.Gone }) {
-		o.seen.Site.Machines = append(o.seen.Site.Machines, n.Machine)
+	o.observed.Infrastructure.Machines = nil
+	for _, n := range o.observed.Select(func(n *observe.Node) bool { return !n.Gone }) {
+		o.observed.Infrastructure.Machines = append(o.observed.Infrastructure.Machines, n.Machine)
 	}
 }

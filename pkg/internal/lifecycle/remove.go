@@ -21,7 +21,7 @@ func (o *Operation) remove(ctx context.Context, names []string, c *changing, pre
 	if len(names) == 0 {
 		return nil
 	}
-	nodes, via := planner.InLeavingOrder(o.seen, names), o.via(slices.Concat(names, c.Remove)...)
+	nodes, via := planner.InLeavingOrder(o.observed, names), o.via(slices.Concat(names, c.Remove)...)
 	e := &evacuation{Operation: o, changing: c, nodes: nodes, via: via, turn: make(chan struct{}, 1)}
 	if err := e.run(ctx, preparing); err != nil {
 		return err
@@ -77,7 +77,7 @@ func (o *Operation) leavingStages(n *observe.Node) (stages []leavingStage) {
 		stages = append(stages, leavingStage{"Leaving etcd", o.leaveEtcd})
 	}
 	// A member that stops before it has left may take the quorum with it.
-	if o.driver.RetiresEtcd() {
+	if o.driver.ServiceRunsEtcd() {
 		slices.Reverse(stages)
 	}
 	return append(stages, leavingStage{"Deleting Node objects", func(ctx context.Context, n, via *observe.Node) error {
@@ -92,7 +92,7 @@ func (o *Operation) stopKubernetes(ctx context.Context, n *observe.Node) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 4*o.Brief())
 	defer cancel()
-	if err := o.driver.Retire(ctx, n); err != nil {
+	if err := o.driver.StopServices(ctx, n); err != nil {
 		o.Log.Info("could not stop Kubernetes: "+err.Error(), "node", n.Name())
 	}
 }
@@ -119,9 +119,9 @@ func (o *Operation) awaitSuccessors(ctx context.Context, _, via *observe.Node) e
 
 func (o *Operation) leaveEtcd(ctx context.Context, n, via *observe.Node) error {
 	return kube.Retry(ctx, func() error {
-		if n.Etcd != nil && n.Whole() {
+		if n.Etcd != nil && n.Joined() {
 			// Without this, the others elect a leader by themselves, in a second or two.
-			_ = o.observer.Within(ctx, func(ctx context.Context) error { return n.Etcd.HandOver(ctx, via.Addresses) })
+			_ = o.observer.Within(ctx, func(ctx context.Context) error { return n.Etcd.MoveLeader(ctx, via.Addresses) })
 		}
 		return o.observer.Within(ctx, func(ctx context.Context) error { return via.Etcd.Remove(ctx, n.Addresses) })
 	})

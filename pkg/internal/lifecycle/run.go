@@ -62,7 +62,7 @@ func (o *Operation) runExplaining(ctx context.Context, plan *steps.Plan, explain
 
 // awaitNewsOf gives the provider time to tell of a new machine's death, which explains more than the step that it broke.
 func (o *Operation) awaitNewsOf(ctx context.Context, name string) {
-	if n := o.seen.Node(name); n != nil && n.AwaitBoot != nil {
+	if n := o.observed.Node(name); n != nil && n.AwaitBoot != nil {
 		ctx, cancel := context.WithTimeout(ctx, o.Brief())
 		defer cancel()
 		if node.Exec(ctx, n, "true") != nil {
@@ -76,7 +76,7 @@ var undiagnosed = slices.AppendSeq([]string{draining, movingVolumes, checkingRea
 
 // diagnose returns what the failed node has to say, while it is still there to ask.
 func (o *Operation) diagnose(ctx context.Context, failed *steps.Error) string {
-	suspects := append(o.seen.Named([]string{failed.Node}), o.seen.Select(func(n *observe.Node) bool { return n.ControlPlane() && n.Running })...)
+	suspects := append(o.observed.Named([]string{failed.Node}), o.observed.Select(func(n *observe.Node) bool { return n.ControlPlane() && n.Running })...)
 	if len(suspects) == 0 || slices.Contains(undiagnosed, failed.Title) {
 		return ""
 	}

@@ -28,7 +28,7 @@ func (journalReader) Diagnose(ctx context.Context, n node.Node) string {
 // runEndlessStep runs a step on node n1 that ends only with its context.
 func runEndlessStep(ctx context.Context, title string) error {
 	o := &Operation{Timeout: time.Minute, Log: slog.New(slog.DiscardHandler), driver: journalReader{}}
-	o.seen = &observe.Cluster{Nodes: []*observe.Node{{Machine: provider.Machine{Node: node.Absent("n1")}}}}
+	o.observed = &observe.Cluster{Nodes: []*observe.Node{{Machine: provider.Machine{Node: node.Absent("n1")}}}}
 	o.begin()
 	var plan steps.Plan
 	plan.Add(steps.Step{Title: title, Node: "n1", Do: func(ctx context.Context) error {

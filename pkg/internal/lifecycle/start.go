@@ -21,19 +21,19 @@ func (o *Operation) choose(ctx context.Context, names []string) (context.Context
 		err = o.look(ctx)
 	}
 	if err == nil {
-		err = planner.CheckManageable(o.seen)
+		err = planner.CheckManageable(o.observed)
 	}
 	if err != nil {
 		return nil, nil, err
 	}
 	for _, name := range names {
-		if n := o.seen.Node(name); n == nil {
-			err = errors.Join(err, planner.NodeNotFound(o.seen, name))
+		if n := o.observed.Node(name); n == nil {
+			err = errors.Join(err, planner.NodeNotFound(o.observed, name))
 		} else if n.Gone {
-			err = errors.Join(err, errors.New(o.seen.ProblemOf(n)))
+			err = errors.Join(err, errors.New(o.observed.ProblemOf(n)))
 		}
 	}
-	return ctx, o.seen.Select(func(n *observe.Node) bool { return !n.Gone && (len(names) == 0 || slices.Contains(names, n.Name())) }), err
+	return ctx, o.observed.Select(func(n *observe.Node) bool { return !n.Gone && (len(names) == 0 || slices.Contains(names, n.Name())) }), err
 }
 
 // reachableFirst is perNode, but a machine that does not answer cannot keep the others from their turn.
@@ -45,7 +45,7 @@ func reachableFirst(plan *steps.Plan, title string, nodes []*observe.Node, do fu
 
 // noteShortfall says so, and returns true, if too few control planes run for the API to work.
 func (o *Operation) noteShortfall() bool {
-	missing := o.seen.Shortfall(func(n *observe.Node) bool { return n.Running })
+	missing := o.observed.QuorumDeficit(func(n *observe.Node) bool { return n.Running })
 	if missing > 0 {
 		o.Report.Notef("The API is down: its quorum needs %d more of the control planes running.", missing)
 	}
@@ -57,7 +57,7 @@ func (o *Operation) noteShortfall() bool {
 func (o *Operation) Start(ctx context.Context, names []string) error {
 	ctx, nodes, err := o.choose(ctx, names)
 	if err == nil {
-		err = planner.CheckCanWake(o.seen)
+		err = planner.CheckQuorumPossible(o.observed)
 	}
 	if err == nil {
 		err = o.wake(ctx, slices.Concat(nodes, o.alsoNeeded(ctx, nodes)), observe.Names(nodes))
@@ -65,8 +65,8 @@ func (o *Operation) Start(ctx context.Context, names []string) error {
 	if err != nil || len(names) > 0 {
 		return err
 	}
-	for _, n := range o.seen.Select(func(n *observe.Node) bool { return !n.Whole() }) {
-		err = errors.Join(err, fmt.Errorf("the rest is up, but %s", o.seen.ProblemOf(n)))
+	for _, n := range o.observed.Select(func(n *observe.Node) bool { return !n.Joined() }) {
+		err = errors.Join(err, fmt.Errorf("the rest is up, but %s", o.observed.ProblemOf(n)))
 	}
 	if err == nil {
 		return o.settle(ctx)
@@ -79,12 +79,12 @@ func (o *Operation) Start(ctx context.Context, names []string) error {
 
 // alsoNeeded returns the control planes that a command which was cut off has left in a state that may cost the quorum.
 func (o *Operation) alsoNeeded(ctx context.Context, starting []*observe.Node) []*observe.Node {
-	others := o.seen.Select(func(n *observe.Node) bool { return n.ControlPlane() && !n.Gone && !slices.Contains(starting, n) })
-	o.observer.AskKubelets(ctx, others)
-	short := o.seen.Shortfall(func(n *observe.Node) bool { return slices.Contains(starting, n) || (n.Running && n.Fault == "") }) > 0
+	others := o.observed.Select(func(n *observe.Node) bool { return n.ControlPlane() && !n.Gone && !slices.Contains(starting, n) })
+	o.observer.ProbeKubelets(ctx, others)
+	short := o.observed.QuorumDeficit(func(n *observe.Node) bool { return slices.Contains(starting, n) || (n.Running && n.Fault == "") }) > 0
 	return slices.DeleteFunc(others, func(n *observe.Node) bool {
 		// etcd may count the vote of one that is joining or leaving.
-		needed := (!n.Whole() && n.Problem == nil) || (short && n.Fault != "")
+		needed := (!n.Joined() && n.Problem == nil) || (short && n.Fault != "")
 		return !needed
 	})
 }
@@ -112,11 +112,11 @@ func (o *Operation) powerOn(ctx context.Context, n *observe.Node) error {
 
 // planEndpoint starts the load balancer, or makes it again. A look cannot tell whether one that runs is about to stop.
 func (o *Operation) planEndpoint(plan *steps.Plan) {
-	if balancer := o.seen.Site.Balancer; balancer != nil && !o.seen.Site.BalancerLost {
+	if balancer := o.observed.Infrastructure.LoadBalancer; balancer != nil && !o.observed.Infrastructure.LoadBalancerLost {
 		plan.Add(steps.Step{Title: startingNodes, Node: balancer.Name(), Do: balancer.Start})
-	} else if o.seen.Site.BalancerLost {
+	} else if o.observed.Infrastructure.LoadBalancerLost {
 		plan.Add(steps.Step{Title: "Making the load balancer again", Do: func(ctx context.Context) error {
-			return o.Provider.RestoreBalancer(ctx, o.record.Config, o.backends(), o.APIPort())
+			return o.Provider.RestoreLoadBalancer(ctx, o.record.Config, o.backends(), o.APIPort())
 		}})
 	}
 }
@@ -139,18 +139,18 @@ func (o *Operation) wake(ctx context.Context, nodes []*observe.Node, awaited []s
 	if err := o.reconnect(ctx); err != nil {
 		return err
 	}
-	design, err := o.design(o.recorded(), nil, o.seen.Site.Endpoint)
+	design, err := o.design(o.recorded(), nil, o.observed.Infrastructure.Endpoint)
 	if err != nil {
 		return err
 	}
 	// With nothing named, it is the cluster as a whole that is not up yet.
-	members := o.seen.Select(func(n *observe.Node) bool {
-		return n.Running && n.Fault == "" && n.Whole() && (len(awaited) == 0 || slices.Contains(awaited, n.Name()))
+	members := o.observed.Select(func(n *observe.Node) bool {
+		return n.Running && n.Fault == "" && n.Joined() && (len(awaited) == 0 || slices.Contains(awaited, n.Name()))
 	})
 	if err := o.awaitControlPlane(ctx, &plan, members); err != nil {
 		return err
 	}
-	expected, err := o.expectation(ctx, design.Outcome().Expected)
+	expected, err := o.expectation(ctx, design.Rendered().Expected)
 	if err != nil {
 		return err
 	}
@@ -172,7 +172,7 @@ func (o *Operation) wake(ctx context.Context, nodes []*observe.Node, awaited []s
 	}
 	// Last, so that a port which is taken keeps nothing else from starting.
 	before = plan.All()
-	for _, helper := range o.seen.Site.Helpers {
+	for _, helper := range o.observed.Infrastructure.ServiceProxies {
 		plan.Add(steps.Step{Title: startingHelpers, Node: helper.Name(), After: before, Do: helper.Start})
 	}
 	return o.run(ctx, &plan)
@@ -186,7 +186,7 @@ func (o *Operation) reconnect(ctx context.Context) error {
 	if err := o.balance(ctx); err != nil {
 		return err
 	}
-	return o.observer.Connect(ctx, o.seen)
+	return o.observer.Connect(ctx, o.observed)
 }
 
 const startingHelpers = "Opening the ways to Services"
@@ -194,7 +194,7 @@ const startingHelpers = "Opening the ways to Services"
 // awaitControlPlane waits for the API servers among members, and leaves those that work marked as serving.
 func (o *Operation) awaitControlPlane(ctx context.Context, plan *steps.Plan, members []*observe.Node) error {
 	const title = "Waiting for the API"
-	connected := o.seen.Select(func(n *observe.Node) bool { return n.API != nil })
+	connected := o.observed.Select(func(n *observe.Node) bool { return n.API != nil })
 	awaited := slices.DeleteFunc(slices.Clone(members), func(n *observe.Node) bool { return !n.ControlPlane() })
 	for _, n := range connected {
 		if o.DryRun == nil {

@@ -26,16 +26,16 @@ func (o *Operation) Status(ctx context.Context) (Status, error) {
 	if _, err := o.Observe(ctx); err != nil {
 		return Status{}, err
 	}
-	status := Status{Cluster: o.seen}
-	if err := planner.CheckManageable(o.seen); err != nil {
+	status := Status{Cluster: o.observed}
+	if err := planner.CheckManageable(o.observed); err != nil {
 		status.Problems = []string{err.Error()}
 		return status, nil
 	}
-	if status.Problems = o.seen.Problems(); o.seen.APIProblem != nil {
+	if status.Problems = o.observed.Problems(); o.observed.APIProblem != nil {
 		return status, nil
 	}
 
-	api, nodes := o.via().API, o.seen.Select(func(n *observe.Node) bool { return n.Running && n.Object != nil })
+	api, nodes := o.via().API, o.observed.Select(func(n *observe.Node) bool { return n.Running && n.Object != nil })
 	findings := make([]error, len(nodes)+2)
 	var probes sync.WaitGroup
 	probe := func(i int, ask func(context.Context) error) {
@@ -80,11 +80,11 @@ func lines(err error) (texts []string) {
 
 // checkPodNetwork passes for a cluster that is not meant to have one, or no DNS.
 func (o *Operation) checkPodNetwork(ctx context.Context, nodes []*observe.Node) error {
-	design, err := o.design(o.recorded(), nil, o.seen.Site.Endpoint)
+	design, err := o.design(o.recorded(), nil, o.observed.Infrastructure.Endpoint)
 	if err != nil {
 		return err
 	}
-	via, expected := o.via(), design.Outcome().Expected
+	via, expected := o.via(), design.Rendered().Expected
 	outdated := slices.DeleteFunc(o.working(), func(n *observe.Node) bool { return !hasEarlierAgent(n) })
 	if expected.Probed && len(outdated) > 0 {
 		problem := fmt.Errorf("an earlier pod network, which other machines can reach and which cannot be checked, is on %s; "+

@@ -46,8 +46,8 @@ func (o *Operation) Stop(ctx context.Context, names []string, kill bool) error {
 		return o.powerOff(ctx, n.Machine, graces[slices.Index(nodes, n)])
 	})
 	if whole {
-		beside := o.seen.Site.Helpers
-		if balancer := o.seen.Site.Balancer; balancer != nil {
+		beside := o.observed.Infrastructure.ServiceProxies
+		if balancer := o.observed.Infrastructure.LoadBalancer; balancer != nil {
 			beside = append(slices.Clone(beside), *balancer)
 		}
 		for _, m := range beside {
@@ -65,7 +65,7 @@ func (o *Operation) Stop(ctx context.Context, names []string, kill bool) error {
 	if whole || !slices.ContainsFunc(nodes, (*observe.Node).ControlPlane) {
 		return nil
 	}
-	if !o.noteShortfall() && !kill && o.observer.Connect(ctx, o.seen) == nil {
+	if !o.noteShortfall() && !kill && o.observer.Connect(ctx, o.observed) == nil {
 		o.hurryElection(ctx, o.via())
 	}
 	return nil
@@ -77,7 +77,7 @@ func (o *Operation) planStoppingPods(plan *steps.Plan, nodes []*observe.Node, gr
 	for _, endsAPI := range []bool{false, true} {
 		before := plan.All()
 		for i, n := range nodes {
-			if !n.Running || endsAPI != (n.ControlPlane() && o.driver.RetiresEtcd()) {
+			if !n.Running || endsAPI != (n.ControlPlane() && o.driver.ServiceRunsEtcd()) {
 				continue
 			}
 			plan.Add(steps.Step{Title: stoppingNodes, Detail: "Stopping pods", Node: n.Name(), After: before, Do: func(ctx context.Context) error {
@@ -98,14 +98,14 @@ func (o *Operation) planStoppingPods(plan *steps.Plan, nodes []*observe.Node, gr
 func (o *Operation) shutdownTime() time.Duration { return min(o.Timeout/2, 20*time.Second) }
 
 func (o *Operation) kubeletOf(n *observe.Node) kubelet.Service {
-	return kubelet.On(n.Node, o.driver.Guest(), n.Role)
+	return kubelet.On(n.Node, o.driver.Requirements(), n.Role)
 }
 
 // stopPods stops a node's kubelet and its users' pods, and says where that was not as they asked.
 // Where it has to leave the containers to the machine's shutdown, it returns their longest grace period.
 func (o *Operation) stopPods(ctx context.Context, n *observe.Node) (grace time.Duration, err error) {
 	var outcome kubelet.Outcome
-	if limit := o.deadline().Add(-o.shutdownTime()); o.driver.Guest().OwnContainerd {
+	if limit := o.deadline().Add(-o.shutdownTime()); o.driver.Requirements().OwnContainerd {
 		outcome, err = kubelet.RunHooks(ctx, n, limit)
 	} else if err = o.kubeletOf(n).Stop(ctx); err == nil {
 		outcome, err = kubelet.StopPods(ctx, n, limit)
@@ -122,7 +122,7 @@ func (o *Operation) stopPods(ctx context.Context, n *observe.Node) (grace time.D
 
 // updateServices may fail, since the next stop tries again.
 func (o *Operation) updateServices(ctx context.Context, n *observe.Node) {
-	command := o.driver.Guest().UpdateServices
+	command := o.driver.Requirements().UpdateServices
 	if command == nil {
 		return
 	}
@@ -137,7 +137,7 @@ func (o *Operation) stopSystemPods(ctx context.Context, n *observe.Node, wholeCl
 	if handOver {
 		o.stopKubernetes(ctx, n)
 	}
-	if o.driver.Guest().OwnContainerd {
+	if o.driver.Requirements().OwnContainerd {
 		return
 	}
 	if err := o.observer.Within(ctx, func(ctx context.Context) error { return kubelet.StopSystemPods(ctx, n, handOver) }); err != nil {
@@ -147,7 +147,7 @@ func (o *Operation) stopSystemPods(ctx context.Context, n *observe.Node, wholeCl
 
 // hasStaticEtcd reports whether a node may have etcd on a tmpfs that goes with a stop. A host stays on.
 func (o *Operation) hasStaticEtcd(n *observe.Node) bool {
-	return n.ControlPlane() && !o.driver.RetiresEtcd() && o.record.Provider != string(config.SSHProvider)
+	return n.ControlPlane() && !o.driver.ServiceRunsEtcd() && o.record.Provider != string(config.SSHProvider)
 }
 
 // saveEtcd fails if a node's etcd is in memory and cannot be saved. It returns true if that is so of a node that does not answer.

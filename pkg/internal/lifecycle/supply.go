@@ -36,19 +36,19 @@ func (d *delivery) close() {
 }
 
 // deliver makes an order's machines, and plans their boot. If one stops unasked, stopped is called.
-func (o *Operation) deliver(ctx context.Context, d *delivery, wanted provider.Order, offer provider.Offer, stopped func(error)) error {
+func (o *Operation) deliver(ctx context.Context, d *delivery, wanted provider.Request, resolved provider.Resolved, stopped func(error)) error {
 	// Stand-ins are all that a dry run has.
-	d.newcomers, d.endpoint = o.standIns(wanted.Config, offer), offer.Example
+	d.newcomers, d.endpoint = o.standIns(wanted.Config, resolved), resolved.Example
 	if wanted.Joining {
-		d.endpoint = wanted.Site.Endpoint
+		d.endpoint = wanted.Infrastructure.Endpoint
 	}
 	made := d.Add(steps.Step{Title: supplying[wanted.Config.Provider], Do: func(ctx context.Context) (err error) {
 		var machines []provider.Machine
-		d.batch = o.Provider.NewBatch(wanted, offer)
+		d.batch = o.Provider.NewBatch(wanted, resolved)
 		machines, d.endpoint, err = d.batch.Make(ctx, stopped)
 		for i, machine := range machines {
-			d.newcomers[i] = newcomer{Node: o.observer.NewNode(machine), software: offer.Software[machine.Name()]}
-			o.seen.Nodes = append(o.seen.Nodes, d.newcomers[i].Node)
+			d.newcomers[i] = newcomer{Node: o.observer.NewNode(machine), software: resolved.Nodes[machine.Name()]}
+			o.observed.Nodes = append(o.observed.Nodes, d.newcomers[i].Node)
 		}
 		return err
 	}, Undo: func(ctx context.Context) error { return d.batch.Remove(ctx) }})
@@ -82,16 +82,16 @@ func (o *Operation) connect(newcomers []newcomer) error {
 }
 
 // describe fills in the newcomers' entries for the record, and returns them.
-func (o *Operation) describe(newcomers []newcomer, target *config.Cluster, outcome distro.Outcome) (entries []record.Node) {
+func (o *Operation) describe(newcomers []newcomer, target *config.Cluster, outcome distro.Rendered) (entries []record.Node) {
 	for i, wanted := range target.Nodes {
 		for _, n := range newcomers {
 			if n.Name() != wanted.Name {
 				continue
 			}
-			n.Recorded.Config, n.Recorded.KubernetesName, n.Recorded.Marks = wanted, outcome.Nodes[i].KubernetesName, outcome.Nodes[i].Marks
+			n.Recorded.Config, n.Recorded.KubernetesName, n.Recorded.LabelsAndTaints = wanted, outcome.Nodes[i].KubernetesName, outcome.Nodes[i].LabelsAndTaints
 			entries = append(entries, n.Recorded)
 			if o.DryRun != nil {
-				o.DryRun.Nodes = append(o.DryRun.Nodes, RehearsedNode{Node: n.Recorded, Software: n.software, ShownConfig: outcome.Nodes[i].ShownConfig})
+				o.DryRun.Nodes = append(o.DryRun.Nodes, RehearsedNode{Node: n.Recorded, NodeImage: n.software, ShownConfig: outcome.Nodes[i].ShownConfig})
 			}
 			o.Log.Debug(string(target.Distro)+" config:\n"+outcome.Nodes[i].ShownConfig, "node", n.Name())
 		}

@@ -23,31 +23,31 @@ func (o *Operation) update(ctx context.Context, plan *steps.Plan, c *changing, r
 		if slices.Contains(change.Join, wanted.Name) {
 			continue
 		}
-		n := o.seen.Node(wanted.Name)
+		n := o.observed.Node(wanted.Name)
 		entry := n.Recorded
-		remark := planner.Remark{Old: entry.Marks, New: outcome.Nodes[i].Marks, Restore: restore && !slices.Contains(change.Extra, wanted.Name)}
+		remark := planner.NodeEdit{Old: entry.LabelsAndTaints, New: outcome.Nodes[i].LabelsAndTaints, Restore: restore && !slices.Contains(change.Extra, wanted.Name)}
 		needed := remark.Needed(n)
 		if needed {
 			updated = append(updated, wanted.Name)
 			plan.Add(steps.Step{Title: "Updating labels and taints", Node: wanted.Name, Do: func(ctx context.Context) error {
-				return via.API.EditNode(ctx, entry.KubernetesName, remark.Edit)
+				return via.API.EditNode(ctx, entry.KubernetesName, remark.Apply)
 			}, Undo: func(ctx context.Context) error {
-				return via.API.EditNode(ctx, entry.KubernetesName, planner.Remark{Old: remark.New, New: remark.Old}.Edit)
+				return via.API.EditNode(ctx, entry.KubernetesName, planner.NodeEdit{Old: remark.New, New: remark.Old}.Apply)
 			}})
 		}
 		if needed || entry.Phase != record.Member || !reflect.DeepEqual(entry.Config.Schedulable, wanted.Schedulable) || entry.Config.SSH.Host != wanted.SSH.Host {
 			entry.Config.Labels, entry.Config.Taints, entry.Config.Schedulable = wanted.Labels, wanted.Taints, wanted.Schedulable
-			entry.Config.SSH, entry.Marks, entry.Phase = wanted.SSH, remark.New, record.Member
+			entry.Config.SSH, entry.LabelsAndTaints, entry.Phase = wanted.SSH, remark.New, record.Member
 			entries = append(entries, entry)
 			before := entry
-			before.Config, before.Marks = n.Recorded.Config, n.Recorded.Marks
+			before.Config, before.LabelsAndTaints = n.Recorded.Config, n.Recorded.LabelsAndTaints
 			old = append(old, before)
 		}
 	}
 	if len(change.Adopt) > 0 {
 		plan.Add(o.revoking(via))
 	}
-	for _, n := range o.seen.Named(change.Adopt) {
+	for _, n := range o.observed.Named(change.Adopt) {
 		plan.Add(steps.Step{Title: opening, Node: n.Name(), Do: cordon(n, via, false)})
 	}
 	if settings, moved := o.withFilesOf(change.Target); len(entries) > 0 || moved {

@@ -25,7 +25,7 @@ func (o *Operation) expectation(ctx context.Context, designed readiness.Expectat
 		return designed, nil
 	}
 	var down []string
-	for _, n := range o.seen.Select(func(n *observe.Node) bool { return !n.Running }) {
+	for _, n := range o.observed.Select(func(n *observe.Node) bool { return !n.Running }) {
 		down = append(down, n.Recorded.KubernetesName)
 	}
 	ctx, cancel := o.timed(ctx)
@@ -53,7 +53,7 @@ func (o *Operation) awaitUsable(ctx context.Context, plan *steps.Plan, nodes []*
 
 // dead reports whether a lease is held by a process that is known to have ended.
 func (o *Operation) dead(ctx context.Context, leader kube.Leader) (bool, error) {
-	hosts := o.seen.Select(func(n *observe.Node) bool {
+	hosts := o.observed.Select(func(n *observe.Node) bool {
 		return leader.Host != "" && (n.Hostname == leader.Host || n.Recorded.Hostname == leader.Host)
 	})
 	if len(hosts) == 0 {
@@ -64,7 +64,7 @@ func (o *Operation) dead(ctx context.Context, leader kube.Leader) (bool, error) 
 	if !host.Running {
 		return host.Problem == nil || leader.Silent(), nil
 	}
-	leads, err := o.driver.Leads(ctx, host, leader)
+	leads, err := o.driver.HoldsLease(ctx, host, leader)
 	return err == nil && !leads, err
 }
 
@@ -73,11 +73,11 @@ const awaitingLeaders = "Waiting for leaders"
 // checkLeaders fails while an elected component, such as the scheduler, has no live leader. With depose, it
 // frees the lease of a dead one, which the others would otherwise sit out.
 func (o *Operation) checkLeaders(ctx context.Context, api *kube.Client, depose bool) error {
-	leaders, problems := api.Leaders(ctx, o.driver.Guest().Leases...)
+	leaders, problems := api.Leaders(ctx, o.driver.Requirements().Leases...)
 	for _, leader := range leaders {
 		dead, err := o.dead(ctx, leader)
 		if dead && depose {
-			err = api.Depose(ctx, leader)
+			err = api.ReleaseLease(ctx, leader)
 		}
 		if dead || leader.Host == "" {
 			err = errors.Join(err, fmt.Errorf("%s has no live leader", leader.Component))

@@ -16,11 +16,11 @@ import (
 
 // settle finishes what a change left undone once its nodes had come or gone: labels, taints and volumes.
 func (o *Operation) settle(ctx context.Context) error {
-	design, err := o.design(o.recorded(), nil, o.seen.Site.Endpoint)
+	design, err := o.design(o.recorded(), nil, o.observed.Infrastructure.Endpoint)
 	if err != nil {
 		return err
 	}
-	c := &changing{Change: planner.Change{Target: o.recorded()}, outcome: design.Outcome()}
+	c := &changing{Change: planner.Change{Target: o.recorded()}, outcome: design.Rendered()}
 	stranded, err := o.preflight(ctx, c, Request{})
 	if err == nil && c.unfinished() {
 		err = o.finishMoves(ctx, c)

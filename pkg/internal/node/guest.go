@@ -2,9 +2,9 @@ package node
 
 import "github.com/kindlike/kindlike/pkg/config"
 
-// Guest is what a provider must know of the distribution on its machines, to check them, to stop
+// HostRequirements is what a provider must know of the distribution on its machines, to check them, to stop
 // and start it, and to take it away again.
-type Guest struct {
+type HostRequirements struct {
 	// APIPort is where control planes serve the API, and Ports are the others by which they reach each other.
 	APIPort int
 	Ports   []int
@@ -27,8 +27,8 @@ type Guest struct {
 	Paths, Contents []string
 	// Mounts are the beginnings of the paths at which it mounts things.
 	Mounts []string
-	// Remains show an install that is not ours. Wipe, if set, is the command that removes one.
-	Remains, Wipe []string
+	// InstallMarkers show an install that is not ours. Wipe, if set, is the command that removes one.
+	InstallMarkers, Wipe []string
 }
 
 // Scripts are paths. Both are empty for a plain kubelet.

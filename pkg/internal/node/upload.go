@@ -14,8 +14,8 @@ import (
 // PartSuffix is on the name of a file until it has arrived.
 const PartSuffix = ".part"
 
-// Parcel is a large file on this machine, its place on a node, and its SHA-256.
-type Parcel struct {
+// Upload is a large file on this machine, its place on a node, and its SHA-256.
+type Upload struct {
 	From, To, Sum string
 	Program       bool
 }
@@ -28,8 +28,8 @@ cat >"$1` + PartSuffix + `"
 chmod "$3" "$1` + PartSuffix + `"
 mv -f "$1` + PartSuffix + `" "$1"`
 
-// Upload sends the files that a node lacks.
-func Upload(ctx context.Context, n Node, files []Parcel, meter *progress.Meter) error {
+// UploadAll sends the files that a node lacks.
+func UploadAll(ctx context.Context, n Node, files []Upload, meter *progress.Meter) error {
 	var paths []string
 	for _, file := range files {
 		paths = append(paths, file.To)
@@ -39,7 +39,7 @@ func Upload(ctx context.Context, n Node, files []Parcel, meter *progress.Meter) 
 		return err
 	}
 	present := checksum.Parse(listing)
-	var lacking []Parcel
+	var lacking []Upload
 	for _, file := range files {
 		if present[file.To] == file.Sum {
 			continue

@@ -19,26 +19,26 @@ var ErrExists = errors.New("node(s) already exist for a cluster with the name")
 type Provider interface {
 	// Name is what users and records call the provider.
 	Name() string
-	// Look returns what there is of the cluster.
-	Look(context.Context) (Site, error)
+	// Discover returns what there is of the cluster.
+	Discover(context.Context) (Infrastructure, error)
 	// TryLock takes the cluster's lock, or returns a [*LockedError]. If the lock is lost, lost is called.
 	// For a cluster that does not exist, Prepare must come first.
 	TryLock(ctx context.Context, holder string, lost func(error)) (release func(), err error)
-	// Foresee says what the new machines would run, as far as can be told without asking anything.
-	Foresee(Order) (Offer, error)
-	// Inspect checks, without changing anything, what is worth checking in a dry run.
-	Inspect(context.Context, Order) error
+	// Preview says what the new machines would run, as far as can be told without asking anything.
+	Preview(Request) (Resolved, error)
+	// Preflight checks, without changing anything, what is worth checking in a dry run.
+	Preflight(context.Context, Request) error
 	// Prepare checks that the machines can be had, and gets their software, which may take long.
-	Prepare(context.Context, Order) (Offer, error)
+	Prepare(context.Context, Request) (Resolved, error)
 	// CheckNetwork looks for what keeps the cluster's traffic from flowing between its machines, and through them.
-	CheckNetwork(context.Context, node.Guest, node.Network) (certain, suspected error)
+	CheckNetwork(context.Context, node.HostRequirements, node.Network) (certain, suspected error)
 	// NewBatch makes nothing yet. The offer is the one that Prepare made for the order.
-	NewBatch(Order, Offer) Batch
-	// Balance sends the API's clients to these control planes. It changes nothing if they go there already.
-	Balance(ctx context.Context, controlPlanes []node.Addresses, port int) error
-	// RestoreBalancer makes a lost balancer again, with its old addresses, and starts it. Its published port is the
+	NewBatch(Request, Resolved) Batch
+	// SetAPIBackends sends the API's clients to these control planes. It changes nothing if they go there already.
+	SetAPIBackends(ctx context.Context, controlPlanes []node.Addresses, port int) error
+	// RestoreLoadBalancer makes a lost balancer again, with its old addresses, and starts it. Its published port is the
 	// old one if that is known and free. The nodes need not run. If it is cut off, the balancer still counts as lost.
-	RestoreBalancer(ctx context.Context, settings *config.Cluster, controlPlanes []node.Addresses, port int) error
+	RestoreLoadBalancer(ctx context.Context, settings *config.Cluster, controlPlanes []node.Addresses, port int) error
 	// Delete removes all that there is of the cluster, and returns the machines' names.
 	Delete(context.Context) ([]string, error)
 }
@@ -50,24 +50,24 @@ type LockedError struct {
 
 func (e *LockedError) Error() string { return "the cluster is locked by " + e.Holder }
 
-// Site is what there is of a cluster.
-type Site struct {
+// Infrastructure is what there is of a cluster.
+type Infrastructure struct {
 	// Machines has the control planes, then the workers.
 	Machines []Machine
-	// Balancer is the machine that owns the endpoint, where there is one. BalancerLost is set if there should be.
-	Balancer     *Machine
-	BalancerLost bool
+	// LoadBalancer is the machine that owns the endpoint, where there is one. BalancerLost is set if there should be.
+	LoadBalancer     *Machine
+	LoadBalancerLost bool
 	// Endpoint is known while the balancer is lost too.
 	Endpoint Endpoint
-	// Helpers are machines beside the cluster that stop and start with it. They need its API.
-	Helpers []Machine
+	// ServiceProxies are machines beside the cluster that stop and start with it. They need its API.
+	ServiceProxies []Machine
 }
 
 // Exists reports whether there is anything of the cluster.
-func (s Site) Exists() bool { return len(s.Machines) > 0 || s.Balancer != nil }
+func (s Infrastructure) Exists() bool { return len(s.Machines) > 0 || s.LoadBalancer != nil }
 
 // Asleep reports whether the endpoint's machine has to be started.
-func (s Site) Asleep() bool { return s.Balancer != nil && !s.Balancer.Running }
+func (s Infrastructure) Asleep() bool { return s.LoadBalancer != nil && !s.LoadBalancer.Running }
 
 // Endpoint is how the API is reached, whichever control planes there are.
 type Endpoint struct {
@@ -97,8 +97,8 @@ type Machine struct {
 	Hostname string
 	// Image is what the machine was made from, if that has a name.
 	Image string
-	// FromKindImage is set if that is one of kind's node images, which bring their own pod network.
-	FromKindImage bool
+	// KindImage is set if that is one of kind's node images, which bring their own pod network.
+	KindImage bool
 	// UpdateAgent is set if the machine may have an earlier agent, whose pod network has no guard and no probes.
 	// Its container runtime must be running.
 	UpdateAgent func(context.Context) error
@@ -122,24 +122,24 @@ type Power interface {
 	OpenDisk(ctx context.Context, dirs []string) (n node.Node, release func(), err error)
 }
 
-// Order asks for machines.
-type Order struct {
+// Request asks for machines.
+type Request struct {
 	// Config is the whole cluster, with its defaults and every node's name set.
 	Config *config.Cluster
 	// New has the indexes in Config.Nodes of the machines to make.
 	New []int
-	// Site is what they are added to, if Joining is set.
-	Site    Site
-	Joining bool
-	Guest   node.Guest
+	// Infrastructure is what they are added to, if Joining is set.
+	Infrastructure Infrastructure
+	Joining        bool
+	Requirements   node.HostRequirements
 	// Network is always set for a batch. For the checks of hosts, it is set unless the config fails to render.
 	Network node.Network
 }
 
-// Offer is what the machines of an order will be.
-type Offer struct {
-	// Software is by the node's name.
-	Software map[string]Software
+// Resolved is what the machines of an order will be.
+type Resolved struct {
+	// Nodes is by the node's name.
+	Nodes map[string]NodeImage
 	// Example stands in for the endpoint of a cluster that does not exist yet, and
 	// the addresses after ExampleAddresses for those of the machines.
 	Example          Endpoint
@@ -147,10 +147,10 @@ type Offer struct {
 	Warnings         []string
 }
 
-// Software is what a machine will run.
-type Software struct {
-	// Image is empty for one that is yet to be built.
-	Image   string
+// NodeImage is what a machine will run.
+type NodeImage struct {
+	// Name is empty for one that is yet to be built.
+	Name    string
 	Version kubeversion.Version
 	// Arch is empty for software that is only foreseen.
 	Arch string
@@ -163,14 +163,14 @@ type Software struct {
 	CgroupFS bool
 	// Tunnelled is set if the network between machines drops or rewrites packets with addresses that it does not know.
 	Tunnelled bool
-	// Guessed is set if the image was named, and has not been looked into.
-	Guessed bool
-	// Additions is set for a host that has been checked.
-	Additions *Additions
+	// Uninspected is set if the image was named, and has not been looked into.
+	Uninspected bool
+	// Footprint is set for a host that has been checked.
+	Footprint *Footprint
 }
 
-// Additions are what an install puts on a host, in words for its user.
-type Additions struct {
+// Footprint are what an install puts on a host, in words for its user.
+type Footprint struct {
 	// Packages is the command that installs them.
 	Packages                   string
 	Files, Units, Ports, Rules []string

@@ -27,8 +27,8 @@ const (
 	RootFS = "rootfs.tar"
 )
 
-// Programs maps each program of a bundle to the directory where a node has it.
-var Programs = map[string]string{
+// Binaries maps each program of a bundle to the directory where a node has it.
+var Binaries = map[string]string{
 	"bin/kubeadm": "/usr/bin", "bin/kubelet": "/usr/bin", "bin/kubectl": "/usr/bin",
 	"bin/containerd": "/usr/local/bin", "bin/containerd-shim-runc-v2": "/usr/local/bin",
 	"bin/ctr": "/usr/local/bin", "bin/crictl": "/usr/local/bin", "bin/runc": "/usr/local/sbin",
@@ -69,7 +69,7 @@ func (b *Bundle) Checksum(file string) string { return checksum.Parse(b.sums)[fi
 // files lists what a complete bundle has checksums for.
 func (b *Bundle) files() []string {
 	all := append([]string{manifestFile, RootFS}, b.Libraries...)
-	for program := range Programs {
+	for program := range Binaries {
 		all = append(all, program)
 	}
 	for _, role := range Roles {

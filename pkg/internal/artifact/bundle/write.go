@@ -48,7 +48,7 @@ func (b *Bundle) Seal() error {
 // Put stores content as one of the bundle's files.
 func (b *Bundle) Put(file string, content io.Reader) error {
 	mode := os.FileMode(0o644)
-	if _, isProgram := Programs[file]; isProgram {
+	if _, isProgram := Binaries[file]; isProgram {
 		mode = 0o755
 	}
 	out, err := os.OpenFile(b.Path(file), os.O_CREATE|os.O_WRONLY|os.O_TRUNC, mode)

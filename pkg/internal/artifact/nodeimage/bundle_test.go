@@ -30,7 +30,7 @@ func TestWithNoNetworkAHostGetsTheBundleThatAnEarlierReleaseCached(t *testing.T)
 	if err != nil {
 		t.Fatal(err)
 	}
-	files := append(slices.Collect(maps.Keys(bundle.Programs)), bundle.RootFS)
+	files := append(slices.Collect(maps.Keys(bundle.Binaries)), bundle.RootFS)
 	for _, role := range bundle.Roles {
 		files = append(files, role.File())
 	}

@@ -49,8 +49,8 @@ type Image struct {
 	Agent []byte
 	// ContainerdConfig is set if it was asked for.
 	ContainerdConfig []byte
-	// Guessed is set if the image was named, and has not been looked into.
-	Guessed bool
+	// Uninspected is set if the image was named, and has not been looked into.
+	Uninspected bool
 }
 
 // IsOurs takes the labels of a node image, or of a container as the engine reports them.
@@ -142,10 +142,10 @@ func checkTagVersion(image string) error {
 	return nil
 }
 
-// Foresee describes an image as well as can be done with no engine and no network.
+// Preview describes an image as well as can be done with no engine and no network.
 // An empty name stands for the image that request would build.
-func Foresee(name string, request Request) (Image, error) {
-	image := Image{Name: name, Guessed: name != "", ContainerdConfig: embedded.Read("node" + containerdconfig.Path)}
+func Preview(name string, request Request) (Image, error) {
+	image := Image{Name: name, Uninspected: name != "", ContainerdConfig: embedded.Read("node" + containerdconfig.Path)}
 	if version, known := tagVersion(name); known {
 		image.Version = version
 		return image, checkAge(name, version)

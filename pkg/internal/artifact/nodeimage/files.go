@@ -55,8 +55,8 @@ func withImageNames(files []tarstream.File, contents *bundle.Bundle) []tarstream
 // nodeFiles lists what a node has on top of the base system. The paths under /kind are kind's image contract.
 func nodeFiles(contents *bundle.Bundle, agentProgram []byte) []tarstream.File {
 	files := append(withImageNames(embedded.Tree("node"), contents), Manifests(contents, "/kind")...)
-	for _, program := range slices.Sorted(maps.Keys(bundle.Programs)) {
-		files = append(files, tarstream.File{Path: path.Join(bundle.Programs[program], path.Base(program)), Mode: 0o755, From: contents.Path(program)})
+	for _, program := range slices.Sorted(maps.Keys(bundle.Binaries)) {
+		files = append(files, tarstream.File{Path: path.Join(bundle.Binaries[program], path.Base(program)), Mode: 0o755, From: contents.Path(program)})
 	}
 	return append(files,
 		tarstream.File{Path: node.AgentPath, Mode: 0o755, Data: agentProgram},

@@ -9,8 +9,8 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
-// Supply makes sure that the engine has an image that the user named, pulling it if need be.
-func (b *Builder) Supply(ctx context.Context, image string) error {
+// EnsurePulled makes sure that the engine has an image that the user named, pulling it if need be.
+func (b *Builder) EnsurePulled(ctx context.Context, image string) error {
 	if _, err := name.ParseReference(image); err != nil {
 		return fmt.Errorf("%q is not a valid image name; write one like example/node:v1, in lower case", image)
 	}

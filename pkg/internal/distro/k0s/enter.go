@@ -28,7 +28,7 @@ import (
 const tokenLifetime = 10 * time.Minute
 
 // Install has k0s itself check the config, before any node has joined.
-func (r *rendering) Install(ctx context.Context, member distro.Member, program singlebinary.Program) error {
+func (r *rendering) Install(ctx context.Context, member distro.Member, program singlebinary.Binary) error {
 	var files []tarstream.File
 	if r.layout.OwnContainerd {
 		// k0s leaves a config alone that it did not write, so registries and patches hold as with the node's containerd.
@@ -45,7 +45,7 @@ func (r *rendering) Install(ctx context.Context, member distro.Member, program s
 		return err
 	}
 	if member.Wanted.Role == config.ControlPlane {
-		if err := node.Exec(ctx, member, append([]string{r.layout.ProgramPath(), "config", "validate", "--config", configPath}, r.ownGates()...)...); err != nil {
+		if err := node.Exec(ctx, member, append([]string{r.layout.BinaryPath(), "config", "validate", "--config", configPath}, r.ownGates()...)...); err != nil {
 			return fmt.Errorf("k0s refuses its config; check distroConfig: %w", err)
 		}
 	}
@@ -101,7 +101,7 @@ func (r *rendering) Enter(ctx context.Context, member distro.Member, via *distro
 func (r *rendering) encode(token jointoken.Token, user, server string) ([]byte, error) {
 	const name = "k0s"
 	kubeconfig, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: "https://" + server, CertificateAuthorityData: r.Trust()}},
+		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: "https://" + server, CertificateAuthorityData: r.ServerCA()}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{user: {Token: token.Reveal()}},
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: user}},
 		CurrentContext: name,

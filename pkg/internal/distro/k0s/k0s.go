@@ -48,7 +48,7 @@ var owned = map[string]string{
 }
 
 type flavor struct {
-	distro.Keyring
+	distro.SharedPKI
 	layout  singlebinary.Layout
 	dataDir string
 	// overlay is the user's config.
@@ -70,13 +70,13 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 	}
 	dataDir := path.Clean(cmp.Or(settings.DistroDataDir, usualDataDir))
 	f := &flavor{
-		Keyring: distro.Keyring{Dir: dataDir + "/pki", Server: "ca", ServerName: caName, Client: "ca", Etcd: "etcd/ca", AccountKey: "sa"},
-		dataDir: dataDir, overlay: overlay, joinPort: cmp.Or(given.Spec.API.K0sAPIPort, usualJoinPort), networking: settings.Networking,
+		SharedPKI: distro.SharedPKI{Dir: dataDir + "/pki", Server: "ca", ServerName: caName, Client: "ca", Etcd: "etcd/ca", AccountKey: "sa"},
+		dataDir:   dataDir, overlay: overlay, joinPort: cmp.Or(given.Spec.API.K0sAPIPort, usualJoinPort), networking: settings.Networking,
 	}
 	f.layout = singlebinary.Layout{
 		Name: string(config.K0s), VersionArgument: "version",
 		ImageDir: dataDir + "/images", Socket: "/run/k0s/containerd.sock", AdminKubeconfig: dataDir + "/pki/admin.conf",
-		Guest: node.Guest{
+		HostRequirements: node.HostRequirements{
 			APIPort: cmp.Or(given.Spec.API.Port, distro.APIPort), Ports: []int{f.joinPort},
 			Services:       map[config.Role]string{config.ControlPlane: "k0scontroller.service", config.Worker: "k0sworker.service"},
 			OwnContainerd:  settings.DistroContainerd == config.EmbeddedContainerd,
@@ -84,7 +84,7 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 			Contents:       []string{dataDir, "/etc/k0s"},
 			UpdateServices: renewalCommand(dataDir),
 			Mounts:         []string{"/run/k0s/"},
-			Remains: []string{
+			InstallMarkers: []string{
 				dataDir + "/bin", dataDir + "/pki", usualDataDir + "/bin", configPath, tokenPath,
 				"/etc/systemd/system/k0scontroller.service", "/etc/systemd/system/k0sworker.service",
 			},

@@ -23,7 +23,7 @@ func TestK0sRenewsWhatOurCAsSign(t *testing.T) {
 	g := NewWithT(t)
 	driver, err := New((&config.Cluster{Distro: config.K0s}).WithDefaults(), nil)
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(driver.MakeKeys()).Error().NotTo(HaveOccurred())
+	g.Expect(driver.GeneratePKI()).Error().NotTo(HaveOccurred())
 	var names []string
 	for _, file := range driver.(*singlebinary.Driver).Flavor.(*flavor).KeyFiles() {
 		if block, _ := pem.Decode(file.Data); block.Type == "CERTIFICATE" {
@@ -41,7 +41,7 @@ func TestAControllerWithAnOlderCAIsMadeToRenew(t *testing.T) {
 	}
 	for name, lines := range map[string]int{"kubernetes": 1, "kubernetes-ca": 0} {
 		g, dir := NewWithT(t), t.TempDir()
-		authority, err := pki.NewAuthority(name, false)
+		authority, err := pki.NewCA(name, false)
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(os.Mkdir(filepath.Join(dir, "pki"), 0o755)).To(Succeed())
 		for file, content := range map[string]string{"pki/ca.crt": string(authority.Public), "unit": "[Install]\n", "systemctl": "#!/bin/sh\n"} {

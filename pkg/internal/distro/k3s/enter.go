@@ -62,7 +62,7 @@ func registriesOf(wanted []config.Registry) registries {
 }
 
 // Install tells the embedded containerd of the registries. The node's own knows them already.
-func (r *rendering) Install(ctx context.Context, member distro.Member, _ singlebinary.Program) error {
+func (r *rendering) Install(ctx context.Context, member distro.Member, _ singlebinary.Binary) error {
 	registries := localregistry.WithOthers(r.Config)
 	if !r.layout.OwnContainerd || len(registries) == 0 {
 		return nil

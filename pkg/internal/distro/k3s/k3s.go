@@ -37,7 +37,7 @@ const stopNotifying = `for unit; do
 done`
 
 type flavor struct {
-	distro.Keyring
+	distro.SharedPKI
 	layout  singlebinary.Layout
 	dataDir string
 	// overlay is the user's config.
@@ -66,14 +66,14 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 	apiPort := cmp.Or(ports["https-listen-port"], distro.APIPort)
 	dataDir := path.Clean(cmp.Or(settings.DistroDataDir, usualDataDir))
 	f := &flavor{
-		Keyring: distro.Keyring{Dir: dataDir + "/server/tls", Server: "server-ca", Client: "client-ca", Etcd: "etcd/server-ca"},
-		dataDir: dataDir, overlay: overlay,
+		SharedPKI: distro.SharedPKI{Dir: dataDir + "/server/tls", Server: "server-ca", Client: "client-ca", Etcd: "etcd/server-ca"},
+		dataDir:   dataDir, overlay: overlay,
 	}
 	f.layout = singlebinary.Layout{
 		Name: string(config.K3s), VersionArgument: "--version", EnvOverrides: proxyPath,
 		ImageDir: dataDir + "/agent/images", Socket: "/run/k3s/containerd/containerd.sock", AdminKubeconfig: configDir + "/k3s.yaml",
 		Tombstone: dataDir + "/server/db/etcd/tombstone",
-		Guest: node.Guest{
+		HostRequirements: node.HostRequirements{
 			APIPort:       apiPort,
 			Services:      map[config.Role]string{config.ControlPlane: "k3s.service", config.Worker: "k3s-agent.service"},
 			OwnContainerd: settings.DistroContainerd == config.EmbeddedContainerd,
@@ -91,7 +91,7 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 			Paths:          []string{"/run/k3s", "/run/flannel", "/etc/rancher/node"},
 			Contents:       []string{dataDir, usualDataDir, configDir},
 			Mounts:         []string{"/run/k3s/"},
-			Remains: []string{
+			InstallMarkers: []string{
 				dataDir + "/agent", dataDir + "/server", configPath, configPath + ".d", "/etc/systemd/system/k3s.service", "/etc/systemd/system/k3s-agent.service",
 				"/usr/local/bin/k3s-killall.sh", "/usr/local/bin/k3s-uninstall.sh",
 			},
@@ -100,14 +100,14 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 	return &singlebinary.Driver{Flavor: f, Layout: f.layout, Report: report}, nil
 }
 
-// MakeKeys makes the passwords too.
-func (f *flavor) MakeKeys() (distro.Access, error) {
+// GeneratePKI makes the passwords too.
+func (f *flavor) GeneratePKI() (distro.Credentials, error) {
 	f.serverPassword, f.agentPassword = secret.New(strings.ToLower(rand.Text())), secret.New(strings.ToLower(rand.Text()))
-	return f.Keyring.MakeKeys()
+	return f.SharedPKI.GeneratePKI()
 }
 
-// ReadKeys takes the passwords too, from the tokens that a server writes at each start.
-func (f *flavor) ReadKeys(ctx context.Context, server node.Node) (distro.Access, error) {
+// LoadPKI takes the passwords too, from the tokens that a server writes at each start.
+func (f *flavor) LoadPKI(ctx context.Context, server node.Node) (distro.Credentials, error) {
 	files, err := node.ReadFiles(ctx, server, f.dataDir+"/server", "token", "agent-token")
 	if err != nil {
 		return nil, fmt.Errorf("reading the cluster's tokens on %s: %w", server.Name(), err)
@@ -117,15 +117,15 @@ func (f *flavor) ReadKeys(ctx context.Context, server node.Node) (distro.Access,
 		return secret.New(parts[len(parts)-1])
 	}
 	f.serverPassword, f.agentPassword = password(files["token"]), password(files["agent-token"])
-	return f.Keyring.ReadKeys(ctx, server)
+	return f.SharedPKI.LoadPKI(ctx, server)
 }
 
 // token has the authority's hash in it, so that a node checks the server before it sends the password.
 func (f *flavor) token(role config.Role) secret.Value {
 	if role == config.ControlPlane {
-		return secret.New(fmt.Sprintf("K10%x::server:%s", sha256.Sum256(f.Trust()), f.serverPassword.Reveal()))
+		return secret.New(fmt.Sprintf("K10%x::server:%s", sha256.Sum256(f.ServerCA()), f.serverPassword.Reveal()))
 	}
-	return secret.New(fmt.Sprintf("K10%x::node:%s", sha256.Sum256(f.Trust()), f.agentPassword.Reveal()))
+	return secret.New(fmt.Sprintf("K10%x::node:%s", sha256.Sum256(f.ServerCA()), f.agentPassword.Reveal()))
 }
 
 // DeleteNode does what k3s's leader would, but maybe not before the name is used again: it lets the Node go, and deletes its password.

@@ -73,10 +73,10 @@ func (tr *trial) converge(ctx context.Context, via string, added ...string) (err
 		return err
 	}
 	platform := distro.Platform{Version: kubeversion.Version{Minor: 34, Patch: "3"}, Arch: runtime.GOARCH}
-	tr.Expect(tr.driver.Obtain(ctx, tr.settings, platform)).To(Succeed())
-	access, err := tr.driver.MakeKeys()
+	tr.Expect(tr.driver.FetchBinaries(ctx, tr.settings, platform)).To(Succeed())
+	access, err := tr.driver.GeneratePKI()
 	if via != "" {
-		access, err = tr.driver.ReadKeys(ctx, tr.named(via))
+		access, err = tr.driver.LoadPKI(ctx, tr.named(via))
 	}
 	tr.Expect(err).NotTo(HaveOccurred())
 
@@ -94,14 +94,14 @@ func (tr *trial) converge(ctx context.Context, via string, added ...string) (err
 		tr.members = append(tr.members, member)
 	}
 	design, err := tr.driver.Design(distro.Cluster{
-		Config: tr.settings, Members: tr.members, Founding: via == "", Timeout: time.Minute,
+		Config: tr.settings, Members: tr.members, Bootstrapping: via == "", Timeout: time.Minute,
 		Endpoint: node.Addresses{V4: netip.MustParseAddr("192.0.2.1")}, APINames: []string{"192.0.2.1"},
 	})
 	if err != nil {
 		return err
 	}
 	if via == "" {
-		design.Found(&plan)
+		design.Bootstrap(&plan)
 	} else {
 		design.Join(&plan, tr.member(via))
 	}
@@ -207,10 +207,10 @@ func TestPodsGetTheNodesOwnResolver(t *testing.T) {
 }
 
 func TestPortsFollowTheConfig(t *testing.T) {
-	guestWith := func(settings string) node.Guest {
+	guestWith := func(settings string) node.HostRequirements {
 		driver, err := New(newTrial(t, "distroConfig: "+settings).settings, nil)
 		NewWithT(t).Expect(err).NotTo(HaveOccurred())
-		return driver.Guest()
+		return driver.Requirements()
 	}
 	g := NewWithT(t)
 	g.Expect(guestWith("{debug: true}").TunnelsToKubelets).To(BeTrue())
@@ -224,7 +224,7 @@ func TestPortsFollowTheConfig(t *testing.T) {
 func TestTheCloudControllersLeaseIsAmongTheLeaders(t *testing.T) {
 	tr := newTrial(t, "nodes: [{name: s1}]")
 	tr.Expect(tr.converge(t.Context(), "")).To(Succeed())
-	tr.Expect(tr.member("s1").API.Leaders(t.Context(), tr.driver.Guest().Leases...)).To(And(HaveLen(3), HaveEach(HaveField("Host", "s1"))))
+	tr.Expect(tr.member("s1").API.Leaders(t.Context(), tr.driver.Requirements().Leases...)).To(And(HaveLen(3), HaveEach(HaveField("Host", "s1"))))
 }
 
 func TestAnEarlierUnitStopsNotifying(t *testing.T) {
@@ -252,7 +252,7 @@ registries: [{name: "plain:5000", plainHTTP: true}, {name: docker.io, mirrors: [
 mirrors: {"plain:5000": {endpoint: ["http://plain:5000"]}, docker.io: {endpoint: ["https://mirror:444"]}}
 configs: {docker.io: &trust {tls: {ca_file: /etc/containerd/certs.d/docker.io/ca.crt}}, "mirror:444": *trust}`))
 	tr.Expect(string(files["/etc/systemd/system/k3s.service"])).To(And(ContainSubstring("Type=exec"), ContainSubstring("tombstone"), Not(ContainSubstring("Wants=containerd"))))
-	scripts := tr.driver.Guest().Scripts
+	scripts := tr.driver.Requirements().Scripts
 	tr.Expect(string(files[scripts.KillAll])).To(ContainSubstring("unit=k3s.service\n"))
 	tr.Expect(string(files[scripts.Uninstall])).To(ContainSubstring("killall=" + scripts.KillAll + "\n"))
 }
@@ -263,10 +263,10 @@ func TestWithNoProgramTheErrorSaysHowToSupplyOne(t *testing.T) {
 	driver, err := New(tr.settings, nil)
 	tr.Expect(err).NotTo(HaveOccurred())
 	platform := distro.Platform{Version: kubeversion.Version{Minor: 34, Patch: "3"}, Arch: "arm64"}
-	tr.Expect(driver.Obtain(t.Context(), &config.Cluster{}, platform)).To(MatchError(And(
+	tr.Expect(driver.FetchBinaries(t.Context(), &config.Cluster{}, platform)).To(MatchError(And(
 		ContainSubstring("/github.com/k3s-io/k3s/releases/download/v1.34.3+k3s1/sha256sum-arm64.txt"), ContainSubstring("--distro-binary"))))
 
 	script := filepath.Join(t.TempDir(), "install.sh")
 	tr.Expect(os.WriteFile(script, []byte("#!/bin/sh"), 0o755)).To(Succeed())
-	tr.Expect(driver.Obtain(t.Context(), &config.Cluster{DistroBinary: script}, platform)).To(MatchError(ContainSubstring("is not a program for Linux")))
+	tr.Expect(driver.FetchBinaries(t.Context(), &config.Cluster{DistroBinary: script}, platform)).To(MatchError(ContainSubstring("is not a program for Linux")))
 }

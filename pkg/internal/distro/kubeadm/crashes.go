@@ -72,7 +72,7 @@ func (w *crashWatch) check(ctx context.Context) (crashes []*crashloop.Crash) {
 			continue
 		}
 		exits := runs[i].Metadata.Attempt - h.firstAttempt + 1
-		looping := (h.quick && exits >= loopExits) || exits >= loopExits+w.Pace
+		looping := (h.quick && exits >= loopExits) || exits >= loopExits+w.TimeoutScale
 		crashes = append(crashes, &crashloop.Crash{
 			Node: w.Name(), Component: component, Exits: exits, Looping: looping, Output: h.output,
 		})

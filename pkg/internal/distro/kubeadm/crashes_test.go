@@ -88,7 +88,7 @@ func (n *crashingNode) Run(_ context.Context, command node.Command) (err error) 
 func TestExitsOfANewPodBetweenTwoChecksCount(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := &crashingNode{Absent: "n1", podUID: "old", kubeletStart: time.Now(), created: time.Now()}
-		check := new(Driver).WatchCrashes(n, crashloop.Options{Pace: 1})
+		check := new(Driver).WatchCrashes(n, crashloop.Options{TimeoutScale: 1})
 		check(t.Context())
 		n.podUID, n.failures = "new", 2
 		n.start(n.now())
@@ -126,17 +126,17 @@ func TestWhichExitsAreALoop(t *testing.T) {
 		// within is how soon a loop must be found. With 0, none must be, and the container must run after 100 seconds.
 		within time.Duration
 	}{
-		"a new node":                       {made, crashloop.Options{New: true, Pace: 1}, quick, forEver, 20 * time.Second},
-		"a new node with a long timeout":   {made, crashloop.Options{New: true, Pace: 10}, quick, forEver, 20 * time.Second},
-		"a new node, twice":                {made, crashloop.Options{New: true, Pace: 1}, quick, 2, 0},
-		"waiting for etcd three times":     {made, crashloop.Options{New: true, Pace: 1}, slow, 3, 0},
-		"waiting for etcd for ever":        {made, crashloop.Options{New: true, Pace: 1}, slow, forEver, 2 * time.Minute},
-		"after a boot":                     {booted, crashloop.Options{Pace: 1}, quick, forEver, 30 * time.Second},
-		"after a boot, on a busy machine":  {busy, crashloop.Options{Pace: 1}, quick, forEver, 30 * time.Second},
-		"after a boot, twice":              {booted, crashloop.Options{Pace: 1}, quick, 2, 0},
-		"left from before a stop":          {slowKubelet, crashloop.Options{Pace: 1}, quick, 0, 0},
-		"in a long back-off":               {backingOff, crashloop.Options{Pace: 1}, quick, forEver, 30 * time.Second},
-		"in a long back-off, since mended": {backingOff, crashloop.Options{Pace: 1}, quick, 0, 0},
+		"a new node":                       {made, crashloop.Options{New: true, TimeoutScale: 1}, quick, forEver, 20 * time.Second},
+		"a new node with a long timeout":   {made, crashloop.Options{New: true, TimeoutScale: 10}, quick, forEver, 20 * time.Second},
+		"a new node, twice":                {made, crashloop.Options{New: true, TimeoutScale: 1}, quick, 2, 0},
+		"waiting for etcd three times":     {made, crashloop.Options{New: true, TimeoutScale: 1}, slow, 3, 0},
+		"waiting for etcd for ever":        {made, crashloop.Options{New: true, TimeoutScale: 1}, slow, forEver, 2 * time.Minute},
+		"after a boot":                     {booted, crashloop.Options{TimeoutScale: 1}, quick, forEver, 30 * time.Second},
+		"after a boot, on a busy machine":  {busy, crashloop.Options{TimeoutScale: 1}, quick, forEver, 30 * time.Second},
+		"after a boot, twice":              {booted, crashloop.Options{TimeoutScale: 1}, quick, 2, 0},
+		"left from before a stop":          {slowKubelet, crashloop.Options{TimeoutScale: 1}, quick, 0, 0},
+		"in a long back-off":               {backingOff, crashloop.Options{TimeoutScale: 1}, quick, forEver, 30 * time.Second},
+		"in a long back-off, since mended": {backingOff, crashloop.Options{TimeoutScale: 1}, quick, 0, 0},
 	} {
 		for _, ahead := range []time.Duration{0, time.Hour, -time.Hour} {
 			synctest.Test(t, func(t *testing.T) {

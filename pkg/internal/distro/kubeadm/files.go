@@ -38,7 +38,7 @@ func (in *installer) filesOf(member distro.Member) ([]tarstream.File, error) {
 	}
 	identity, identityErr := in.kubeletIdentity(member)
 	serving, servingErr := in.servingCerts(member)
-	keys := []tarstream.File{{Path: render.AuthorityPath, Mode: 0o644, Data: in.Trust()}}
+	keys := []tarstream.File{{Path: render.CAPath, Mode: 0o644, Data: in.ServerCA()}}
 	if member.Wanted.Role == config.ControlPlane {
 		keys = append(in.KeyFiles(), distro.Private(etcdConfigPath, rendered.EtcdConfig))
 	}
@@ -89,7 +89,7 @@ func (in *installer) kubeletIdentity(member distro.Member) ([]tarstream.File, er
 func (in *installer) kubeconfig(user string, credentials *clientcmdapi.AuthInfo) ([]byte, error) {
 	context := user + "@" + in.Config.Name
 	return clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{in.Config.Name: {Server: "https://" + in.rendered.Network.API, CertificateAuthorityData: in.Trust()}},
+		Clusters:       map[string]*clientcmdapi.Cluster{in.Config.Name: {Server: "https://" + in.rendered.Network.API, CertificateAuthorityData: in.ServerCA()}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{user: credentials},
 		Contexts:       map[string]*clientcmdapi.Context{context: {Cluster: in.Config.Name, AuthInfo: user}},
 		CurrentContext: context,

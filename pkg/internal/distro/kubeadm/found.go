@@ -18,9 +18,9 @@ const (
 	startingKubelet = "Starting the kubelet"
 )
 
-// Found does as little as it can between the API server's being ready and the first pods. A server takes
+// Bootstrap does as little as it can between the API server's being ready and the first pods. A server takes
 // writes some two seconds before it is ready, and the cluster's objects are made in that time.
-func (in *installer) Found(plan *steps.Plan) (founded []*steps.Step) {
+func (in *installer) Bootstrap(plan *steps.Plan) (founded []*steps.Step) {
 	controlPlanes := in.With(config.ControlPlane)
 	first := controlPlanes[0]
 
@@ -50,7 +50,7 @@ func (in *installer) Found(plan *steps.Plan) (founded []*steps.Step) {
 			awaited = plan.Add(step(starting, "Starting the API server", member, inTurn(in.release(apiServer), awaitServing), ready[0]))
 		}
 		ready = append(ready, plan.Add(step(starting, "Waiting for the API server to be ready", member, awaitAPI, awaited)))
-		if in.followsFirst(member) || in.Pace() > 1 || in.Config.NoTuning {
+		if in.followsFirst(member) || in.TimeoutScale() > 1 || in.Config.NoTuning {
 			awaited = ready[len(ready)-1]
 		}
 		founded = append(founded, plan.Add(step(starting, "Starting the controllers", member, in.release(controllers...), awaited, registered, proxied)))

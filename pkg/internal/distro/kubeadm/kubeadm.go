@@ -25,7 +25,7 @@ import (
 
 // Driver is kubeadm's part in one operation.
 type Driver struct {
-	distro.Keyring
+	distro.SharedPKI
 	// token is for the workers that run "kubeadm join".
 	token jointoken.Token
 }
@@ -36,17 +36,19 @@ var _ distro.Driver = (*Driver)(nil)
 func New(settings *config.Cluster) *Driver {
 	return &Driver{
 		token: jointoken.New(),
-		Keyring: distro.Keyring{
+		SharedPKI: distro.SharedPKI{
 			Dir: "/etc/kubernetes/pki", Server: "ca", Client: "ca", Etcd: "etcd/ca", More: []string{"front-proxy-ca"}, AccountKey: "sa", RSA: settings.NoTuning,
 		},
 	}
 }
 
-// Guest is a plain kubelet.
-func (*Driver) Guest() node.Guest { return node.Guest{APIPort: distro.APIPort} }
+// Requirements is a plain kubelet.
+func (*Driver) Requirements() node.HostRequirements {
+	return node.HostRequirements{APIPort: distro.APIPort}
+}
 
-// Obtain has nothing to get: a bundle has it all.
-func (*Driver) Obtain(context.Context, *config.Cluster, distro.Platform) error { return nil }
+// FetchBinaries has nothing to get: a bundle has it all.
+func (*Driver) FetchBinaries(context.Context, *config.Cluster, distro.Platform) error { return nil }
 
 // installer is one design.
 type installer struct {
@@ -56,7 +58,7 @@ type installer struct {
 }
 
 // Design renders every member's config.
-func (d *Driver) Design(cluster distro.Cluster) (distro.Design, error) {
+func (d *Driver) Design(cluster distro.Cluster) (distro.Installer, error) {
 	if cluster.OnHosts() {
 		cluster.Members = slices.Clone(cluster.Members)
 		for i, member := range cluster.Members {
@@ -69,13 +71,13 @@ func (d *Driver) Design(cluster distro.Cluster) (distro.Design, error) {
 
 func (in *installer) of(member distro.Member) render.Node { return in.rendered.Nodes[member.Index] }
 
-func (in *installer) Outcome() distro.Outcome {
+func (in *installer) Rendered() distro.Rendered {
 	network, isDefault := in.rendered.Network, !in.Config.Networking.DisableDefaultCNI
-	outcome := distro.Outcome{Expected: in.rendered.Expected, Endpoint: network.API, Network: network.Describe(isDefault), Warnings: in.rendered.Warnings}
+	outcome := distro.Rendered{Expected: in.rendered.Expected, Endpoint: network.API, Network: network.Describe(isDefault), Warnings: in.rendered.Warnings}
 	outcome.Network.ExternalEtcd, outcome.Expected.Probed = in.rendered.ExternalEtcd, in.OnHosts() && isDefault
 	for _, n := range in.rendered.Nodes {
-		outcome.Nodes = append(outcome.Nodes, distro.NodeOutcome{
-			KubernetesName: n.Registration.Name, Marks: n.Marks, ShownConfig: secret.HideInYAML(string(n.Config)),
+		outcome.Nodes = append(outcome.Nodes, distro.RenderedNode{
+			KubernetesName: n.Registration.Name, LabelsAndTaints: n.LabelsAndTaints, ShownConfig: secret.HideInYAML(string(n.Config)),
 		})
 	}
 	return outcome
@@ -86,8 +88,8 @@ func (*Driver) Diagnose(ctx context.Context, n node.Node) string {
 	return diagnosis.Of(ctx, n, "containerd", "kubelet")
 }
 
-// Leads looks for the component's container.
-func (*Driver) Leads(ctx context.Context, n node.Node, leader kube.Leader) (bool, error) {
+// HoldsLease looks for the component's container.
+func (*Driver) HoldsLease(ctx context.Context, n node.Node, leader kube.Leader) (bool, error) {
 	running, err := cri.List(ctx, n, cri.Running)
 	if err != nil {
 		return false, fmt.Errorf("cannot tell whether %s runs on %s: %w", leader.Component, n.Name(), node.WithoutCommand(err))
@@ -102,12 +104,12 @@ func (*Driver) DeleteNode(ctx context.Context, api *kube.Client, name string) er
 	return api.DeleteNode(ctx, name)
 }
 
-// RetiresEtcd is false: etcd is a pod, which outlives the kubelet.
-func (*Driver) RetiresEtcd() bool { return false }
+// ServiceRunsEtcd is false: etcd is a pod, which outlives the kubelet.
+func (*Driver) ServiceRunsEtcd() bool { return false }
 
-// Retire stops the kubelet, which would bring its Node back, and then the control plane. An API
+// StopServices stops the kubelet, which would bring its Node back, and then the control plane. An API
 // server that is asked to stop takes itself out of the kubernetes Service first.
-func (*Driver) Retire(ctx context.Context, n node.Node) error {
+func (*Driver) StopServices(ctx context.Context, n node.Node) error {
 	if err := node.Exec(ctx, n, "systemctl", "stop", "kubelet"); err != nil {
 		return err
 	}

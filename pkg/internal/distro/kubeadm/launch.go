@@ -34,7 +34,7 @@ func (in *installer) holdsKubelet(member distro.Member) bool {
 func (in *installer) generate(ctx context.Context, member distro.Member) error {
 	var phases []string
 	if member.Wanted.Role == config.ControlPlane {
-		if phases = []string{"certs/all", "kubeconfig/all", "control-plane/all"}; in.Founding {
+		if phases = []string{"certs/all", "kubeconfig/all", "control-plane/all"}; in.Bootstrapping {
 			phases = append(phases, "etcd/local")
 		}
 	}
@@ -51,7 +51,7 @@ func (in *installer) generate(ctx context.Context, member distro.Member) error {
 func (in *installer) startKubelet(ctx context.Context, member distro.Member) error {
 	var held []string
 	if member.Wanted.Role == config.ControlPlane && !in.of(member).Skips("control-plane/all") {
-		if held = controllers; !in.Founding || in.followsFirst(member) || in.of(member).Skips("control-plane/"+apiServer) {
+		if held = controllers; !in.Bootstrapping || in.followsFirst(member) || in.of(member).Skips("control-plane/"+apiServer) {
 			held = append([]string{apiServer}, controllers...)
 		}
 	}

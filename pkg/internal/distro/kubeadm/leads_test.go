@@ -15,7 +15,7 @@ type silentNode struct{ node.Absent }
 func (silentNode) Run(context.Context, node.Command) error { return errors.New("no answer in 7.5s") }
 
 func TestALeaderThatCannotBeAskedIsNamed(t *testing.T) {
-	_, err := new(Driver).Leads(t.Context(), silentNode{"cp2"}, kube.Leader{Component: "kube-scheduler"})
+	_, err := new(Driver).HoldsLease(t.Context(), silentNode{"cp2"}, kube.Leader{Component: "kube-scheduler"})
 	if want := "cannot tell whether kube-scheduler runs on cp2: no answer in 7.5s"; fmt.Sprint(err) != want {
 		t.Errorf("got %v", err)
 	}

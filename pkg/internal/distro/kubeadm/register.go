@@ -20,7 +20,7 @@ import (
 func (in *installer) register(ctx context.Context, api *kube.Client, member distro.Member) error {
 	wanted := in.of(member).Registration
 	spec := corev1apply.NodeSpec()
-	if !in.Founding {
+	if !in.Bootstrapping {
 		spec.WithUnschedulable(true)
 	}
 	if wanted.ProviderID != "" {
@@ -35,7 +35,7 @@ func (in *installer) register(ctx context.Context, api *kube.Client, member dist
 	}
 	if err := kube.Retry(ctx, func() error {
 		if member.Wanted.Role == config.ControlPlane {
-			if _, err := api.Nodes().Create(ctx, roomyNode(wanted, ranges, !in.Founding), metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+			if _, err := api.Nodes().Create(ctx, roomyNode(wanted, ranges, !in.Bootstrapping), metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
 				return err
 			}
 		}

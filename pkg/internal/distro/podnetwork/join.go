@@ -68,8 +68,8 @@ func (p networkPods) supplyImage(ctx context.Context, n node.Node) (had bool, er
 	return strings.TrimSpace(output) == "had", nil
 }
 
-// SupplyImage lets a joining node run the cluster's network pod. SetUp does so by itself after Learn.
-func SupplyImage(ctx context.Context, api *kube.Client, joining node.Node) error {
+// ImportImage lets a joining node run the cluster's network pod. SetUp does so by itself after Learn.
+func ImportImage(ctx context.Context, api *kube.Client, joining node.Node) error {
 	running, err := findNetworkPods(ctx, api)
 	if err != nil {
 		return err

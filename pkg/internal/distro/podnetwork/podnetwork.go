@@ -82,7 +82,7 @@ func (n *Network) Allocate(cluster distro.Cluster, rangeBits func(subnet netip.P
 				return fmt.Errorf("the pod subnet %s has room for %d ranges of /%d, and there are %d nodes; "+
 					"choose a larger subnet, or patch the controller manager's node-cidr-mask-size", subnet, i, rangeBits(subnet), len(cluster.Members))
 			}
-			if cluster.Founding {
+			if cluster.Bootstrapping {
 				n.assign(member, podRange)
 			}
 		}

@@ -27,13 +27,13 @@ type installer struct {
 }
 
 // Design renders every member's config.
-func (d *Driver) Design(cluster distro.Cluster) (distro.Design, error) {
+func (d *Driver) Design(cluster distro.Cluster) (distro.Installer, error) {
 	for _, member := range cluster.Members {
-		if cluster.Founding && member.Images == nil && member.Arch != "" {
+		if cluster.Bootstrapping && member.Images == nil && member.Arch != "" {
 			return nil, fmt.Errorf("%s needs a node image of kindlike's, and %s has one of kind's; name no image", d.Layout.Name, member.Name())
 		}
 	}
-	if cluster.Founding {
+	if cluster.Bootstrapping {
 		if err := d.checkVersions(cluster); err != nil {
 			return nil, err
 		}
@@ -64,14 +64,14 @@ func (in *installer) defaultNetwork() bool {
 	return !in.Config.Networking.DisableDefaultCNI && !in.facts.OwnNetwork
 }
 
-func (in *installer) Outcome() distro.Outcome {
-	outcome := distro.Outcome{Endpoint: in.network.API, Network: in.network.Describe(in.defaultNetwork()), Warnings: in.facts.Warnings}
+func (in *installer) Rendered() distro.Rendered {
+	outcome := distro.Rendered{Endpoint: in.network.API, Network: in.network.Describe(in.defaultNetwork()), Warnings: in.facts.Warnings}
 	outcome.Expected.Probed = in.OnHosts() && in.defaultNetwork()
 	takesDNS := false
 	for _, member := range in.Members {
-		marks := in.Marks(member)
+		marks := in.LabelsAndTaints(member)
 		takesDNS = takesDNS || !slices.ContainsFunc(marks.Taints, in.RepelsDNS)
-		outcome.Nodes = append(outcome.Nodes, distro.NodeOutcome{KubernetesName: member.Name(), Marks: marks, ShownConfig: in.rendering.Shown(member)})
+		outcome.Nodes = append(outcome.Nodes, distro.RenderedNode{KubernetesName: member.Name(), LabelsAndTaints: marks, ShownConfig: in.rendering.Shown(member)})
 	}
 	switch outcome.Expected.DNSDomain = in.facts.DNSDomain; {
 	case in.Config.Networking.DisableDefaultCNI:
@@ -86,7 +86,7 @@ func (in *installer) Outcome() distro.Outcome {
 	return outcome
 }
 
-func (in *installer) Found(plan *steps.Plan) []*steps.Step {
+func (in *installer) Bootstrap(plan *steps.Plan) []*steps.Step {
 	const installing = "Installing network and storage"
 	first := in.With(config.ControlPlane)[0]
 	serving, founded := in.add(plan, first)
@@ -146,8 +146,8 @@ func (in *installer) mark(ctx context.Context, member, via distro.Member) error 
 	if err := via.API.EditNode(ctx, member.Name(), func(object *corev1.Node) {
 		labels := map[string]string{"node-role.kubernetes.io/" + string(member.Wanted.Role): "true"}
 		maps.Copy(labels, object.Labels)
-		maps.Copy(labels, in.Marks(member).Labels)
-		object.Labels, object.Spec.Unschedulable = labels, !in.Founding
+		maps.Copy(labels, in.LabelsAndTaints(member).Labels)
+		object.Labels, object.Spec.Unschedulable = labels, !in.Bootstrapping
 	}); err != nil {
 		return err
 	}
@@ -157,7 +157,7 @@ func (in *installer) mark(ctx context.Context, member, via distro.Member) error 
 
 // Taints returns a member's, as both distributions' flags take them.
 func Taints(cluster distro.Cluster, member distro.Member) (texts []string) {
-	for _, taint := range cluster.Marks(member).Taints {
+	for _, taint := range cluster.LabelsAndTaints(member).Taints {
 		texts = append(texts, (&corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)}).ToString())
 	}
 	return texts

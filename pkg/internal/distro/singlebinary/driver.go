@@ -24,8 +24,8 @@ import (
 
 // Flavor is one distribution, with one cluster's settings.
 type Flavor interface {
-	MakeKeys() (distro.Access, error)
-	ReadKeys(ctx context.Context, controlPlane node.Node) (distro.Access, error)
+	GeneratePKI() (distro.Credentials, error)
+	LoadPKI(ctx context.Context, controlPlane node.Node) (distro.Credentials, error)
 	DeleteNode(ctx context.Context, api *kube.Client, name string) error
 	// Versions are released ones, oldest first: that which each "1.x" means. The last is the default.
 	Versions() []kubeversion.Version
@@ -39,8 +39,8 @@ type Flavor interface {
 
 // Layout is where a distribution has its things on a node.
 type Layout struct {
-	// Guest needs only what is the distribution's own.
-	node.Guest
+	// HostRequirements needs only what is the distribution's own.
+	node.HostRequirements
 	Name string
 	// VersionArgument makes the program print its version.
 	VersionArgument string
@@ -60,7 +60,7 @@ type Rendering interface {
 	// Shown is a member's config, without secrets.
 	Shown(distro.Member) string
 	// Install adds what is the distribution's own to a node that has the program, and whose containerd still runs.
-	Install(context.Context, distro.Member, Program) error
+	Install(context.Context, distro.Member, Binary) error
 	// Enter configures a member, and calls start. It joins through via, or if that is nil, founds the cluster.
 	Enter(ctx context.Context, member distro.Member, via *distro.Member, start Start) error
 }
@@ -87,8 +87,8 @@ const (
 	imagesPath = "/opt/kindlike/distro-images.tar"
 )
 
-// ProgramPath is where nodes have the program.
-func (l Layout) ProgramPath() string { return path.Join(programDir, l.Name) }
+// BinaryPath is where nodes have the program.
+func (l Layout) BinaryPath() string { return path.Join(programDir, l.Name) }
 
 // Driver is a distribution's part in one operation.
 type Driver struct {
@@ -96,26 +96,26 @@ type Driver struct {
 	Layout Layout
 	Report progress.Reporter
 
-	programs map[distro.Platform]Program
+	programs map[distro.Platform]Binary
 }
 
 var _ distro.Driver = (*Driver)(nil)
 
-// Guest adds to the layout's what this package puts on nodes.
-func (d *Driver) Guest() node.Guest {
-	guest, link := d.Layout.Guest, path.Join(linkDir, d.Layout.Name)
-	guest.Scripts = node.Scripts{KillAll: link + "-killall.sh", Uninstall: link + "-uninstall.sh"}
-	guest.Paths = append([]string{
-		link, guest.Scripts.KillAll, guest.Scripts.Uninstall, d.Layout.ProgramPath(), d.Layout.ProgramPath() + node.PartSuffix, imagesPath, imagesPath + node.PartSuffix,
-	}, guest.Paths...)
+// Requirements adds to the layout's what this package puts on nodes.
+func (d *Driver) Requirements() node.HostRequirements {
+	requirements, link := d.Layout.HostRequirements, path.Join(linkDir, d.Layout.Name)
+	requirements.Scripts = node.Scripts{KillAll: link + "-killall.sh", Uninstall: link + "-uninstall.sh"}
+	requirements.Paths = append([]string{
+		link, requirements.Scripts.KillAll, requirements.Scripts.Uninstall, d.Layout.BinaryPath(), d.Layout.BinaryPath() + node.PartSuffix, imagesPath, imagesPath + node.PartSuffix,
+	}, requirements.Paths...)
 	for _, role := range []config.Role{config.ControlPlane, config.Worker} {
-		unit := guest.Services[role]
-		guest.Paths = append(guest.Paths, path.Join(unitDir, unit), path.Join(unitDir, "multi-user.target.wants", unit))
+		unit := requirements.Services[role]
+		requirements.Paths = append(requirements.Paths, path.Join(unitDir, unit), path.Join(unitDir, "multi-user.target.wants", unit))
 	}
-	if guest.OwnContainerd {
-		guest.Mounts = append([]string{"/run/netns/cni-"}, guest.Mounts...)
+	if requirements.OwnContainerd {
+		requirements.Mounts = append([]string{"/run/netns/cni-"}, requirements.Mounts...)
 	}
-	return guest
+	return requirements
 }
 
 // retireScript takes the tombstone and the units. A server that has lost its etcd has nothing to finish, and is slow to end.
@@ -129,17 +129,17 @@ for unit; do
   systemctl stop "$unit"
 done`
 
-// Retire stops the service, and leaves the pods running.
-func (d *Driver) Retire(ctx context.Context, n node.Node) error {
+// StopServices stops the service, and leaves the pods running.
+func (d *Driver) StopServices(ctx context.Context, n node.Node) error {
 	_, err := node.Script(ctx, n, retireScript, d.Layout.Tombstone, d.Layout.Services[config.ControlPlane], d.Layout.Services[config.Worker])
 	return err
 }
 
-// RetiresEtcd is true: the service runs it.
-func (*Driver) RetiresEtcd() bool { return true }
+// ServiceRunsEtcd is true: the service runs it.
+func (*Driver) ServiceRunsEtcd() bool { return true }
 
-// Leads goes by when the service started, since its components run for as long as it does.
-func (d *Driver) Leads(ctx context.Context, n node.Node, leader kube.Leader) (bool, error) {
+// HoldsLease goes by when the service started, since its components run for as long as it does.
+func (d *Driver) HoldsLease(ctx context.Context, n node.Node, leader kube.Leader) (bool, error) {
 	const script = `export TZ=UTC; [ "$(systemctl show --value -p MainPID "$1")" = 0 ] || date -d "$(systemctl show --value -p ExecMainStartTimestamp "$1")" +%s`
 	output, err := node.Script(ctx, n, script, d.Layout.Services[config.ControlPlane])
 	if err != nil {

@@ -20,11 +20,11 @@ import (
 // install puts all on a member that it needs, and starts nothing of the distribution's.
 func (in *installer) install(ctx context.Context, member, via distro.Member) error {
 	program := in.programs[member.Platform]
-	parcels := []node.Parcel{program.binary}
+	parcels := []node.Upload{program.binary}
 	if program.images.From != "" {
 		parcels = append(parcels, program.images)
 	}
-	if err := node.Upload(ctx, member, parcels, &progress.Meter{}); err != nil {
+	if err := node.UploadAll(ctx, member, parcels, &progress.Meter{}); err != nil {
 		return err
 	}
 	if err := in.checkVersion(ctx, member, via); err != nil {
@@ -36,8 +36,8 @@ func (in *installer) install(ctx context.Context, member, via distro.Member) err
 	if err := in.rendering.Install(ctx, member, program); err != nil {
 		return err
 	}
-	if !in.Founding && in.defaultNetwork() {
-		if err := podnetwork.SupplyImage(ctx, via.API, member); err != nil {
+	if !in.Bootstrapping && in.defaultNetwork() {
+		if err := podnetwork.ImportImage(ctx, via.API, member); err != nil {
 			return err
 		}
 	}
@@ -48,14 +48,14 @@ func (in *installer) install(ctx context.Context, member, via distro.Member) err
 }
 
 func (in *installer) helpers(member distro.Member) []tarstream.File {
-	files := []tarstream.File{{Path: path.Join(linkDir, in.Layout.Name), Link: in.Layout.ProgramPath()}}
+	files := []tarstream.File{{Path: path.Join(linkDir, in.Layout.Name), Link: in.Layout.BinaryPath()}}
 	if member.Wanted.Role == config.ControlPlane {
 		files = append(files, tarstream.File{Path: distro.AdminKubeconfig, Link: in.Layout.AdminKubeconfig})
 	}
 	if !in.OnHosts() {
 		return files
 	}
-	scripts, fill := in.Guest().Scripts, strings.NewReplacer("@NAME@", in.Layout.Name, "@UNIT@", in.Layout.Services[member.Wanted.Role])
+	scripts, fill := in.Requirements().Scripts, strings.NewReplacer("@NAME@", in.Layout.Name, "@UNIT@", in.Layout.Services[member.Wanted.Role])
 	return append(files,
 		tarstream.File{Path: scripts.KillAll, Mode: 0o755, Data: []byte(fill.Replace(string(embedded.Read("distro/killall.sh"))))},
 		tarstream.File{Path: scripts.Uninstall, Mode: 0o755, Data: []byte(fill.Replace(string(embedded.Read("distro/uninstall.sh"))))})
@@ -64,7 +64,7 @@ func (in *installer) helpers(member distro.Member) []tarstream.File {
 // checkVersion asks the program on the node, since it may not run on this machine.
 func (in *installer) checkVersion(ctx context.Context, member, via distro.Member) error {
 	ask := func(n node.Node) ([]string, error) {
-		output, err := node.Output(ctx, n, in.Layout.ProgramPath(), in.Layout.VersionArgument)
+		output, err := node.Output(ctx, n, in.Layout.BinaryPath(), in.Layout.VersionArgument)
 		if found := versionPattern.FindStringSubmatch(output); found != nil && found[2] == in.Layout.Name {
 			return found, nil
 		} else if err == nil {
@@ -80,7 +80,7 @@ func (in *installer) checkVersion(ctx context.Context, member, via distro.Member
 	if err != nil || has.Minor != member.Version.Minor {
 		return fmt.Errorf("%s is %s, and the node's own programs and images are for Kubernetes %s; pass --kubernetes-version %s", in.Layout.Name, own[0], member.Version, own[1])
 	}
-	if in.Founding {
+	if in.Bootstrapping {
 		return in.checkUsable(has)
 	}
 	theirs, err := ask(via)
@@ -102,7 +102,7 @@ ctr --namespace k8s.io images list --quiet | grep -vE '^sha256:|@|/(etcd|kube-ap
 systemctl disable --now containerd.service`
 )
 
-func (in *installer) supplyImages(ctx context.Context, member distro.Member, program Program) (err error) {
+func (in *installer) supplyImages(ctx context.Context, member distro.Member, program Binary) (err error) {
 	if in.Layout.OwnContainerd {
 		_, err = node.Script(ctx, member, handOverScript, in.Layout.ImageDir, imagesPath)
 	} else if program.images.From != "" {

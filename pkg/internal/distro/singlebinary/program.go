@@ -13,9 +13,9 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
 
-// Program is the distribution's files on this machine.
-type Program struct {
-	binary, images node.Parcel
+// Binary is the distribution's files on this machine.
+type Binary struct {
+	binary, images node.Upload
 	// Embeds is set if there are other programs packed into it.
 	Embeds bool
 }
@@ -59,14 +59,14 @@ func inspect(path string) (arch string, appended bool, err error) {
 	return arch, uint64(info.Size()) > end+table, nil
 }
 
-// Obtain takes the files that the config names, and downloads the release if it names no program.
-func (d *Driver) Obtain(ctx context.Context, wanted *config.Cluster, platform distro.Platform) (err error) {
+// FetchBinaries takes the files that the config names, and downloads the release if it names no program.
+func (d *Driver) FetchBinaries(ctx context.Context, wanted *config.Cluster, platform distro.Platform) (err error) {
 	if _, known := d.programs[platform]; known {
 		return nil
 	}
-	p := Program{
-		binary: node.Parcel{From: wanted.DistroBinary, To: d.Layout.ProgramPath(), Program: true},
-		images: node.Parcel{From: wanted.DistroImages, To: imagesPath},
+	p := Binary{
+		binary: node.Upload{From: wanted.DistroBinary, To: d.Layout.BinaryPath(), Program: true},
+		images: node.Upload{From: wanted.DistroImages, To: imagesPath},
 	}
 	if p.binary.From == "" {
 		if err := d.download(ctx, d.Release(platform), &p); err != nil {
@@ -79,7 +79,7 @@ func (d *Driver) Obtain(ctx context.Context, wanted *config.Cluster, platform di
 	} else if arch != platform.Arch {
 		return fmt.Errorf("%s is for %s, and a node is %s; give --distro-binary one for that, or leave it out to download the release", p.binary.From, arch, platform.Arch)
 	}
-	for _, parcel := range []*node.Parcel{&p.binary, &p.images} {
+	for _, parcel := range []*node.Upload{&p.binary, &p.images} {
 		if parcel.From != "" && parcel.Sum == "" {
 			if parcel.Sum, err = checksum.OfFile(parcel.From); err != nil {
 				return err
@@ -87,7 +87,7 @@ func (d *Driver) Obtain(ctx context.Context, wanted *config.Cluster, platform di
 		}
 	}
 	if d.programs == nil {
-		d.programs = map[distro.Platform]Program{}
+		d.programs = map[distro.Platform]Binary{}
 	}
 	d.programs[platform] = p
 	return nil

@@ -128,14 +128,14 @@ func listedSum(ctx context.Context, files download.Downloader, url, expected, as
 }
 
 // download gets the program, and the images unless the config names some.
-func (d *Driver) download(ctx context.Context, published Release, p *Program) error {
+func (d *Driver) download(ctx context.Context, published Release, p *Binary) error {
 	store, err := cache.Default(d.Report)
 	if err != nil {
 		return err
 	}
 	return d.Report.Measured("Getting "+d.Layout.Name+" "+published.Version, func(meter *progress.Meter) (err error) {
 		files := downloader(store, meter)
-		get := func(asset string, parcel *node.Parcel) (err error) {
+		get := func(asset string, parcel *node.Upload) (err error) {
 			parcel.From, err = files.File(ctx, published.url(asset), parcel.Sum)
 			return d.undownloaded(published, err)
 		}

@@ -190,8 +190,8 @@ func (c *Client) Remove(ctx context.Context, machine node.Addresses) error {
 	return explain("removing the member from etcd", err)
 }
 
-// HandOver makes another machine's member the leader if this one is, which spares clients an election.
-func (c *Client) HandOver(ctx context.Context, to node.Addresses) error {
+// MoveLeader makes another machine's member the leader if this one is, which spares clients an election.
+func (c *Client) MoveLeader(ctx context.Context, to node.Addresses) error {
 	heir, err := c.at(ctx, to)
 	if heir == nil || !c.Health(ctx).Leader {
 		return err

@@ -23,33 +23,33 @@ var ErrGone = errors.New("its machine is gone")
 const tarOptions = `--numeric-owner --xattrs --xattrs-include='*' --xattrs-exclude=security.selinux --file=-`
 
 var (
-	sizeProgram = node.Program{Name: "volume-size", Script: `
+	sizeProgram = node.ShellScript{Name: "volume-size", Source: `
 if [ ! -e "$1" ]; then echo missing
 elif [ -z "$(ls -A -- "$1")" ]; then echo 0
 else du -skH -- "$1" 2>/dev/null | cut -f 1
 fi`}
 
 	// Containers on one engine have the same boot ID, and so show that they share a filesystem.
-	spaceProgram = node.Program{Name: "volume-space", Script: `dir=$1
+	spaceProgram = node.ShellScript{Name: "volume-space", Source: `dir=$1
 until [ -d "$dir" ]; do dir=$(dirname -- "$dir"); done
 stat --file-system --format="%a %S $(cat /proc/sys/kernel/random/boot_id)/%i" -- "$dir"`}
 
-	markProgram   = node.Program{Name: "volume-mark", Script: `mkdir -p -- "$(dirname -- "$1")"; : >"$1"`}
-	existsProgram = node.Program{Name: "volume-exists", Script: `if [ -e "$1" ]; then echo yes; fi`}
-	removeProgram = node.Program{Name: "volume-remove", Script: `rm -rf --one-file-system -- "$1"`}
+	markProgram   = node.ShellScript{Name: "volume-mark", Source: `mkdir -p -- "$(dirname -- "$1")"; : >"$1"`}
+	existsProgram = node.ShellScript{Name: "volume-exists", Source: `if [ -e "$1" ]; then echo yes; fi`}
+	removeProgram = node.ShellScript{Name: "volume-remove", Source: `rm -rf --one-file-system -- "$1"`}
 
-	sendProgram = node.Program{Name: "volume-send", Script: `
+	sendProgram = node.ShellScript{Name: "volume-send", Source: `
 exec tar --create --sparse --format=posix --warning=no-file-ignored ` + tarOptions + ` --directory="$1" .`}
 
 	// tar only warns of an attribute that it cannot set, and stops reading before the archive's padding.
-	receiveProgram = node.Program{Name: "volume-receive", Script: `mkdir -p -- "$1"
+	receiveProgram = node.ShellScript{Name: "volume-receive", Source: `mkdir -p -- "$1"
 said=$(tar --extract --preserve-permissions --warning=no-timestamp ` + tarOptions + ` --directory="$1" 2>&1) || said="${said:-tar failed}"
 if [ -n "$said" ]; then echo "$said" >&2; exit 1; fi
 cat >/dev/null
 sync --file-system -- "$1"`}
 )
 
-func runOn(ctx context.Context, n *Node, dir string, program node.Program, args ...string) (string, error) {
+func runOn(ctx context.Context, n *Node, dir string, program node.ShellScript, args ...string) (string, error) {
 	disk, err := n.Open(ctx, dir)
 	if err != nil {
 		return "", err

@@ -32,15 +32,15 @@ type Pair struct {
 	Private secret.Value
 }
 
-// Authority is a certificate authority.
-type Authority struct {
+// CA is a certificate authority.
+type CA struct {
 	Pair
 	certificate *x509.Certificate
 	key         crypto.Signer
 }
 
-// NewAuthority makes a self-signed authority that lasts ten years. The keys that it certifies are of the same kind as its own.
-func NewAuthority(name string, useRSA bool) (*Authority, error) {
+// NewCA makes a self-signed authority that lasts ten years. The keys that it certifies are of the same kind as its own.
+func NewCA(name string, useRSA bool) (*CA, error) {
 	return issue(&x509.Certificate{
 		Subject:               pkix.Name{CommonName: name},
 		DNSNames:              []string{name},
@@ -50,14 +50,14 @@ func NewAuthority(name string, useRSA bool) (*Authority, error) {
 	}, 10*Year, nil, useRSA)
 }
 
-// LoadAuthority reads an authority that was stored.
-func LoadAuthority(pair Pair) (*Authority, error) {
+// LoadCA reads an authority that was stored.
+func LoadCA(pair Pair) (*CA, error) {
 	loaded, err := tls.X509KeyPair(pair.Public, pair.Private.RevealBytes())
 	if err != nil {
 		return nil, err
 	}
 	// Every kind of key that X509KeyPair accepts can sign.
-	return &Authority{Pair: pair, certificate: loaded.Leaf, key: loaded.PrivateKey.(crypto.Signer)}, nil
+	return &CA{Pair: pair, certificate: loaded.Leaf, key: loaded.PrivateKey.(crypto.Signer)}, nil
 }
 
 // Credentials let a client and a server trust each other. They are in the form that TLS libraries take, so make
@@ -75,7 +75,7 @@ func (p Pair) Reveal(authority []byte) Credentials {
 }
 
 // IssueClient makes a client certificate for a Kubernetes user in a group.
-func (a *Authority) IssueClient(user, group string, lifetime time.Duration) (Pair, error) {
+func (a *CA) IssueClient(user, group string, lifetime time.Duration) (Pair, error) {
 	_, useRSA := a.key.(*rsa.PrivateKey)
 	leaf, err := issue(&x509.Certificate{
 		Subject:               pkix.Name{CommonName: user, Organization: []string{group}},
@@ -91,7 +91,7 @@ func (a *Authority) IssueClient(user, group string, lifetime time.Duration) (Pai
 
 // SelfSigned makes a server's certificate as Kubernetes' components do: it is followed by an authority that signs nothing else.
 func SelfSigned(host string) (Pair, error) {
-	authority, err := NewAuthority(host+"-ca", false)
+	authority, err := NewCA(host+"-ca", false)
 	if err != nil {
 		return Pair{}, err
 	}
@@ -120,13 +120,13 @@ func newKey(useRSA bool) (crypto.Signer, error) {
 }
 
 // issue certifies a new key. With no issuer, the key signs its own certificate.
-func issue(template *x509.Certificate, lifetime time.Duration, issuer *Authority, useRSA bool) (*Authority, error) {
+func issue(template *x509.Certificate, lifetime time.Duration, issuer *CA, useRSA bool) (*CA, error) {
 	key, err := newKey(useRSA)
 	if err != nil {
 		return nil, err
 	}
 	if issuer == nil {
-		issuer = &Authority{certificate: template, key: key}
+		issuer = &CA{certificate: template, key: key}
 	}
 	template.NotBefore, template.NotAfter = time.Now().Add(-backdating), time.Now().Add(lifetime)
 	der, err := x509.CreateCertificate(rand.Reader, template, issuer.certificate, key.Public(), issuer.key)
@@ -138,7 +138,7 @@ func issue(template *x509.Certificate, lifetime time.Duration, issuer *Authority
 		return nil, err
 	}
 	pair, err := encode("CERTIFICATE", der, key)
-	return &Authority{Pair: pair, certificate: certificate, key: key}, err
+	return &CA{Pair: pair, certificate: certificate, key: key}, err
 }
 
 // NewServiceAccountKey makes the key that signs service account tokens. It is RSA

@@ -15,18 +15,18 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/node/kubelet"
 )
 
-// Ask adds what the API and etcd say to what Look found. That they do not answer is a finding, not an error.
-func (o *Observer) Ask(ctx context.Context, c *Cluster) error {
+// Probe adds what the API and etcd say to what Look found. That they do not answer is a finding, not an error.
+func (o *Observer) Probe(ctx context.Context, c *Cluster) error {
 	var questions sync.WaitGroup
 	defer questions.Wait()
-	questions.Go(func() { o.AskKubelets(ctx, c.Nodes) })
+	questions.Go(func() { o.ProbeKubelets(ctx, c.Nodes) })
 	if c.APIProblem = o.Connect(ctx, c); c.APIProblem != nil {
 		return context.Cause(ctx)
 	}
 	connected := c.Select(func(n *Node) bool { return n.API != nil })
-	questions.Go(func() { o.askAPI(ctx, c, connected) })
+	questions.Go(func() { o.probeAPI(ctx, c, connected) })
 	if !c.Record.ExternalEtcd {
-		questions.Go(func() { o.askEtcd(ctx, c, connected) })
+		questions.Go(func() { o.probeEtcd(ctx, c, connected) })
 	}
 	questions.Wait()
 	return context.Cause(ctx)
@@ -34,7 +34,7 @@ func (o *Observer) Ask(ctx context.Context, c *Cluster) error {
 
 // Connect gives each running control plane its clients, with the keys from the first that has them.
 func (o *Observer) Connect(ctx context.Context, c *Cluster) error {
-	running := c.Select(func(n *Node) bool { return n.ControlPlane() && n.Running && n.Whole() })
+	running := c.Select(func(n *Node) bool { return n.ControlPlane() && n.Running && n.Joined() })
 	err := errors.New("no control plane is running")
 	for _, n := range c.Select(func(n *Node) bool { return n.ControlPlane() && len(running) == 0 }) {
 		err = errors.Join(err, n.Problem)
@@ -42,14 +42,14 @@ func (o *Observer) Connect(ctx context.Context, c *Cluster) error {
 	if len(running) == 0 {
 		return err
 	}
-	for i := 0; o.Access == nil; i++ {
+	for i := 0; o.Credentials == nil; i++ {
 		if i == len(running) {
 			return err
 		}
 		err = o.Within(ctx, func(ctx context.Context) error {
-			access, err := o.Driver.ReadKeys(ctx, running[i])
+			access, err := o.Driver.LoadPKI(ctx, running[i])
 			if err == nil {
-				o.Access = access
+				o.Credentials = access
 			}
 			return err
 		})
@@ -65,10 +65,10 @@ func (o *Observer) Connect(ctx context.Context, c *Cluster) error {
 // Attach gives a control plane clients for its own servers. They connect on first use.
 func (o *Observer) Attach(n *Node) (err error) {
 	n.Disconnect()
-	if n.API, err = o.Access.API(n.Node, "localhost:"+strconv.Itoa(o.Driver.Guest().APIPort)); err != nil {
+	if n.API, err = o.Credentials.API(n.Node, "localhost:"+strconv.Itoa(o.Driver.Requirements().APIPort)); err != nil {
 		return err
 	}
-	n.Etcd, err = o.Access.Etcd(n.Node, etcd.Local)
+	n.Etcd, err = o.Credentials.Etcd(n.Node, etcd.Local)
 	return err
 }
 
@@ -84,26 +84,26 @@ func (n *Node) Disconnect() {
 
 // Within gives a question the observer's patience.
 func (o *Observer) Within(ctx context.Context, ask func(context.Context) error) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, o.Patience, fmt.Errorf("no answer in %v", o.Patience))
+	ctx, cancel := context.WithTimeoutCause(ctx, o.ProbeTimeout, fmt.Errorf("no answer in %v", o.ProbeTimeout))
 	defer cancel()
 	return ask(ctx)
 }
 
-// AskKubelets sets Fault by asking the machines themselves, since a Node stays Ready for most of a minute after its kubelet has stopped.
-func (o *Observer) AskKubelets(ctx context.Context, nodes []*Node) {
+// ProbeKubelets sets Fault by asking the machines themselves, since a Node stays Ready for most of a minute after its kubelet has stopped.
+func (o *Observer) ProbeKubelets(ctx context.Context, nodes []*Node) {
 	inParallel(nodes, func(_ int, n *Node) {
 		if !n.Running || n.Fault != "" {
 			return
 		}
 		// One that does not answer is taken to work, which is the more careful guess for a drain.
 		_ = o.Within(ctx, func(ctx context.Context) (err error) {
-			n.Fault, err = kubelet.On(n.Node, o.Driver.Guest(), n.Role).Check(ctx)
+			n.Fault, err = kubelet.On(n.Node, o.Driver.Requirements(), n.Role).Check(ctx)
 			return err
 		})
 	})
 }
 
-func (o *Observer) askAPI(ctx context.Context, c *Cluster, connected []*Node) {
+func (o *Observer) probeAPI(ctx context.Context, c *Cluster, connected []*Node) {
 	inParallel(connected, func(_ int, n *Node) { n.APIProblem = o.Within(ctx, n.API.CheckReady) })
 	serving := c.Select((*Node).Serving)
 	if len(serving) == 0 {
@@ -126,7 +126,7 @@ func (o *Observer) askAPI(ctx context.Context, c *Cluster, connected []*Node) {
 	})
 }
 
-func (o *Observer) askEtcd(ctx context.Context, c *Cluster, connected []*Node) {
+func (o *Observer) probeEtcd(ctx context.Context, c *Cluster, connected []*Node) {
 	lists, healths := make([][]etcd.Member, len(connected)), make([]etcd.Health, len(connected))
 	inParallel(connected, func(i int, n *Node) {
 		_ = o.Within(ctx, func(ctx context.Context) error {
@@ -158,15 +158,15 @@ func (o *Observer) askEtcd(ctx context.Context, c *Cluster, connected []*Node) {
 		case member.ClientAddress == "":
 			found.Problem = errors.New("it has never started")
 		default:
-			found.Health = o.askFromAfar(ctx, connected[witness], member)
+			found.Health = o.probeRemoteMember(ctx, connected[witness], member)
 		}
 	})
 	slices.SortFunc(c.Etcd, func(a, b EtcdMember) int { return strings.Compare(a.Node, b.Node) })
 }
 
-func (o *Observer) askFromAfar(ctx context.Context, via *Node, member etcd.Member) (health etcd.Health) {
+func (o *Observer) probeRemoteMember(ctx context.Context, via *Node, member etcd.Member) (health etcd.Health) {
 	health.Problem = o.Within(ctx, func(ctx context.Context) error {
-		client, err := o.Access.Etcd(via.Node, member.ClientAddress)
+		client, err := o.Credentials.Etcd(via.Node, member.ClientAddress)
 		if err != nil {
 			return err
 		}

@@ -26,26 +26,26 @@ type Observer struct {
 	Cluster  string
 	Provider provider.Provider
 	Log      *slog.Logger
-	// Patience is how long a server has to answer one question.
-	Patience time.Duration
+	// ProbeTimeout is how long a server has to answer one question.
+	ProbeTimeout time.Duration
 
 	// Driver must be set once a look has shown which it is.
 	Driver distro.Driver
-	// Access is set by the first call that needs it.
-	Access distro.Access
+	// Credentials is set by the first call that needs it.
+	Credentials distro.Credentials
 }
 
-// Look finds the machines and reads their records. It works on a stopped cluster too.
-func (o *Observer) Look(ctx context.Context) (*Cluster, error) {
-	site, err := o.Provider.Look(ctx)
+// Discover finds the machines and reads their records. It works on a stopped cluster too.
+func (o *Observer) Discover(ctx context.Context) (*Cluster, error) {
+	infra, err := o.Provider.Discover(ctx)
 	if err != nil {
 		return nil, err
 	}
 	done := progress.WaitingOn(ctx, func() string { return "a node has not given the cluster's record yet" })
 	defer done()
-	c := &Cluster{Name: o.Cluster, Site: site}
-	records, problems := make([]record.Record, len(site.Machines)), make([]error, len(site.Machines))
-	inParallel(site.Machines, func(i int, machine provider.Machine) {
+	c := &Cluster{Name: o.Cluster, Infrastructure: infra}
+	records, problems := make([]record.Record, len(infra.Machines)), make([]error, len(infra.Machines))
+	inParallel(infra.Machines, func(i int, machine provider.Machine) {
 		if problems[i] = machine.Problem; problems[i] == nil {
 			records[i], problems[i] = record.Read(ctx, machine)
 		}
@@ -55,14 +55,14 @@ func (o *Observer) Look(ctx context.Context) (*Cluster, error) {
 			return nil, problems[i]
 		}
 		if own.ID != c.Record.ID && own.Generation > 1 && c.Record.Generation > 1 {
-			return nil, fmt.Errorf("node %s belongs to another cluster that is also named %q; leave it out of the config", site.Machines[i].Name(), o.Cluster)
+			return nil, fmt.Errorf("node %s belongs to another cluster that is also named %q; leave it out of the config", infra.Machines[i].Name(), o.Cluster)
 		}
 		c.RecordsUnread = c.RecordsUnread || (problems[i] != nil && !errors.Is(problems[i], fs.ErrNotExist))
 		if own.Generation > c.Record.Generation {
 			c.Record = own
 		}
 	}
-	for i, machine := range site.Machines {
+	for i, machine := range infra.Machines {
 		n := o.NewNode(machine)
 		if listed := c.Record.Find(n.Name()); listed != nil {
 			n.Recorded = *listed
@@ -70,7 +70,7 @@ func (o *Observer) Look(ctx context.Context) (*Cluster, error) {
 			n.Recorded.Phase = phaseOfUnlisted(ctx, machine, records[i], problems[i])
 		}
 		// The record that cannot be read may be the only one that says the cluster was finished.
-		if problems[i] != nil && !errors.Is(problems[i], fs.ErrNotExist) && !c.Founded() {
+		if problems[i] != nil && !errors.Is(problems[i], fs.ErrNotExist) && !c.Bootstrapped() {
 			n.Recorded.Phase = Unknown
 		}
 		c.Nodes = append(c.Nodes, n)

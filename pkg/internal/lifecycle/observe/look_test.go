@@ -22,8 +22,8 @@ func (hungNode) ReadFile(ctx context.Context, _ string) ([]byte, error) {
 
 type hungProvider struct{ provider.Provider }
 
-func (hungProvider) Look(context.Context) (provider.Site, error) {
-	return provider.Site{Machines: []provider.Machine{{Node: hungNode{"cp1"}}}}, nil
+func (hungProvider) Look(context.Context) (provider.Infrastructure, error) {
+	return provider.Infrastructure{Machines: []provider.Machine{{Node: hungNode{"cp1"}}}}, nil
 }
 
 func TestASlowLookSaysWhatItWaitsFor(t *testing.T) {
@@ -33,7 +33,7 @@ func TestASlowLookSaysWhatItWaitsFor(t *testing.T) {
 		defer end()
 		ctx, cancel := context.WithTimeout(ctx, time.Minute)
 		defer cancel()
-		_, err := (&Observer{Provider: hungProvider{}, Log: slog.New(slog.DiscardHandler)}).Look(ctx)
+		_, err := (&Observer{Provider: hungProvider{}, Log: slog.New(slog.DiscardHandler)}).Discover(ctx)
 		if err == nil || len(shown) == 0 || !strings.Contains(<-shown, "record") {
 			t.Errorf("it did not say that it waits for a record, and ended with %v", err)
 		}

@@ -9,13 +9,13 @@ import (
 // Problems says in words what is wrong with the machines, the API servers and etcd, each with its remedy where there is one.
 func (c *Cluster) Problems() (problems []string) {
 	add := func(format string, args ...any) { problems = append(problems, fmt.Sprintf(format, args...)) }
-	if len(c.Select(func(n *Node) bool { return n.Running || !n.Whole() || n.Problem != nil })) == 0 {
+	if len(c.Select(func(n *Node) bool { return n.Running || !n.Joined() || n.Problem != nil })) == 0 {
 		return []string{fmt.Sprintf("the cluster is stopped; start it with 'kindlike start cluster --name %s'", c.Name)}
 	}
 	if problem := c.EndpointProblem(); problem != "" {
 		add("%s", problem)
 	}
-	if missing := c.Shortfall(func(n *Node) bool { return n.Running }); missing > 0 {
+	if missing := c.QuorumDeficit(func(n *Node) bool { return n.Running }); missing > 0 {
 		add("the API cannot work: the quorum needs %d more of the control planes running", missing)
 	} else if c.APIProblem != nil && len(c.Select(func(n *Node) bool { return n.APIProblem != nil })) == 0 {
 		add("the API cannot be asked: %v", c.APIProblem)
@@ -30,7 +30,7 @@ func (c *Cluster) Problems() (problems []string) {
 		case member.Problem == nil && !member.Learner:
 		case n == nil:
 			add("etcd has a member at %s that is no node's, and is not a healthy voter; remove it with etcdctl", member.PeerURL)
-		case n.Running && n.Whole() && member.Problem != nil:
+		case n.Running && n.Joined() && member.Problem != nil:
 			add("the etcd member of %s is not healthy: %v", n.Name(), member.Problem)
 		}
 	}
@@ -40,10 +40,10 @@ func (c *Cluster) Problems() (problems []string) {
 // EndpointProblem says what is wrong with the load balancer, or is "".
 func (c *Cluster) EndpointProblem() string {
 	start := fmt.Sprintf("'kindlike start cluster --name %s'", c.Name)
-	switch balancer := c.Site.Balancer; {
+	switch balancer := c.Infrastructure.LoadBalancer; {
 	case !c.EndpointDown():
 		return ""
-	case c.Site.BalancerLost:
+	case c.Infrastructure.LoadBalancerLost:
 		return "the load balancer is gone, so nothing reaches the API; make it again with " + start
 	case !balancer.Running:
 		return fmt.Sprintf("the load balancer %s is not running, so nothing reaches the API; start it with %s", balancer.Name(), start)
@@ -71,13 +71,13 @@ func (c *Cluster) ProblemOf(n *Node) string {
 	case n.APIProblem != nil:
 		return fmt.Sprintf("on %s, %v", n.Name(), n.APIProblem)
 	case c.APIProblem == nil:
-		return c.Estrangement(n)
+		return c.MembershipDrift(n)
 	}
 	return ""
 }
 
-// Estrangement says how a member was taken out of the cluster by other means than ours, or is "".
-func (c *Cluster) Estrangement(n *Node) string {
+// MembershipDrift says how a member was taken out of the cluster by other means than ours, or is "".
+func (c *Cluster) MembershipDrift(n *Node) string {
 	remove := fmt.Sprintf("remove it with 'kindlike delete node %s --name %s'", n.Name(), c.Name)
 	switch {
 	case n.Object == nil:

@@ -15,8 +15,8 @@ import (
 
 // Cluster is a cluster as it was found.
 type Cluster struct {
-	Name string
-	Site provider.Site
+	Name           string
+	Infrastructure provider.Infrastructure
 	// Record is the newest that any node has. Its Config is nil if none has one.
 	Record record.Record
 	// RecordsUnread is set if a machine's record could not be read.
@@ -66,8 +66,8 @@ type EtcdMember struct {
 // ControlPlane reports whether that is the node's role.
 func (n *Node) ControlPlane() bool { return n.Role == config.ControlPlane }
 
-// Whole reports whether the node has joined, is not leaving, and has its machine.
-func (n *Node) Whole() bool { return n.Recorded.Phase == record.Member && !n.Gone }
+// Joined reports whether the node has joined, is not leaving, and has its machine.
+func (n *Node) Joined() bool { return n.Recorded.Phase == record.Member && !n.Gone }
 
 // Ready reports whether the node runs, and the API calls it Ready.
 func (n *Node) Ready() bool { return n.Running && n.Object != nil && kube.CheckReady(n.Object) == nil }
@@ -77,11 +77,11 @@ func (n *Node) Serving() bool { return n.API != nil && n.APIProblem == nil }
 
 // EndpointDown reports whether the load balancer has to be started, repaired or made again.
 func (c *Cluster) EndpointDown() bool {
-	return c.Site.BalancerLost || c.Site.Asleep() || (c.Site.Balancer != nil && c.Site.Balancer.Fault != "")
+	return c.Infrastructure.LoadBalancerLost || c.Infrastructure.Asleep() || (c.Infrastructure.LoadBalancer != nil && c.Infrastructure.LoadBalancer.Fault != "")
 }
 
-// Founded reports whether the cluster ever got as far as a complete control plane. One that did not holds nothing of the user's.
-func (c *Cluster) Founded() bool {
+// Bootstrapped reports whether the cluster ever got as far as a complete control plane. One that did not holds nothing of the user's.
+func (c *Cluster) Bootstrapped() bool {
 	return slices.ContainsFunc(c.Record.Nodes, func(n record.Node) bool { return n.Phase != record.Joining })
 }
 
@@ -111,8 +111,8 @@ func (c *Cluster) EtcdMemberOf(name string) *EtcdMember {
 	return nil
 }
 
-// Shortfall is how many more control planes than those that up accepts are needed for the API to work.
-func (c *Cluster) Shortfall(up func(*Node) bool) int {
+// QuorumDeficit is how many more control planes than those that up accepts are needed for the API to work.
+func (c *Cluster) QuorumDeficit(up func(*Node) bool) int {
 	members := c.Select(func(n *Node) bool { return n.ControlPlane() && n.Recorded.Phase == record.Member })
 	needed := etcd.Quorum(len(members))
 	if c.Record.ExternalEtcd {

@@ -11,15 +11,15 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/node/record"
 )
 
-// Remark is a change to a node's labels and taints. Those that others put there are left alone.
-type Remark struct {
-	Old, New record.Marks
+// NodeEdit is a change to a node's labels and taints. Those that others put there are left alone.
+type NodeEdit struct {
+	Old, New record.LabelsAndTaints
 	// Restore also puts back those of ours that were taken away or changed by hand.
 	Restore bool
 }
 
 // Needed reports whether the remark changes anything on a node, or in its record.
-func (r Remark) Needed(n *observe.Node) bool {
+func (r NodeEdit) Needed(n *observe.Node) bool {
 	if !maps.Equal(r.Old.Labels, r.New.Labels) || !slices.Equal(r.Old.Taints, r.New.Taints) {
 		return true
 	}
@@ -27,14 +27,14 @@ func (r Remark) Needed(n *observe.Node) bool {
 		return false
 	}
 	edited := n.Object.DeepCopy()
-	r.Edit(edited)
+	r.Apply(edited)
 	return !maps.Equal(edited.Labels, n.Object.Labels) || !slices.EqualFunc(edited.Spec.Taints, n.Object.Spec.Taints, func(a, b corev1.Taint) bool {
 		return a.ToString() == b.ToString()
 	})
 }
 
-// Edit makes the change in a Node.
-func (r Remark) Edit(object *corev1.Node) {
+// Apply makes the change in a Node.
+func (r NodeEdit) Apply(object *corev1.Node) {
 	for key := range r.Old.Labels {
 		if _, kept := r.New.Labels[key]; !kept {
 			delete(object.Labels, key)

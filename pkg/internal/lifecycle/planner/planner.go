@@ -26,11 +26,11 @@ type Goal struct {
 type Change struct {
 	// Target is the cluster afterwards, with every node's name set.
 	Target *config.Cluster
-	// Found means that the cluster is to be made from nothing, after removing any remains of an earlier try.
-	Found bool
-	// Wake means that Start is to be started and the API awaited. Too little is known before that, so plan again then.
-	Wake  bool
-	Start []string
+	// Bootstrap means that the cluster is to be made from nothing, after removing any remains of an earlier try.
+	Bootstrap bool
+	// NeedsStart means that Start is to be started and the API awaited. Too little is known before that, so plan again then.
+	NeedsStart bool
+	Start      []string
 	// Restore was being removed, is wanted after all, and can still come back with all that is on it. Plan again after that too.
 	Restore []string
 	// Clear is dead or half made. It goes before any join, which may need its name, or a healthy etcd.
@@ -45,18 +45,18 @@ type Change struct {
 }
 
 // Plan returns the change, or every reason against it.
-func Plan(goal Goal, seen *observe.Cluster) (Change, error) {
-	if err := refuseUnknown(goal, seen); err != nil {
+func Plan(goal Goal, observed *observe.Cluster) (Change, error) {
+	if err := refuseUnknown(goal, observed); err != nil {
 		return Change{}, err
 	}
-	if goal.Config != nil && !seen.Founded() {
+	if goal.Config != nil && !observed.Bootstrapped() {
 		target := WithNames(goal.Config)
-		return Change{Target: target, Found: true, Join: target.NodeNames()}, nil
+		return Change{Target: target, Bootstrap: true, Join: target.NodeNames()}, nil
 	}
-	if err := CheckManageable(seen); err != nil {
+	if err := CheckManageable(observed); err != nil {
 		return Change{}, err
 	}
-	p := &planning{goal: goal, seen: seen}
+	p := &planning{goal: goal, observed: observed}
 	var err error
 	if goal.Config != nil {
 		err = p.followConfig()
@@ -82,57 +82,57 @@ func WithNames(wanted *config.Cluster) *config.Cluster {
 }
 
 // CheckManageable refuses a cluster whose record cannot be gone by.
-func CheckManageable(seen *observe.Cluster) error {
+func CheckManageable(observed *observe.Cluster) error {
 	switch {
-	case !seen.Founded() && len(seen.Select(isUnknown)) > 0:
-		return errNoRecord(seen)
-	case !seen.Founded():
-		return fmt.Errorf("cluster %q was never finished; finish it with 'kindlike apply', or remove it with 'kindlike delete cluster --name %[1]s'", seen.Name)
+	case !observed.Bootstrapped() && len(observed.Select(isUnknown)) > 0:
+		return errNoRecord(observed)
+	case !observed.Bootstrapped():
+		return fmt.Errorf("cluster %q was never finished; finish it with 'kindlike apply', or remove it with 'kindlike delete cluster --name %[1]s'", observed.Name)
 	}
 	return nil
 }
 
-func errNoRecord(seen *observe.Cluster) (unreachable error) {
-	for _, n := range seen.Nodes {
+func errNoRecord(observed *observe.Cluster) (unreachable error) {
+	for _, n := range observed.Nodes {
 		unreachable = errors.Join(unreachable, n.Problem)
 	}
 	if unreachable != nil {
 		return unreachable
 	}
 	return fmt.Errorf("cluster %q has no record that can be read in %s: kind made it, or it is damaged; to manage it with kindlike, delete it and create it again",
-		seen.Name, record.Path)
+		observed.Name, record.Path)
 }
 
 func isUnknown(n *observe.Node) bool { return n.Recorded.Phase == observe.Unknown }
 
 // refuseUnknown keeps a machine that may hold something from being taken for a half-made one.
-func refuseUnknown(goal Goal, seen *observe.Cluster) error {
-	unknown := seen.Select(isUnknown)
+func refuseUnknown(goal Goal, observed *observe.Cluster) error {
+	unknown := observed.Select(isUnknown)
 	switch {
 	case len(unknown) == 0 || len(goal.Remove) > 0:
 		return nil
-	case !seen.Founded() || unknown[0].Problem != nil:
-		return errNoRecord(seen)
+	case !observed.Bootstrapped() || unknown[0].Problem != nil:
+		return errNoRecord(observed)
 	}
 	return fmt.Errorf("node %s has Kubernetes on it, and the cluster's record does not list it; remove it with 'kindlike delete node %[1]s --name %s'",
-		unknown[0].Name(), seen.Name)
+		unknown[0].Name(), observed.Name)
 }
 
 type planning struct {
 	Change
-	goal Goal
-	seen *observe.Cluster
+	goal     Goal
+	observed *observe.Cluster
 }
 
 func (p *planning) followConfig() error {
 	p.Target = WithNames(p.goal.Config)
-	problems := fixedSettings(p.seen.Record.Config.WithDefaults(), p.Target)
+	problems := fixedSettings(p.observed.Record.Config.WithDefaults(), p.Target)
 	for i, wanted := range p.Target.Nodes {
-		n := p.seen.Node(wanted.Name)
+		n := p.observed.Node(wanted.Name)
 		switch {
 		case n == nil:
 			p.Join = append(p.Join, wanted.Name)
-		case n.Whole():
+		case n.Joined():
 			problems = errors.Join(problems, fixedNodeSettings(n, p.Target, i), p.checkStillIn(n))
 		case p.restorable(n) && fixedNodeSettings(n, p.Target, i) == nil:
 			p.Restore = append(p.Restore, wanted.Name)
@@ -143,7 +143,7 @@ func (p *planning) followConfig() error {
 		}
 	}
 	listed := p.Target.NodeNames()
-	for _, n := range p.seen.Nodes {
+	for _, n := range p.observed.Nodes {
 		switch {
 		case slices.Contains(listed, n.Name()):
 		case p.goal.Prune || n.Recorded.Phase != record.Member:
@@ -152,19 +152,19 @@ func (p *planning) followConfig() error {
 			p.Extra, p.Target.Nodes = append(p.Extra, n.Name()), append(p.Target.Nodes, n.Recorded.Config)
 		}
 	}
-	p.Start = observe.Names(p.seen.Select(func(n *observe.Node) bool {
+	p.Start = observe.Names(p.observed.Select(func(n *observe.Node) bool {
 		// Any control plane may be needed for the quorum.
-		needed := (n.Whole() && slices.Contains(listed, n.Name())) || (n.ControlPlane() && p.seen.APIProblem != nil)
+		needed := (n.Joined() && slices.Contains(listed, n.Name())) || (n.ControlPlane() && p.observed.APIProblem != nil)
 		return needed && !n.Gone && (!n.Running || n.Fault != "")
 	}))
-	p.Wake = len(p.Start) > 0 || p.seen.APIProblem != nil || p.seen.EndpointDown()
+	p.NeedsStart = len(p.Start) > 0 || p.observed.APIProblem != nil || p.observed.EndpointDown()
 	return problems
 }
 
 // restorable is true of a node whose removal has not got as far as its Node, or its etcd member.
 func (p *planning) restorable(n *observe.Node) bool {
-	inEtcd := !n.ControlPlane() || p.seen.Record.ExternalEtcd || p.seen.EtcdMemberOf(n.Name()) != nil
-	return n.Recorded.Phase == record.Leaving && !n.Gone && (p.seen.APIProblem != nil || (n.Object != nil && inEtcd))
+	inEtcd := !n.ControlPlane() || p.observed.Record.ExternalEtcd || p.observed.EtcdMemberOf(n.Name()) != nil
+	return n.Recorded.Phase == record.Leaving && !n.Gone && (p.observed.APIProblem != nil || (n.Object != nil && inEtcd))
 }
 
 // adoptable is true of a worker whose join went on after the run that began it was cut off.
@@ -174,13 +174,13 @@ func adoptable(n *observe.Node) bool {
 
 func (p *planning) followRequest() (problems error) {
 	for _, name := range p.goal.Remove {
-		if p.seen.Node(name) == nil {
-			problems = errors.Join(problems, NodeNotFound(p.seen, name))
+		if p.observed.Node(name) == nil {
+			problems = errors.Join(problems, NodeNotFound(p.observed, name))
 		}
 	}
-	p.Target = new(*p.seen.Record.Config)
+	p.Target = new(*p.observed.Record.Config)
 	p.Target.Nodes = nil
-	for _, n := range p.seen.Nodes {
+	for _, n := range p.observed.Nodes {
 		switch {
 		case slices.Contains(p.goal.Remove, n.Name()) || (len(p.goal.Add) > 0 && n.Recorded.Phase != record.Member):
 			p.remove(n)
@@ -216,7 +216,7 @@ func likeItsSiblings(added config.Node, siblings []config.Node) config.Node {
 }
 
 func (p *planning) remove(n *observe.Node) {
-	if member := p.seen.EtcdMemberOf(n.Name()); !n.Whole() || (n.ControlPlane() && !n.Running) || (member != nil && member.Problem != nil) {
+	if member := p.observed.EtcdMemberOf(n.Name()); !n.Joined() || (n.ControlPlane() && !n.Running) || (member != nil && member.Problem != nil) {
 		p.Clear = append(p.Clear, n.Name())
 	} else {
 		p.Remove = append(p.Remove, n.Name())
@@ -227,9 +227,9 @@ func (p *planning) remove(n *observe.Node) {
 var ErrNotFound = errors.New("not found")
 
 // NodeNotFound is the error for a name that is no node's.
-func NodeNotFound(seen *observe.Cluster, name string) error {
-	if balancer := seen.Site.Balancer; balancer != nil && balancer.Name() == name {
+func NodeNotFound(observed *observe.Cluster, name string) error {
+	if balancer := observed.Infrastructure.LoadBalancer; balancer != nil && balancer.Name() == name {
 		return fmt.Errorf("%s is the load balancer, which comes and goes with the cluster; name a control plane or a worker", name)
 	}
-	return fmt.Errorf("node %q %w in cluster %q; 'kindlike status --name %[3]s' lists them", name, ErrNotFound, seen.Name)
+	return fmt.Errorf("node %q %w in cluster %q; 'kindlike status --name %[3]s' lists them", name, ErrNotFound, observed.Name)
 }

@@ -36,9 +36,9 @@ func configOf(names string) *config.Cluster {
 // observed returns what would be found of a cluster such as "cp1 cp2:stopped w1:joining".
 // The conditions are stopped, gone, sick, joining, leaving and unknown.
 func observed(description string) *observe.Cluster {
-	seen := &observe.Cluster{Name: "kind", Site: provider.Site{Balancer: &provider.Machine{Node: node.Absent("front"), Running: true}}}
-	seen.Record.Config = configOf("")
-	seen.Record.Config.Nodes = nil
+	observed := &observe.Cluster{Name: "kind", Infrastructure: provider.Infrastructure{LoadBalancer: &provider.Machine{Node: node.Absent("front"), Running: true}}}
+	observed.Record.Config = configOf("")
+	observed.Record.Config.Nodes = nil
 	var voters, up int
 	for word := range strings.FieldsSeq(description) {
 		name, condition, _ := strings.Cut(word, ":")
@@ -49,8 +49,8 @@ func observed(description string) *observe.Cluster {
 		if slices.Contains([]string{"joining", "leaving", "unknown"}, condition) {
 			n.Recorded.Phase = record.Phase(condition)
 		}
-		if seen.Nodes = append(seen.Nodes, n); condition != "unknown" {
-			seen.Record.Nodes = append(seen.Record.Nodes, n.Recorded)
+		if observed.Nodes = append(observed.Nodes, n); condition != "unknown" {
+			observed.Record.Nodes = append(observed.Record.Nodes, n.Recorded)
 		}
 		if !n.ControlPlane() {
 			continue
@@ -59,28 +59,28 @@ func observed(description string) *observe.Cluster {
 		if !n.Running || condition == "sick" {
 			member.Problem = errors.New("down")
 		}
-		if seen.Etcd = append(seen.Etcd, member); !member.Learner {
+		if observed.Etcd = append(observed.Etcd, member); !member.Learner {
 			if voters++; member.Problem == nil {
 				up++
 			}
 		}
 	}
 	if up < etcd.Quorum(voters) {
-		seen.APIProblem = errors.New("no quorum")
-		return seen
+		observed.APIProblem = errors.New("no quorum")
+		return observed
 	}
-	for _, n := range seen.Nodes {
+	for _, n := range observed.Nodes {
 		n.Object = &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}}}
-		if member := seen.EtcdMemberOf(n.Name()); member != nil && member.Problem == nil && n.Whole() {
+		if member := observed.EtcdMemberOf(n.Name()); member != nil && member.Problem == nil && n.Joined() {
 			n.API = &kube.Client{}
 		}
 	}
-	return seen
+	return observed
 }
 
 func summary(change Change) string {
 	var parts []string
-	for word, set := range map[string]bool{"found": change.Found, "wake": change.Wake} {
+	for word, set := range map[string]bool{"found": change.Bootstrap, "wake": change.NeedsStart} {
 		if set {
 			parts = append(parts, word)
 		}
@@ -104,39 +104,39 @@ func TestPlans(t *testing.T) {
 	}
 	remove := func(names ...string) Goal { return Goal{Remove: names} }
 	for _, test := range []struct {
-		seen          string
+		observed      string
 		goal          Goal
 		want, refusal string
 	}{
-		{seen: "", goal: apply("cp1 w1"), want: "found join[cp1 w1]"},
-		{seen: "cp1:joining w1:joining", goal: apply("cp1"), want: "found join[cp1]"},
-		{seen: "cp1:joining", goal: add(config.Worker), refusal: "was never finished"},
-		{seen: "cp1:unknown", goal: apply("cp1"), refusal: "no record that can be read"},
-		{seen: "cp1 w1:unknown", goal: prune("cp1"), refusal: "does not list it"},
-		{seen: "cp1 w1:unknown", goal: remove("w1"), want: "clear[w1]"},
-		{seen: "cp1 w1", goal: apply("cp1 w1")},
-		{seen: "cp1 w1", goal: apply("cp1 cp2 w2"), want: "join[cp2 w2] extra[w1]"},
-		{seen: "cp1 w1", goal: prune("cp2"), want: "join[cp2] remove[cp1 w1]"},
-		{seen: "cp1 cp2:joining w1:joining", goal: apply("cp1 cp2 w1"), want: "clear[cp2] join[cp2] adopt[w1]"},
-		{seen: "cp1 w1:leaving w2:gone", goal: apply("cp1 w2"), want: "clear[w2 w1] join[w2]"},
-		{seen: "cp1:stopped cp2:stopped cp3:stopped w1:stopped w2:stopped", goal: apply("cp1 w1"), want: "wake start[cp1 cp2 cp3 w1] extra[cp2 cp3 w2]"},
-		{seen: "cp1 cp2:leaving w1:leaving", goal: apply("cp1 cp2 w1"), want: "restore[cp2 w1]"},
-		{seen: "cp1 cp2:gone", goal: apply("cp1 cp2"), refusal: "lost its quorum for good"},
-		{seen: "cp1 w1", goal: add(config.Worker, config.Worker, config.ControlPlane), want: "join[kind-worker kind-worker2 kind-control-plane]"},
-		{seen: "cp1 cp2 cp3:stopped", goal: add(config.ControlPlane), refusal: "no new member while that of cp3"},
-		{seen: "cp1 cp2 cp3:stopped", goal: add(config.Worker), want: "join[kind-worker]"},
-		{seen: "cp1:stopped", goal: add(config.Worker), refusal: "kindlike start cluster"},
-		{seen: "cp1 w1", goal: remove("cp1"), refusal: "the last control plane"},
-		{seen: "cp1 w1", goal: remove("w9"), refusal: `node "w9" not found`},
-		{seen: "cp1 w1", goal: remove("front"), refusal: "is the load balancer"},
-		{seen: "cp1 cp2", goal: remove("cp1"), want: "remove[cp1]"},
-		{seen: "cp1 cp2 cp3:stopped", goal: remove("cp1"), refusal: `removing cp1 would lose etcd's quorum: of the 2 members left, ["cp3"] would be down`},
-		{seen: "cp1 cp2 cp3:stopped", goal: remove("cp1", "cp3"), want: "clear[cp3] remove[cp1]"},
-		{seen: "cp1 cp2 cp3:sick", goal: remove("cp1", "cp2"), refusal: "no control plane that works"},
+		{observed: "", goal: apply("cp1 w1"), want: "found join[cp1 w1]"},
+		{observed: "cp1:joining w1:joining", goal: apply("cp1"), want: "found join[cp1]"},
+		{observed: "cp1:joining", goal: add(config.Worker), refusal: "was never finished"},
+		{observed: "cp1:unknown", goal: apply("cp1"), refusal: "no record that can be read"},
+		{observed: "cp1 w1:unknown", goal: prune("cp1"), refusal: "does not list it"},
+		{observed: "cp1 w1:unknown", goal: remove("w1"), want: "clear[w1]"},
+		{observed: "cp1 w1", goal: apply("cp1 w1")},
+		{observed: "cp1 w1", goal: apply("cp1 cp2 w2"), want: "join[cp2 w2] extra[w1]"},
+		{observed: "cp1 w1", goal: prune("cp2"), want: "join[cp2] remove[cp1 w1]"},
+		{observed: "cp1 cp2:joining w1:joining", goal: apply("cp1 cp2 w1"), want: "clear[cp2] join[cp2] adopt[w1]"},
+		{observed: "cp1 w1:leaving w2:gone", goal: apply("cp1 w2"), want: "clear[w2 w1] join[w2]"},
+		{observed: "cp1:stopped cp2:stopped cp3:stopped w1:stopped w2:stopped", goal: apply("cp1 w1"), want: "wake start[cp1 cp2 cp3 w1] extra[cp2 cp3 w2]"},
+		{observed: "cp1 cp2:leaving w1:leaving", goal: apply("cp1 cp2 w1"), want: "restore[cp2 w1]"},
+		{observed: "cp1 cp2:gone", goal: apply("cp1 cp2"), refusal: "lost its quorum for good"},
+		{observed: "cp1 w1", goal: add(config.Worker, config.Worker, config.ControlPlane), want: "join[kind-worker kind-worker2 kind-control-plane]"},
+		{observed: "cp1 cp2 cp3:stopped", goal: add(config.ControlPlane), refusal: "no new member while that of cp3"},
+		{observed: "cp1 cp2 cp3:stopped", goal: add(config.Worker), want: "join[kind-worker]"},
+		{observed: "cp1:stopped", goal: add(config.Worker), refusal: "kindlike start cluster"},
+		{observed: "cp1 w1", goal: remove("cp1"), refusal: "the last control plane"},
+		{observed: "cp1 w1", goal: remove("w9"), refusal: `node "w9" not found`},
+		{observed: "cp1 w1", goal: remove("front"), refusal: "is the load balancer"},
+		{observed: "cp1 cp2", goal: remove("cp1"), want: "remove[cp1]"},
+		{observed: "cp1 cp2 cp3:stopped", goal: remove("cp1"), refusal: `removing cp1 would lose etcd's quorum: of the 2 members left, ["cp3"] would be down`},
+		{observed: "cp1 cp2 cp3:stopped", goal: remove("cp1", "cp3"), want: "clear[cp3] remove[cp1]"},
+		{observed: "cp1 cp2 cp3:sick", goal: remove("cp1", "cp2"), refusal: "no control plane that works"},
 	} {
-		change, err := Plan(test.goal, observed(test.seen))
+		change, err := Plan(test.goal, observed(test.observed))
 		if got := summary(change); got != test.want || (err == nil) != (test.refusal == "") || !strings.Contains(fmt.Sprint(err), test.refusal) {
-			t.Errorf("%q: want %q and %q, got %q and %v", test.seen, test.want, test.refusal, got, err)
+			t.Errorf("%q: want %q and %q, got %q and %v", test.observed, test.want, test.refusal, got, err)
 		}
 	}
 }
@@ -165,10 +165,10 @@ nodes:
 }
 
 func TestANewNodeInheritsOnlyReadOnlyMounts(t *testing.T) {
-	seen := observed("cp1")
+	observed := observed("cp1")
 	policy := config.Mount{HostPath: "/policy", ContainerPath: "/policy", ReadOnly: true, Propagation: config.NoPropagation}
-	seen.Nodes[0].Recorded.Config.ExtraMounts = []config.Mount{{HostPath: "/data", ContainerPath: "/var/lib/etcd"}, policy}
-	change, err := Plan(Goal{Add: []config.Node{{Role: config.ControlPlane}}}, seen)
+	observed.Nodes[0].Recorded.Config.ExtraMounts = []config.Mount{{HostPath: "/data", ContainerPath: "/var/lib/etcd"}, policy}
+	change, err := Plan(Goal{Add: []config.Node{{Role: config.ControlPlane}}}, observed)
 	if err != nil || !slices.Equal(change.Target.Nodes[1].ExtraMounts, []config.Mount{policy}) {
 		t.Errorf("got %+v, %v", change.Target, err)
 	}
@@ -178,9 +178,9 @@ func TestRemarksLeaveOthersMarksAlone(t *testing.T) {
 	taint := func(key, value string) config.Taint {
 		return config.Taint{Key: key, Value: value, Effect: "NoSchedule"}
 	}
-	remark := Remark{
-		Old: record.Marks{Labels: map[string]string{"dropped": "1", "changed": "1", "erased": "1"}, Taints: []config.Taint{taint("dropped", ""), taint("changed", "1"), taint("erased", "")}},
-		New: record.Marks{Labels: map[string]string{"added": "", "changed": "2", "erased": "1"}, Taints: []config.Taint{taint("changed", "2"), taint("erased", "")}},
+	remark := NodeEdit{
+		Old: record.LabelsAndTaints{Labels: map[string]string{"dropped": "1", "changed": "1", "erased": "1"}, Taints: []config.Taint{taint("dropped", ""), taint("changed", "1"), taint("erased", "")}},
+		New: record.LabelsAndTaints{Labels: map[string]string{"added": "", "changed": "2", "erased": "1"}, Taints: []config.Taint{taint("changed", "2"), taint("erased", "")}},
 	}
 	for restore, want := range map[bool]string{
 		false: "map[added: changed:2 theirs:1] [changed=2:NoSchedule theirs:NoSchedule]",
@@ -190,12 +190,12 @@ func TestRemarksLeaveOthersMarksAlone(t *testing.T) {
 		object.Labels = map[string]string{"dropped": "1", "changed": "1", "theirs": "1"}
 		object.Spec.Taints = []corev1.Taint{{Key: "dropped", Effect: "NoSchedule"}, {Key: "changed", Value: "1", Effect: "NoSchedule"}, {Key: "theirs", Effect: "NoSchedule"}}
 		remark.Restore = restore
-		remark.Edit(object)
+		remark.Apply(object)
 		var taints []string
 		for _, each := range object.Spec.Taints {
 			taints = append(taints, each.ToString())
 		}
-		again := Remark{Old: remark.New, New: remark.New, Restore: restore}
+		again := NodeEdit{Old: remark.New, New: remark.New, Restore: restore}
 		if got := fmt.Sprint(object.Labels, taints); got != want || again.Needed(&observe.Node{Object: object}) {
 			t.Errorf("restore %v: got %s; needed again: %v", restore, got, again.Needed(&observe.Node{Object: object}))
 		}

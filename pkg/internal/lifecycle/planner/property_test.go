@@ -60,11 +60,11 @@ func randomCase(seed uint64) (world, Goal) {
 
 // play carries a change out on the model, and fails at any step that would do harm.
 func (w world) play(goal Goal, change Change) error {
-	seen := observed(w.String())
+	observed := observed(w.String())
 	remove := func(names []string) error {
-		for _, n := range InLeavingOrder(seen, names) {
+		for _, n := range InLeavingOrder(observed, names) {
 			asked := slices.Contains(goal.Remove, n.Name()) || (goal.Prune && !slices.Contains(goal.Config.NodeNames(), n.Name()))
-			if n.Whole() && !asked {
+			if n.Joined() && !asked {
 				return fmt.Errorf("%s is removed unasked", n.Name())
 			}
 			if delete(w, n.Name()); !w.hasQuorum() {
@@ -96,7 +96,7 @@ func TestAcceptedPlansAreSafeAndLeaveNothingToDo(t *testing.T) {
 		w, goal := randomCase(seed)
 		before := fmt.Sprintf("seed %d, from %q", seed, w)
 		change, err := Plan(goal, observed(w.String()))
-		if change.Wake {
+		if change.NeedsStart {
 			for _, name := range change.Start {
 				w[name] = ""
 			}
@@ -105,13 +105,13 @@ func TestAcceptedPlansAreSafeAndLeaveNothingToDo(t *testing.T) {
 				t.Fatalf("%s: %q are left stopped", before, change.Start)
 			}
 		}
-		if len(change.Restore) > 0 && !change.Wake {
+		if len(change.Restore) > 0 && !change.NeedsStart {
 			for _, name := range change.Restore {
 				w[name] = ""
 			}
 			change, err = Plan(goal, observed(w.String()))
 		}
-		if err != nil || change.Wake {
+		if err != nil || change.NeedsStart {
 			refused++
 			continue
 		}

@@ -15,28 +15,28 @@ func (p *planning) check() error {
 	switch {
 	case !slices.ContainsFunc(p.Target.Nodes, func(n config.Node) bool { return n.Role == config.ControlPlane }):
 		return fmt.Errorf("that would remove the last control plane; add another first with 'kindlike create node --role control-plane --name %s', "+
-			"or remove everything with 'kindlike delete cluster --name %[1]s'", p.seen.Name)
+			"or remove everything with 'kindlike delete cluster --name %[1]s'", p.observed.Name)
 	case len(p.Target.Nodes) > config.MaxNodes:
 		return fmt.Errorf("with the nodes that the config does not list, there would be %d, and the limit is %d; use --prune", len(p.Target.Nodes), config.MaxNodes)
-	case p.seen.APIProblem != nil:
-		if err := CheckCanWake(p.seen); err != nil || p.Wake {
+	case p.observed.APIProblem != nil:
+		if err := CheckQuorumPossible(p.observed); err != nil || p.NeedsStart {
 			return err
 		}
-		if p.seen.Shortfall(func(n *observe.Node) bool { return n.Running }) > 0 {
-			return fmt.Errorf("cluster %q has too few control planes running for a quorum; start them with 'kindlike start cluster --name %[1]s'\n  | %w", p.seen.Name, p.seen.APIProblem)
+		if p.observed.QuorumDeficit(func(n *observe.Node) bool { return n.Running }) > 0 {
+			return fmt.Errorf("cluster %q has too few control planes running for a quorum; start them with 'kindlike start cluster --name %[1]s'\n  | %w", p.observed.Name, p.observed.APIProblem)
 		}
-		err := fmt.Errorf("the API of cluster %q does not work: %w\n'kindlike start cluster --name %[1]s' repairs what it can", p.seen.Name, p.seen.APIProblem)
-		if p.seen.Shortfall(isUp) == 0 {
+		err := fmt.Errorf("the API of cluster %q does not work: %w\n'kindlike start cluster --name %[1]s' repairs what it can", p.observed.Name, p.observed.APIProblem)
+		if p.observed.QuorumDeficit(isUp) == 0 {
 			return healingError{err}
 		}
 		return err
-	case p.Wake || len(p.Restore) > 0:
+	case p.NeedsStart || len(p.Restore) > 0:
 		return nil
-	case p.seen.EndpointDown():
-		return errors.New(p.seen.EndpointProblem())
+	case p.observed.EndpointDown():
+		return errors.New(p.observed.EndpointProblem())
 	}
 	for _, name := range p.Join {
-		if slices.Contains(p.seen.Foreign, name) {
+		if slices.Contains(p.observed.Foreign, name) {
 			return fmt.Errorf("the cluster has a Node named %s that kindlike did not add; remove it with 'kubectl delete node %[1]s', or choose another name", name)
 		}
 	}
@@ -63,22 +63,22 @@ func isUp(n *observe.Node) bool { return n.Running && n.Fault == "" }
 // onlyUnwell reports whether all control planes that stay are up, and the API server or etcd of one is not healthy.
 func (p *planning) onlyUnwell() bool {
 	leaving := slices.Concat(p.Clear, p.Remove)
-	unwell := !p.seen.Record.ExternalEtcd && len(p.seen.Etcd) == 0
-	for _, n := range p.seen.Select(func(n *observe.Node) bool { return n.ControlPlane() && !slices.Contains(leaving, n.Name()) }) {
+	unwell := !p.observed.Record.ExternalEtcd && len(p.observed.Etcd) == 0
+	for _, n := range p.observed.Select(func(n *observe.Node) bool { return n.ControlPlane() && !slices.Contains(leaving, n.Name()) }) {
 		if !isUp(n) {
 			return false
 		}
-		member := p.seen.EtcdMemberOf(n.Name())
+		member := p.observed.EtcdMemberOf(n.Name())
 		unwell = unwell || n.APIProblem != nil || (member != nil && member.Problem != nil)
 	}
 	return unwell
 }
 
-// CheckCanWake refuses a cluster that has lost too many machines for its API ever to work again.
-func CheckCanWake(seen *observe.Cluster) error {
-	if seen.Shortfall(func(n *observe.Node) bool { return !n.Gone }) > 0 {
-		lost := seen.Select(func(n *observe.Node) bool { return n.Gone && n.ControlPlane() })
-		return fmt.Errorf("cluster %q has lost its quorum for good with the machines of %q; remove the rest with 'kindlike delete cluster --name %[1]s', and create it again", seen.Name, observe.Names(lost))
+// CheckQuorumPossible refuses a cluster that has lost too many machines for its API ever to work again.
+func CheckQuorumPossible(observed *observe.Cluster) error {
+	if observed.QuorumDeficit(func(n *observe.Node) bool { return !n.Gone }) > 0 {
+		lost := observed.Select(func(n *observe.Node) bool { return n.Gone && n.ControlPlane() })
+		return fmt.Errorf("cluster %q has lost its quorum for good with the machines of %q; remove the rest with 'kindlike delete cluster --name %[1]s', and create it again", observed.Name, observe.Names(lost))
 	}
 	return nil
 }
@@ -88,20 +88,20 @@ func (p *planning) checkControlPlanes() error {
 	joining := slices.DeleteFunc(slices.Clone(p.Target.Nodes), func(n config.Node) bool {
 		return n.Role != config.ControlPlane || !slices.Contains(p.Join, n.Name)
 	})
-	leaving := slices.DeleteFunc(p.seen.Named(slices.Concat(p.Clear, p.Remove)), func(n *observe.Node) bool { return !n.ControlPlane() })
-	staying := p.seen.Select(func(n *observe.Node) bool { return n.Serving() && !slices.Contains(p.Clear, n.Name()) })
+	leaving := slices.DeleteFunc(p.observed.Named(slices.Concat(p.Clear, p.Remove)), func(n *observe.Node) bool { return !n.ControlPlane() })
+	staying := p.observed.Select(func(n *observe.Node) bool { return n.Serving() && !slices.Contains(p.Clear, n.Name()) })
 	if len(staying) == 0 || (len(joining) == 0 && !slices.ContainsFunc(staying, func(n *observe.Node) bool { return !slices.Contains(leaving, n) })) {
 		return fmt.Errorf("that would leave no control plane that works, and so lose the quorum; "+
-			"'kindlike status --name %s' says what is wrong with the others, and 'kindlike start cluster --name %[1]s' starts them", p.seen.Name)
+			"'kindlike status --name %s' says what is wrong with the others, and 'kindlike start cluster --name %[1]s' starts them", p.observed.Name)
 	}
-	if p.seen.Record.ExternalEtcd || len(joining)+len(leaving) == 0 {
+	if p.observed.Record.ExternalEtcd || len(joining)+len(leaving) == 0 {
 		return nil
 	}
-	if len(p.seen.Etcd) == 0 {
-		return fmt.Errorf("etcd does not say who its members are, so no control plane can come or go; see 'kindlike status --name %s'", p.seen.Name)
+	if len(p.observed.Etcd) == 0 {
+		return fmt.Errorf("etcd does not say who its members are, so no control plane can come or go; see 'kindlike status --name %s'", p.observed.Name)
 	}
 
-	members, err := p.without(p.seen.Etcd, p.Clear)
+	members, err := p.without(p.observed.Etcd, p.Clear)
 	if err != nil {
 		return err
 	}
@@ -110,7 +110,7 @@ func (p *planning) checkControlPlanes() error {
 			return fmt.Errorf("etcd takes no new member while the one at %s is not healthy; remove that with etcdctl", members[i].PeerURL)
 		}
 		return fmt.Errorf("etcd takes no new member while that of %s is not healthy; start it with 'kindlike start node %[1]s --name %[2]s', "+
-			"or remove it with 'kindlike delete node %[1]s --name %[2]s'", members[i].Node, p.seen.Name)
+			"or remove it with 'kindlike delete node %[1]s --name %[2]s'", members[i].Node, p.observed.Name)
 	}
 	for _, n := range joining {
 		members = append(members, observe.EtcdMember{Node: n.Name})
@@ -122,7 +122,7 @@ func (p *planning) checkControlPlanes() error {
 // without takes the named nodes' members out in turn, and fails at the first that the quorum cannot spare.
 func (p *planning) without(members []observe.EtcdMember, names []string) ([]observe.EtcdMember, error) {
 	members = slices.Clone(members)
-	for _, n := range InLeavingOrder(p.seen, names) {
+	for _, n := range InLeavingOrder(p.observed, names) {
 		members = slices.DeleteFunc(members, func(m observe.EtcdMember) bool { return m.Node == n.Name() })
 		var voters int
 		var down []string
@@ -136,17 +136,17 @@ func (p *planning) without(members []observe.EtcdMember, names []string) ([]obse
 		}
 		if n.ControlPlane() && voters-len(down) < etcd.Quorum(voters) {
 			return nil, fmt.Errorf("removing %s would lose etcd's quorum: of the %d members left, %q would be down; "+
-				"remove those first, or start them with 'kindlike start cluster --name %s'", n.Name(), voters, down, p.seen.Name)
+				"remove those first, or start them with 'kindlike start cluster --name %s'", n.Name(), voters, down, p.observed.Name)
 		}
 	}
 	return members, nil
 }
 
 // InLeavingOrder puts nodes with a sick etcd member first, because each of those that goes makes the quorum safer.
-func InLeavingOrder(seen *observe.Cluster, names []string) []*observe.Node {
-	nodes := seen.Named(names)
+func InLeavingOrder(observed *observe.Cluster, names []string) []*observe.Node {
+	nodes := observed.Named(names)
 	rank := func(n *observe.Node) int {
-		if member := seen.EtcdMemberOf(n.Name()); member != nil && member.Problem == nil {
+		if member := observed.EtcdMemberOf(n.Name()); member != nil && member.Problem == nil {
 			return 1
 		}
 		return 0
@@ -157,10 +157,10 @@ func InLeavingOrder(seen *observe.Cluster, names []string) []*observe.Node {
 
 // checkStillIn refuses a member that was taken out behind our back. Making it anew would lose what is on it.
 func (p *planning) checkStillIn(n *observe.Node) error {
-	if !n.Running || n.Fault != "" || p.seen.APIProblem != nil {
+	if !n.Running || n.Fault != "" || p.observed.APIProblem != nil {
 		return nil
 	}
-	if problem := p.seen.Estrangement(n); problem != "" {
+	if problem := p.observed.MembershipDrift(n); problem != "" {
 		return errors.New(problem)
 	}
 	return nil

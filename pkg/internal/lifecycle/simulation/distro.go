@@ -26,13 +26,15 @@ func (s *Session) NewDriver(*config.Cluster) (distro.Driver, error) { return dri
 // reach returns the handle of whichever machine has a node's name now.
 func (s *Session) reach(n node.Node) handle { return handle{Session: s, name: n.Name()} }
 
-func (driver) Guest() node.Guest { return node.Guest{APIPort: distro.APIPort} }
+func (driver) Requirements() node.HostRequirements {
+	return node.HostRequirements{APIPort: distro.APIPort}
+}
 
-func (driver) Obtain(context.Context, *config.Cluster, distro.Platform) error { return nil }
+func (driver) FetchBinaries(context.Context, *config.Cluster, distro.Platform) error { return nil }
 
-func (d driver) MakeKeys() (distro.Access, error) { return d, nil }
+func (d driver) GeneratePKI() (distro.Credentials, error) { return d, nil }
 
-func (d driver) ReadKeys(ctx context.Context, n node.Node) (distro.Access, error) {
+func (d driver) LoadPKI(ctx context.Context, n node.Node) (distro.Credentials, error) {
 	return d, d.reach(n).onMachine(ctx, Call{What: "read the keys"}, func(*machine) error { return nil })
 }
 
@@ -54,7 +56,7 @@ func (d driver) Etcd(via node.Node, address string) (*etcd.Client, error) {
 	return h.etcdClient(), nil
 }
 
-func (d driver) Retire(ctx context.Context, n node.Node) error {
+func (d driver) StopServices(ctx context.Context, n node.Node) error {
 	return d.reach(n).onMachine(ctx, Call{What: "retire", Changes: true}, func(m *machine) error {
 		d.world.stopKubelet(m)
 		m.apiServer = false
@@ -69,14 +71,14 @@ func (w *World) stopKubelet(m *machine) {
 	}
 }
 
-func (d driver) RetiresEtcd() bool { return d.world.SingleBinary }
+func (d driver) ServiceRunsEtcd() bool { return d.world.SingleBinary }
 
 func (driver) DeleteNode(ctx context.Context, api *kube.Client, name string) error {
 	return api.DeleteNode(ctx, name)
 }
 
-// Leads is never asked, since the API has no leases.
-func (driver) Leads(context.Context, node.Node, kube.Leader) (bool, error) { return true, nil }
+// HoldsLease is never asked, since the API has no leases.
+func (driver) HoldsLease(context.Context, node.Node, kube.Leader) (bool, error) { return true, nil }
 
 func (driver) WatchCrashes(node.Node, crashloop.Options) crashloop.Check { return nil }
 
@@ -87,20 +89,20 @@ type design struct {
 	distro.Cluster
 }
 
-func (d driver) Design(cluster distro.Cluster) (distro.Design, error) {
+func (d driver) Design(cluster distro.Cluster) (distro.Installer, error) {
 	d.Designed = cluster
 	return design{d, cluster}, nil
 }
 
-func (d design) Outcome() distro.Outcome {
-	outcome := distro.Outcome{Expected: readiness.Expectation{NoDNS: "it is not simulated"}, Endpoint: "balancer:6443"}
+func (d design) Rendered() distro.Rendered {
+	outcome := distro.Rendered{Expected: readiness.Expectation{NoDNS: "it is not simulated"}, Endpoint: "balancer:6443"}
 	for _, m := range d.Members {
-		outcome.Nodes = append(outcome.Nodes, distro.NodeOutcome{KubernetesName: m.Name(), Marks: d.Marks(m)})
+		outcome.Nodes = append(outcome.Nodes, distro.RenderedNode{KubernetesName: m.Name(), LabelsAndTaints: d.LabelsAndTaints(m)})
 	}
 	return outcome
 }
 
-func (d design) Found(plan *steps.Plan) []*steps.Step {
+func (d design) Bootstrap(plan *steps.Plan) []*steps.Step {
 	var started []*steps.Step
 	for _, m := range d.With(config.ControlPlane) {
 		started = append(started, plan.Add(d.install("Starting the control plane", m, m.Prepared)))
@@ -133,11 +135,11 @@ func (d design) install(title string, m distro.Member, after ...*steps.Step) ste
 	w := d.world
 	return steps.Step{Title: title, Node: m.Name(), After: after, Do: func(ctx context.Context) error {
 		return d.reach(m).onMachine(ctx, Call{What: "install", Changes: true}, func(on *machine) error {
-			if d.Founding && on.role == config.ControlPlane {
+			if d.Bootstrapping && on.role == config.ControlPlane {
 				w.etcd = append(w.etcd, member{id: uint64(w.next()), address: on.address})
 			}
-			marks := d.Marks(m)
-			w.register(on.name, marks.Labels, marks.Taints, !d.Founding)
+			marks := d.LabelsAndTaints(m)
+			w.register(on.name, marks.Labels, marks.Taints, !d.Bootstrapping)
 			on.installed, on.kubelet = true, true
 			return nil
 		})

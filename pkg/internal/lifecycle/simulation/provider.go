@@ -30,24 +30,24 @@ func (p machines) Name() string {
 	return string(config.DockerProvider)
 }
 
-func (p machines) Look(ctx context.Context) (site provider.Site, err error) {
+func (p machines) Discover(ctx context.Context) (infra provider.Infrastructure, err error) {
 	w := p.world
 	err = p.read(ctx, "look", func() error {
 		for _, name := range w.Machines() {
-			site.Machines = append(site.Machines, p.describe(w.machines[name]))
+			infra.Machines = append(infra.Machines, p.describe(w.machines[name]))
 		}
-		slices.SortStableFunc(site.Machines, func(a, b provider.Machine) int {
+		slices.SortStableFunc(infra.Machines, func(a, b provider.Machine) int {
 			return strings.Compare(string(a.Role), string(b.Role))
 		})
-		site.Endpoint, site.BalancerLost = endpoint, !w.Hosts && w.balancer == nil
+		infra.Endpoint, infra.LoadBalancerLost = endpoint, !w.Hosts && w.balancer == nil
 		if w.balancer != nil {
-			site.Balancer = &provider.Machine{
+			infra.LoadBalancer = &provider.Machine{
 				Node: node.Absent(w.Name + "-balancer"), Power: balancerPower(p), Running: w.balancer.running,
 			}
 		}
 		return nil
 	})
-	return site, err
+	return infra, err
 }
 
 func (s *Session) describe(m *machine) provider.Machine {
@@ -62,27 +62,27 @@ func (p machines) TryLock(ctx context.Context, _ string, _ func(error)) (func(),
 	return func() {}, p.read(ctx, "lock", func() error { return nil })
 }
 
-func (machines) Foresee(order provider.Order) (provider.Offer, error) {
+func (machines) Preview(request provider.Request) (provider.Resolved, error) {
 	version, err := kubeversion.Parse("1.34.3")
-	offer := provider.Offer{Software: map[string]provider.Software{}, Example: endpoint, ExampleAddresses: endpoint.Addresses}
-	for _, i := range order.New {
-		offer.Software[order.Config.Nodes[i].Name] = provider.Software{Version: version}
+	resolved := provider.Resolved{Nodes: map[string]provider.NodeImage{}, Example: endpoint, ExampleAddresses: endpoint.Addresses}
+	for _, i := range request.New {
+		resolved.Nodes[request.Config.Nodes[i].Name] = provider.NodeImage{Version: version}
 	}
-	return offer, err
+	return resolved, err
 }
 
-func (p machines) Inspect(ctx context.Context, _ provider.Order) error {
+func (p machines) Preflight(ctx context.Context, _ provider.Request) error {
 	return p.read(ctx, "inspect", func() error { return nil })
 }
 
-func (p machines) Prepare(ctx context.Context, order provider.Order) (provider.Offer, error) {
-	if err := p.Inspect(ctx, order); err != nil {
-		return provider.Offer{}, err
+func (p machines) Prepare(ctx context.Context, request provider.Request) (provider.Resolved, error) {
+	if err := p.Preflight(ctx, request); err != nil {
+		return provider.Resolved{}, err
 	}
-	return p.Foresee(order)
+	return p.Preview(request)
 }
 
-func (p machines) Balance(ctx context.Context, controlPlanes []node.Addresses, _ int) error {
+func (p machines) SetAPIBackends(ctx context.Context, controlPlanes []node.Addresses, _ int) error {
 	return p.change(ctx, "balance", func() error {
 		if p.world.Hosts {
 			return nil
@@ -95,7 +95,7 @@ func (p machines) Balance(ctx context.Context, controlPlanes []node.Addresses, _
 	})
 }
 
-func (p machines) RestoreBalancer(ctx context.Context, _ *config.Cluster, controlPlanes []node.Addresses, _ int) error {
+func (p machines) RestoreLoadBalancer(ctx context.Context, _ *config.Cluster, controlPlanes []node.Addresses, _ int) error {
 	return p.change(ctx, "restore the balancer", func() error {
 		p.world.balancer = &balancer{running: true, backends: primaries(controlPlanes)}
 		return nil
@@ -110,11 +110,11 @@ func primaries(all []node.Addresses) (addresses []netip.Addr) {
 }
 
 func (p machines) Delete(ctx context.Context) (removed []string, err error) {
-	site, err := p.Look(ctx)
+	infra, err := p.Discover(ctx)
 	if err != nil {
 		return nil, err
 	}
-	for _, m := range site.Machines {
+	for _, m := range infra.Machines {
 		if err := p.change(ctx, "delete "+m.Name(), func() error { p.world.remove(m.Name()); return nil }); err != nil {
 			return removed, err
 		}
@@ -137,13 +137,13 @@ func (w *World) remove(name string) {
 
 type batch struct {
 	*Session
-	order        provider.Order
+	order        provider.Request
 	made         []string
 	madeBalancer bool
 }
 
-func (p machines) NewBatch(order provider.Order, _ provider.Offer) provider.Batch {
-	return &batch{Session: p.Session, order: order}
+func (p machines) NewBatch(request provider.Request, _ provider.Resolved) provider.Batch {
+	return &batch{Session: p.Session, order: request}
 }
 
 func (b *batch) Make(ctx context.Context, _ func(error)) (made []provider.Machine, _ provider.Endpoint, err error) {
@@ -249,6 +249,6 @@ func (balancerPower) OpenDisk(context.Context, []string) (node.Node, func(), err
 	return nil, nil, errors.ErrUnsupported
 }
 
-func (machines) CheckNetwork(context.Context, node.Guest, node.Network) (certain, suspected error) {
+func (machines) CheckNetwork(context.Context, node.HostRequirements, node.Network) (certain, suspected error) {
 	return nil, nil
 }

@@ -18,7 +18,7 @@ const etcdUnit = "kindlike-etcd-tmpfs.service"
 var ErrEtcdData = errors.New("etcd's data could not be restored")
 
 var (
-	keepEtcdProgram = node.Program{Name: "etcd-keep", Script: `
+	keepEtcdProgram = node.ShellScript{Name: "etcd-keep", Source: `
 dir=$(sed -n 's/^ *- --data-dir=//p' /etc/kubernetes/manifests/etcd.yaml 2>/dev/null | head -n 1)
 [ -d "$dir/member" ] && [ "$(stat --file-system --format=%T -- "$dir")" = tmpfs ] || exit 0
 echo tmpfs
@@ -40,7 +40,7 @@ RequiredBy=kubelet.service
 EOF
 systemctl enable --quiet --now ` + etcdUnit}
 
-	saveEtcdProgram = node.Program{Name: "etcd-save", Script: `systemctl stop ` + etcdUnit + `
+	saveEtcdProgram = node.ShellScript{Name: "etcd-save", Source: `systemctl stop ` + etcdUnit + `
 [ -d /var/lib/kindlike/etcd ] || { journalctl --boot --unit ` + etcdUnit + ` --output=cat --lines=5 >&2; exit 1; }`}
 )
 

@@ -21,10 +21,10 @@ import (
 )
 
 // A hook's arguments come on standard input, and its output is dropped, since either may hold the pod's secrets.
-var execHookProgram = node.Program{Name: "hook-exec", Script: `exec xargs -0 crictl exec "$1" >/dev/null 2>&1`}
+var execHookProgram = node.ShellScript{Name: "hook-exec", Source: `exec xargs -0 crictl exec "$1" >/dev/null 2>&1`}
 
 // A pod on the host's network has no address of its own.
-var podAddressProgram = node.Program{Name: "pod-address", Script: `crictl inspectp --output=go-template --template='{{.status.network.ip}}' "$1"`}
+var podAddressProgram = node.ShellScript{Name: "pod-address", Source: `crictl inspectp --output=go-template --template='{{.status.network.ip}}' "$1"`}
 
 func (s *stopping) runHook(ctx context.Context, c container, deadline time.Time) {
 	if c.Annotations.PreStop == "" {

@@ -58,10 +58,10 @@ func (c container) system() bool {
 }
 
 var (
-	listProgram = node.Program{Name: "containers-list", Script: `crictl ps --state=running --output=json`}
+	listProgram = node.ShellScript{Name: "containers-list", Source: `crictl ps --state=running --output=json`}
 
 	// It takes each container as ID:SECONDS, and prints those that had to be killed. One that is gone is stopped too.
-	stopContainersProgram = node.Program{Name: "containers-stop", Script: `for each; do
+	stopContainersProgram = node.ShellScript{Name: "containers-stop", Source: `for each; do
   id=${each%:*} seconds=${each#*:}
   {
     crictl --timeout=1m stop --timeout="$seconds" "$id" >/dev/null || [ -z "$(crictl ps --quiet --id "$id")" ]
@@ -196,7 +196,7 @@ func (s *stopping) stop(ctx context.Context, containers []container, deadline fu
 }
 
 // Killing the pods' slice takes a tenth of the time that the runtime needs, where there is one with this name.
-var stopSystemProgram = node.Program{Name: "containers-stop-system", Script: `
+var stopSystemProgram = node.ShellScript{Name: "containers-stop-system", Source: `
 if [ "$1" = false ] && systemctl kill --signal=KILL kubelet-kubepods.slice 2>/dev/null; then exit 0; fi
 etcd=$(crictl ps --quiet --name '^etcd$' --label io.kubernetes.pod.namespace=kube-system)
 crictl ps --quiet | grep -vxF "${etcd:-none}" | xargs -r crictl --timeout=1m stop --timeout=0

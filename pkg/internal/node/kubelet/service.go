@@ -20,8 +20,8 @@ type Service struct {
 }
 
 // On returns the service of a node with a role.
-func On(n node.Node, guest node.Guest, role config.Role) Service {
-	return Service{Node: n, Unit: cmp.Or(guest.Services[role], "kubelet.service")}
+func On(n node.Node, requirements node.HostRequirements, role config.Role) Service {
+	return Service{Node: n, Unit: cmp.Or(requirements.Services[role], "kubelet.service")}
 }
 
 // cgroups finds and thaws the frozen cgroups of the unit $1 and of pods, and no others of a host.
@@ -40,20 +40,20 @@ thaw() {
 `
 
 var (
-	checkProgram = node.Program{Name: "kubelet-check", Script: cgroups + `
+	checkProgram = node.ShellScript{Name: "kubelet-check", Source: cgroups + `
 if [ -n "$(frozen "$1")" ] && sleep 0.5 && [ -n "$(frozen "$1")" ]; then echo "has a frozen cgroup"
 elif ! systemctl is-active --quiet "$1"; then echo "is not running its kubelet"
 fi`}
 
 	// k3s does not finish starting until it has a quorum, which may need the other nodes.
-	startProgram = node.Program{Name: "kubelet-start", Script: cgroups + `thaw "$1"
+	startProgram = node.ShellScript{Name: "kubelet-start", Source: cgroups + `thaw "$1"
 systemctl cat "$1" >/dev/null 2>&1 || exit 0
 if [ "$1" != kubelet.service ]; then exec systemctl start --no-block "$1"; fi
 systemctl start "$1" && exit 0
 if systemctl is-failed --quiet ` + etcdUnit + `; then journalctl --identifier=etcd-tmpfs.sh --output=cat --lines=1 >&2; exit 65; fi
 exit 1`}
 
-	stopProgram = node.Program{Name: "kubelet-stop", Script: cgroups + `thaw "$1"
+	stopProgram = node.ShellScript{Name: "kubelet-stop", Source: cgroups + `thaw "$1"
 systemctl stop "$1" || ! systemctl cat "$1" >/dev/null 2>&1`}
 )
 

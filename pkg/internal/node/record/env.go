@@ -44,7 +44,7 @@ func (n Node) HasEnv(env map[string]string) bool {
 
 // withoutEnv returns a copy of r that has hashes in place of the nodes' env. It is also the migration from version 1.
 func (r Record) withoutEnv() Record {
-	r.Founder.Env = nil
+	r.InitNode.Env = nil
 	r.Nodes = slices.Clone(r.Nodes)
 	for i, n := range r.Nodes {
 		if len(n.Config.Env) > 0 {

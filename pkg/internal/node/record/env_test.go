@@ -58,7 +58,7 @@ func store(t *testing.T, r Record) (string, Record) {
 func TestEnvIsNotStoredAndAChangeIsStillNoticed(t *testing.T) {
 	env := map[string]string{"A": "hunter2", "B": ""}
 	fresh := readFixture(t, "v1.json").With(Node{Config: config.Node{Name: "kind-worker"}})
-	fresh.Nodes[0].Config.Env, fresh.Founder.Env = env, env
+	fresh.Nodes[0].Config.Env, fresh.InitNode.Env = env, env
 	for name, r := range map[string]Record{"new": fresh, "v1": readFixture(t, "v1-env.json"), "v2": readFixture(t, "v2.json")} {
 		stored, back := store(t, r)
 		if strings.Contains(stored, "hunter2") || back.FormatVersion != 2 {

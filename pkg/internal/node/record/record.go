@@ -41,9 +41,9 @@ type Record struct {
 	PatchRules PatchRules `json:"patchRules,omitempty"`
 	// Config has the settings of the whole cluster, and no nodes.
 	Config *config.Cluster `json:"config"`
-	// Founder is the first control plane. Some of its patches hold for the whole cluster, also after it is gone.
-	Founder config.Node `json:"founder"`
-	Nodes   []Node      `json:"nodes"`
+	// InitNode is the first control plane. Some of its patches hold for the whole cluster, also after it is gone.
+	InitNode config.Node `json:"founder"`
+	Nodes    []Node      `json:"nodes"`
 }
 
 // PatchRules is a version of the rules by which kubeadm patches are applied.
@@ -79,12 +79,12 @@ type Node struct {
 	// Hostname is the machine's own, by which leases name it.
 	Hostname  string         `json:"hostname,omitempty"`
 	Addresses node.Addresses `json:"addresses"`
-	// Marks are those that kindlike gave the Node, and so may take away.
-	Marks Marks `json:"marks,omitzero"`
+	// LabelsAndTaints are those that kindlike gave the Node, and so may take away.
+	LabelsAndTaints LabelsAndTaints `json:"marks,omitzero"`
 }
 
-// Marks are labels and taints.
-type Marks struct {
+// LabelsAndTaints are labels and taints.
+type LabelsAndTaints struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	Taints []config.Taint    `json:"taints,omitempty"`
 }

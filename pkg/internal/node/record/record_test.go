@@ -14,7 +14,7 @@ func TestFormatVersion1Opens(t *testing.T) {
 	}
 	r, err := parse(data, "n")
 	if n := r.Find("kind-control-plane"); err != nil || r.Config.Name != "kind" || r.KubernetesVersion != "v1.34.3" || r.Generation != 2 ||
-		r.Founder.Name != "kind-control-plane" || n.Addresses.V4.String() != "172.18.162.68" || n.Phase != Member || n.Marks.Labels["tier"] != "db" {
+		r.InitNode.Name != "kind-control-plane" || n.Addresses.V4.String() != "172.18.162.68" || n.Phase != Member || n.LabelsAndTaints.Labels["tier"] != "db" {
 		t.Errorf("got %+v, %v", r, err)
 	}
 }

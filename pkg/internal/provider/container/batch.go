@@ -37,7 +37,7 @@ var collisionWords = []string{"address already in use", "ports are not available
 
 // batch is the making of an order's containers.
 type batch struct {
-	provider.Order
+	provider.Request
 	provider *Provider
 	specs    []nodeSpec
 	id       string
@@ -56,13 +56,13 @@ type batch struct {
 }
 
 // NewBatch makes nothing yet.
-func (c *Cluster) NewBatch(order provider.Order, offer provider.Offer) provider.Batch {
-	b := &batch{Order: order, provider: c.Provider, id: rand.Text()}
-	for i, name := range c.imageNames(order) {
-		spec := nodeSpec{Node: order.Config.Nodes[order.New[i]], image: c.images[name]}
+func (c *Cluster) NewBatch(request provider.Request, resolved provider.Resolved) provider.Batch {
+	b := &batch{Request: request, provider: c.Provider, id: rand.Text()}
+	for i, name := range c.imageNames(request) {
+		spec := nodeSpec{Node: request.Config.Nodes[request.New[i]], image: c.images[name]}
 		spec.files = slices.Clone(c.registryFiles)
-		if containerdconfig.HasPatches(order.Config) {
-			spec.files = append(spec.files, tarstream.File{Path: containerdconfig.Path, Mode: 0o600, Data: offer.Software[spec.Name].ContainerdConfig})
+		if containerdconfig.HasPatches(request.Config) {
+			spec.files = append(spec.files, tarstream.File{Path: containerdconfig.Path, Mode: 0o600, Data: resolved.Nodes[spec.Name].ContainerdConfig})
 		}
 		b.specs = append(b.specs, spec)
 	}
@@ -82,14 +82,14 @@ func (b *batch) Make(ctx context.Context, stopped func(error)) (machines []provi
 	}
 	for i, s := range b.nodes {
 		machine := s.machine()
-		machine.FromKindImage = b.specs[i].image.Images == nil
+		machine.KindImage = b.specs[i].image.Images == nil
 		// The entrypoint of one of kind's images acts on the files that it finds.
-		machine.WritableAtOnce = !machine.FromKindImage
+		machine.WritableAtOnce = !machine.KindImage
 		machine.AwaitBoot, machine.Running = s.AwaitBoot, true
 		machines = append(machines, machine)
 	}
 	if b.front == nil {
-		return machines, b.Site.Endpoint, nil
+		return machines, b.Infrastructure.Endpoint, nil
 	}
 	return machines, b.front.endpoint(), nil
 }
@@ -103,13 +103,13 @@ func (b *batch) start(ctx context.Context) error {
 	// Not every Podman can change the weight back.
 	b.boosted = !b.Config.NoTuning && info.CPUShares && !b.provider.Engine.IsPodman(ctx)
 	networkName, inherited := b.provider.NetworkName(), nodefiles.Variables(nil)
-	if len(b.Site.Machines) > 0 {
-		sibling, err := b.provider.Engine.ContainerInspect(ctx, b.Site.Machines[0].Name())
+	if len(b.Infrastructure.Machines) > 0 {
+		sibling, err := b.provider.Engine.ContainerInspect(ctx, b.Infrastructure.Machines[0].Name())
 		if err != nil {
 			return err
 		}
 		networkName, b.nameServers = networkOf(sibling), sibling.HostConfig.DNS
-		if inherited, err = environmentOf(ctx, b.Site.Machines[0], sibling.Config.Env); err != nil {
+		if inherited, err = environmentOf(ctx, b.Infrastructure.Machines[0], sibling.Config.Env); err != nil {
 			return err
 		}
 	}
@@ -117,7 +117,7 @@ func (b *batch) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := shared.suits(b.Order); err != nil {
+	if err := shared.suits(b.Request); err != nil {
 		return err
 	}
 	b.env, b.hostNames = b.nodeEnvironment(shared, inherited), b.provider.hostNames(info, shared)
@@ -150,7 +150,7 @@ func (b *batch) tryStart(ctx context.Context, shared sharedNetwork, seed string)
 		return err
 	}
 	count := len(b.specs)
-	if !b.Site.Exists() {
+	if !b.Infrastructure.Exists() {
 		count++
 	}
 	addresses, err := pickAddresses(shared.subnet, taken, count, seed)
@@ -158,7 +158,7 @@ func (b *batch) tryStart(ctx context.Context, shared sharedNetwork, seed string)
 		return err
 	}
 	var pool netip.Prefix
-	if b.Config.LoadBalancer && !b.Site.Exists() {
+	if b.Config.LoadBalancer && !b.Infrastructure.Exists() {
 		for _, address := range addresses {
 			taken[address] = true
 		}
@@ -181,7 +181,7 @@ func (b *batch) tryStart(ctx context.Context, shared sharedNetwork, seed string)
 
 // createContainers takes the first address for the front, if the cluster is new.
 func (b *batch) createContainers(ctx context.Context, shared sharedNetwork, addresses []netip.Addr, pool netip.Prefix) error {
-	if !b.Site.Exists() {
+	if !b.Infrastructure.Exists() {
 		front, err := b.frontContainer(shared, addresses[0], addresses[1:], pool)
 		if err != nil {
 			return err

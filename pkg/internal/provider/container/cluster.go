@@ -27,7 +27,7 @@ type Cluster struct {
 	// ImageFromFlag is set if the nodes' images are not the config file's, and so not its fault.
 	ImageFromFlag bool
 	// Check, if set, looks at the engine's machine once, before machines are made. Its error stops that.
-	Check func(context.Context, provider.Order) error
+	Check func(context.Context, provider.Request) error
 
 	// images are by the name that was asked for.
 	images        map[string]nodeimage.Image
@@ -49,40 +49,40 @@ func (c *Cluster) Name() string {
 	return string(c.Provider.Name)
 }
 
-// Look returns the cluster's containers.
-func (c *Cluster) Look(ctx context.Context) (site provider.Site, err error) {
+// Discover returns the cluster's containers.
+func (c *Cluster) Discover(ctx context.Context) (infra provider.Infrastructure, err error) {
 	containers, err := c.Provider.labelled(ctx, clusterLabel+"="+c.ClusterName)
 	if err != nil {
-		return site, err
+		return infra, err
 	}
 	containers = slices.DeleteFunc(containers, (*Container).isUnfinishedFront)
 	for _, container := range containers {
 		fault, err := container.examine(ctx, containers)
 		if err != nil {
-			return site, err
+			return infra, err
 		}
 		machine := container.machine()
 		machine.Fault = fault
 		switch {
-		case container.Role == FrontRole:
-			site.Balancer, site.Endpoint = &machine, container.endpoint()
+		case container.Role == LoadBalancerRole:
+			infra.LoadBalancer, infra.Endpoint = &machine, container.endpoint()
 		case container.isHelper():
-			site.Helpers = append(site.Helpers, machine)
+			infra.ServiceProxies = append(infra.ServiceProxies, machine)
 		default:
-			site.Machines = append(site.Machines, machine)
+			infra.Machines = append(infra.Machines, machine)
 		}
 	}
-	site.BalancerLost = site.Balancer == nil
-	if site.BalancerLost {
-		site.Endpoint, err = c.lostEndpoint(ctx, containers)
+	infra.LoadBalancerLost = infra.LoadBalancer == nil
+	if infra.LoadBalancerLost {
+		infra.Endpoint, err = c.lostEndpoint(ctx, containers)
 	}
-	return site, err
+	return infra, err
 }
 
 func (c *Container) machine() provider.Machine {
 	return provider.Machine{
 		Node: c, Power: c, Role: config.Role(c.Role), Addresses: node.Addresses{V4: c.Address, V6: c.IPv6Address},
-		Running: c.Running(), State: c.State, Image: c.image, Hostname: c.name, FromKindImage: !nodeimage.IsOurs(c.labels),
+		Running: c.Running(), State: c.State, Image: c.image, Hostname: c.name, KindImage: !nodeimage.IsOurs(c.labels),
 	}
 }
 
@@ -90,9 +90,9 @@ func (c *Container) endpoint() provider.Endpoint {
 	return provider.Endpoint{Addresses: c.machine().Addresses, Names: []string{"localhost", "127.0.0.1", c.InternalHost()}}
 }
 
-// Balance rewrites the front container's list, which it reads again by itself.
-func (c *Cluster) Balance(ctx context.Context, controlPlanes []node.Addresses, port int) error {
-	front, wanted := FrontName(c.ClusterName), backendsList(ipv4Of(controlPlanes), port)
+// SetAPIBackends rewrites the front container's list, which it reads again by itself.
+func (c *Cluster) SetAPIBackends(ctx context.Context, controlPlanes []node.Addresses, port int) error {
+	front, wanted := LoadBalancerName(c.ClusterName), backendsList(ipv4Of(controlPlanes), port)
 	if old, err := c.Provider.Engine.ReadFile(ctx, front, backendsFile); err == nil && string(old) == string(wanted.Data) {
 		return nil
 	}

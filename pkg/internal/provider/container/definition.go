@@ -88,7 +88,7 @@ func (b *batch) nodeContainer(spec nodeSpec, shared sharedNetwork, address netip
 		}
 		d.Env = append(d.Env, "KUBECONFIG=/etc/kubernetes/admin.conf")
 		// Tools written for kind look for a published port on each control plane.
-		ports = append(ports, config.PortMapping{ContainerPort: int32(b.Guest.APIPort), HostPort: enginePicks, ListenAddress: "127.0.0.1", Protocol: config.TCP})
+		ports = append(ports, config.PortMapping{ContainerPort: int32(b.Requirements.APIPort), HostPort: enginePicks, ListenAddress: "127.0.0.1", Protocol: config.TCP})
 	}
 	d.mount(spec.ExtraMounts)
 	return d, d.publish(ports...)

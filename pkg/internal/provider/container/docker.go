@@ -31,8 +31,8 @@ const (
 	// runLabel tells what one run made from what another of the same name did.
 	runLabel = "kindlike.run"
 
-	// FrontRole is the role of the container that owns the cluster's API address.
-	FrontRole        = "external-load-balancer"
+	// LoadBalancerRole is the role of the container that owns the cluster's API address.
+	LoadBalancerRole = "external-load-balancer"
 	controlPlaneRole = "control-plane"
 	workerRole       = "worker"
 )

@@ -102,7 +102,7 @@ func (b *batch) noProxy(users string, shared sharedNetwork) string {
 	if port := localregistry.Port(b.Config.RegistryPort); port != 0 {
 		direct = append(direct, port.Name())
 	}
-	direct = append(direct, FrontName(b.Config.Name), "host.kindlike.internal", ".svc", ".svc.cluster", ".svc.cluster.local")
+	direct = append(direct, LoadBalancerName(b.Config.Name), "host.kindlike.internal", ".svc", ".svc.cluster", ".svc.cluster.local")
 	listed := strings.Split(users, ",")
 	direct = slices.DeleteFunc(direct, func(entry string) bool { return slices.Contains(listed, entry) })
 	return strings.Trim(users+","+strings.Join(direct, ","), ",")

@@ -41,7 +41,7 @@ func TestAProxysCredentialsReachTheServicesAndNotTheContainer(t *testing.T) {
 		}
 	}
 	t.Setenv("DOCKER_CONFIG", t.TempDir())
-	b := &batch{Order: provider.Order{Config: &config.Cluster{}}, provider: &Provider{Engine: &engine.Engine{}}}
+	b := &batch{Request: provider.Request{Config: &config.Cluster{}}, provider: &Provider{Engine: &engine.Engine{}}}
 	network := sharedNetwork{subnet: netip.MustParsePrefix("192.0.2.0/24")}
 	joinBeside := func(own []string, files []tarstream.File) environment {
 		inherited, err := environmentOf(t.Context(), nodeWithFiles{files: files}, own)

@@ -52,7 +52,7 @@ func (c *Cluster) Forwarders(ctx context.Context) (all []Forwarder, err error) {
 }
 
 // AddForward returns the forward, with a free host port if it asked for none, once it serves.
-func (c *Cluster) AddForward(ctx context.Context, f Forward, login Login) (Forward, error) {
+func (c *Cluster) AddForward(ctx context.Context, f Forward, login ServiceAccountToken) (Forward, error) {
 	if f.HostPort == 0 {
 		text, err := freePort()
 		if err != nil {

@@ -24,13 +24,13 @@ func (b *batch) frontContainer(shared sharedNetwork, address netip.Addr, nodes [
 			image, controlPlanes = each.image, append(controlPlanes, nodes[i])
 		}
 	}
-	return b.defineFront(shared, address, pool, image, backendsList(controlPlanes, b.Guest.APIPort))
+	return b.defineFront(shared, address, pool, image, backendsList(controlPlanes, b.Requirements.APIPort))
 }
 
 func (b *batch) defineFront(
 	shared sharedNetwork, address netip.Addr, pool netip.Prefix, image nodeimage.Image, files ...tarstream.File,
 ) (definition, error) {
-	spec := nodeSpec{Node: config.Node{Name: FrontName(b.Config.Name), Role: FrontRole}, image: image, files: files}
+	spec := nodeSpec{Node: config.Node{Name: LoadBalancerName(b.Config.Name), Role: LoadBalancerRole}, image: image, files: files}
 	d := b.define(spec, shared, address)
 	d.Entrypoint = []string{node.AgentPath, "balance", ":" + strconv.Itoa(APIPort), backendsFile}
 	d.StopSignal, d.Env = "SIGTERM", append(d.Env, "KINDLIKE_HOST="+strings.Join(b.hostNames, " "))
@@ -57,8 +57,8 @@ func backendsList(controlPlanes []netip.Addr, port int) tarstream.File {
 	return list
 }
 
-// FrontName is the name of a cluster's front container.
-func FrontName(cluster string) string { return cluster + "-" + FrontRole }
+// LoadBalancerName is the name of a cluster's front container.
+func LoadBalancerName(cluster string) string { return cluster + "-" + LoadBalancerRole }
 
 // InternalHost is how other containers on the network reach this one: by name, if DNS can carry it.
 func (c *Container) InternalHost() string {

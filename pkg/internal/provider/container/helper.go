@@ -22,8 +22,8 @@ const (
 	forwardRole  = "forward"
 )
 
-// Login is a service account's way into the API.
-type Login struct{ Authority, Token []byte }
+// ServiceAccountToken is a service account's way into the API.
+type ServiceAccountToken struct{ CA, Token []byte }
 
 func (c *Container) isHelper() bool { return c.Role == balancerRole || c.Role == forwardRole }
 
@@ -35,13 +35,13 @@ func (c *Cluster) withRole(ctx context.Context, role string) ([]*Container, erro
 }
 
 func (c *Cluster) front(ctx context.Context) (front *Container, networkName string, err error) {
-	fronts, err := c.withRole(ctx, FrontRole)
+	fronts, err := c.withRole(ctx, LoadBalancerRole)
 	if err != nil {
 		return nil, "", err
 	}
 	if len(fronts) == 0 || fronts[0].isUnfinishedFront() {
 		return nil, "", fmt.Errorf("cluster %q has lost its container %s; restore it with 'kindlike start cluster --name %[1]s'",
-			c.ClusterName, FrontName(c.ClusterName))
+			c.ClusterName, LoadBalancerName(c.ClusterName))
 	}
 	details, err := c.Provider.Engine.ContainerInspect(ctx, fronts[0].id)
 	if err != nil {
@@ -51,7 +51,7 @@ func (c *Cluster) front(ctx context.Context) (front *Container, networkName stri
 }
 
 // startHelper makes a helper from a definition that has its name, role, arguments and ports, and returns when it serves.
-func (c *Cluster) startHelper(ctx context.Context, d definition, login Login) error {
+func (c *Cluster) startHelper(ctx context.Context, d definition, login ServiceAccountToken) error {
 	front, networkName, err := c.front(ctx)
 	if err != nil {
 		return err
@@ -69,7 +69,7 @@ func (c *Cluster) startHelper(ctx context.Context, d definition, login Login) er
 	d.host.CapAdd, d.host.Init, d.host.UsernsMode = []string{"NET_ADMIN"}, new(false), "host"
 	d.network.EndpointsConfig = map[string]*network.EndpointSettings{networkName: {}}
 	d.files = []tarstream.File{
-		{Path: "/etc/kindlike/api/ca.crt", Mode: 0o644, Data: login.Authority}, {Path: "/etc/kindlike/api/token", Mode: 0o600, Data: login.Token},
+		{Path: "/etc/kindlike/api/ca.crt", Mode: 0o644, Data: login.CA}, {Path: "/etc/kindlike/api/token", Mode: 0o600, Data: login.Token},
 	}
 	if image.Agent != nil {
 		d.files = append(d.files, agentFile(image.Agent))
@@ -92,7 +92,7 @@ func (c *Cluster) startHelper(ctx context.Context, d definition, login Login) er
 }
 
 // EnsureLoadBalancer starts the helper that serves the addresses which the cluster claimed when it was made.
-func (c *Cluster) EnsureLoadBalancer(ctx context.Context, login Login) error {
+func (c *Cluster) EnsureLoadBalancer(ctx context.Context, login ServiceAccountToken) error {
 	old, err := c.withRole(ctx, balancerRole)
 	if err != nil || (len(old) > 0 && old[0].Running()) {
 		return err

@@ -125,11 +125,11 @@ func describeNetwork(details network.Inspect) (sharedNetwork, error) {
 	return sharedNetwork{}, fmt.Errorf("the network %s has no IPv4 subnet; remove it with 'docker network rm %[1]s', and it will be made anew", details.Name)
 }
 
-func (n sharedNetwork) suits(order provider.Order) error {
-	if order.Config.Networking.IPFamily != config.IPv4 && !n.ipv6Subnet.IsValid() {
+func (n sharedNetwork) suits(request provider.Request) error {
+	if request.Config.Networking.IPFamily != config.IPv4 && !n.ipv6Subnet.IsValid() {
 		return fmt.Errorf("the network %s has no IPv6 subnet; turn IPv6 on in the engine's host, and run 'docker network rm %[1]s' so that it is made anew", n.name)
 	}
-	for _, inside := range order.Network.Subnets() {
+	for _, inside := range request.Network.Subnets() {
 		for _, own := range []netip.Prefix{n.subnet, n.ipv6Subnet} {
 			if inside.Overlaps(own) {
 				return fmt.Errorf("the cluster's subnet %s overlaps %s, which the network %s has; choose another podSubnet or serviceSubnet", inside, own, n.name)
@@ -201,6 +201,6 @@ func (p *Provider) hostNames(info system.Info, shared sharedNetwork) []string {
 }
 
 // CheckNetwork finds nothing: containers share a link, and have no firewalls of their own.
-func (*Cluster) CheckNetwork(context.Context, node.Guest, node.Network) (certain, suspected error) {
+func (*Cluster) CheckNetwork(context.Context, node.HostRequirements, node.Network) (certain, suspected error) {
 	return nil, nil
 }

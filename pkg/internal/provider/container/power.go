@@ -166,7 +166,7 @@ func (c *Container) boot(ctx context.Context, details container.InspectResponse)
 	if engine.Says(err, collisionWords...) {
 		return fmt.Errorf("%w\nSomething else took one of its ports, or its address, while it was stopped; stop that, and try again", err)
 	}
-	if err != nil || c.Role == FrontRole {
+	if err != nil || c.Role == LoadBalancerRole {
 		return engine.ExplainPrivileged(err)
 	}
 	return followed.AwaitBoot(ctx)

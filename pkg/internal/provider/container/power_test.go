@@ -40,8 +40,8 @@ func mockCluster(t *testing.T, s shape) *mockEngine {
 	for i := range settings.Nodes {
 		settings.Nodes[i].Image = "node"
 	}
-	order := provider.Order{Config: settings, New: []int{0, 1}, Guest: node.Guest{APIPort: APIPort}}
-	b := m.cluster.NewBatch(order, provider.Offer{}).(*batch)
+	request := provider.Request{Config: settings, New: []int{0, 1}, Requirements: node.HostRequirements{APIPort: APIPort}}
+	b := m.cluster.NewBatch(request, provider.Resolved{}).(*batch)
 	defer b.Close()
 	b.addressInside = s.inside
 	must(t, b.start(t.Context()))
@@ -64,16 +64,16 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func (m *mockEngine) look(t *testing.T) provider.Site {
+func (m *mockEngine) look(t *testing.T) provider.Infrastructure {
 	t.Helper()
-	site, err := m.cluster.Look(t.Context())
+	infra, err := m.cluster.Discover(t.Context())
 	must(t, err)
-	return site
+	return infra
 }
 
 func (m *mockEngine) machine(t *testing.T, name string) provider.Machine {
-	site := m.look(t)
-	all := slices.Concat(site.Machines, []provider.Machine{*site.Balancer})
+	infra := m.look(t)
+	all := slices.Concat(infra.Machines, []provider.Machine{*infra.LoadBalancer})
 	return all[slices.IndexFunc(all, func(each provider.Machine) bool { return each.Name() == name })]
 }
 
@@ -94,11 +94,11 @@ func TestASoundClusterCostsNothingExtra(t *testing.T) {
 	setPause(t, &stuckAfter, time.Hour)
 	for name, s := range shapes {
 		m := mockCluster(t, s)
-		site := m.look(t)
+		infra := m.look(t)
 		if requests := m.takeRequests(); len(requests) != 1 {
 			t.Errorf("%s: a look made the requests %q", name, requests)
 		}
-		for _, machine := range append(site.Machines, *site.Balancer) {
+		for _, machine := range append(infra.Machines, *infra.LoadBalancer) {
 			must(t, machine.Start(t.Context()))
 			m.expect(t, machine.Name(), container.StateRunning, 1)
 			must(t, machine.Stop(t.Context(), false))
@@ -299,7 +299,7 @@ func TestOpenDisk(t *testing.T) {
 }
 
 func (m *mockEngine) restore(t *testing.T, settings *config.Cluster) error {
-	return m.cluster.RestoreBalancer(t.Context(), settings, []node.Addresses{m.look(t).Machines[0].Addresses}, APIPort)
+	return m.cluster.RestoreLoadBalancer(t.Context(), settings, []node.Addresses{m.look(t).Machines[0].Addresses}, APIPort)
 }
 
 func TestALostFrontIsRestoredWhereverThatIsCutOff(t *testing.T) {
@@ -307,7 +307,7 @@ func TestALostFrontIsRestoredWhereverThatIsCutOff(t *testing.T) {
 		for _, at := range []string{"/create", "/archive", "/attach", "/start"} {
 			m := mockCluster(t, s)
 			before, old := m.look(t), m.get(frontName)
-			must(t, before.Balancer.Destroy(t.Context()))
+			must(t, before.LoadBalancer.Destroy(t.Context()))
 			// As if the client had died, nothing reaches the engine from there on.
 			var cut, healed atomic.Bool
 			m.refuse = func(request string) string {
@@ -324,8 +324,8 @@ func TestALostFrontIsRestoredWhereverThatIsCutOff(t *testing.T) {
 			}
 			healed.Store(true)
 			lost := m.look(t)
-			if !lost.BalancerLost || !cmp.Equal(lost.Endpoint, before.Endpoint, cmpopts.EquateComparable(netip.Addr{})) {
-				t.Errorf("%s, %s: lost: %v, at %v", name, at, lost.BalancerLost, lost.Endpoint)
+			if !lost.LoadBalancerLost || !cmp.Equal(lost.Endpoint, before.Endpoint, cmpopts.EquateComparable(netip.Addr{})) {
+				t.Errorf("%s, %s: lost: %v, at %v", name, at, lost.LoadBalancerLost, lost.Endpoint)
 			}
 			must(t, m.restore(t, mockSettings()))
 			m.expect(t, frontName, container.StateRunning, 1)
@@ -346,7 +346,7 @@ func TestALostFrontIsRestoredWhereverThatIsCutOff(t *testing.T) {
 func TestARestoredFrontMovesOnlyAPortThatTheUserDidNotChoose(t *testing.T) {
 	m := mockCluster(t, shape{})
 	old := m.get(frontName).HostConfig.PortBindings[apiPort][0].HostPort
-	must(t, m.look(t).Balancer.Destroy(t.Context()))
+	must(t, m.look(t).LoadBalancer.Destroy(t.Context()))
 	m.refuse = func(request string) string {
 		if !strings.HasSuffix(request, "/start") {
 			return ""
@@ -367,7 +367,7 @@ func TestARestoredFrontMovesOnlyAPortThatTheUserDidNotChoose(t *testing.T) {
 
 func TestALostFrontKeepsItsClaims(t *testing.T) {
 	m := mockCluster(t, shape{})
-	front, pool := *m.look(t).Balancer, ipv4Pool(m.get(frontName).Labels[poolLabel])
+	front, pool := *m.look(t).LoadBalancer, ipv4Pool(m.get(frontName).Labels[poolLabel])
 	must(t, front.Destroy(t.Context()))
 	taken, err := m.cluster.Provider.takenAddresses(t.Context(), sharedNetwork{}, "another run")
 	if err != nil || !taken[front.Addresses.V4] || !taken[pool.Addr().Next()] {

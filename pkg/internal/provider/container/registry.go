@@ -94,15 +94,15 @@ func errRegistryPortTaken(wanted *config.Cluster) error {
 		wanted.Locate("registryPort"), wanted.RegistryPort, wanted.RegistryPort%65535+1)
 }
 
-func (c *Cluster) checkRegistryPort(ctx context.Context, order provider.Order) error {
-	port := localregistry.Port(order.Config.RegistryPort)
-	if port == 0 || order.Joining || !c.Provider.PortTaken(registryMapping(port)) {
+func (c *Cluster) checkRegistryPort(ctx context.Context, request provider.Request) error {
+	port := localregistry.Port(request.Config.RegistryPort)
+	if port == 0 || request.Joining || !c.Provider.PortTaken(registryMapping(port)) {
 		return nil
 	}
 	if has, err := c.hasRegistry(ctx, port); has || err != nil {
 		return err
 	}
-	return errRegistryPortTaken(order.Config)
+	return errRegistryPortTaken(request.Config)
 }
 
 // registryImage returns a node image with the registry in it, or "" if the registry exists. kind's images have none.
@@ -188,7 +188,7 @@ func (c *Cluster) createRegistry(ctx context.Context, port localregistry.Port, i
 
 // StartRegistry starts the cluster's registry, if it has one that is stopped.
 func (c *Cluster) StartRegistry(ctx context.Context) error {
-	fronts, err := c.withRole(ctx, FrontRole)
+	fronts, err := c.withRole(ctx, LoadBalancerRole)
 	if err != nil || len(fronts) == 0 || fronts[0].labels[usesRegistryLabel] == "" {
 		return err
 	}

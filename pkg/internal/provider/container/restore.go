@@ -45,7 +45,7 @@ func (p *Provider) recordFront(ctx context.Context, d definition) error {
 	if role := d.Labels[roleLabel]; role != controlPlaneRole && role != workerRole {
 		return nil
 	}
-	details, err := p.Engine.ContainerInspect(ctx, FrontName(d.Labels[clusterLabel]))
+	details, err := p.Engine.ContainerInspect(ctx, LoadBalancerName(d.Labels[clusterLabel]))
 	if err != nil {
 		return ignoreNotFound(err)
 	}
@@ -101,15 +101,15 @@ func (c *Cluster) lostEndpoint(ctx context.Context, containers []*Container) (pr
 	if err != nil || !front.Address.IsValid() {
 		return provider.Endpoint{}, err
 	}
-	lost := Container{name: FrontName(c.ClusterName), Address: front.Address}
+	lost := Container{name: LoadBalancerName(c.ClusterName), Address: front.Address}
 	if sibling := nodes[0].IPv6Address; sibling.IsValid() {
 		lost.IPv6Address = sharedNetwork{ipv6Subnet: netip.PrefixFrom(sibling, 96)}.ipv6For(front.Address)
 	}
 	return lost.endpoint(), nil
 }
 
-// RestoreBalancer makes the front container again.
-func (c *Cluster) RestoreBalancer(ctx context.Context, settings *config.Cluster, controlPlanes []node.Addresses, port int) error {
+// RestoreLoadBalancer makes the front container again.
+func (c *Cluster) RestoreLoadBalancer(ctx context.Context, settings *config.Cluster, controlPlanes []node.Addresses, port int) error {
 	settings = settings.WithDefaults()
 	settings.Name = c.ClusterName
 	err := c.restoreFront(ctx, settings, controlPlanes, port)
@@ -118,7 +118,7 @@ func (c *Cluster) RestoreBalancer(ctx context.Context, settings *config.Cluster,
 		err = c.restoreFront(ctx, settings, controlPlanes, port)
 	}
 	if engine.IsNameConflict(err) {
-		return fmt.Errorf("a container named %s is in the way of the cluster's own; remove or rename it", FrontName(c.ClusterName))
+		return fmt.Errorf("a container named %s is in the way of the cluster's own; remove or rename it", LoadBalancerName(c.ClusterName))
 	}
 	if err != nil {
 		return err
@@ -137,8 +137,8 @@ func (c *Cluster) restoreFront(ctx context.Context, settings *config.Cluster, co
 			if err := each.Destroy(ctx); err != nil {
 				return err
 			}
-		case each.Role == FrontRole:
-			return errors.Join(c.Balance(ctx, controlPlanes, port), each.Start(ctx))
+		case each.Role == LoadBalancerRole:
+			return errors.Join(c.SetAPIBackends(ctx, controlPlanes, port), each.Start(ctx))
 		}
 	}
 	d, oldPort, err := c.redefineFront(ctx, settings, containers, backendsList(ipv4Of(controlPlanes), port))
@@ -174,7 +174,7 @@ func (c *Cluster) redefineFront(
 	}
 	if !front.Address.IsValid() {
 		return d, 0, fmt.Errorf("no node of cluster %q knows the address of %s; delete the cluster and create it again",
-			c.ClusterName, FrontName(c.ClusterName))
+			c.ClusterName, LoadBalancerName(c.ClusterName))
 	}
 	details, err := on.ContainerInspect(ctx, nodes[0].id)
 	if err != nil {
@@ -202,7 +202,7 @@ func (c *Cluster) redefineFront(
 	if err != nil {
 		return d, 0, err
 	}
-	b := &batch{Order: provider.Order{Config: settings}, provider: c.Provider, id: rand.Text(), addressInside: link.inside}
+	b := &batch{Request: provider.Request{Config: settings}, provider: c.Provider, id: rand.Text(), addressInside: link.inside}
 	b.hostNames = c.Provider.hostNames(info, shared)
 	// The balancer holds a new cluster's clients until there is an API server. This cluster is not new.
 	served := tarstream.File{Path: backendsFile + ".served", Mode: 0o644}

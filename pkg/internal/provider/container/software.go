@@ -15,64 +15,64 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 )
 
-// Foresee needs no engine, so of a named image it knows only the version in its tag.
-func (c *Cluster) Foresee(order provider.Order) (provider.Offer, error) {
-	return c.offer(order, func(name string) (nodeimage.Image, error) { return nodeimage.Foresee(name, c.Request) })
+// Preview needs no engine, so of a named image it knows only the version in its tag.
+func (c *Cluster) Preview(request provider.Request) (provider.Resolved, error) {
+	return c.offer(request, func(name string) (nodeimage.Image, error) { return nodeimage.Preview(name, c.Request) })
 }
 
-// Inspect reads the files and variables that the registries need, and refuses mounts that would be written to.
-func (c *Cluster) Inspect(_ context.Context, order provider.Order) (err error) {
-	c.registryFiles, err = nodefiles.Registries(order.Config, nodefiles.RegistryDir)
-	for _, i := range order.New {
-		files := slices.Concat(c.registryFiles, envFiles(order.Config.Nodes[i]))
-		err = errors.Join(err, nodefiles.CheckMounts(order.Config, i, files))
+// Preflight reads the files and variables that the registries need, and refuses mounts that would be written to.
+func (c *Cluster) Preflight(_ context.Context, request provider.Request) (err error) {
+	c.registryFiles, err = nodefiles.Registries(request.Config, nodefiles.RegistryDir)
+	for _, i := range request.New {
+		files := slices.Concat(c.registryFiles, envFiles(request.Config.Nodes[i]))
+		err = errors.Join(err, nodefiles.CheckMounts(request.Config, i, files))
 	}
 	return err
 }
 
 // Prepare checks the host's ports, and builds or pulls the images.
-func (c *Cluster) Prepare(ctx context.Context, order provider.Order) (provider.Offer, error) {
-	if err := errors.Join(c.checkPorts(order), c.checkRegistryPort(ctx, order), c.Inspect(ctx, order)); err != nil {
-		return provider.Offer{}, err
+func (c *Cluster) Prepare(ctx context.Context, request provider.Request) (provider.Resolved, error) {
+	if err := errors.Join(c.checkPorts(request), c.checkRegistryPort(ctx, request), c.Preflight(ctx, request)); err != nil {
+		return provider.Resolved{}, err
 	}
 	if check := c.Check; check != nil {
 		c.Check = nil
-		if err := check(ctx, order); err != nil {
-			return provider.Offer{}, err
+		if err := check(ctx, request); err != nil {
+			return provider.Resolved{}, err
 		}
 	}
-	obtain := func(name string) (nodeimage.Image, error) { return c.obtain(ctx, name, order.Config) }
-	offer, err := c.offer(order, obtain)
+	obtain := func(name string) (nodeimage.Image, error) { return c.obtain(ctx, name, request.Config) }
+	resolved, err := c.offer(request, obtain)
 	if err != nil {
-		return offer, err
+		return resolved, err
 	}
-	if order.Config.RegistryPort != 0 && !order.Joining {
-		if _, err := c.registryImage(ctx, order.Config, c.imageNames(order)[0]); err != nil {
-			return offer, err
+	if request.Config.RegistryPort != 0 && !request.Joining {
+		if _, err := c.registryImage(ctx, request.Config, c.imageNames(request)[0]); err != nil {
+			return resolved, err
 		}
 	}
-	if err := c.addEngineFacts(ctx, offer); err != nil {
-		return offer, err
+	if err := c.addEngineFacts(ctx, resolved); err != nil {
+		return resolved, err
 	}
-	if order.Config.Networking.DisableDefaultCNI {
-		return offer, nil
+	if request.Config.Networking.DisableDefaultCNI {
+		return resolved, nil
 	}
-	names := c.imageNames(order)
-	first, err := obtain(cmp.Or(siteImage(order.Site), names[0]))
+	names := c.imageNames(request)
+	first, err := obtain(cmp.Or(siteImage(request.Infrastructure), names[0]))
 	for _, name := range names {
 		if image := c.images[name]; err == nil && (image.Images == nil) != (first.Images == nil) {
 			err = fmt.Errorf("%s and %s bring different pod networks; use only kind's images or only kindlike's, or set disableDefaultCNI", first.Name, image.Name)
 		}
 	}
-	return offer, err
+	return resolved, err
 }
 
-func (c *Cluster) addEngineFacts(ctx context.Context, offer provider.Offer) error {
+func (c *Cluster) addEngineFacts(ctx context.Context, resolved provider.Resolved) error {
 	arch, err := c.Provider.Engine.Arch(ctx)
-	for name, software := range offer.Software {
+	for name, software := range resolved.Nodes {
 		// Where the host filters bridged packets, Podman's rules masquerade or drop those of pods.
 		software.Arch, software.Tunnelled = arch, c.Provider.Engine.IsPodman(ctx)
-		offer.Software[name] = software
+		resolved.Nodes[name] = software
 	}
 	return err
 }
@@ -90,7 +90,7 @@ func (c *Cluster) obtain(ctx context.Context, name string, wanted *config.Cluste
 	if name == "" {
 		found, err = builder.Ensure(ctx, c.Request)
 	} else {
-		err = builder.Supply(ctx, name)
+		err = builder.EnsurePulled(ctx, name)
 	}
 	if err != nil {
 		return image, err
@@ -106,22 +106,22 @@ func (c *Cluster) obtain(ctx context.Context, name string, wanted *config.Cluste
 }
 
 // siteImage is the image of a cluster's first control plane, or "".
-func siteImage(site provider.Site) string {
-	if len(site.Machines) == 0 {
+func siteImage(infra provider.Infrastructure) string {
+	if len(infra.Machines) == 0 {
 		return ""
 	}
-	return site.Machines[0].Image
+	return infra.Machines[0].Image
 }
 
 // imageNames returns each new node's image, or "" for one to build. Nodes that name none follow the
 // cluster, or the first that does, because one cluster's nodes must share a pod network, and ours and kind's differ.
-func (c *Cluster) imageNames(order provider.Order) (names []string) {
-	for _, i := range order.New {
-		names = append(names, order.Config.Nodes[i].Image)
+func (c *Cluster) imageNames(request provider.Request) (names []string) {
+	for _, i := range request.New {
+		names = append(names, request.Config.Nodes[i].Image)
 	}
-	followed := siteImage(order.Site)
+	followed := siteImage(request.Infrastructure)
 	// A node that joins gets the cluster's own Kubernetes, whichever patch "1.x" has come to mean.
-	if !c.Request.Chooses() || order.Joining {
+	if !c.Request.Chooses() || request.Joining {
 		followed = cmp.Or(followed, cmp.Or(names...))
 	}
 	for i := range names {
@@ -130,38 +130,38 @@ func (c *Cluster) imageNames(order provider.Order) (names []string) {
 	return names
 }
 
-func (c *Cluster) offer(order provider.Order, describe func(name string) (nodeimage.Image, error)) (provider.Offer, error) {
+func (c *Cluster) offer(request provider.Request, describe func(name string) (nodeimage.Image, error)) (provider.Resolved, error) {
 	// These ranges are reserved for examples.
-	example := Container{name: FrontName(c.ClusterName), Address: netip.MustParseAddr("192.0.2.1")}
-	if order.Config.Networking.IPFamily != config.IPv4 {
+	example := Container{name: LoadBalancerName(c.ClusterName), Address: netip.MustParseAddr("192.0.2.1")}
+	if request.Config.Networking.IPFamily != config.IPv4 {
 		example.IPv6Address = netip.MustParseAddr("2001:db8::1")
 	}
-	offer := provider.Offer{Software: map[string]provider.Software{}, Example: example.endpoint(), ExampleAddresses: example.endpoint().Addresses}
-	names := c.imageNames(order)
+	resolved := provider.Resolved{Nodes: map[string]provider.NodeImage{}, Example: example.endpoint(), ExampleAddresses: example.endpoint().Addresses}
+	names := c.imageNames(request)
 	for i, name := range names {
-		wanted := order.Config.Nodes[order.New[i]]
+		wanted := request.Config.Nodes[request.New[i]]
 		if first := slices.Index(names, name); first < i {
-			offer.Software[wanted.Name] = offer.Software[order.Config.Nodes[order.New[first]].Name]
+			resolved.Nodes[wanted.Name] = resolved.Nodes[request.Config.Nodes[request.New[first]].Name]
 			continue
 		}
 		image, err := describe(name)
 		if err != nil && wanted.Image != "" && !c.ImageFromFlag {
-			return offer, fmt.Errorf("%s: %w", order.Config.Locate(fmt.Sprintf("nodes[%d].image", order.New[i])), err)
+			return resolved, fmt.Errorf("%s: %w", request.Config.Locate(fmt.Sprintf("nodes[%d].image", request.New[i])), err)
 		} else if err != nil {
-			return offer, err
+			return resolved, err
 		}
-		containerd, warnings, err := containerdconfig.Patch(image.ContainerdConfig, order.Config)
-		if err != nil && !image.Guessed {
-			return offer, err
+		containerd, warnings, err := containerdconfig.Patch(image.ContainerdConfig, request.Config)
+		if err != nil && !image.Uninspected {
+			return resolved, err
 		} else if err != nil {
 			warnings = []string{fmt.Sprintf("%v (with kindlike's containerd config; that of %s may differ)", err, image.Name)}
 		}
-		offer.Warnings = append(offer.Warnings, slices.DeleteFunc(warnings, func(w string) bool { return slices.Contains(offer.Warnings, w) })...)
-		offer.Software[wanted.Name] = provider.Software{
-			Image: image.Name, Version: image.Version, Images: image.Images, ContainerdConfig: containerd, Guessed: image.Guessed,
+		resolved.Warnings = append(resolved.Warnings, slices.DeleteFunc(warnings, func(w string) bool { return slices.Contains(resolved.Warnings, w) })...)
+		resolved.Nodes[wanted.Name] = provider.NodeImage{
+			Name: image.Name, Version: image.Version, Images: image.Images, ContainerdConfig: containerd, Uninspected: image.Uninspected,
 		}
 	}
-	return offer, nil
+	return resolved, nil
 }
 
 func apiMapping(wanted *config.Cluster) config.PortMapping {
@@ -170,18 +170,18 @@ func apiMapping(wanted *config.Cluster) config.PortMapping {
 	}
 }
 
-func (c *Cluster) checkPorts(order provider.Order) (err error) {
+func (c *Cluster) checkPorts(request provider.Request) (err error) {
 	check := func(field string, mapping config.PortMapping) {
 		if c.Provider.PortTaken(mapping) {
 			err = errors.Join(err, fmt.Errorf("%s: the host port %d/%s is already in use on %s; stop what has it, or choose another",
-				order.Config.Locate(field), mapping.HostPort, mapping.Protocol, mapping.ListenAddress))
+				request.Config.Locate(field), mapping.HostPort, mapping.Protocol, mapping.ListenAddress))
 		}
 	}
-	if !order.Site.Exists() {
-		check("networking.apiServerPort", apiMapping(order.Config))
+	if !request.Infrastructure.Exists() {
+		check("networking.apiServerPort", apiMapping(request.Config))
 	}
-	for _, i := range order.New {
-		for j, mapping := range order.Config.Nodes[i].ExtraPortMappings {
+	for _, i := range request.New {
+		for j, mapping := range request.Config.Nodes[i].ExtraPortMappings {
 			check(fmt.Sprintf("nodes[%d].extraPortMappings[%d].hostPort", i, j), mapping)
 		}
 	}

@@ -11,11 +11,11 @@ import (
 
 func TestANodeThatJoinsGetsTheClustersImageWhateverAMinorNowMeans(t *testing.T) {
 	c := &Cluster{Request: nodeimage.Request{KubernetesVersion: "1.37"}}
-	order := provider.Order{
+	request := provider.Request{
 		Config: &config.Cluster{Nodes: []config.Node{{}, {Image: "named"}}}, New: []int{0, 1},
-		Joining: true, Site: provider.Site{Machines: []provider.Machine{{Image: "the cluster's"}}},
+		Joining: true, Infrastructure: provider.Infrastructure{Machines: []provider.Machine{{Image: "the cluster's"}}},
 	}
-	if got := c.imageNames(order); !slices.Equal(got, []string{"the cluster's", "named"}) {
+	if got := c.imageNames(request); !slices.Equal(got, []string{"the cluster's", "named"}) {
 		t.Errorf("got %q", got)
 	}
 }

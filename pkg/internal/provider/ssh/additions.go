@@ -14,21 +14,21 @@ import (
 const firewallUnit = "kindlike-firewall.service"
 
 // additions is for a dry run.
-func (m *member) additions(order provider.Order) (a provider.Additions, err error) {
-	in := &install{member: m, config: order.Config, guest: order.Guest}
+func (m *member) additions(request provider.Request) (a provider.Footprint, err error) {
+	in := &install{member: m, config: request.Config, guest: request.Requirements}
 	footprint, err := in.footprint()
 	a.Files = slices.Concat([]string{ownDir, softwareDir, node.AgentPath}, footprint.Paths, footprint.Contents)
 	a.Units = in.units()
 	if m.setup.installs != nil {
 		a.Packages = commandLine(m.setup.installs, "")
 	}
-	for _, served := range servedPorts(m.setupRole(), order.Guest, order.Network) {
+	for _, served := range servedPorts(m.setupRole(), request.Requirements, request.Network) {
 		a.Ports = append(a.Ports, served.String())
 	}
-	if order.Network.Tunnel != "" {
+	if request.Network.Tunnel != "" {
 		a.Files = append(a.Files, path.Join(unitDir, firewallUnit), path.Join(unitDir, "multi-user.target.wants", firewallUnit),
 			path.Join(unitDir, a.Units[0]+".d", "kindlike-network.conf"))
-		a.Units, a.Rules = append(a.Units, firewallUnit), podNetworkRules(order.Network)
+		a.Units, a.Rules = append(a.Units, firewallUnit), podNetworkRules(request.Network)
 	}
 	a.Rules = append(a.Rules, "KUBE-*, CNI-*: those of kube-proxy for Services, and of host ports")
 	if footprint.ForwardsIPv6 {

@@ -37,7 +37,7 @@ func (c *Cluster) agentFor(ctx context.Context, arch string) (program []byte, er
 }
 
 // agentImage is what the network pod runs.
-func (c *Cluster) agentImage(ctx context.Context, arch string) (image node.Parcel, err error) {
+func (c *Cluster) agentImage(ctx context.Context, arch string) (image node.Upload, err error) {
 	program, err := c.agentFor(ctx, arch)
 	if err != nil {
 		return image, err
@@ -110,7 +110,7 @@ func (m *member) updateAgent(ctx context.Context) error {
 	if err := m.putAgent(ctx, arch); err != nil {
 		return err
 	}
-	if err := node.Upload(ctx, m, []node.Parcel{image}, &progress.Meter{}); err != nil {
+	if err := node.UploadAll(ctx, m, []node.Upload{image}, &progress.Meter{}); err != nil {
 		return err
 	}
 	if _, err := m.script(ctx, updateScript, image.To, nodeimage.AgentImage(nil, arch).Name, node.AgentPath); err != nil {

@@ -16,18 +16,18 @@ import (
 
 // batch is the setting up of an order's hosts.
 type batch struct {
-	provider.Order
+	provider.Request
 	cluster  *Cluster
 	installs []*install
 }
 
 // NewBatch changes nothing yet.
-func (c *Cluster) NewBatch(order provider.Order, offer provider.Offer) provider.Batch {
-	b := &batch{Order: order, cluster: c}
-	for _, i := range order.New {
-		m := c.named(order.Config.Nodes[i].Name)
+func (c *Cluster) NewBatch(request provider.Request, resolved provider.Resolved) provider.Batch {
+	b := &batch{Request: request, cluster: c}
+	for _, i := range request.New {
+		m := c.named(request.Config.Nodes[i].Name)
 		b.installs = append(b.installs, &install{
-			member: m, config: order.Config, guest: order.Guest, payload: c.bundles[m.setup.facts.arch()], containerdConfig: offer.Software[m.name].ContainerdConfig,
+			member: m, config: request.Config, guest: request.Requirements, payload: c.bundles[m.setup.facts.arch()], containerdConfig: resolved.Nodes[m.name].ContainerdConfig,
 		})
 	}
 	return b
@@ -55,7 +55,7 @@ func (b *batch) Make(ctx context.Context, _ func(error)) (machines []provider.Ma
 	if err != nil {
 		return nil, endpoint, err
 	}
-	backends := backendsList(b.controlPlanes(), b.Guest.APIPort)
+	backends := backendsList(b.controlPlanes(), b.Requirements.APIPort)
 	for _, in := range b.installs {
 		machine := in.machine()
 		machine.AwaitBoot = func(ctx context.Context) error { return in.start(ctx, backends) }
@@ -76,7 +76,7 @@ func checkOutside(subnets []netip.Prefix, addresses node.Addresses) error {
 
 // controlPlanes are those that a new host's balancer starts with.
 func (b *batch) controlPlanes() (addresses []node.Addresses) {
-	for _, machine := range b.Site.Machines {
+	for _, machine := range b.Infrastructure.Machines {
 		if machine.Role == config.ControlPlane {
 			addresses = append(addresses, machine.Addresses)
 		}

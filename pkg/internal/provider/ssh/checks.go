@@ -108,15 +108,15 @@ func (v *verdict) checkResolver(f facts) {
 }
 
 // onlyRemains reports whether a host has some Kubernetes on it, and the distribution can wipe all of it.
-func onlyRemains(f facts, guest node.Guest) bool {
+func onlyRemains(f facts, requirements node.HostRequirements) bool {
 	found := f.values["kubernetes"]
-	return len(found) > 0 && guest.Wipe != nil && !slices.ContainsFunc(found, func(path string) bool { return !slices.Contains(guest.Remains, path) })
+	return len(found) > 0 && requirements.Wipe != nil && !slices.ContainsFunc(found, func(path string) bool { return !slices.Contains(requirements.InstallMarkers, path) })
 }
 
 // checkUnused is for a host that has nothing of ours on it.
-func (v *verdict) checkUnused(f facts, order provider.Order, role config.Role) {
-	wanted, guest := order.Config, order.Guest
-	if found := f.values["kubernetes"]; onlyRemains(f, guest) {
+func (v *verdict) checkUnused(f facts, request provider.Request, role config.Role) {
+	wanted, requirements := request.Config, request.Requirements
+	if found := f.values["kubernetes"]; onlyRemains(f, requirements) {
 		v.refuse("it has %[1]s already, or a part of it: %[2]s; remove that, or pass --force to have it and its data wiped", wanted.Distro, strings.Join(found, ", "))
 	} else if len(found) > 0 {
 		v.refuse("it belongs to another cluster, or did: it has %s; remove that cluster from it first", strings.Join(found, ", "))
@@ -129,14 +129,14 @@ func (v *verdict) checkUnused(f facts, order provider.Order, role config.Role) {
 			}
 		}
 	}
-	ports := append([]int{10248, kubeletPort}, guest.LocalPorts[role]...)
+	ports := append([]int{10248, kubeletPort}, requirements.LocalPorts[role]...)
 	if wanted.Networking.KubeProxyMode != config.NoProxy {
 		ports = append(ports, 10249, 10256)
 	}
 	if role == config.ControlPlane {
-		ports = slices.Concat(ports, []int{guest.APIPort, 10257, 10259}, guest.Ports)
+		ports = slices.Concat(ports, []int{requirements.APIPort, 10257, 10259}, requirements.Ports)
 	}
-	if role == config.ControlPlane && !order.Network.ExternalEtcd {
+	if role == config.ControlPlane && !request.Network.ExternalEtcd {
 		ports = append(ports, 2379, 2380, 2381)
 	}
 	if wanted.ControlPlaneEndpoint == "" {
@@ -145,7 +145,7 @@ func (v *verdict) checkUnused(f facts, order provider.Order, role config.Role) {
 	if ports = slices.DeleteFunc(ports, func(port int) bool { return !f.listens("tcp", port) }); len(ports) > 0 {
 		v.refuse("the TCP ports %v are in use; stop what has them", slices.Compact(slices.Sorted(slices.Values(ports))))
 	}
-	if f.listens("udp", node.TunnelPort) && order.Network.Tunnel != "" {
+	if f.listens("udp", node.TunnelPort) && request.Network.Tunnel != "" {
 		v.refuse("the UDP port %d, which the pod network needs, is in use; stop what has it", node.TunnelPort)
 	}
 }

@@ -59,8 +59,8 @@ type Cluster struct {
 	Force bool
 	// InstallPackages has the programs that new hosts lack installed by their package manager.
 	InstallPackages bool
-	// Patience is how long hosts that are needed may take to boot.
-	Patience time.Duration
+	// BootTimeout is how long hosts that are needed may take to boot.
+	BootTimeout time.Duration
 	// Forget lets a host that cannot be reached be dropped as it is.
 	Forget bool
 
@@ -231,9 +231,9 @@ func (c *Cluster) refresh(ctx context.Context) error {
 	booting := c.selected(func(m *member) bool {
 		return mayYetAnswer(m.problem) && (c.record.Config == nil || (m.wanted && c.recorded(m) == nil))
 	})
-	if len(booting) > 0 && c.Patience > 0 && !c.waited {
-		c.Report.Notef("Waiting up to %v for %v to answer ...", c.Patience, booting)
-		probe(booting, c.Patience)
+	if len(booting) > 0 && c.BootTimeout > 0 && !c.waited {
+		c.Report.Notef("Waiting up to %v for %v to answer ...", c.BootTimeout, booting)
+		probe(booting, c.BootTimeout)
 		c.readRecord(ctx)
 		c.waited = true
 	}
@@ -288,18 +288,18 @@ func sameHost(a, b config.SSH) bool {
 	return a.Host == b.Host && a.Port == b.Port && a.ProxyJump == b.ProxyJump
 }
 
-// Look returns the hosts that are the cluster's, and those that may be and cannot be reached.
-func (c *Cluster) Look(ctx context.Context) (site provider.Site, err error) {
+// Discover returns the hosts that are the cluster's, and those that may be and cannot be reached.
+func (c *Cluster) Discover(ctx context.Context) (infra provider.Infrastructure, err error) {
 	if err := c.refresh(ctx); err != nil {
-		return site, err
+		return infra, err
 	}
 	for _, m := range c.inOrder() {
 		if m.name != "" && (m.ours() || (m.problem != nil && (!m.wanted || c.record.Find(m.name) != nil))) {
-			site.Machines = append(site.Machines, m.machine())
+			infra.Machines = append(infra.Machines, m.machine())
 		}
 	}
-	site.Endpoint = endpointOf(cmp.Or(c.record.Config, &config.Cluster{}))
-	return site, nil
+	infra.Endpoint = endpointOf(cmp.Or(c.record.Config, &config.Cluster{}))
+	return infra, nil
 }
 
 func endpointOf(settings *config.Cluster) provider.Endpoint {

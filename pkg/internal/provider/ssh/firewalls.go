@@ -20,7 +20,7 @@ const podLinks, tunnelLinks = "veth", "kindlike"
 // rules only say whom to blame. Pods' packets cannot be sent before there are pods, so there the rules decide.
 type networkCheck struct {
 	members []*member
-	guest   node.Guest
+	guest   node.HostRequirements
 	network node.Network
 	// ofMembers is set if the hosts that are in the cluster already are to be checked too.
 	ofMembers bool
@@ -177,7 +177,7 @@ func (c networkCheck) forwardedPackets(m *member, subnet netip.Prefix) []firewal
 }
 
 // CheckNetwork changes nothing.
-func (c *Cluster) CheckNetwork(ctx context.Context, guest node.Guest, network node.Network) (certain, suspected error) {
+func (c *Cluster) CheckNetwork(ctx context.Context, requirements node.HostRequirements, network node.Network) (certain, suspected error) {
 	// These are copies, since a run that is adding hosts still needs its own setups.
 	var members []*member
 	for _, m := range c.selected(func(m *member) bool { return m.ours() && m.problem == nil && !m.stopped }) {
@@ -185,7 +185,7 @@ func (c *Cluster) CheckNetwork(ctx context.Context, guest node.Guest, network no
 	}
 	err := onEach(members, func(m *member) error { return m.survey(ctx, "/var/lib") })
 	if err == nil {
-		err = networkCheck{members, guest, network, true}.run(ctx)
+		err = networkCheck{members, requirements, network, true}.run(ctx)
 	}
 	return report(members, func(s *setup) verdict { return s.verdict }),
 		errors.Join(err, report(members, func(s *setup) verdict { return s.suspicions }))

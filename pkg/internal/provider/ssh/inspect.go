@@ -37,24 +37,24 @@ type setup struct {
 	wipe bool
 }
 
-// Inspect checks every new host, by itself and against all the others, and reports all problems together. It writes nothing.
-func (c *Cluster) Inspect(ctx context.Context, order provider.Order) error {
+// Preflight checks every new host, by itself and against all the others, and reports all problems together. It writes nothing.
+func (c *Cluster) Preflight(ctx context.Context, request provider.Request) error {
 	for _, m := range c.members {
 		if m.setup = nil; m.ours() && m.problem == nil {
 			m.setup = &setup{addresses: m.claim.Addresses}
 		}
 	}
-	for _, i := range order.New {
-		c.named(order.Config.Nodes[i].Name).setup = &setup{wanted: &order.Config.Nodes[i]}
+	for _, i := range request.New {
+		c.named(request.Config.Nodes[i].Name).setup = &setup{wanted: &request.Config.Nodes[i]}
 	}
 	involved := c.selected(func(m *member) bool { return m.setup != nil })
 	return c.Report.Step("Checking the hosts", func() error {
-		problems := onEach(involved, func(m *member) error { return m.inspect(ctx, order) })
+		problems := onEach(involved, func(m *member) error { return m.inspect(ctx, request) })
 		seen := slices.DeleteFunc(slices.Clone(involved), func(m *member) bool { return m.setup.rules == nil })
 		compare(seen)
-		checkAllSubnets(seen, order)
-		untried := networkCheck{members: seen, guest: order.Guest, network: order.Network}.run(ctx)
-		_, err := nodefiles.Registries(order.Config, nodefiles.RegistryDir)
+		checkAllSubnets(seen, request)
+		untried := networkCheck{members: seen, guest: request.Requirements, network: request.Network}.run(ctx)
+		_, err := nodefiles.Registries(request.Config, nodefiles.RegistryDir)
 		// The lines to paste come last.
 		return errors.Join(problems, untried, err, report(seen, func(s *setup) verdict { return s.verdict }))
 	})
@@ -79,7 +79,7 @@ func (m *member) survey(ctx context.Context, dataDir string, remains ...string) 
 	return nil
 }
 
-func checkAllSubnets(members []*member, order provider.Order) {
+func checkAllSubnets(members []*member, request provider.Request) {
 	var all []usedNetwork
 	for _, m := range members {
 		all = append(all, m.setup.facts.usedNetworks()...)
@@ -87,13 +87,13 @@ func checkAllSubnets(members []*member, order provider.Order) {
 	for _, m := range members {
 		// What is to be reset or wiped first may have routes for these very subnets.
 		if m.isNew() && !m.ours() && !m.setup.wipe {
-			m.setup.checkSubnets(order.Network, all, order.Joining)
+			m.setup.checkSubnets(request.Network, all, request.Joining)
 		}
 	}
 }
 
-func (m *member) inspect(ctx context.Context, order provider.Order) (err error) {
-	s, wanted, guest := m.setup, order.Config, order.Guest
+func (m *member) inspect(ctx context.Context, request provider.Request) (err error) {
+	s, wanted, requirements := m.setup, request.Config, request.Requirements
 	if m.problem != nil {
 		return m.problem
 	}
@@ -103,11 +103,11 @@ func (m *member) inspect(ctx context.Context, order provider.Order) (err error) 
 	if m.claim != nil && !m.ours() {
 		return fmt.Errorf("host %s: it belongs to the cluster %q, as its node %s; delete it there first", m.Host, m.claim.Cluster, m.claim.Node)
 	}
-	if err := m.survey(ctx, dataDir(wanted), guest.Remains...); err != nil || s.wanted == nil {
+	if err := m.survey(ctx, dataDir(wanted), requirements.InstallMarkers...); err != nil || s.wanted == nil {
 		return err
 	}
-	s.checkSystem(s.facts, wanted, s.wanted.Role, order.Network.Tunnel)
-	s.checkPrograms(neededPrograms(wanted, order.Network.Tunnel), m.cluster.InstallPackages)
+	s.checkSystem(s.facts, wanted, s.wanted.Role, request.Network.Tunnel)
+	s.checkPrograms(neededPrograms(wanted, request.Network.Tunnel), m.cluster.InstallPackages)
 	if s.addresses, err = s.facts.addresses(*s.wanted, wanted.Networking.IPFamily); err != nil && s.facts.has("program", "ip") {
 		s.refuse("%v", err)
 	}
@@ -115,10 +115,10 @@ func (m *member) inspect(ctx context.Context, order provider.Order) (err error) 
 	if m.ours() && s.facts.has("file", sysctlPath) {
 		return nil
 	}
-	if s.wipe = m.cluster.Force && onlyRemains(s.facts, guest); !s.wipe {
-		s.checkUnused(s.facts, order, s.wanted.Role)
+	if s.wipe = m.cluster.Force && onlyRemains(s.facts, requirements); !s.wipe {
+		s.checkUnused(s.facts, request, s.wanted.Role)
 	}
-	if s.runtime = s.chooseRuntime(s.facts, wanted, *s.wanted); s.runtime.shared && guest.OwnContainerd {
+	if s.runtime = s.chooseRuntime(s.facts, wanted, *s.wanted); s.runtime.shared && requirements.OwnContainerd {
 		s.refuse("it has a containerd of its own, whose socket the embedded one would need; set 'distroContainerd: %s'", config.SeparateContainerd)
 	}
 	for _, registry := range wanted.Registries {

@@ -33,7 +33,7 @@ const (
 type install struct {
 	*member
 	config           *config.Cluster
-	guest            node.Guest
+	guest            node.HostRequirements
 	payload          *payload
 	containerdConfig []byte
 	begun            bool
@@ -63,11 +63,11 @@ func (in *install) needs(file string) bool {
 	return true
 }
 
-func (in *install) uploads() (all []node.Parcel) {
+func (in *install) uploads() (all []node.Upload) {
 	add := func(file, to string, program bool) {
-		all = append(all, node.Parcel{From: in.payload.Path(file), To: to, Sum: in.payload.Checksum(file), Program: program})
+		all = append(all, node.Upload{From: in.payload.Path(file), To: to, Sum: in.payload.Checksum(file), Program: program})
 	}
-	for _, file := range slices.Sorted(maps.Keys(bundle.Programs)) {
+	for _, file := range slices.Sorted(maps.Keys(bundle.Binaries)) {
 		if in.needs(file) {
 			add(file, path.Join(softwareDir, file), true)
 		}
@@ -111,7 +111,7 @@ func (in *install) files(backends string) ([]tarstream.File, error) {
 	if in.setup.wanted.Role == config.ControlPlane {
 		files = append(files, tarstream.File{Path: rootKubeconfig, Link: in.cluster.AdminKubeconfig})
 	}
-	for _, file := range slices.Sorted(maps.Keys(bundle.Programs)) {
+	for _, file := range slices.Sorted(maps.Keys(bundle.Binaries)) {
 		name, own := path.Base(file), path.Join(softwareDir, file)
 		if strings.HasPrefix(file, "cni/") {
 			files = append(files, tarstream.File{Path: path.Join(in.setup.runtime.CNIProgramDir, name), Link: own})
@@ -187,7 +187,7 @@ func (in *install) claimAndUpload(ctx context.Context, meter *progress.Meter) er
 	if err := node.Feed(ctx, in, bytes.NewReader(data), node.AgentPath, "claim-host"); err != nil {
 		return err
 	}
-	return node.Upload(ctx, in, in.uploads(), meter)
+	return node.UploadAll(ctx, in, in.uploads(), meter)
 }
 
 // importScript takes the snapshotter, the name of the sandbox image, and that of ours. kubeadm's preflight

@@ -35,11 +35,11 @@ func hostsNamed(names ...string) (members []*member) {
 }
 
 func TestEveryPortThatIsUsedIsTriedAndNoOther(t *testing.T) {
-	kubeadm, k0s := node.Guest{APIPort: 6443}, node.Guest{APIPort: 6443, Ports: []int{9443}}
+	kubeadm, k0s := node.HostRequirements{APIPort: 6443}, node.HostRequirements{APIPort: 6443, Ports: []int{9443}}
 	foreign := node.Network{ServiceSubnets: usualNetwork.ServiceSubnets, ExternalEtcd: true}
 	for _, test := range []struct {
 		hosts   string
-		guest   node.Guest
+		guest   node.HostRequirements
 		network node.Network
 		want    string
 	}{
@@ -47,7 +47,7 @@ func TestEveryPortThatIsUsedIsTriedAndNoOther(t *testing.T) {
 		{"c w1 w2+", kubeadm, usualNetwork, "c>w2:10250 c>w2:4789 w1>w2:4789 w2>c:4789 w2>c:6443 w2>w1:4789"},
 		{"c1 c2+", k0s, usualNetwork, "c1>c2:10250 c1>c2:2380 c1>c2:4789 c1>c2:6443 c1>c2:9443 c2>c1:10250 c2>c1:2380 c2>c1:4789 c2>c1:6443 c2>c1:9443"},
 		{"c1+ c2+", kubeadm, foreign, "c1>c2:10250 c1>c2:6443 c2>c1:10250 c2>c1:6443"},
-		{"c w+", node.Guest{APIPort: 6443, TunnelsToKubelets: true}, usualNetwork, "c>w:4789 w>c:4789 w>c:6443"},
+		{"c w+", node.HostRequirements{APIPort: 6443, TunnelsToKubelets: true}, usualNetwork, "c>w:4789 w>c:4789 w>c:6443"},
 	} {
 		var got []string
 		for _, p := range pathsAmong(hostsNamed(strings.Fields(test.hosts)...), test.guest, test.network, false) {
@@ -61,7 +61,7 @@ func TestEveryPortThatIsUsedIsTriedAndNoOther(t *testing.T) {
 
 func TestAPortThatNoHostBlocksIsBlamedOnTheNetwork(t *testing.T) {
 	members := hostsNamed("c+", "w1+", "w2+")
-	paths := pathsAmong(members, node.Guest{APIPort: 6443}, usualNetwork, false)
+	paths := pathsAmong(members, node.HostRequirements{APIPort: 6443}, usualNetwork, false)
 	var failed []int
 	for id, p := range paths {
 		if p.to == members[2] && p.protocol == "udp" {

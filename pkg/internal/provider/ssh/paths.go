@@ -29,22 +29,22 @@ func (p port) String() string {
 	return fmt.Sprintf("%s %d (%s)", strings.ToUpper(p.protocol), p.number, p.purpose)
 }
 
-func apiPort(guest node.Guest) port {
-	return port{protocol: "tcp", number: guest.APIPort, purpose: "the API", anySource: true}
+func apiPort(requirements node.HostRequirements) port {
+	return port{protocol: "tcp", number: requirements.APIPort, purpose: "the API", anySource: true}
 }
 
 // servedPorts are all that the cluster uses between its hosts, and no other.
-func servedPorts(role config.Role, guest node.Guest, network node.Network) (ports []port) {
+func servedPorts(role config.Role, requirements node.HostRequirements, network node.Network) (ports []port) {
 	if role == config.ControlPlane {
-		ports = append(ports, apiPort(guest))
+		ports = append(ports, apiPort(requirements))
 		if !network.ExternalEtcd {
 			ports = append(ports, port{protocol: "tcp", number: etcd.PeerPort, purpose: "etcd", controlPlanesOnly: true})
 		}
-		for _, number := range guest.Ports {
+		for _, number := range requirements.Ports {
 			ports = append(ports, port{protocol: "tcp", number: number, purpose: "joining control planes", controlPlanesOnly: true})
 		}
 	}
-	if !guest.TunnelsToKubelets {
+	if !requirements.TunnelsToKubelets {
 		ports = append(ports, port{protocol: "tcp", number: kubeletPort, purpose: "the kubelet", controlPlanesOnly: true})
 	}
 	if network.Tunnel != "" {
@@ -71,15 +71,15 @@ func (m *member) setupRole() config.Role {
 }
 
 // pathsAmong leaves out those between two members, unless all is set.
-func pathsAmong(members []*member, guest node.Guest, network node.Network, all bool) (paths []hostPath) {
+func pathsAmong(members []*member, requirements node.HostRequirements, network node.Network, all bool) (paths []hostPath) {
 	for _, to := range members {
-		for _, served := range servedPorts(to.setupRole(), guest, network) {
+		for _, served := range servedPorts(to.setupRole(), requirements, network) {
 			for _, from := range members {
 				unused := from == to || (served.controlPlanesOnly && from.setupRole() != config.ControlPlane)
 				if unused || (!all && !from.isNew() && !to.isNew()) {
 					continue
 				}
-				for _, destination := range served.addressesOn(to.setup.addresses, guest, network) {
+				for _, destination := range served.addressesOn(to.setup.addresses, requirements, network) {
 					source := from.setup.addresses.For(netip.PrefixFrom(destination, 0))
 					if source.IsValid() && destination.IsValid() && source != destination {
 						paths = append(paths, hostPath{from, to, source, destination, served})
@@ -92,7 +92,7 @@ func pathsAmong(members []*member, guest node.Guest, network node.Network, all b
 }
 
 // addressesOn returns those of a host at which the port is used.
-func (p port) addressesOn(host node.Addresses, guest node.Guest, network node.Network) []netip.Addr {
+func (p port) addressesOn(host node.Addresses, requirements node.HostRequirements, network node.Network) []netip.Addr {
 	advertised := host.Primary()
 	if len(network.ServiceSubnets) > 0 {
 		advertised = host.For(network.ServiceSubnets[0])
@@ -102,7 +102,7 @@ func (p port) addressesOn(host node.Addresses, guest node.Guest, network node.Ne
 		return []netip.Addr{host.V4, host.V6}
 	case p.protocol == "udp":
 		return []netip.Addr{host.Primary()}
-	case p.number == guest.APIPort:
+	case p.number == requirements.APIPort:
 		// The hosts' balancers use the first.
 		return slices.Compact([]netip.Addr{host.Primary(), advertised})
 	}

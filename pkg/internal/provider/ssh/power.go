@@ -19,7 +19,7 @@ import (
 // Start waits for the host if it is booting.
 func (m *member) Start(ctx context.Context) error {
 	if m.problem != nil {
-		if m.probe(ctx, m.cluster.Patience); m.problem != nil {
+		if m.probe(ctx, m.cluster.BootTimeout); m.problem != nil {
 			return m.problem
 		}
 	}
@@ -87,9 +87,9 @@ func (m *member) OpenDisk(ctx context.Context, _ []string) (node.Node, func(), e
 	return m.Host, func() {}, nil
 }
 
-// RestoreBalancer has nothing to make, because each host has its own balancer.
-func (c *Cluster) RestoreBalancer(ctx context.Context, _ *config.Cluster, controlPlanes []node.Addresses, port int) error {
-	return c.Balance(ctx, controlPlanes, port)
+// RestoreLoadBalancer has nothing to make, because each host has its own balancer.
+func (c *Cluster) RestoreLoadBalancer(ctx context.Context, _ *config.Cluster, controlPlanes []node.Addresses, port int) error {
+	return c.SetAPIBackends(ctx, controlPlanes, port)
 }
 
 // Destroy puts the host back as it was. One that is about to join again keeps what was uploaded.
@@ -142,8 +142,8 @@ func (c *Cluster) Delete(ctx context.Context) (removed []string, err error) {
 	return removed, errors.Join(err, c.save(true))
 }
 
-// Balance tells each host's own balancer. One that cannot be reached learns of it when it is started.
-func (c *Cluster) Balance(ctx context.Context, controlPlanes []node.Addresses, port int) error {
+// SetAPIBackends tells each host's own balancer. One that cannot be reached learns of it when it is started.
+func (c *Cluster) SetAPIBackends(ctx context.Context, controlPlanes []node.Addresses, port int) error {
 	list := backendsList(controlPlanes, port)
 	return onEach(c.selected(func(m *member) bool { return m.ours() && m.problem == nil }), func(m *member) error {
 		// Hosts that use the user's own balancer have no list.

@@ -17,71 +17,71 @@ import (
 // payload is all that hosts of one architecture are sent.
 type payload struct {
 	*nodeimage.Sourced
-	agentImage node.Parcel
+	agentImage node.Upload
 }
 
-// request is for the cluster's own Kubernetes, if it has one.
-func (c *Cluster) request(order provider.Order) nodeimage.Request {
-	request := c.Request
-	if order.Joining {
-		request.KubernetesVersion, request.Source = c.record.KubernetesVersion, cmp.Or(request.Source, c.record.Source)
+// bundleRequest is for the cluster's own Kubernetes, if it has one.
+func (c *Cluster) bundleRequest(request provider.Request) nodeimage.Request {
+	wanted := c.Request
+	if request.Joining {
+		wanted.KubernetesVersion, wanted.Source = c.record.KubernetesVersion, cmp.Or(wanted.Source, c.record.Source)
 	}
-	return request
+	return wanted
 }
 
-// Foresee connects to nothing.
-func (c *Cluster) Foresee(order provider.Order) (provider.Offer, error) {
-	if len(order.New) == 0 {
-		return provider.Offer{}, nil
+// Preview connects to nothing.
+func (c *Cluster) Preview(request provider.Request) (provider.Resolved, error) {
+	if len(request.New) == 0 {
+		return provider.Resolved{}, nil
 	}
-	image, err := nodeimage.Foresee("", c.request(order))
+	image, err := nodeimage.Preview("", c.bundleRequest(request))
 	if err != nil {
-		return provider.Offer{}, err
+		return provider.Resolved{}, err
 	}
-	return c.offer(order, func(*member) provider.Software {
-		return provider.Software{Version: image.Version, Images: image.Images}
+	return c.offer(request, func(*member) provider.NodeImage {
+		return provider.NodeImage{Version: image.Version, Images: image.Images}
 	})
 }
 
 // Prepare checks the hosts, and gets the bundle for each of their architectures.
-func (c *Cluster) Prepare(ctx context.Context, order provider.Order) (provider.Offer, error) {
-	if !c.inspected(order) {
-		if err := c.preflight(ctx, order); err != nil {
-			return provider.Offer{}, err
+func (c *Cluster) Prepare(ctx context.Context, request provider.Request) (provider.Resolved, error) {
+	if !c.inspected(request) {
+		if err := c.preflight(ctx, request); err != nil {
+			return provider.Resolved{}, err
 		}
 	}
-	request := c.request(order)
-	for _, i := range order.New {
-		request.Arch = c.named(order.Config.Nodes[i].Name).setup.facts.arch()
-		if err := c.obtain(ctx, request); err != nil {
-			return provider.Offer{}, err
+	wanted := c.bundleRequest(request)
+	for _, i := range request.New {
+		wanted.Arch = c.named(request.Config.Nodes[i].Name).setup.facts.arch()
+		if err := c.obtain(ctx, wanted); err != nil {
+			return provider.Resolved{}, err
 		}
 		// Whichever source and version the first architecture led to, the others must have too.
-		first := c.bundles[request.Arch]
-		request.Source, request.KubernetesVersion = first.Source, first.KubernetesVersion
+		first := c.bundles[wanted.Arch]
+		wanted.Source, wanted.KubernetesVersion = first.Source, first.KubernetesVersion
 	}
-	return c.offer(order, func(m *member) provider.Software {
+	return c.offer(request, func(m *member) provider.NodeImage {
 		sent := c.bundles[m.setup.facts.arch()]
-		return provider.Software{Version: sent.Version, Images: sent.Images, Source: sent.Source, Arch: sent.Arch}
+		return provider.NodeImage{Version: sent.Version, Images: sent.Images, Source: sent.Source, Arch: sent.Arch}
 	})
 }
 
 // preflight installs packages only once nothing else is known to be wrong. They may let further problems show.
-func (c *Cluster) preflight(ctx context.Context, order provider.Order) error {
-	if err := c.Inspect(ctx, order); err != nil {
+func (c *Cluster) preflight(ctx context.Context, request provider.Request) error {
+	if err := c.Preflight(ctx, request); err != nil {
 		return err
 	}
 	if installed, err := c.installPackages(ctx); err != nil || !installed {
 		return err
 	}
 	c.InstallPackages = false
-	return c.Inspect(ctx, order)
+	return c.Preflight(ctx, request)
 }
 
 // inspected reports whether the order's hosts have passed, and nothing has been done to them since.
-func (c *Cluster) inspected(order provider.Order) bool {
-	for _, i := range order.New {
-		if m := c.named(order.Config.Nodes[i].Name); m.setup == nil || m.setup.wanted == nil || m.claim != nil {
+func (c *Cluster) inspected(request provider.Request) bool {
+	for _, i := range request.New {
+		if m := c.named(request.Config.Nodes[i].Name); m.setup == nil || m.setup.wanted == nil || m.claim != nil {
 			return false
 		}
 	}
@@ -110,43 +110,43 @@ func (c *Cluster) obtain(ctx context.Context, request nodeimage.Request) error {
 	return nil
 }
 
-func (c *Cluster) offer(order provider.Order, softwareOf func(*member) provider.Software) (provider.Offer, error) {
-	offer := provider.Offer{Software: map[string]provider.Software{}, Example: endpointOf(order.Config)}
+func (c *Cluster) offer(request provider.Request, softwareOf func(*member) provider.NodeImage) (provider.Resolved, error) {
+	resolved := provider.Resolved{Nodes: map[string]provider.NodeImage{}, Example: endpointOf(request.Config)}
 	// These ranges are reserved for examples.
-	offer.ExampleAddresses = node.Addresses{V4: netip.MustParseAddr("192.0.2.1")}
-	if order.Config.Networking.IPFamily != config.IPv4 {
-		offer.ExampleAddresses.V6 = netip.MustParseAddr("2001:db8::1")
+	resolved.ExampleAddresses = node.Addresses{V4: netip.MustParseAddr("192.0.2.1")}
+	if request.Config.Networking.IPFamily != config.IPv4 {
+		resolved.ExampleAddresses.V6 = netip.MustParseAddr("2001:db8::1")
 	}
-	for n, i := range order.New {
-		name := order.Config.Nodes[i].Name
-		m, used := c.named(name), ownRuntime(facts{}, order.Config)
+	for n, i := range request.New {
+		name := request.Config.Nodes[i].Name
+		m, used := c.named(name), ownRuntime(facts{}, request.Config)
 		software := softwareOf(m)
 		if m != nil && m.setup != nil && m.setup.runtime.Root != "" {
 			used = m.setup.runtime
-			additions, err := m.additions(order)
+			additions, err := m.additions(request)
 			if err != nil {
-				return offer, err
+				return resolved, err
 			}
-			software.Additions = &additions
+			software.Footprint = &additions
 			for _, warning := range m.setup.warnings {
-				offer.Warnings = append(offer.Warnings, fmt.Sprintf("host %s: %s", m.Host, warning))
+				resolved.Warnings = append(resolved.Warnings, fmt.Sprintf("host %s: %s", m.Host, warning))
 			}
 		}
 		if software.CgroupFS = !used.SystemdCgroups; !used.shared {
 			used.SandboxImage = software.Images[bundle.Pause]
 			base, err := containerdconfig.ForHost(used.Settings)
 			if err != nil {
-				return offer, err
+				return resolved, err
 			}
-			patched, warnings, err := containerdconfig.Patch(base, order.Config)
+			patched, warnings, err := containerdconfig.Patch(base, request.Config)
 			if software.ContainerdConfig = patched; err != nil {
-				return offer, err
+				return resolved, err
 			}
 			if n == 0 {
-				offer.Warnings = append(offer.Warnings, warnings...)
+				resolved.Warnings = append(resolved.Warnings, warnings...)
 			}
 		}
-		offer.Software[name] = software
+		resolved.Nodes[name] = software
 	}
-	return offer, nil
+	return resolved, nil
 }

@@ -49,8 +49,8 @@ type Check func(context.Context) []*Crash
 type Options struct {
 	// New is set if this command has made the node.
 	New bool
-	// Pace is how many times more slowly than usual the machine may be, from 1.
-	Pace int
+	// TimeoutScale is how many times more slowly than usual the machine may be, from 1.
+	TimeoutScale int
 }
 
 type needKey struct{}

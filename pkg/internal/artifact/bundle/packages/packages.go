@@ -127,7 +127,7 @@ func (s *Source) assemble(ctx context.Context, dir string, p parts) error {
 		return err
 	}
 	err = errors.Join(b.Copy(bundle.RootFS, p.nodeSystem), addRunc(b, filepath.Dir(p.kubernetes)))
-	for file := range bundle.Programs {
+	for file := range bundle.Binaries {
 		switch program := path.Base(file); {
 		case strings.HasPrefix(program, "kube"):
 			err = errors.Join(err, b.Copy(file, filepath.Join(p.kubernetes, program)))

@@ -78,7 +78,7 @@ func (tr *trial) expectBundle(ctx context.Context) {
 		tr.Fatal(err)
 	}
 	b := must(bundle.Open(dir))
-	for program := range bundle.Programs {
+	for program := range bundle.Binaries {
 		if got := string(must(os.ReadFile(b.Path(program)))); got != program {
 			tr.Errorf("%s holds %s", program, got)
 		}

@@ -62,7 +62,7 @@ func (d defaults) registration() nodeRegistration {
 	})
 
 	taints := []corev1.Taint{}
-	for _, taint := range d.Marks(d.member).Taints {
+	for _, taint := range d.LabelsAndTaints(d.member).Taints {
 		taints = append(taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})
 	}
 	var driver []string

@@ -64,8 +64,8 @@ func (d defaults) registrationOf(from nodeRegistration, kubelet kubeletConfigura
 }
 
 // marks leaves out what comes from patches. Their taints are often meant to be taken away, by a CNI plugin or a cloud provider.
-func (d defaults) marks(registered Registration) record.Marks {
-	marks := d.Marks(d.member)
+func (d defaults) marks(registered Registration) record.LabelsAndTaints {
+	marks := d.LabelsAndTaints(d.member)
 	for key := range d.member.Wanted.Labels {
 		marks.Labels[key] = registered.Labels[key]
 	}

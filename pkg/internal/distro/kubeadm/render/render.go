@@ -62,10 +62,10 @@ type Node struct {
 	PatchFiles     []tarstream.File
 	UserPatchesDir string
 	// Files are what the API server's settings call for.
-	Files        []tarstream.File
-	LocalAPI     netip.AddrPort
-	Registration Registration
-	Marks        record.Marks
+	Files           []tarstream.File
+	LocalAPI        netip.AddrPort
+	Registration    Registration
+	LabelsAndTaints record.LabelsAndTaints
 	// Joins is set on a worker that runs "kubeadm join".
 	Joins bool
 
@@ -123,14 +123,14 @@ func Render(cluster distro.Cluster, token, tokenDescription string) (*Cluster, e
 // left the cluster is rendered as one more node, for the sake of its cluster-wide patches.
 func (r *renderer) findFounder() *config.Cluster {
 	for _, member := range r.With(config.ControlPlane) {
-		if r.first = member; member.Wanted.Name == r.Founder.Name && slices.Equal(member.Wanted.KubeadmConfigPatches, r.Founder.KubeadmConfigPatches) &&
-			slices.Equal(member.Wanted.KubeadmConfigPatchesJSON6902, r.Founder.KubeadmConfigPatchesJSON6902) {
+		if r.first = member; member.Wanted.Name == r.InitNode.Name && slices.Equal(member.Wanted.KubeadmConfigPatches, r.InitNode.KubeadmConfigPatches) &&
+			slices.Equal(member.Wanted.KubeadmConfigPatchesJSON6902, r.InitNode.KubeadmConfigPatchesJSON6902) {
 			return r.Config
 		}
 	}
-	r.first.Index, r.first.Wanted = len(r.Config.Nodes), r.Founder
+	r.first.Index, r.first.Wanted = len(r.Config.Nodes), r.InitNode
 	extended := *r.Config
-	extended.Nodes = append(slices.Clip(extended.Nodes), r.Founder)
+	extended.Nodes = append(slices.Clip(extended.Nodes), r.InitNode)
 	return &extended
 }
 
@@ -214,7 +214,7 @@ func (d defaults) node() (Node, error) {
 		Registration:  d.registrationOf(settings.NodeRegistration, kubeletSettings, settings.SkipPhases),
 		externalCloud: settings.NodeRegistration.KubeletExtraArgs.get("cloud-provider") == "external",
 	}
-	n.Marks = d.marks(n.Registration)
+	n.LabelsAndTaints = d.marks(n.Registration)
 	_, cluster, err := d.clusterDocument()
 	if err != nil {
 		return Node{}, err

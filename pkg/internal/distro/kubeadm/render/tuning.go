@@ -37,7 +37,7 @@ func (d defaults) tuneCluster(c *clusterConfiguration) {
 }
 
 func (d defaults) tuneKubelet(c *kubeletConfiguration) {
-	if pace := d.Pace(); pace > 1 {
+	if pace := d.TimeoutScale(); pace > 1 {
 		c.RuntimeRequestTimeout = pace.Duration(120)
 	}
 }
@@ -106,7 +106,7 @@ func servingCertPatch(component string) tarstream.File {
 // probePatches make the first probes come every second instead of every ten. They also
 // keep a starved machine from restarting a control plane that is only slow.
 func (d defaults) probePatches() (files []tarstream.File) {
-	patience, second := int32(max(d.CreateTimeout, 5*time.Minute).Seconds()), int32(d.Pace().Seconds(1))
+	patience, second := int32(max(d.CreateTimeout, 5*time.Minute).Seconds()), int32(d.TimeoutScale().Seconds(1))
 	every := func(period, within int32) *corev1apply.ProbeApplyConfiguration {
 		return corev1apply.Probe().WithPeriodSeconds(period).WithFailureThreshold(within / period)
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/input/patch"
 )
 
-// AuthorityPath is where a kubelet finds the authority of its clients.
-const AuthorityPath = "/etc/kubernetes/pki/ca.crt"
+// CAPath is where a kubelet finds the authority of its clients.
+const CAPath = "/etc/kubernetes/pki/ca.crt"
 
 // needsJoin reports whether a worker has to run "kubeadm join". A host needs its preflight
 // checks, and a patch may have said how to discover the cluster.
@@ -46,7 +46,7 @@ func (d defaults) admittedWorker(n Node, init, kubelet patch.Object) (Node, erro
 	// kubeadm would take an authority that lacks its key for an external one, and demand a control plane's certificates.
 	cluster = withValue(cluster, "/etc/kindlike/no-keys", "certificatesDir")
 	if patch.Get(kubelet, "authentication", "x509", "clientCAFile") == nil {
-		kubelet = withValue(kubelet, AuthorityPath, "authentication", "x509", "clientCAFile")
+		kubelet = withValue(kubelet, CAPath, "authentication", "x509", "clientCAFile")
 	}
 	n.Config, err = stream(without(init, "bootstrapTokens"), cluster, kubelet)
 	return n, err
