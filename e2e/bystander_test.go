@@ -8,7 +8,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 const podsMarker = "what one pod tells another"
@@ -26,10 +25,8 @@ func (a api) publish(node string) published {
 	p := pod(node, "mkdir /www; echo "+podsMarker+" >/www/index.html; httpd -f -p 80 -h /www")
 	p.Labels, p.Spec.RestartPolicy = map[string]string{"on": node}, corev1.RestartPolicyAlways
 	p.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 80, HostPort: publishedHostPort}}
-	return published{a.startPod(p, corev1.PodRunning), must(a.Services("default").Create(GinkgoT().Context(), &corev1.Service{
-		ObjectMeta: metav1.ObjectMeta{Name: node},
-		Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeNodePort, Selector: p.Labels, Ports: []corev1.ServicePort{{Port: 80}}},
-	}, metav1.CreateOptions{}))}
+	spec := corev1.ServiceSpec{Type: corev1.ServiceTypeNodePort, Selector: p.Labels}
+	return published{a.startPod(p, corev1.PodRunning), a.createService(node, 80, spec)}
 }
 
 // reachedBy names the ways by which a machine that is in no cluster gets the page from the pod's host.
@@ -75,5 +72,6 @@ ip route delete "$pod"; ip address delete "$posing/32" dev lo; ip link delete wa
 // inPod runs a script in the pod, by other means than the API.
 func (p published) inPod(host, script string) string {
 	GinkgoHelper()
-	return onHost(host, `crictl exec "$(crictl ps --quiet --label "io.kubernetes.pod.name=$1")" sh -c "$2"`, p.pod.Name, script)
+	const run = `crictl exec "$(crictl ps --quiet --label "io.kubernetes.pod.name=$1")" sh -c "$2"`
+	return onHost(host, run, p.pod.Name, script)
 }

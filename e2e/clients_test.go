@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"os"
 	"strings"
 
@@ -32,8 +31,7 @@ var _ = Describe("Other clients", func() {
 		u, name := newUser(), clusterName("addresses")
 		address := func() string {
 			u.create(name, "--no-wait")
-			var nodes []cluster.Node
-			Expect(json.Unmarshal([]byte(u.mustRun("get", "nodes", "--name", name, "-o", "json").Stdout), &nodes)).To(Succeed())
+			nodes := decoded[[]cluster.Node](u.mustRun("get", "nodes", "--name", name, "-o", "json"))
 			u.mustRun("delete", "cluster", "--name", name)
 			return nodes[0].Address
 		}
@@ -55,7 +53,8 @@ var _ = Describe("Other clients", func() {
 		Expect(err).NotTo(HaveOccurred())
 		Expect(os.WriteFile(u.kubeconfig, kubeconfig, 0o600)).To(Succeed())
 		u.api(name).expectUsable(1)
-		Expect(manager.Exec(ctx, name+"-control-plane", cluster.Command{Args: []string{"false"}})).To(Equal(&cluster.ExitError{Code: 1}))
+		err = manager.Exec(ctx, name+"-control-plane", cluster.Command{Args: []string{"false"}})
+		Expect(err).To(Equal(&cluster.ExitError{Code: 1}))
 
 		Expect(manager.Delete(ctx, name, cluster.DeleteOptions{Kubeconfig: os.DevNull})).To(Succeed())
 		Expect(manager.Kubeconfig(ctx, name, cluster.KubeconfigOptions{})).Error().To(MatchError(cluster.ErrNotFound))

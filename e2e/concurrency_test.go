@@ -16,7 +16,7 @@ var _ = Describe("Creates at the same time", func() {
 	It("all succeed with four names, sharing a kubeconfig and a network that none has made yet", Label("full"), func() {
 		network := prefix + "-new"
 		fence := sync.OnceFunc(func() { setFence(network, true) })
-		u := newUser().with("KIND_EXPERIMENTAL_DOCKER_NETWORK="+network, gatedEngine(0o600, func(path string, body []byte) string {
+		u := newUser().onNetwork(network).with(gatedEngine(0o600, func(path string, body []byte) string {
 			if strings.HasSuffix(path, "/containers/create") && strings.Contains(string(body), network) {
 				fence()
 			}
@@ -27,16 +27,16 @@ var _ = Describe("Creates at the same time", func() {
 			name := clusterName(fmt.Sprint("parallel", i))
 			sessions[name] = u.start(createArgs(name, "--timeout", "10m")...)
 		}
-		authorities := map[string]bool{}
+		cas := map[string]bool{}
 		for name, session := range sessions {
 			Expect(finish(session)).To(HaveField("Status", 0))
-			authorities[u.onNode(name+"-control-plane", "cat /etc/kubernetes/pki/{ca.crt,sa.pub}")] = true
+			cas[u.onNode(name+"-control-plane", "cat /etc/kubernetes/pki/{ca.crt,sa.pub}")] = true
 		}
 		for name := range sessions {
 			u.api(name).expectUsable(1)
 		}
-		Expect(authorities).To(HaveLen(4))
-		Expect(strings.Fields(docker("network", "ls", "--format", "{{.Name}}", "--filter", "name="+network, "--filter", "name=kindlike-trial"))).To(ConsistOf(network))
+		Expect(cas).To(HaveLen(4))
+		Expect(networksNamed(network, "kindlike-trial")).To(ConsistOf(network))
 	})
 
 	It("leave one winner, whole, with one name", func() {
@@ -44,7 +44,7 @@ var _ = Describe("Creates at the same time", func() {
 		first, second := u.start(createArgs(name)...), u.start(createArgs(name)...)
 		Expect([]result{finish(first), finish(second)}).To(ConsistOf(
 			HaveField("Status", 0),
-			And(HaveField("Status", 1), HaveField("Stderr", ContainSubstring("already exist")))))
+			failWith("already exist")))
 		Expect(containersOf(name)).To(HaveLen(2))
 		u.api(name).expectUsable(1)
 	})

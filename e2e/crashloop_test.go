@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"syscall"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -30,17 +29,17 @@ kubeadmConfigPatches:
 
 	// The count stands for the time: the kubelet makes its third try some ten seconds after the first.
 	It("ends a create at its third exit, with its last lines", func() {
-		Expect(u.typing(unknownFlag).mustFail(createArgs(name, "--config", "-")...)).To(And(
+		Expect(u.failCreateFrom(name, unknownFlag)).To(And(
 			ContainSubstring("Starting the control plane: "),
 			ContainSubstring("ERROR: kube-apiserver has exited 3 times on node "+node),
 			ContainSubstring("| Error: unknown flag: --no-such-flag"),
-			Not(ContainSubstring("raise --timeout"))))
+			containNone("raise --timeout")))
 		Expect(containersOf(name)).To(BeEmpty())
 	})
 
 	It("is quoted after Ctrl-C", Label("full"), func() {
 		session := u.typing(unknownFlag).start(createArgs(name, "--config", "-")...)
-		Eventually(session.Err).WithPolling(5 * time.Millisecond).Should(gbytes.Say("kube-apiserver has exited"))
+		Eventually(session.Err).WithPolling(watchClosely).Should(gbytes.Say("kube-apiserver has exited"))
 		Expect(finish(session.Signal(syscall.SIGINT)).Stderr).To(
 			MatchRegexp(`(?s)ERROR: .*\| Error: unknown flag: --no-such-flag`))
 		Expect(containersOf(name)).To(BeEmpty())
@@ -51,7 +50,7 @@ kubeadmConfigPatches:
 		u.create(name)
 		u.onNode(node, "mv "+key+" /root/")
 		u.mustRun("stop", "cluster", "--name", name)
-		Expect(u.mustFail(createArgs(name)...)).To(containAll("already exist", "start cluster --name "+name))
+		Expect(u.failCreate(name)).To(containAll("already exist", "start cluster --name "+name))
 
 		Expect(u.mustFail("start", "cluster", "--name", name)).To(
 			containAll("ERROR: kube-apiserver has exited 3 times on node "+node, key+": no such file"))

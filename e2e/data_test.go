@@ -17,11 +17,12 @@ import (
 
 func (a api) claimVolume() *corev1.PersistentVolumeClaim {
 	GinkgoHelper()
+	size := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Mi")}
 	claim, err := a.PersistentVolumeClaims("default").Create(context.Background(), &corev1.PersistentVolumeClaim{
-		ObjectMeta: metav1.ObjectMeta{Name: "data"},
+		ObjectMeta: named("data"),
 		Spec: corev1.PersistentVolumeClaimSpec{
 			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-			Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Mi")}},
+			Resources:   corev1.VolumeResourceRequirements{Requests: size},
 		},
 	}, metav1.CreateOptions{})
 	Expect(err).NotTo(HaveOccurred())
@@ -34,7 +35,8 @@ func withVolume(script string) *corev1.Pod {
 	p.Labels = map[string]string{"app": "data"}
 	p.Spec.Tolerations = []corev1.Toleration{{Key: controlPlaneTaint, Operator: corev1.TolerationOpExists}}
 	p.Spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(1000))}
-	p.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
+	claim := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}
+	p.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: claim}}}
 	p.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
 	return p
 }
@@ -50,7 +52,7 @@ func (a api) storeData() {
 func (a api) storeDataOn(nodeSelector map[string]string) {
 	GinkgoHelper()
 	Expect(a.ConfigMaps("default").Create(context.Background(), &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Name: "kept"}, Data: map[string]string{"written": "first"},
+		ObjectMeta: named("kept"), Data: map[string]string{"written": "first"},
 	}, metav1.CreateOptions{})).Error().NotTo(HaveOccurred())
 	a.claimVolume()
 	// Only its owner can read it, so a copy must keep the owner.
@@ -61,7 +63,8 @@ func (a api) storeDataOn(nodeSelector map[string]string) {
 
 func (a api) expectData() {
 	GinkgoHelper()
-	Expect(a.ConfigMaps("default").Get(context.Background(), "kept", metav1.GetOptions{})).To(HaveField("Data", HaveKeyWithValue("written", "first")))
+	kept := must(a.ConfigMaps("default").Get(context.Background(), "kept", metav1.GetOptions{}))
+	Expect(kept.Data).To(HaveKeyWithValue("written", "first"))
 	Expect(a.runPod(withVolume("cat /data/file"))).To(Equal("first\n"))
 }
 
@@ -84,7 +87,7 @@ func (a api) startWriter() *writer {
 		for i := 0; ctx.Err() == nil; i++ {
 			name := fmt.Sprintf("write-%d-%d", run, i)
 			tryCtx, cancel := context.WithTimeout(ctx, 5*time.Second)
-			if _, err := a.ConfigMaps("default").Create(tryCtx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{}); err == nil {
+			if a.createConfigMap(tryCtx, named(name)) == nil {
 				w.mu.Lock()
 				w.acknowledged = append(w.acknowledged, name)
 				w.mu.Unlock()
@@ -120,4 +123,9 @@ func (w *writer) expectNothingLost() {
 	for _, name := range w.acknowledged {
 		Expect(stored[name]).To(BeTrue(), "the acknowledged write %s is lost", name)
 	}
+}
+
+func (a api) createConfigMap(ctx context.Context, meta metav1.ObjectMeta) error {
+	_, err := a.ConfigMaps("default").Create(ctx, &corev1.ConfigMap{ObjectMeta: meta}, metav1.CreateOptions{})
+	return err
 }

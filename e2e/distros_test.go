@@ -15,7 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// distroSettings returns the lines of a config that choose a distribution, or skips the spec if there is no real one to run.
+// distroSettings returns the config lines that choose a distribution. It skips the spec if there is no binary to run.
 func distroSettings(distro string) string {
 	variable := "KINDLIKE_E2E_" + strings.ToUpper(distro)
 	switch binary := os.Getenv(variable); {
@@ -24,13 +24,13 @@ func distroSettings(distro string) string {
 	case binary != "":
 		return fmt.Sprintf("distro: %s\ndistroBinary: %q\n", distro, binary)
 	}
-	Skip(fmt.Sprintf("there is no real %s: the suite is not using upstream's releases, and %s names no binary, nor says \"download\"", distro, variable))
+	Skip(fmt.Sprintf("there is no %s to run; set %s to a binary, or to \"download\"", distro, variable))
 	return ""
 }
 
 // row is a distribution on a provider, with four machines to be had.
 type row struct {
-	changing
+	testCluster
 	lab      *lab
 	settings string
 	// hosts and before are empty on Docker.
@@ -41,12 +41,14 @@ type row struct {
 func newRow(distro, provider string) *row {
 	GinkgoHelper()
 	r := &row{settings: distroSettings(distro), lab: newLab(distro), before: map[string][]string{}}
-	r.changing = changing{r.lab.with("LAB_LOGIN="+registryLogin, "KIND_EXPERIMENTAL_DOCKER_NETWORK="+r.lab.networks[0]), clusterName(distro + "-" + provider)}
+	u := r.lab.with("LAB_LOGIN=" + registryLogin).onNetwork(r.lab.networks[0])
+	r.testCluster = testCluster{u, clusterName(distro + "-" + provider)}
 	if provider == "ssh" {
-		r.settings += "provider: ssh\nssh: {user: ops, identityFile: ~/.ssh/lab}\n"
-		for i, image := range []string{hostImage("bookworm", "docker-registry"), hostImage("trixie"), hostImage("trixie"), hostImage("bookworm", "docker-registry")} {
+		r.settings += directSSH
+		for i, image := range []string{bookwormImage(), hostImage("trixie"), hostImage("trixie"), bookwormImage()} {
 			host := r.lab.addHost(fmt.Sprint("h", i), image, 0)
-			r.hosts, r.before[host] = append(r.hosts, host), listing(host)
+			r.hosts = append(r.hosts, host)
+			r.before[host] = listing(host)
 		}
 	}
 	return r
@@ -71,21 +73,10 @@ func (r *row) applyNodes(settings string, nodes ...string) result {
 	return r.apply(r.configWith(nodes...)+r.settings+settings, r.flags()...)
 }
 
-func (r *row) expectWell(controlPlanes, workers int) api {
-	GinkgoHelper()
-	status := r.status()
-	Expect(status.Problems).To(BeEmpty())
-	Expect(status.Etcd).To(HaveLen(controlPlanes))
-	k := r.api(r.name)
-	k.expectUsable(controlPlanes + workers)
-	k.expectNoTokens()
-	return k
-}
-
 func (a api) expectNoTokens() {
 	GinkgoHelper()
-	Expect(a.Secrets("kube-system").List(GinkgoT().Context(), metav1.ListOptions{})).To(
-		HaveField("Items", Not(ContainElement(HaveField("Data", HaveKeyWithValue("description", ContainSubstring("kindlike")))))))
+	ours := HaveField("Data", HaveKeyWithValue("description", ContainSubstring("kindlike")))
+	Expect(a.systemSecrets()).NotTo(ContainElement(ours))
 }
 
 func (r *row) expectNothingLeft() {
@@ -102,7 +93,7 @@ func (r *row) delete() {
 	r.expectNothingLeft()
 }
 
-var _ = DescribeTableSubtree("Every distribution on every provider", Ordered, Label("full"), func(distro, provider string) {
+var _ = DescribeTableSubtree("Each distribution and provider", Ordered, Label("full"), func(distro, provider string) {
 	const controlPlane = "role: control-plane"
 	var (
 		r                         *row
@@ -113,24 +104,27 @@ var _ = DescribeTableSubtree("Every distribution on every provider", Ordered, La
 		r = newRow(distro, provider)
 		registry, port = r.lab.startRegistry(), freePort()
 		settings = "featureGates: {ContextualLogging: false}\nruntimeConfig: {storage.k8s.io/v1beta1: true}\n" +
-			"networking: {podSubnet: 10.200.0.0/16, serviceSubnet: 10.201.0.0/24}\n" + registriesConfig(registry, filepath.Join(r.lab.dir, "ca.pem"))
-		if first = controlPlane + ", labels: {tier: first}, env: {GREETING: 'a $b'}"; provider == "docker" {
-			first += fmt.Sprintf(", extraPortMappings: [{containerPort: 8080, hostPort: %d, listenAddress: 127.0.0.1}], extraMounts: [{hostPath: %q, containerPath: /lab, readOnly: true}]", port, r.lab.dir)
+			"networking: {podSubnet: 10.200.0.0/16, serviceSubnet: 10.201.0.0/24}\n" +
+			registriesConfig(registry, filepath.Join(r.lab.dir, "ca.pem"))
+		first = controlPlane + ", labels: {tier: first}, env: {GREETING: 'a $b'}"
+		if provider == "docker" {
+			first += fmt.Sprintf(", extraPortMappings: [{containerPort: 8080, hostPort: %d, listenAddress: 127.0.0.1}]", port)
+			first += fmt.Sprintf(", extraMounts: [{hostPath: %q, containerPath: /lab, readOnly: true}]", r.lab.dir)
 		}
 	})
-	nodeObject := func(n int) *corev1.Node {
-		return must(r.api(r.name).Nodes().Get(GinkgoT().Context(), r.nodeName(n), metav1.GetOptions{}))
-	}
+	nodeObject := func(n int) *corev1.Node { return r.api(r.name).node(r.nodeName(n)) }
 
 	It("makes one node, as the config says", func() {
 		r.applyNodes(settings, r.node(0, first))
 		k := r.expectWell(1, 0)
 		Expect(r.applyNodes(settings, r.node(0, first)).Stderr).To(ContainSubstring("is as the config says"))
-		Expect(nodeObject(0)).To(And(HaveField("Labels", And(HaveKeyWithValue("tier", "first"), HaveKey(controlPlaneTaint))), HaveField("Spec.PodCIDR", HavePrefix("10.200."))))
+		Expect(nodeObject(0).Labels).To(And(HaveKeyWithValue("tier", "first"), HaveKey(controlPlaneTaint)))
+		Expect(nodeObject(0).Spec.PodCIDR).To(HavePrefix("10.200."))
 		Expect(k.runPod(pod("", lookUpAPI))).To(ContainSubstring("10.201.0.1\n"))
-		Expect(r.onNode(r.nodeName(0), "kubectl get --raw /metrics")).To(ContainSubstring(`name="ContextualLogging",stage="BETA"} 0`))
+		metrics := r.onNode(r.nodeName(0), "kubectl get --raw /metrics")
+		Expect(metrics).To(ContainSubstring(`name="ContextualLogging",stage="BETA"} 0`))
 		Expect(r.onNode(r.nodeName(0), "kubectl api-versions")).To(ContainSubstring("storage.k8s.io/v1beta1"))
-		Expect(r.onNode(r.nodeName(0), `tr '\0' '\n' </proc/"$(pgrep -xo 'kubelet|k3s.*')"/environ`)).To(ContainSubstring("GREETING=a $b"))
+		Expect(r.environOf(r.nodeName(0), "kubelet|k3s.*")).To(ContainSubstring("GREETING=a $b"))
 		if distro != "kubeadm" {
 			Expect(r.onNode(r.nodeName(0), "pgrep -a "+distro)).To(ContainSubstring(distro))
 		}
@@ -145,22 +139,25 @@ var _ = DescribeTableSubtree("Every distribution on every provider", Ordered, La
 	})
 
 	It("grows to three control planes and a worker, with logs and exec through each", func() {
-		r.applyNodes(settings, r.node(0, first), r.node(1, controlPlane), r.node(2, controlPlane), r.node(3, "role: worker, taints: [{key: own, effect: PreferNoSchedule}]"))
+		worker := r.node(3, "role: worker, taints: [{key: own, effect: PreferNoSchedule}]")
+		r.applyNodes(settings, r.node(0, first), r.node(1, controlPlane), r.node(2, controlPlane), worker)
 		k := r.expectWell(3, 1)
 		for n := range 3 {
 			Expect(nodeObject(n).Spec.Taints).To(ConsistOf(HaveField("Key", controlPlaneTaint)))
 		}
 		Expect(nodeObject(3).Spec.Taints).To(ConsistOf(HaveField("Key", "own")))
-		talker := k.startPod(pod(r.nodeName(3), "echo spoken; mkdir /www; echo served >/www/index.html; httpd -f -p 0.0.0.0:8080 -h /www"), corev1.PodRunning)
+		const talk = "echo spoken; mkdir /www; echo served >/www/index.html; httpd -f -p 0.0.0.0:8080 -h /www"
+		talker := k.startPod(pod(r.nodeName(3), talk), corev1.PodRunning)
 		for n := range 3 {
-			Expect(r.onNode(r.nodeName(n), fmt.Sprintf("k='kubectl --server https://localhost:6443'; $k logs %s; $k exec %[1]s -- echo ran", talker.Name))).To(Equal("spoken\nran"))
+			script := "k='kubectl --server https://localhost:6443'; $k logs %s; $k exec %[1]s -- echo ran"
+			Expect(r.onNode(r.nodeName(n), fmt.Sprintf(script, talker.Name))).To(Equal("spoken\nran"))
 		}
-		Expect(k.runPod(pod(r.nodeName(1), "until wget -qO- http://"+talker.Status.PodIP+":8080 2>/dev/null; do sleep 0.2; done"))).To(Equal("served\n"))
+		Expect(k.runPod(pod(r.nodeName(1), download(talker.Status.PodIP+":8080")))).To(Equal("served\n"))
 		Expect(k.Pods("default").Delete(GinkgoT().Context(), talker.Name, *metav1.NewDeleteOptions(0))).To(Succeed())
 	})
 
 	It("loads images, pulls from a private registry, and exports logs", func() {
-		r.typing(dockerArchive("loaded:1", imageSaying("loaded"))).mustRun("load", "image-archive", "-", "-n", r.name)
+		r.loadImage("loaded:1", "loaded", "-n", r.name)
 		Expect(r.api(r.name).outputOf("loaded:1", r.nodeName(3))).To(Equal("loaded"))
 		r.api(r.name).expectToPullFrom(registry, r.nodeName(3), r.nodeName(1))
 		logs := r.mustRun("export", "logs", filepath.Join(r.dir, "logs"), "-n", r.name).line()
@@ -178,7 +175,8 @@ var _ = DescribeTableSubtree("Every distribution on every provider", Ordered, La
 		r.mustRun("start", "cluster", "-n", r.name, "--timeout", "10m")
 		r.expectWell(3, 1).expectData()
 		if distro == "k0s" {
-			Expect(r.onNode(r.nodeName(0), certificate)).To(And(ContainSubstring("CERTIFICATE"), Not(Equal(issued))), "a start renews it")
+			renewed := r.onNode(r.nodeName(0), certificate)
+			Expect(renewed).To(And(ContainSubstring("CERTIFICATE"), Not(Equal(issued))), "a start renews it")
 		}
 	})
 
@@ -196,11 +194,13 @@ var _ = DescribeTableSubtree("Every distribution on every provider", Ordered, La
 	It("leaves nothing behind", func() { r.delete() })
 
 	It("is made with several control planes at once, no CNI and no kube-proxy", func() {
-		made := r.applyNodes("networking: {disableDefaultCNI: true, kubeProxyMode: none}", r.node(0, controlPlane), r.node(1, controlPlane), r.node(2, "role: worker"))
+		const bare = "networking: {disableDefaultCNI: true, kubeProxyMode: none}"
+		made := r.applyNodes(bare, r.node(0, controlPlane), r.node(1, controlPlane), r.node(2, "role: worker"))
 		Expect(made.Stderr).To(ContainSubstring("they need the CNI plugin that you install"))
 		Expect(r.status().Etcd).To(HaveLen(2))
 		Expect(r.api(r.name).nodes()).To(HaveLen(3))
-		Expect(r.onNode(r.nodeName(0), "kubectl get daemonsets -A -o name; ls /etc/cni/net.d 2>/dev/null; iptables-save | grep KUBE-SVC || true")).To(BeEmpty())
+		const network = "kubectl get ds -A -o name; ls /etc/cni/net.d 2>/dev/null; iptables-save | grep KUBE-SVC || true"
+		Expect(r.onNode(r.nodeName(0), network)).To(BeEmpty())
 		r.delete()
 	})
 
@@ -208,18 +208,17 @@ var _ = DescribeTableSubtree("Every distribution on every provider", Ordered, La
 		return
 	}
 	It("runs on its embedded containerd, with a data directory and a config of the user's", func() {
-		own := "distroContainerd: embedded\ndistroDataDir: /var/their $data\n" + registriesConfig(registry, filepath.Join(r.lab.dir, "ca.pem")) + map[string]string{
-			"k0s": "dynamicConfig: true\ndistroConfig: {spec: {api: {port: 6444, k0sApiPort: 9444}, workerProfiles: [{name: default, values: {maxPods: 50}}]}}",
-			"k3s": "distroConfig: {https-listen-port: 6446, kubelet-arg: [max-pods=50]}",
-		}[distro]
+		own := "distroContainerd: embedded\ndistroDataDir: /var/their $data\n" + distroConfigs[distro] +
+			registriesConfig(registry, filepath.Join(r.lab.dir, "ca.pem"))
 		r.applyNodes(own, r.node(0, controlPlane), r.node(1, controlPlane), r.node(2, "role: worker"))
 		k := r.expectWell(2, 1)
 		Expect(nodeObject(2).Status.Capacity.Pods().Value()).To(BeEquivalentTo(50))
-		Expect(r.onNode(r.nodeName(2), "systemctl is-active containerd || true; find '/var/their $data' -name meta.db")).To(And(HavePrefix("inactive"), HaveSuffix("meta.db")))
+		found := r.onNode(r.nodeName(2), "systemctl is-active containerd || true; find '/var/their $data' -name meta.db")
+		Expect(found).To(And(HavePrefix("inactive"), HaveSuffix("meta.db")))
 		if distro == "k0s" {
 			Expect(r.onNode(r.nodeName(0), "kubectl -n kube-system get clusterconfig -o name")).To(HaveSuffix("/k0s"))
 		}
-		r.typing(dockerArchive("loaded:1", imageSaying("loaded"))).mustRun("load", "image-archive", "-", "-n", r.name)
+		r.loadImage("loaded:1", "loaded", "-n", r.name)
 		Expect(k.outputOf("loaded:1", r.nodeName(2))).To(Equal("loaded"))
 		k.expectToPullFrom(registry, r.nodeName(2), r.nodeName(1))
 		r.mustRun("stop", "cluster", "-n", r.name)
@@ -235,3 +234,11 @@ var _ = DescribeTableSubtree("Every distribution on every provider", Ordered, La
 	Entry("k3s on Docker", "k3s", "docker"),
 	Entry("k3s over SSH", "k3s", "ssh"),
 )
+
+// distroConfigs move each distribution's API port, and limit a node to 50 pods.
+var distroConfigs = map[string]string{
+	"k0s": `dynamicConfig: true
+distroConfig: {spec: {api: {port: 6444, k0sApiPort: 9444}, workerProfiles: [{name: default, values: {maxPods: 50}}]}}
+`,
+	"k3s": "distroConfig: {https-listen-port: 6446, kubelet-arg: [max-pods=50]}\n",
+}

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -30,18 +31,33 @@ func docker(args ...string) string {
 	return host("docker", args...)
 }
 
-func host(program string, args ...string) string {
+func host(binary string, args ...string) string {
 	GinkgoHelper()
 	var stderr strings.Builder
-	command := exec.Command(program, args...)
+	command := exec.Command(binary, args...)
 	command.Stderr = &stderr
 	output, err := command.Output()
-	Expect(err).NotTo(HaveOccurred(), "%s %q: %s", program, args, &stderr)
+	Expect(err).NotTo(HaveOccurred(), "%s %q: %s", binary, args, &stderr)
 	return strings.TrimSpace(string(output))
 }
 
+func inspect(format string, names ...string) string {
+	GinkgoHelper()
+	return docker(append([]string{"inspect", "--format", format}, names...)...)
+}
+
+// networksNamed lists the networks whose names match any of the patterns.
+func networksNamed(patterns ...string) []string {
+	args := []string{"network", "ls", "--format", "{{.Name}}"}
+	for _, pattern := range patterns {
+		args = append(args, "--filter", "name="+pattern)
+	}
+	return strings.Fields(docker(args...))
+}
+
 func containersOf(cluster string) []string {
-	return strings.Fields(docker("ps", "--all", "--format", "{{.Names}}", "--filter", "label=io.x-k8s.kind.cluster="+cluster))
+	label := "label=io.x-k8s.kind.cluster=" + cluster
+	return strings.Fields(docker("ps", "--all", "--format", "{{.Names}}", "--filter", label))
 }
 
 func removeContainers(names []string) {
@@ -59,7 +75,7 @@ func inventory() []string {
 // removeLeftovers also clears up after a suite that was killed.
 func removeLeftovers() {
 	removeContainers(strings.Fields(docker("ps", "--all", "--quiet", "--filter", "name=^"+prefix+"-")))
-	for name := range strings.FieldsSeq(docker("network", "ls", "--format", "{{.Name}}", "--filter", "name=^"+prefix+"-")) {
+	for _, name := range networksNamed("^" + prefix + "-") {
 		removeNetwork(name)
 	}
 	for name := range strings.FieldsSeq(docker("images", "--format", "{{.Repository}}:{{.Tag}}", prefix+"/*")) {
@@ -87,7 +103,8 @@ func removeNetwork(name string) {
 }
 
 func subnetOf(network string) string {
-	subnets := strings.Fields(docker("network", "inspect", "--format", "{{range .IPAM.Config}}{{.Subnet}} {{end}}", network))
+	const format = "{{range .IPAM.Config}}{{.Subnet}} {{end}}"
+	subnets := strings.Fields(docker("network", "inspect", "--format", format, network))
 	return subnets[slices.IndexFunc(subnets, func(subnet string) bool { return !strings.Contains(subnet, ":") })]
 }
 
@@ -95,9 +112,9 @@ func setFence(network string, up bool) {
 	Expect(fence.Set(docker("network", "inspect", "--format", "{{.Id}}", network), up)).To(Succeed())
 }
 
-// variantImage returns the node image with one program replaced by a script.
-func variantImage(name, program, script string) string {
-	return imageWithFile(name, program, "#!/bin/sh\n"+script+"\n", 0o755)
+// variantImage returns the node image with one binary replaced by a script.
+func variantImage(name, binary, script string) string {
+	return imageWithFile(name, binary, "#!/bin/sh\n"+script+"\n", 0o755)
 }
 
 // imageWithFile returns the node image with one file replaced.
@@ -134,7 +151,7 @@ func gatedEngine(mode os.FileMode, gate func(path string, body []byte) (refusal 
 	listener, err := net.Listen("unix", socket)
 	Expect(err).NotTo(HaveOccurred())
 	Expect(os.Chmod(socket, mode)).To(Succeed())
-	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer GinkgoRecover()
 		var body []byte
 		if r.Header.Get("Content-Type") == "application/json" {
@@ -146,10 +163,22 @@ func gatedEngine(mode os.FileMode, gate func(path string, body []byte) (refusal 
 			return
 		}
 		proxy.ServeHTTP(w, r)
-	})}}
-	server.Start()
-	DeferCleanup(server.Close)
+	})
+	serve(listener, handler)
 	return "DOCKER_HOST=unix://" + socket
 }
 
 func allowAll(string, []byte) string { return "" }
+
+// serve answers HTTP requests until the spec ends, and returns the listener's address.
+func serve(listener net.Listener, handler http.Handler) string {
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler}}
+	server.Start()
+	DeferCleanup(server.Close)
+	return listener.Addr().String()
+}
+
+func listenOn(host string) net.Listener { return must(net.Listen("tcp", host+":0")) }
+
+// gatewayOf returns this machine's own address in a container network's subnet.
+func gatewayOf(subnet string) string { return netip.MustParsePrefix(subnet).Addr().Next().String() }

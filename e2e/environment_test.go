@@ -9,8 +9,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/http/httptest"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -25,7 +23,8 @@ import (
 	"github.com/kindlike/kindlike/pkg/cluster"
 )
 
-// environmentManifest serves the image's /words over TCP, and cluster DNS over UDP. Its objects are out of order on purpose.
+// environmentManifest serves the image's /words over TCP, and cluster DNS over UDP.
+// Its objects are out of order on purpose.
 const environmentManifest = `
 {apiVersion: example.invalid/v1, kind: Widget, metadata: {name: first, namespace: shop}}
 ---
@@ -80,8 +79,9 @@ func wordsAt(address string) func() (string, error) {
 
 func expectDNSOverUDPAt(address string) {
 	GinkgoHelper()
-	resolver := net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) { return net.Dial("udp", address) }}
-	Eventually(resolver.LookupHost).WithContext(context.Background()).WithArguments("kubernetes.default.svc.cluster.local.").
+	dial := func(context.Context, string, string) (net.Conn, error) { return net.Dial("udp", address) }
+	resolver := net.Resolver{PreferGo: true, Dial: dial}
+	Eventually(resolver.LookupHost).WithArguments(context.Background(), "kubernetes.default.svc.cluster.local.").
 		WithTimeout(time.Minute).Should(ConsistOf("10.96.0.1"))
 }
 
@@ -98,13 +98,9 @@ func (a api) balancedAddress(namespace, name string) string {
 // expectToReachHost serves on the host's end of a network, and has a pod ask by name.
 func (a api) expectToReachHost(subnet string) {
 	GinkgoHelper()
-	server := &httptest.Server{
-		Listener: must(net.Listen("tcp", netip.MustParsePrefix(subnet).Addr().Next().String()+":0")),
-		Config:   &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "the host") })},
-	}
-	server.Start()
-	defer server.Close()
-	Expect(a.runPod(pod("", fmt.Sprint("wget -qO- http://host.kindlike.internal:", server.Listener.Addr().(*net.TCPAddr).Port)))).To(Equal("the host"))
+	answer := func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "the host") }
+	_, port, _ := strings.Cut(serve(listenOn(gatewayOf(subnet)), http.HandlerFunc(answer)), ":")
+	Expect(a.runPod(pod("", "wget -qO- http://host.kindlike.internal:"+port))).To(Equal("the host"))
 }
 
 func decoded[T any](r result) (value T) {
@@ -121,11 +117,12 @@ func (u user) write(name, text string) string {
 }
 
 var _ = Describe("A whole test environment", Ordered, ContinueOnFailure, func() {
-	const image, header = prefix + "/shop:v1", "kind: Cluster\napiVersion: kindlike/v1alpha1\n"
+	const image = prefix + "/shop:v1"
 	var (
 		u                                  user
 		k                                  api
-		name, registry, pushed, tcp, udp   string
+		name, registryContainer            string
+		registry, pushed, tcp, udp         string
 		forwardedTCP, forwardedUDP, config string
 		flags                              []string
 	)
@@ -138,6 +135,7 @@ var _ = Describe("A whole test environment", Ordered, ContinueOnFailure, func() 
 		u = newUser().with("KIND_CLUSTER_NAME=" + name)
 		port := fmt.Sprint(freePort())
 		registry, tcp, udp = "localhost:"+port, fmt.Sprint("127.0.0.1:", freePort()), fmt.Sprint("127.0.0.1:", freePort())
+		registryContainer = "kindlike-registry-" + port
 		DeferCleanup(func() { host(suite.binary, "delete", "registry", port, "--force") })
 		putInEngine(image, "from the shop")
 		u.write("deploy/shop.yaml", fmt.Sprintf(environmentManifest, image))
@@ -152,8 +150,8 @@ var _ = Describe("A whole test environment", Ordered, ContinueOnFailure, func() 
 	It("has the images and the manifests, behind --port, and the --volume", func() {
 		Eventually(wordsAt(tcp)).Should(Equal("from the shop"))
 		expectDNSOverUDPAt(udp)
-		Expect(u.onNode(name+"-control-plane", "kubectl get widgets -n shop -o name; cat /data/note; touch /data/x 2>&1 || true")).
-			To(containAll("/first", "from the host", "Read-only"))
+		const script = "kubectl get widgets -n shop -o name; cat /data/note; touch /data/x 2>&1 || true"
+		Expect(u.onNode(name+"-control-plane", script)).To(containAll("/first", "from the host", "Read-only"))
 		Expect(docker("port", name+"-control-plane", "30080")).To(Equal(tcp))
 		Expect(u.mustRun("get", "nodes").lines()).To(ConsistOf(name + "-control-plane"))
 	})
@@ -167,7 +165,7 @@ var _ = Describe("A whole test environment", Ordered, ContinueOnFailure, func() 
 		Expect(k.ConfigMaps("kube-public").Get(ctx, "local-registry-hosting", metav1.GetOptions{})).To(
 			HaveField("Data", HaveKeyWithValue("localRegistryHosting.v1", ContainSubstring(fmt.Sprintf("host: %q", registry)))))
 		Expect(u.mustRun("get", "registries").lines()).To(ContainElement(registry))
-		Expect(docker("port", "kindlike-registry-"+registry[len("localhost:"):])).To(MatchRegexp(`^5000/tcp -> 127\.0\.0\.1:\d+$`))
+		Expect(docker("port", registryContainer)).To(MatchRegexp(`^5000/tcp -> 127\.0\.0\.1:\d+$`))
 		Expect(u.mustFail("delete", "registry", registry)).To(containAll(name, "--force"))
 	})
 
@@ -179,10 +177,7 @@ var _ = Describe("A whole test environment", Ordered, ContinueOnFailure, func() 
 
 	It("leaves Services to another load balancer", func(ctx SpecContext) {
 		add := func(name string, class *string) {
-			must(k.Services("default").Create(ctx, &corev1.Service{
-				ObjectMeta: metav1.ObjectMeta{Name: name},
-				Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, LoadBalancerClass: class, Ports: []corev1.ServicePort{{Port: 80}}},
-			}, metav1.CreateOptions{}))
+			k.createService(name, 80, corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, LoadBalancerClass: class})
 		}
 		add("classed", new("example.invalid/other"))
 		add("taken-over", nil)
@@ -213,7 +208,8 @@ var _ = Describe("A whole test environment", Ordered, ContinueOnFailure, func() 
 		Expect(u.mustFail("forward", "remove", port)).To(ContainSubstring("not found"))
 
 		Expect(u.mustFail("forward", "add", port, "svc/web")).To(containAll(`no Service "web"`, "--namespace"))
-		Expect(u.mustFail("forward", "add", port, "svc/web:81", "--namespace", "shop")).To(ContainSubstring("has the ports 80/tcp"))
+		said := u.mustFail("forward", "add", port, "svc/web:81", "--namespace", "shop")
+		Expect(said).To(ContainSubstring("has the ports 80/tcp"))
 		Expect(u.mustFail("forward", "add", tcp[len("127.0.0.1:"):], "30080")).To(ContainSubstring("already in use"))
 	})
 
@@ -224,7 +220,7 @@ var _ = Describe("A whole test environment", Ordered, ContinueOnFailure, func() 
 		u.mustRun("stop", "cluster")
 		Expect(docker("ps", "--quiet", "--filter", "label=io.x-k8s.kind.cluster="+name)).To(BeEmpty())
 		Expect(u.mustFail("forward", "add", "0", "30080")).To(ContainSubstring("start cluster"))
-		docker("stop", "kindlike-registry-"+registry[len("localhost:"):])
+		docker("stop", registryContainer)
 		u.mustRun("start", "cluster")
 		Expect(registries()).To(ContainElement(And(HaveField("Host", registry), HaveField("State", "running"))))
 		for _, address := range []string{tcp, forwardedTCP, balanced + ":80"} {
@@ -242,28 +238,32 @@ var _ = Describe("A whole test environment", Ordered, ContinueOnFailure, func() 
 		Expect([]string{k.outputOf(image, worker), k.outputOf(pushed, worker)}).To(Equal([]string{"from the shop", "pushed"}))
 
 		bad := u.write("deploy/wrong.yaml", misspeltManifest)
-		Expect(u.typing(config).mustFail(append([]string{"apply"}, flags...)...)).To(containAll("ConfigMap wrong in "+bad, "dta"))
+		said := u.typing(config).mustFail(append([]string{"apply"}, flags...)...)
+		Expect(said).To(containAll("ConfigMap wrong in "+bad, "dta"))
 	})
 
 	It("refuses what is missing before it makes anything", func() {
 		other := clusterName("env-bad")
-		Expect(u.typing(header + "manifests: [nowhere.yaml]").mustFail(createArgs(other, "--config", "-")...)).To(containAll("manifests[0]", "nowhere.yaml"))
-		Expect(u.typing(header + "images: [" + registry + "/absent:v1]").mustFail(createArgs(other, "--config", "-")...)).To(containAll("images[0]", "cannot pull"))
-		Expect(u.mustFail(createArgs(other, "--registry="+tcp[len("127.0.0.1:"):])...)).To(containAll("is in use", "--registry="))
+		Expect(u.failCreateFrom(other, header+"manifests: [nowhere.yaml]")).To(containAll("manifests[0]", "nowhere.yaml"))
+		said := u.failCreateFrom(other, header+"images: ["+registry+"/absent:v1]")
+		Expect(said).To(containAll("images[0]", "cannot pull"))
+		Expect(u.failCreate(other, "--registry="+tcp[len("127.0.0.1:"):])).To(containAll("is in use", "--registry="))
 		Expect(containersOf(other)).To(BeEmpty())
 	})
 
 	It("leaves nothing when the API refuses a manifest", Label("full"), func() {
 		other, before := clusterName("env-refused"), inventory()
 		u.write("deploy/wrong.yaml", misspeltManifest)
-		Expect(u.typing(header + "loadBalancer: true\nmanifests: [deploy/wrong.yaml]").mustFail(createArgs(other, "--config", "-")...)).To(ContainSubstring("dta"))
+		said := u.failCreateFrom(other, header+"loadBalancer: true\nmanifests: [deploy/wrong.yaml]")
+		Expect(said).To(ContainSubstring("dta"))
 		Expect(inventory()).To(ConsistOf(before))
 	})
 
 	It("shares the registry with another cluster, which outlasts the first, and has no load balancer unasked", func() {
 		other := clusterName("env2")
 		u.create(other, flags[2])
-		Expect(registries()).To(ContainElement(And(HaveField("Host", registry), HaveField("Clusters", ConsistOf(name, other)))))
+		shared := And(HaveField("Host", registry), HaveField("Clusters", ConsistOf(name, other)))
+		Expect(registries()).To(ContainElement(shared))
 		u.mustRun("delete", "cluster")
 		Expect(containersOf(name)).To(BeEmpty())
 		Expect(u.api(other).outputOf(pushed, "")).To(Equal("pushed"))
@@ -272,6 +272,6 @@ var _ = Describe("A whole test environment", Ordered, ContinueOnFailure, func() 
 		u.mustRun("delete", "cluster", "--name", other)
 		Expect(registries()).To(ContainElement(And(HaveField("Host", registry), HaveField("State", "running"))))
 		u.mustRun("delete", "registry", registry)
-		Expect(inventory()).NotTo(ContainElement("kindlike-registry-" + registry[len("localhost:"):]))
+		Expect(inventory()).NotTo(ContainElement(registryContainer))
 	})
 })

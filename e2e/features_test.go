@@ -8,9 +8,6 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"net/http/httptest"
-	"net/netip"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -23,7 +20,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-const kindHeader = "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\n"
+// The first lines of a config, in kindlike's format and in kind's.
+const (
+	header     = "kind: Cluster\napiVersion: kindlike/v1alpha1\n"
+	kindHeader = "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\n"
+)
 
 func (u user) createFrom(name, config string, flags ...string) result {
 	GinkgoHelper()
@@ -31,25 +32,20 @@ func (u user) createFrom(name, config string, flags ...string) result {
 }
 
 func freePort() int {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := listenOn("127.0.0.1")
 	defer listener.Close()
 	return listener.Addr().(*net.TCPAddr).Port
 }
 
 // serveRegistry runs a registry on the host's own end of the suite's network, with one image in it.
 func serveRegistry(repository string) (address string) {
-	return serveRegistryOn(netip.MustParsePrefix(subnetOf(suite.network)).Addr().Next().String(), repository)
+	return serveRegistryOn(gatewayOf(subnetOf(suite.network)), repository)
 }
 
 func serveRegistryOn(host, repository string) (address string) {
-	server := &httptest.Server{
-		Listener: must(net.Listen("tcp", host+":0")),
-		Config:   &http.Server{Handler: registry.New(registry.Logger(log.New(io.Discard, "", 0)))},
-	}
-	server.Start()
-	DeferCleanup(server.Close)
-	address = server.Listener.Addr().String()
-	Expect(remote.Write(must(name.ParseReference(address+"/"+repository, name.Insecure)), imageSaying("mirrored"))).To(Succeed())
+	address = serve(listenOn(host), registry.New(registry.Logger(log.New(io.Discard, "", 0))))
+	tag := must(name.ParseReference(address+"/"+repository, name.Insecure))
+	Expect(remote.Write(tag, imageSaying("mirrored"))).To(Succeed())
 	return address
 }
 
@@ -84,7 +80,8 @@ kubeadmConfigPatches:
   maxPods: 50
 - "kind: Unheard"
 kubeadmConfigPatchesJSON6902:
-- {group: kubeadm.k8s.io, version: v1beta4, kind: ClusterConfiguration, patch: '[{"op": "add", "path": "/apiServer/certSANs/-", "value": "added.invalid"}]'}
+- {group: kubeadm.k8s.io, version: v1beta4, kind: ClusterConfiguration,
+   patch: '[{"op": "add", "path": "/apiServer/certSANs/-", "value": "added.invalid"}]'}
 nodes:
 - role: Control-Plane
   schedulable: true
@@ -126,26 +123,28 @@ var _ = Describe("A dual-stack cluster with many of kind's settings", Ordered, C
 			"it's $(here)/file": "from home", "a:b/file": "with a colon",
 			"patches/kube-scheduler.yaml": "spec: {containers: [{name: kube-scheduler, startupProbe: {periodSeconds: 3}}]}",
 		} {
-			Expect(os.MkdirAll(filepath.Dir(filepath.Join(u.dir, path)), 0o755)).To(Succeed())
-			Expect(os.WriteFile(filepath.Join(u.dir, path), []byte(content), 0o644)).To(Succeed())
+			u.write(path, content)
 		}
+		config := fmt.Sprintf(featuresConfig, apiPort, webPort, serveRegistry("app:v1"))
 		// Nothing listens at the proxy, so the cluster works only if NO_PROXY is complete.
 		created = u.with("HOME="+u.dir, "https_proxy=http://me:hunter2@127.0.0.1:1", "HTTPS_PROXY=", "NO_PROXY=mine.invalid").
-			createFrom(name, fmt.Sprintf(featuresConfig, apiPort, webPort, serveRegistry("app:v1")), "--image", suite.nodeImage, "--wait", "1s")
+			createFrom(name, config, "--image", suite.nodeImage, "--wait", "1s")
 		k = u.api(name)
 	})
 
 	It("has the API where it was asked for, and warns of the patch that does nothing, and of the proxy", func() {
 		Expect(u.kubeconfigText()).To(ContainSubstring(fmt.Sprintf("server: https://127.0.0.2:%d\n", apiPort)))
 		Expect(k.nodes()).To(HaveLen(2))
-		Expect(created.Stderr).To(MatchRegexp(`Warning: <stdin>:\d+: kubeadmConfigPatches\[1\]: the Unheard patch has no effect`))
-		Expect(created.Stderr).To(And(ContainSubstring("Warning: proxies: the proxy 127.0.0.1:1 is on loopback"), Not(ContainSubstring("hunter2"))))
+		const noEffect = `Warning: <stdin>:\d+: kubeadmConfigPatches\[1\]: the Unheard patch has no effect`
+		Expect(created.Stderr).To(MatchRegexp(noEffect))
+		Expect(created.Stderr).To(ContainSubstring("Warning: proxies: the proxy 127.0.0.1:1 is on loopback"))
+		Expect(created.Stderr).To(containNone("hunter2"))
 		Expect(strings.Count(created.Stderr, "Warning")).To(Equal(2))
 	})
 
 	It("keeps a second cluster off its host ports", func() {
-		said := u.typing(kindHeader + fmt.Sprintf("nodes: [{extraPortMappings: [{containerPort: 1, hostPort: %d}]}]", webPort)).
-			mustFail(createArgs(clusterName("clash"), "--config", "-")...)
+		nodes := fmt.Sprintf("nodes: [{extraPortMappings: [{containerPort: 1, hostPort: %d}]}]", webPort)
+		said := u.failCreateFrom(clusterName("clash"), kindHeader+nodes)
 		Expect(said).To(containAll("<stdin>:3: nodes[0].extraPortMappings[0].hostPort", "already in use"))
 	})
 
@@ -171,23 +170,28 @@ var _ = Describe("A dual-stack cluster with many of kind's settings", Ordered, C
 			}).Should(Succeed())
 			return container
 		}
-		Expect(component("kube-apiserver").Command).To(ContainElements("--external-hostname=a b '$(c)'", "--runtime-config=batch/v1=true,storage.k8s.io/v1beta1=true"))
-		Expect(component("kube-controller-manager").Command).To(And(ContainElement("--leader-elect-lease-duration=20s"), Not(ContainElement(ContainSubstring("renew-deadline")))))
+		Expect(component("kube-apiserver").Command).To(ContainElements(
+			"--external-hostname=a b '$(c)'", "--runtime-config=batch/v1=true,storage.k8s.io/v1beta1=true"))
+		Expect(component("kube-controller-manager").Command).To(And(
+			ContainElement("--leader-elect-lease-duration=20s"), Not(ContainElement(ContainSubstring("renew-deadline")))))
 		Expect(component("kube-scheduler").StartupProbe.PeriodSeconds).To(BeEquivalentTo(3))
 		const gateOff = `kubernetes_feature_enabled{name="ContextualLogging",stage="BETA"} 0`
 		for _, path := range []string{"/metrics", "/api/v1/nodes/" + worker + "/proxy/metrics"} {
 			Expect(strings.Contains(u.onNode(controlPlane, "kubectl get --raw "+path), gateOff)).To(BeTrue(), path)
 		}
-		Expect(u.onNode(controlPlane, "openssl x509 -noout -ext subjectAltName -in /etc/kubernetes/pki/apiserver.crt")).To(containAll("merged.invalid", "added.invalid", "localhost"))
+		names := u.onNode(controlPlane, "openssl x509 -noout -ext subjectAltName -in /etc/kubernetes/pki/apiserver.crt")
+		Expect(names).To(containAll("merged.invalid", "added.invalid", "localhost"))
 		Expect(u.onNode(worker, "crictl info | jq .config.maxContainerLogLineSize")).To(Equal("20000"))
 	})
 
 	It("has the mounts, search domains and proxy settings", func() {
 		Expect(u.onNode(worker, `cat "/from home/file" /colon/file`)).To(Equal("from homewith a colon"))
 		Expect(u.onNode(worker, `touch "/from home/new" 2>&1 || true`)).To(ContainSubstring("Read-only"))
-		Expect(k.runPod(pod(worker, "cat /etc/resolv.conf"))).To(containAll("cluster.local corp.invalid\n", "nameserver 10.201.0.10"))
-		Expect(u.onNode(worker, `tr '\0' '\n' </proc/"$(pidof containerd)"/environ`)).To(containAll(
-			"HTTPS_PROXY=http://me:hunter2@127.0.0.1:1", "no_proxy=mine.invalid,", subnetOf(suite.network), "10.200.0.0/16", "fd00:201::/112", controlPlane, ".svc.cluster.local"))
+		resolvConf := k.runPod(pod(worker, "cat /etc/resolv.conf"))
+		Expect(resolvConf).To(containAll("cluster.local corp.invalid\n", "nameserver 10.201.0.10"))
+		Expect(u.environOf(worker, "containerd")).To(containAll(
+			"HTTPS_PROXY=http://me:hunter2@127.0.0.1:1", "no_proxy=mine.invalid,", subnetOf(suite.network),
+			"10.200.0.0/16", "fd00:201::/112", controlPlane, ".svc.cluster.local"))
 	})
 
 	It("publishes a node's ports on the host", func() {
@@ -202,10 +206,13 @@ var _ = Describe("A dual-stack cluster with many of kind's settings", Ordered, C
 		Expect(k.outputOf("mirrored.invalid/app:v1", worker)).To(Equal("mirrored"))
 	})
 
-	It("enforces NetworkPolicy in both families", Label("full"), func(ctx SpecContext) { expectPoliciesEnforced(ctx, u, k, controlPlane, worker) })
+	It("enforces NetworkPolicy in both families", Label("full"), func() {
+		expectPoliciesEnforced(u, k, controlPlane, worker)
+	})
 
 	It("exports its logs in kind's layout with no secrets, also when a node is down", func() {
-		u.onNode(controlPlane, "systemd-cat cat /etc/kubernetes/pki/ca.key /etc/kubernetes/admin.conf; cp /etc/kubernetes/pki/sa.key /var/log/stray.log; journalctl --sync")
+		u.onNode(controlPlane, `systemd-cat cat /etc/kubernetes/pki/ca.key /etc/kubernetes/admin.conf
+			cp /etc/kubernetes/pki/sa.key /var/log/stray.log; journalctl --sync`)
 		keyLine := u.onNode(controlPlane, "sed -n 2p /etc/kubernetes/pki/ca.key")
 		docker("kill", worker)
 		exported := u.mustRun("export", "logs", "--name", name, "my logs")
@@ -215,12 +222,15 @@ var _ = Describe("A dual-stack cluster with many of kind's settings", Ordered, C
 		dir := filepath.Join(u.dir, "my logs")
 		for file, content := range map[string]string{
 			"kind-version.txt": "kindlike v", "docker-info.txt": "ServerVersion",
-			controlPlane + "/serial.log": "Multi-User", controlPlane + "/journal.log": "[removed by kindlike]", controlPlane + "/kubelet.log": "Started kubelet",
-			controlPlane + "/containerd.log": "containerd", controlPlane + "/images.log": "kube-apiserver", controlPlane + "/containers/etcd-*": "raft",
-			worker + "/kubernetes-version.txt": "v1.", worker + "/inspect.json": "exited", worker + "/pods/*kube-proxy*/*/0.log": "proxy", worker + "/kubelet.log": "not running",
+			controlPlane + "/serial.log": "Multi-User", controlPlane + "/journal.log": "[removed by kindlike]",
+			controlPlane + "/kubelet.log": "Started kubelet", controlPlane + "/containerd.log": "containerd",
+			controlPlane + "/images.log": "kube-apiserver", controlPlane + "/containers/etcd-*": "raft",
+			worker + "/kubernetes-version.txt": "v1.", worker + "/inspect.json": "exited",
+			worker + "/pods/*kube-proxy*/*/0.log": "proxy", worker + "/kubelet.log": "not running",
 		} {
-			Expect(strings.Contains(string(must(os.ReadFile(must(filepath.Glob(filepath.Join(dir, file)))[0]))), content)).To(BeTrue(), file)
+			Expect(strings.Contains(readFile(must(filepath.Glob(filepath.Join(dir, file)))[0]), content)).To(BeTrue(), file)
 		}
-		Expect(host("sh", "-c", `grep -rlF -e "$2" -e hunter2 -e "PRIVATE KEY" -e LS0tLS1CRUdJT "$1"; true`, "sh", dir, keyLine)).To(BeEmpty())
+		const findSecrets = `grep -rlF -e "$2" -e hunter2 -e "PRIVATE KEY" -e LS0tLS1CRUdJT "$1"; true`
+		Expect(host("sh", "-c", findSecrets, "sh", dir, keyLine)).To(BeEmpty())
 	})
 })

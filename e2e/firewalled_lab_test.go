@@ -53,7 +53,8 @@ func (l *lab) stockHost(name string, scripts ...string) (host, address string) {
 	return host, l.address(0, 10+l.made)
 }
 
-// paste runs the lines that a refusal has for each host, unchanged and as the user who logs in. hosts are by their addresses.
+// paste runs the lines that a refusal has for each host, unchanged and as the user who logs in.
+// hosts maps addresses to names.
 func paste(said string, hosts map[string]string) {
 	GinkgoHelper()
 	blocks := strings.Split(said, "\n# On ")[1:]
@@ -74,7 +75,8 @@ func fetch(address string, port int) string {
 // capture returns what crosses a host's link during a call.
 func capture(host string, during func()) string {
 	GinkgoHelper()
-	command := exec.Command("docker", "exec", host, "sh", "-c", "echo $$ >/run/capture.pid; exec tcpdump -i eth0 -n -l -A --immediate-mode not port 22")
+	const tcpdump = "echo $$ >/run/capture.pid; exec tcpdump -i eth0 -n -l -A --immediate-mode not port 22"
+	command := exec.Command("docker", "exec", host, "sh", "-c", tcpdump)
 	session := must(gexec.Start(command, nil, nil))
 	Eventually(session.Err).Should(gbytes.Say("listening on"))
 	during()

@@ -15,10 +15,18 @@ import (
 	. "github.com/onsi/gomega"
 )
 
+// denyOnePod keeps one address from the published pod of a node.
+const denyOnePod = `
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: not-from-w2}
+spec: {podSelector: {matchLabels: {"on": %q}}, ingress: [{from: [{ipBlock: {cidr: 0.0.0.0/0, except: [%s/32]}}]}]}
+`
+
 var _ = DescribeTableSubtree("Hosts with firewalls and a bystander", Ordered, func(distro, encryption string) {
 	var (
 		l                         *lab
-		c                         changing
+		c                         testCluster
 		settings, bystander       string
 		cp, w1, w2                string
 		cpAt, w1At, w2At, otherAt string
@@ -28,20 +36,23 @@ var _ = DescribeTableSubtree("Hosts with firewalls and a bystander", Ordered, fu
 		servers map[string]published
 	)
 	BeforeAll(func() {
-		settings = distroSettings(distro) + "provider: ssh\nssh: {user: ops, identityFile: ~/.ssh/lab}\nnetworking: {" + encryption + "}\n"
+		settings = distroSettings(distro) + directSSH + "networking: {" + encryption + "}\n"
 		l = newLab("real")
-		c = changing{l.user, prefix + "-real"}
+		c = testCluster{l.user, prefix + "-real"}
 		cp, cpAt = l.stockHost("cp", withNftables)
 		w1, w1At = l.stockHost("w1", withUFW, withOtherService)
 		w2, w2At = l.stockHost("w2", withBanner)
 		bystander, otherAt = l.stockHost("bystander", withOtherService)
-		hosts, before, servers = map[string]string{cpAt: cp, w1At: w1, w2At: w2}, map[string][]string{}, map[string]published{}
+		hosts = map[string]string{cpAt: cp, w1At: w1, w2At: w2}
+		before = map[string][]string{}
+		servers = map[string]published{}
 	})
 	create := func(flags ...string) []string {
 		return append([]string{"create", "cluster", "--config", "-", "--accept-new-host-keys"}, flags...)
 	}
 	config := func() user {
-		return c.typing(c.configWith("{role: control-plane, ssh: {host: "+cpAt+"}}", "{role: worker, ssh: {host: "+w1At+"}}") + settings)
+		nodes := c.configWith("{role: control-plane, ssh: {host: "+cpAt+"}}", "{role: worker, ssh: {host: "+w1At+"}}")
+		return c.typing(nodes + settings)
 	}
 	addWorker := func(address string, flags ...string) []string {
 		return append([]string{"create", "node", "-n", c.name, "--host", address, "--accept-new-host-keys"}, flags...)
@@ -55,15 +66,17 @@ var _ = DescribeTableSubtree("Hosts with firewalls and a bystander", Ordered, fu
 		said := config().mustFail(create()...)
 		Expect(said).To(containAll(
 			"host "+cpAt+": it lacks the programs conntrack, iptables", "host "+w1At+": it lacks the programs conntrack;",
-			"(chain input of table inet filter) blocks TCP 6443 (the API) from "+w1At, "(chain forward of table inet filter) blocks the forwarding",
+			"(chain input of table inet filter) blocks TCP 6443 (the API) from "+w1At,
+			"(chain forward of table inet filter) blocks the forwarding",
 			"ufw blocks TCP 10250 (the kubelet) from "+cpAt, "ufw blocks UDP 4789"))
-		Expect(said).NotTo(Or(ContainSubstring("2380"), ContainSubstring("TCP 10250 (the kubelet) from "+w1At)), "these are not used")
+		Expect(said).To(containNone("2380", "TCP 10250 (the kubelet) from "+w1At), "these are not used")
 		paste(said, hosts)
 		onHost(cp, "systemctl reload nftables")
 		before[cp], before[w1] = listing(cp), listing(w1)
 
 		planned = config().mustRun(create("--dry-run")...).Stdout
-		Expect(planned).To(containAll("/opt/kindlike\n", "kindlike-firewall.service", "Ports: TCP 6443 (the API)", "KINDLIKE-GUARD-PODS: "))
+		Expect(planned).To(containAll(
+			"/opt/kindlike\n", "kindlike-firewall.service", "Ports: TCP 6443 (the API)", "KINDLIKE-GUARD-PODS: "))
 		expectAsBefore(cp, before[cp])
 	})
 
@@ -73,7 +86,8 @@ var _ = DescribeTableSubtree("Hosts with firewalls and a bystander", Ordered, fu
 		for _, chain := range regexp.MustCompile(`:(KINDLIKE-\S+)`).FindAllStringSubmatch(onHost(w1, "iptables-save"), -1) {
 			Expect(planned).To(ContainSubstring(chain[1] + ": "))
 		}
-		for _, file := range strings.Fields(onHost(w1, "find /etc /opt /usr/local -newer /etc/kindlike/host.json ! -type d")) {
+		added := onHost(w1, "find /etc /opt /usr/local -newer /etc/kindlike/host.json ! -type d")
+		for _, file := range strings.Fields(added) {
 			listed := file
 			for listed != "/" && !strings.Contains(planned, " "+listed+"\n") {
 				listed = filepath.Dir(listed)
@@ -102,14 +116,18 @@ var _ = DescribeTableSubtree("Hosts with firewalls and a bystander", Ordered, fu
 	It("has the kubelet's own defaults, and keeps its images from being collected", func() {
 		Expect(onHost(cp, "kubectl get --raw /api/v1/nodes/$1/proxy/configz", nodeOn(w1))).To(
 			containAll(`"memory.available":"100Mi"`, `"imagefs.available":"15%"`, `"imageGCHighThresholdPercent":85`))
-		Expect(onHost(cp, "pgrep -af kube-controller-manager")).NotTo(Or(ContainSubstring("hostpath"), ContainSubstring("lease-duration")))
-		Expect(onHost(w1, "crictl images -o json")).To(And(ContainSubstring(`"pinned": true`), Not(ContainSubstring(`"pinned": false`))))
+		Expect(onHost(cp, "pgrep -af kube-controller-manager")).To(containNone("hostpath", "lease-duration"))
+		images := onHost(w1, "crictl images -o json")
+		Expect(images).To(And(ContainSubstring(`"pinned": true`), containNone(`"pinned": false`)))
 	})
 
 	It("lets the bystander reach what is published, and no pod in any other way", func() {
 		for host, server := range servers {
 			var ways []string
-			Eventually(func() []string { ways = server.reachedBy(bystander); return ways }).Should(ContainElement("node-port"), host)
+			Eventually(func() []string {
+				ways = server.reachedBy(bystander)
+				return ways
+			}).Should(ContainElement("node-port"), host)
 			Expect(ways).To(ConsistOf("node-port", "host-port"), host)
 			Expect(server.datagramsFrom(bystander, host)).To(BeEmpty(), host)
 		}
@@ -121,13 +139,15 @@ var _ = DescribeTableSubtree("Hosts with firewalls and a bystander", Ordered, fu
 			Expect(servers[w2].inPod(w2, fetch(servers[w1].pod.Status.PodIP, 80))).To(Equal(podsMarker))
 		})
 		Expect(strings.Contains(seen, podsMarker)).To(Equal(encryption != ""), seen)
-		Expect(servers[w2].inPod(w2, "cat /sys/class/net/eth0/mtu")).To(Equal(map[bool]string{true: "1440", false: "1450"}[encryption == ""]))
+		mtu := "1440"
+		if encryption != "" {
+			mtu = "1450"
+		}
+		Expect(servers[w2].inPod(w2, "cat /sys/class/net/eth0/mtu")).To(Equal(mtu))
 	})
 
 	It("repairs itself after the firewalls are reloaded, NetworkPolicy included", func() {
-		onHost(cp, `kubectl apply -f - <<<"$1"`, fmt.Sprintf(`{"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "not-from-w2"},
-			"spec": {"podSelector": {"matchLabels": {"on": %q}}, "ingress": [{"from": [{"ipBlock": {"cidr": "0.0.0.0/0", "except": ["%s/32"]}}]}]}}`,
-			nodeOn(cp), servers[w2].pod.Status.PodIP))
+		onHost(cp, `kubectl apply -f - <<<"$1"`, fmt.Sprintf(denyOnePod, nodeOn(cp), servers[w2].pod.Status.PodIP))
 		reached := func() []string {
 			return []string{
 				servers[cp].inPod(cp, fetch(otherAt, 8000)), servers[cp].inPod(cp, fetch(servers[w1].service.Spec.ClusterIP, 80)),
@@ -137,21 +157,24 @@ var _ = DescribeTableSubtree("Hosts with firewalls and a bystander", Ordered, fu
 		}
 		asBefore := HaveExactElements("theirs", podsMarker, podsMarker, podsMarker, "")
 		Eventually(reached).Should(asBefore)
-		for _, damage := range []string{"systemctl reload nftables", "systemctl reload nftables; ip link delete $(ls /sys/class/net | grep kindlike)"} {
+		const reload = "systemctl reload nftables"
+		for _, damage := range []string{reload, reload + "; ip link delete $(ls /sys/class/net | grep kindlike)"} {
 			onHost(w1, "ufw reload")
 			onHost(cp, damage)
 			began := time.Now()
 			Eventually(reached).Should(asBefore)
-			GinkgoWriter.Printf("Repaired %.1fs after %q, with 2s for the denied request.\n", time.Since(began).Seconds(), damage)
+			GinkgoWriter.Printf("Repaired %s after %q, with 2s for the denied request.\n", time.Since(began), damage)
 		}
 		Expect(servers[cp].reachedBy(bystander)).To(ConsistOf("node-port", "host-port"))
 	})
 
 	It("is not called healthy while a firewall drops pods' packets, and names the rule to add", func() {
-		onHost(cp, "nft add table inet later; nft add chain inet later forward '{ type filter hook forward priority 10; policy drop; }'")
+		onHost(cp, `nft add table inet later
+			nft add chain inet later forward '{ type filter hook forward priority 10; policy drop; }'`)
 		said := c.run("status", "-n", c.name)
 		Expect(said.Status).To(Equal(1))
-		Expect(said.Stdout).To(containAll("pods on "+nodeOn(cp)+" cannot reach", "host "+cpAt+": nftables (chain forward of table inet later) blocks"))
+		Expect(said.Stdout).To(containAll(
+			"pods on "+nodeOn(cp)+" cannot reach", "host "+cpAt+": nftables (chain forward of table inet later) blocks"))
 		paste(said.Stdout, hosts)
 		Expect(c.status().Problems).To(BeEmpty())
 		onHost(cp, "nft delete table inet later")
@@ -172,12 +195,13 @@ var _ = DescribeTableSubtree("Hosts with firewalls and a bystander", Ordered, fu
 		Expect(server.datagramsFrom(bystander, w3)).To(BeEmpty())
 
 		// These are VXLAN's, and those of a WireGuard in userspace.
-		const peers = `iptables-save; (printf 'get=1\n\n'; sleep 1) | kindlike-agent relay unix /run/wireguard/kindlike0.sock 2>&1 | grep endpoint || true`
+		const peers = `iptables-save; (printf 'get=1\n\n'; sleep 1) |
+			kindlike-agent relay unix /run/wireguard/kindlike0.sock 2>&1 | grep endpoint || true`
 		if onHost(w2, "ip link show type wireguard") == "" {
 			Expect(onHost(w2, peers)).To(ContainSubstring(w3At))
 		}
 		Expect(c.mustRun("delete", "node", name, "--yes").Stderr).NotTo(ContainSubstring("export kubeconfig"))
-		Eventually(onHost).WithArguments(w2, peers).ShouldNot(ContainSubstring(w3At))
+		Eventually(onHost).WithArguments(w2, peers).Should(containNone(w3At))
 		expectAsBefore(w3, found)
 	})
 
@@ -185,7 +209,8 @@ var _ = DescribeTableSubtree("Hosts with firewalls and a bystander", Ordered, fu
 		c.mustRun("stop", "node", nodeOn(w2))
 		docker("restart", "--time", "5", w2)
 		awaitSSH(w2)
-		Eventually(onHost).WithArguments(w2, "iptables-save").Should(ContainSubstring("-A KINDLIKE-GUARD-ROUTING -i eth0 ! -o eth0 -j DROP"))
+		const guard = "-A KINDLIKE-GUARD-ROUTING -i eth0 ! -o eth0 -j DROP"
+		Eventually(onHost).WithArguments(w2, "iptables-save").Should(ContainSubstring(guard))
 		c.mustRun("start", "node", nodeOn(w2))
 		Expect(c.status().Problems).To(BeEmpty())
 	})
@@ -202,7 +227,9 @@ var _ = DescribeTableSubtree("Hosts with firewalls and a bystander", Ordered, fu
 			return nil
 		})).To(Succeed())
 		Expect(strings.Contains(all.String(), "containerd successfully booted")).To(BeTrue())
-		for _, private := range []string{"a line of another service", "Accepted publickey", "portmap: exit status", " ; COMMAND=", onHost(w1, "cat /etc/kindlike/wireguard.key 2>/dev/null || echo no key")} {
+		key := onHost(w1, "cat /etc/kindlike/wireguard.key 2>/dev/null || echo no key")
+		others := []string{"a line of another service", "Accepted publickey", "portmap: exit status", " ; COMMAND="}
+		for _, private := range append(others, key) {
 			Expect(regexp.MustCompile(".*" + regexp.QuoteMeta(private) + ".*").FindString(all.String())).To(BeEmpty())
 		}
 	})

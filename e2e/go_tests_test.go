@@ -30,7 +30,8 @@ var _ = DescribeTable("A Go test gets a cluster, which goes when it ends", func(
 	GinkgoT().Setenv("KIND_EXPERIMENTAL_DOCKER_NETWORK", suite.network)
 	GinkgoT().Setenv("KUBECONFIG", u.kubeconfig)
 	t := &usersTest{TB: GinkgoTB()}
-	c := clustertest.New(t, clustertest.Options{Config: &config.Cluster{Name: prefix + "-tb"}, Image: suite.nodeImage, LogDir: u.dir})
+	options := clustertest.Options{Config: &config.Cluster{Name: prefix + "-tb"}, Image: suite.nodeImage, LogDir: u.dir}
+	c := clustertest.New(t, options)
 	api{must(corev1client.NewForConfig(c.RESTConfig))}.expectUsable(1)
 	Expect(os.ReadFile(c.Kubeconfig)).To(ContainSubstring("kind-" + c.Name))
 

@@ -10,17 +10,17 @@ import (
 
 var _ = Describe("A cluster whose changes go wrong", Label("full"), Ordered, func() {
 	var (
-		c         changing
+		c         testCluster
 		one, cp1  string
 		unchanged func()
 	)
 	BeforeAll(func() {
-		c = changing{newUser(), clusterName("cut")}
+		c = testCluster{newUser(), clusterName("cut")}
 		one, cp1 = c.configWith(aControlPlane), c.name+"-control-plane"
 		unchanged = func() {
 			GinkgoHelper()
 			c.expectHealthy(1, 0)
-			Expect(c.apply(one).Stderr).To(And(ContainSubstring("is as the config says"), Not(ContainSubstring("Keeping"))))
+			Expect(c.apply(one).Stderr).To(And(ContainSubstring("is as the config says"), containNone("Keeping")))
 		}
 	})
 
@@ -34,15 +34,18 @@ var _ = Describe("A cluster whose changes go wrong", Label("full"), Ordered, fun
 
 	It("is as it was after a worker fails to join", func() {
 		image := variantImage("no-join", "/usr/bin/kubeadm", "echo 'no joining today' >&2; exit 1")
-		Expect(c.typing(c.configWith(aControlPlane, "{role: worker, image: '"+image+"'}")).mustFail(applyArgs()...)).To(containAll(c.name+"-worker", "no joining today"))
+		config := c.configWith(aControlPlane, "{role: worker, image: '"+image+"'}")
+		Expect(c.failApply(config)).To(containAll(c.name+"-worker", "no joining today"))
 		unchanged()
 	})
 
 	It("is as it was after a node cannot reach the API", func() {
 		// Of all who connect to the load balancer, only a new node is turned away.
-		front, own := c.name+"-external-load-balancer", addressOf(c.api(c.name).nodes()[0])
+		balancer := c.name + "-external-load-balancer"
+		own := addressOf(c.api(c.name).nodes()[0])
 		firewall := func(rules string) {
-			docker("run", "--rm", "--cap-add=NET_ADMIN", "--network=container:"+front, "--entrypoint=sh", suite.nodeImage, "-ec", rules)
+			docker("run", "--rm", "--cap-add=NET_ADMIN", "--network=container:"+balancer,
+				"--entrypoint=sh", suite.nodeImage, "-ec", rules)
 		}
 		firewall("iptables -A INPUT -p tcp --dport 6443 ! -s " + own + " -j REJECT --reject-with tcp-reset")
 		said := c.mustFail("create", "node", "-n", c.name)

@@ -61,15 +61,17 @@ func airGapArchive(scratch string, images map[string]v1.Image) []byte {
 	return archive.Bytes()
 }
 
-// k0sRelease returns the assets of a release of a real k0s. Its air-gap archive has the bundle's images, under the names that k0s asks for.
+// k0sRelease returns the assets of a release of a real k0s.
+// Its air-gap archive has the bundle's images, under the names that k0s asks for.
 // The assets' names, and the "*" in the checksums, are those of k0s's .github/workflows/release.yml (v1.34.3).
 func k0sRelease(binary, bundle string) (version string, assets map[string][]byte) {
 	version = host(binary, "version")
 	images := map[string]v1.Image{}
-	for wanted := range strings.FieldsSeq(host(binary, "airgap", "list-images")) {
-		tag := must(name.NewTag(wanted))
-		if image, err := tarball.ImageFromPath(filepath.Join(bundle, "images", path.Base(tag.RepositoryStr())+".tar"), nil); err == nil {
-			images[wanted] = image
+	for desired := range strings.FieldsSeq(host(binary, "airgap", "list-images")) {
+		tag := must(name.NewTag(desired))
+		file := filepath.Join(bundle, "images", path.Base(tag.RepositoryStr())+".tar")
+		if image, err := tarball.ImageFromPath(file, nil); err == nil {
+			images[desired] = image
 		}
 	}
 	assets = map[string][]byte{
@@ -87,35 +89,39 @@ func k0sRelease(binary, bundle string) (version string, assets map[string][]byte
 var _ = Describe("k0s", Label("full"), func() {
 	var binary string
 	BeforeEach(func() {
-		if binary = os.Getenv("KINDLIKE_E2E_K0S"); binary == "" || binary == "download" {
+		binary = os.Getenv("KINDLIKE_E2E_K0S")
+		if binary == "" || binary == "download" {
 			Skip("these specs run k0s itself, and KINDLIKE_E2E_K0S names no binary")
 		}
 	})
 
 	It("comes from its release with its images, by checksum, and in dual-stack", func() {
-		c := changing{newUser(), clusterName("release")}
+		c := testCluster{newUser(), clusterName("release")}
 		version, assets := k0sRelease(binary, c.mustRun("build", "bundle", filepath.Join(c.dir, "bundle")).line())
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if content, found := assets[strings.TrimPrefix(r.URL.Path, "/github.com/k0sproject/k0s/releases/download/"+version+"/")]; found {
+			asset := strings.TrimPrefix(r.URL.Path, "/github.com/k0sproject/k0s/releases/download/"+version+"/")
+			if content, found := assets[asset]; found {
 				_, _ = w.Write(content)
 			} else {
 				http.NotFound(w, r)
 			}
 		}))
 		DeferCleanup(server.Close)
-		c.user = c.with("KINDLIKE_FILE_MIRROR="+server.URL, "KINDLIKE_CACHE_DIR="+filepath.Join(c.dir, "cache"), "KINDLIKE_SOURCE=")
+		cache := filepath.Join(c.dir, "cache")
+		c.user = c.with("KINDLIKE_FILE_MIRROR="+server.URL, "KINDLIKE_CACHE_DIR="+cache, "KINDLIKE_SOURCE=")
 		config := c.configWith(aControlPlane) + "distro: k0s\nnetworking: {ipFamily: dual}"
 
-		program := assets["k0s-"+version+"-"+runtime.GOARCH]
-		program[len(program)-1]++
-		Expect(c.typing(config).mustFail(applyArgs("--image", suite.nodeImage)...)).To(containAll("was published", "--distro-binary"))
+		download := assets["k0s-"+version+"-"+runtime.GOARCH]
+		download[len(download)-1]++
+		Expect(c.failApply(config, "--image", suite.nodeImage)).To(containAll("was published", "--distro-binary"))
 		Expect(containersOf(c.name)).To(BeEmpty())
-		program[len(program)-1]--
+		download[len(download)-1]--
 
 		c.apply(config, "--image", suite.nodeImage)
 		k := c.api(c.name)
-		Expect(k.Pods("kube-system").List(GinkgoT().Context(), metav1.ListOptions{LabelSelector: "k8s-app=kube-dns"})).To(HaveField("Items",
-			ConsistOf(And(HaveField("Spec.Containers", ConsistOf(HaveField("Image", HavePrefix("quay.io/k0sproject/")))), HaveField("Status.PodIPs", HaveLen(2))))))
+		dns := must(k.Pods("kube-system").List(GinkgoT().Context(), metav1.ListOptions{LabelSelector: "k8s-app=kube-dns"}))
+		Expect(dns.Items).To(ConsistOf(HaveField("Status.PodIPs", HaveLen(2))))
+		Expect(dns.Items[0].Spec.Containers).To(ConsistOf(HaveField("Image", HavePrefix("quay.io/k0sproject/"))))
 		Expect(c.onNode(k.nodes()[0].Name, "ls /opt/kindlike")).NotTo(ContainSubstring("distro-images.tar"))
 		server.Close()
 		c.mustRun("create", "node", "-n", c.name)
@@ -123,22 +129,26 @@ var _ = Describe("k0s", Label("full"), func() {
 		Expect(k.nodes()).To(ContainElement(HaveField("Labels", HaveKey("node-role.kubernetes.io/worker"))))
 	})
 
-	It("resets hosts after a failed install, revokes the token of a failed join, and wipes half an install with --force", func() {
+	It("rolls back a failed install, revokes a failed join's token, and wipes half an install with --force", func() {
 		r := newRow("k0s", "ssh")
 		one := r.configWith(r.node(0, "role: control-plane")) + r.settings
-		Expect(r.typing(one + "distroConfig: {spec: {unheard: of}}").mustFail(applyArgs(r.flags()...)...)).To(containAll("k0s refuses its config", "unheard"))
+		said := r.failApply(one+"distroConfig: {spec: {unheard: of}}", r.flags()...)
+		Expect(said).To(containAll("k0s refuses its config", "unheard"))
 		r.expectNothingLeft()
 
 		docker("cp", binary, r.hosts[0]+":/usr/local/bin/k0s")
-		onHost(r.hosts[0], "k0s install worker --token-file /nowhere; mkdir -p /var/lib/k0s/pki; echo half >/var/lib/k0s/pki/ca.crt")
-		Expect(r.typing(one).mustFail(applyArgs(r.flags()...)...)).To(containAll("it has k0s already, or a part of it", "--force"))
+		onHost(r.hosts[0], `k0s install worker --token-file /nowhere
+			mkdir -p /var/lib/k0s/pki; echo half >/var/lib/k0s/pki/ca.crt`)
+		Expect(r.failApply(one, r.flags()...)).To(containAll("it has k0s already, or a part of it", "--force"))
 		r.apply(one, r.flags("--force")...)
 		k := r.expectWell(1, 0)
 
 		// Its kubelet cannot start, so it never registers.
-		onHost(r.hosts[1], "mkdir -p /etc/systemd/system/k0sworker.service.d; printf '[Service]\\nExecStartPre=false\\n' >/etc/systemd/system/k0sworker.service.d/broken.conf")
+		onHost(r.hosts[1], `dir=/etc/systemd/system/k0sworker.service.d; mkdir -p $dir
+			printf '[Service]\nExecStartPre=false\n' >$dir/broken.conf`)
 		broken := listing(r.hosts[1])
-		Expect(r.mustFail(append([]string{"create", "node", "-n", r.name, "--host", r.lab.address(0, 12)}, r.flags()...)...)).To(ContainSubstring("k0s has exited"))
+		said = r.mustFail(r.flags("create", "node", "-n", r.name, "--host", r.lab.address(0, 12))...)
+		Expect(said).To(ContainSubstring("k0s has exited"))
 		k.expectNoTokens()
 		expectAsBefore(r.hosts[1], broken)
 		r.expectWell(1, 0)

@@ -12,7 +12,7 @@ import (
 const kindImageVariable = "KINDLIKE_E2E_KIND_IMAGE"
 
 // expectRoutes does not wait, although kindnetd adds routes only every ten seconds.
-func (c changing) expectRoutes() {
+func (c testCluster) expectRoutes() {
 	GinkgoHelper()
 	nodes := c.api(c.name).nodes()
 	for _, from := range nodes {
@@ -26,7 +26,7 @@ func (c changing) expectRoutes() {
 }
 
 // loadBusybox is needed because kind's images lack it, and nodes reach no registry.
-func (c changing) loadBusybox(archive string) {
+func (c testCluster) loadBusybox(archive string) {
 	GinkgoHelper()
 	c.typing(archive).mustRun("load", "image-archive", "-n", c.name, "-")
 }
@@ -43,14 +43,14 @@ var _ = Describe("A node image of kind's", Ordered, Label("full"), func() {
 
 	Context("with one node", Ordered, func() {
 		var (
-			c                    changing
+			c                    testCluster
 			controlPlane, worker string
 		)
 		BeforeAll(func() {
 			// Like the network that kind makes, this one has no named subnet.
 			network := newNetwork("kinds", false)
 			DeferCleanup(removeNetwork, network)
-			c = changing{newUser().with("KIND_EXPERIMENTAL_DOCKER_NETWORK=" + network), clusterName("kinds")}
+			c = testCluster{newUser().onNetwork(network), clusterName("kinds")}
 			controlPlane = c.name + "-control-plane"
 		})
 
@@ -78,7 +78,7 @@ var _ = Describe("A node image of kind's", Ordered, Label("full"), func() {
 			// and after a change makes the API server's certificate again, from our kubeadm config.
 			docker("exec", controlPlane, "sh", "-ec", "test -s /kind/old-ipv4; echo 192.0.2.1 >/kind/old-ipv4")
 			Expect(c.mustRun("stop", "cluster", "-n", c.name).Stderr).NotTo(ContainSubstring("Warning"))
-			Expect(docker("inspect", "--format", "{{.State.ExitCode}}", controlPlane, worker)).NotTo(ContainSubstring("137"))
+			Expect(inspect("{{.State.ExitCode}}", controlPlane, worker)).NotTo(ContainSubstring("137"))
 			c.mustRun("start", "cluster", "-n", c.name)
 			c.expectRoutes()
 			c.expectHealthy(1, 1)
@@ -91,7 +91,7 @@ var _ = Describe("A node image of kind's", Ordered, Label("full"), func() {
 	})
 
 	It("boots several nodes", func() {
-		c := changing{newUser(), clusterName("kinds-ha")}
+		c := testCluster{newUser(), clusterName("kinds-ha")}
 		c.createFrom(c.name, "nodes: [{}, {}, {role: worker}]", "--image", image, "--timeout", "10m")
 		c.expectRoutes()
 		c.loadBusybox(busyboxArchive)

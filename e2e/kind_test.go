@@ -12,8 +12,8 @@ import (
 )
 
 // running returns the same user, with another program in kindlike's place.
-func (u user) running(program string) user {
-	u.program = program
+func (u user) running(binary string) user {
+	u.binary = binary
 	return u
 }
 
@@ -37,10 +37,12 @@ var _ = Describe("Beside kind", Ordered, ContinueOnFailure, func() {
 
 	It("kind boots our image, and we manage the cluster that it made", func() {
 		u, name := newUser(), clusterName("by-kind")
-		u.running(realKind).createFrom(name, "nodes: [{role: control-plane}, {role: worker}]", "--image", suite.nodeImage, "--wait", "3m")
+		const nodes = "nodes: [{role: control-plane}, {role: worker}]"
+		u.running(realKind).createFrom(name, nodes, "--image", suite.nodeImage, "--wait", "3m")
 
 		ours := newUser().with("KIND_CLUSTER_NAME=" + name)
-		Expect(ours.mustRun("get", "nodes").lines()).To(ConsistOf(u.running(realKind).mustRun("get", "nodes", "-n", name).lines()))
+		theirs := u.running(realKind).mustRun("get", "nodes", "-n", name).lines()
+		Expect(ours.mustRun("get", "nodes").lines()).To(ConsistOf(theirs))
 		ours.mustRun("export", "kubeconfig")
 		k := ours.api(name)
 		Expect(k.runPod(pod(name+"-worker", "until "+lookUpAPI+"; do sleep 1; done"))).To(ContainSubstring("10.96.0.1\n"))
@@ -50,7 +52,8 @@ var _ = Describe("Beside kind", Ordered, ContinueOnFailure, func() {
 		putInEngine(prefix+"/into-kind:v1", "into kind")
 		ours.mustRun("load", "docker-image", prefix+"/into-kind:v1")
 		Expect(k.outputOf(prefix+"/into-kind:v1", name+"-worker")).To(Equal("into kind"))
-		Expect(filepath.Join(ours.with("TMPDIR="+u.dir).mustRun("export", "logs").line(), name+"-worker", "kubelet.log")).To(BeARegularFile())
+		logs := ours.with("TMPDIR="+u.dir).mustRun("export", "logs").line()
+		Expect(filepath.Join(logs, name+"-worker", "kubelet.log")).To(BeARegularFile())
 
 		u.mustRun("delete", "cluster", "-n", name)
 		Expect(containersOf(name)).To(BeEmpty())
@@ -61,11 +64,12 @@ var _ = Describe("Beside kind", Ordered, ContinueOnFailure, func() {
 		u, name := newUser(), clusterName("pinned")
 		image := contractOnlyImage()
 		u.createFrom(name, "nodes: [{image: "+image+"}, {}, {role: worker}]", "--timeout", "10m")
-		changing{u, name}.expectRoutes()
+		testCluster{u, name}.expectRoutes()
 		k := u.api(name)
 		k.expectUsable(3)
-		Expect(docker("inspect", "--format", "{{.Config.Image}}", name+"-worker")).To(Equal(image))
-		Expect(u.onNode(name+"-control-plane2", "kubectl get daemonsets,storageclasses -A -o name")).To(containAll("/the-images-own", "/standard"))
+		Expect(inspect("{{.Config.Image}}", name+"-worker")).To(Equal(image))
+		installed := u.onNode(name+"-control-plane2", "kubectl get daemonsets,storageclasses -A -o name")
+		Expect(installed).To(containAll("/the-images-own", "/standard"))
 		putInEngine(prefix+"/pinned:v1", "by us")
 		u.mustRun("load", "docker-image", "-n", name, prefix+"/pinned:v1")
 		Expect(k.outputOf(prefix+"/pinned:v1", name+"-worker")).To(Equal("by us"))
@@ -81,7 +85,8 @@ var _ = Describe("Beside kind", Ordered, ContinueOnFailure, func() {
 
 	It("an image that is too old is refused, whatever it is called", func() {
 		image := contractOnlyImage("echo v1.24.17 >/kind/version")
-		Expect(newUser().mustFail(createArgs(clusterName("old"), "--image", image)...)).To(containAll("1.24.17", "oldest that kindlike boots is 1.25"))
+		said := newUser().failCreate(clusterName("old"), "--image", image)
+		Expect(said).To(containAll("1.24.17", "oldest that kindlike boots is 1.25"))
 	})
 })
 
@@ -94,7 +99,8 @@ cd /kind/manifests
 sed -i 's/^  name: standard$/&\n  namespace: kube-system/' default-storage.yaml
 grep -q '^  namespace: kube-system$' default-storage.yaml
 
-# pkg/build/nodeimage/const_cni.go: the pods run kindnetd, the template is no YAML, and the first and last documents are empty.
+# pkg/build/nodeimage/const_cni.go: the pods run kindnetd, the template is no YAML,
+# and the first and last documents are empty.
 agent=$(grep -o 'kindlike.invalid/agent:[^"]*' default-cni.yaml) kindnetd=docker.io/kindest/kindnetd:look-alike
 sed -i -e "s|$agent|$kindnetd|" -e 's/"\({{.*}}\)"/\1/' -e '/kindly patch/a ---' -e '$a ---' \
   -e '/^kind: DaemonSet/,/^spec/s/name: kindnet/name: the-images-own/' default-cni.yaml
@@ -108,12 +114,12 @@ sed -i -e s/kindlike-agent/theirs/ -e /kubelet-held/d -e '/^Restart=/a KillMode=
 sed -i '/discard_unpacked_layers/s/false/true/' /etc/containerd/config.toml
 `
 
-// contractOnlyImage is the node image without all that kind's images lack: our labels, and the agent where we look for it.
-// As after kind's pkg/build/nodeimage/buildcontext.go, init is part of its entrypoint, and its proxy variables are empty.
+// contractOnlyImage is the node image without what kind's images lack: our labels, and the agent at our path.
+// As in kind's pkg/build/nodeimage/buildcontext.go, init is part of the entrypoint, and the proxy variables are empty.
 func contractOnlyImage(edits ...string) string {
-	script := append([]string{likeKinds}, edits...)
+	script := strings.Join(append([]string{likeKinds}, edits...), "\n")
 	container, image := prefix+"-contract", prefix+"/contract:latest"
-	docker("run", "--name", container, "--network", "none", "--entrypoint", "sh", suite.nodeImage, "-ec", strings.Join(script, "\n"))
+	docker("run", "--name", container, "--network", "none", "--entrypoint", "sh", suite.nodeImage, "-ec", script)
 	defer removeContainers([]string{container})
 	docker("commit", "--change", `ENTRYPOINT ["/usr/local/bin/theirs", "boot", "/sbin/init"]`, "--change", "CMD []",
 		"--change", `ENV HTTP_PROXY="" HTTPS_PROXY="" NO_PROXY=""`,

@@ -25,21 +25,42 @@ type api struct{ corev1client.CoreV1Interface }
 
 func (u user) api(cluster string) api {
 	GinkgoHelper()
-	file, err := clientcmd.LoadFromFile(u.kubeconfig)
-	Expect(err).NotTo(HaveOccurred())
-	config, err := clientcmd.NewNonInteractiveClientConfig(*file, "kind-"+cluster, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
-	Expect(err).NotTo(HaveOccurred())
-	config.Timeout, config.QPS = 30*time.Second, -1
-	client, err := corev1client.NewForConfig(config)
-	Expect(err).NotTo(HaveOccurred())
-	return api{client}
+	file := must(clientcmd.LoadFromFile(u.kubeconfig))
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: "kind-" + cluster}
+	config := must(clientcmd.NewDefaultClientConfig(*file, overrides).ClientConfig())
+	config.Timeout = 30 * time.Second
+	config.QPS = -1
+	return api{must(corev1client.NewForConfig(config))}
 }
 
 func (a api) nodes() []corev1.Node {
 	GinkgoHelper()
-	list, err := a.Nodes().List(context.Background(), metav1.ListOptions{})
-	Expect(err).NotTo(HaveOccurred())
-	return list.Items
+	return must(a.Nodes().List(context.Background(), metav1.ListOptions{})).Items
+}
+
+func (a api) node(name string) *corev1.Node {
+	GinkgoHelper()
+	return must(a.Nodes().Get(context.Background(), name, metav1.GetOptions{}))
+}
+
+func (a api) systemSecrets() []corev1.Secret {
+	GinkgoHelper()
+	return must(a.Secrets("kube-system").List(context.Background(), metav1.ListOptions{})).Items
+}
+
+// getServiceAccount fails until pods can be created in the namespace.
+func (a api) getServiceAccount(namespace string) error {
+	_, err := a.ServiceAccounts(namespace).Get(context.Background(), "default", metav1.GetOptions{})
+	return err
+}
+
+func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Name: name} }
+
+func (a api) createService(name string, port int32, spec corev1.ServiceSpec) *corev1.Service {
+	GinkgoHelper()
+	spec.Ports = []corev1.ServicePort{{Port: port}}
+	service := &corev1.Service{ObjectMeta: named(name), Spec: spec}
+	return must(a.Services("default").Create(context.Background(), service, metav1.CreateOptions{}))
 }
 
 func addressOf(node corev1.Node) string {
@@ -56,7 +77,7 @@ func (a api) expectUsable(nodeCount int) {
 	GinkgoHelper()
 	Expect(a.nodes()).To(And(HaveLen(nodeCount), HaveEach(HaveField("Status.Conditions",
 		ContainElement(And(HaveField("Type", corev1.NodeReady), HaveField("Status", corev1.ConditionTrue)))))))
-	Expect(a.ServiceAccounts("default").Get(context.Background(), "default", metav1.GetOptions{})).Error().NotTo(HaveOccurred())
+	Expect(a.getServiceAccount("default")).To(Succeed())
 	service := must(a.Services("default").Get(context.Background(), "kubernetes", metav1.GetOptions{}))
 	Expect(a.runPod(pod("", lookUpAPI))).To(ContainSubstring(service.Spec.ClusterIP + "\n"))
 }
@@ -69,7 +90,8 @@ func (a api) expectNoRestarts() {
 	for _, p := range pods.Items {
 		for _, status := range p.Status.ContainerStatuses {
 			Expect(status.RestartCount).To(BeZero(), func() string {
-				log, _ := a.Pods(p.Namespace).GetLogs(p.Name, &corev1.PodLogOptions{Previous: true, TailLines: new(int64(10))}).DoRaw(context.Background())
+				options := &corev1.PodLogOptions{Previous: true, TailLines: new(int64(10))}
+				log, _ := a.Pods(p.Namespace).GetLogs(p.Name, options).DoRaw(context.Background())
 				return fmt.Sprintf("%s ended with %+v\n%s", p.Name, status.LastTerminationState.Terminated, log)
 			})
 		}
@@ -109,4 +131,16 @@ func (a api) runPod(p *corev1.Pod) string {
 	Expect(err).NotTo(HaveOccurred())
 	Expect(p.Status.Phase).To(Equal(corev1.PodSucceeded), string(output))
 	return string(output)
+}
+
+// download is a script that prints a page, as soon as its server answers.
+func download(url string) string {
+	return "until wget -qO- http://" + url + " 2>/dev/null; do sleep 0.2; done"
+}
+
+func (a api) expectTrafficBetween(clientNode, serverNode string) {
+	GinkgoHelper()
+	server := a.startPod(pod(serverNode, "echo across >/tmp/words; httpd -f -p 8000 -h /tmp"), corev1.PodRunning)
+	script := "timeout 60 sh -c 'until wget -T 3 -qO- http://" + server.Status.PodIP + ":8000/words; do sleep 1; done'"
+	Expect(a.runPod(pod(clientNode, script))).To(HaveSuffix("across\n"))
 }

@@ -17,6 +17,12 @@ import (
 	. "github.com/onsi/gomega"
 )
 
+// These config lines reach the lab's hosts, directly or through its jump host.
+const (
+	directSSH = "provider: ssh\nssh: {user: ops, identityFile: ~/.ssh/lab}\n"
+	jumpSSH   = "provider: ssh\nssh: {user: ops, identityFile: ~/.ssh/lab, proxyJump: gate}\n"
+)
+
 // opsPassword is the one that testdata/host-image.sh sets.
 const opsPassword = "it's a $ecret"
 
@@ -26,16 +32,21 @@ func hostImage(release string, extra ...string) string {
 	return buildHostImage(release, append([]string{"iptables", "conntrack"}, extra...), nil)
 }
 
-// stockImage has neither iptables nor conntrack. Its only package source is on its own disk, and has those and three firewalls.
+func bookwormImage() string { return hostImage("bookworm", "docker-registry") }
+
+// stockImage lacks iptables and conntrack. Its only package source is on its disk, with those and three firewalls.
 func stockImage() string {
 	GinkgoHelper()
-	return buildHostImage("trixie", []string{"busybox", "tcpdump"}, []string{"iptables", "conntrack", "nftables", "ufw", "firewalld"})
+	installable := []string{"iptables", "conntrack", "nftables", "ufw", "firewalld"}
+	return buildHostImage("trixie", []string{"busybox", "tcpdump"}, installable)
 }
 
 func buildHostImage(release string, installed, installable []string) string {
 	GinkgoHelper()
-	packages := strings.Join(append([]string{"systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,procps"}, installed...), ",")
-	recipe := fmt.Sprint(release, packages, installable, string(must(os.ReadFile("testdata/host-image.sh"))), string(must(os.ReadFile("testdata/host-boot.sh"))))
+	const base = "systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,procps"
+	packages := strings.Join(append([]string{base}, installed...), ",")
+	recipe := fmt.Sprint(release, packages, installable,
+		readFile("testdata/host-image.sh"), readFile("testdata/host-boot.sh"))
 	image := fmt.Sprintf("kindlike/test-host:%s-%.6x", release, sha256.Sum256([]byte(recipe)))
 	if docker("images", "--quiet", image) != "" {
 		return image
@@ -43,13 +54,16 @@ func buildHostImage(release string, installed, installable []string) string {
 	archive := filepath.Join(sharedTempDir(), "host.tar")
 	scripts := sharedTempDir()
 	Expect(os.CopyFS(scripts, os.DirFS("testdata"))).To(Succeed())
-	args := []string{"--variant=apt", "--skip=output/dev", "--include=" + packages, "--customize-hook=sh " + scripts + `/host-image.sh "$1" ` + strings.Join(installable, " "), release, archive}
-	mirrors, _ := exec.Command("apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian", "Identifier: Packages").Output()
+	hook := "--customize-hook=sh " + scripts + `/host-image.sh "$1" ` + strings.Join(installable, " ")
+	args := []string{"--variant=apt", "--skip=output/dev", "--include=" + packages, hook, release, archive}
+	mirrors, _ := exec.Command("apt-get", "indextargets", "--format", "$(REPO_URI)",
+		"Origin: Debian", "Label: Debian", "Identifier: Packages").Output()
 	if mirror, _, _ := strings.Cut(string(mirrors), "\n"); strings.HasPrefix(mirror, "http") {
 		args = append(args, mirror)
 	}
 	host("mmdebstrap", args...)
-	docker("import", "--change", `ENTRYPOINT ["/usr/local/sbin/host-boot"]`, "--change", "STOPSIGNAL SIGRTMIN+3", "--change", "ENV container=docker", archive, image)
+	docker("import", "--change", `ENTRYPOINT ["/usr/local/sbin/host-boot"]`,
+		"--change", "STOPSIGNAL SIGRTMIN+3", "--change", "ENV container=docker", archive, image)
 	return image
 }
 
@@ -64,15 +78,16 @@ type lab struct {
 
 func newLab(name string) *lab {
 	GinkgoHelper()
-	for _, program := range []string{"mmdebstrap", "ssh"} {
-		if _, err := exec.LookPath(program); err != nil {
-			Skip("the test hosts need " + program + ", which is not installed")
+	for _, binary := range []string{"mmdebstrap", "ssh"} {
+		if _, err := exec.LookPath(binary); err != nil {
+			Skip("the test hosts need " + binary + ", which is not installed")
 		}
 	}
 	l := &lab{user: newUser(), gate: prefix + "-" + name + "-gate"}
 	// The engine must not rewrite or drop what the jump host routes.
 	options := []string{"--opt", "com.docker.network.bridge.enable_ip_masquerade=false"}
-	if major, _, _ := strings.Cut(docker("version", "--format", "{{.Server.Version}}"), "."); must(strconv.Atoi(major)) >= 28 {
+	major, _, _ := strings.Cut(docker("version", "--format", "{{.Server.Version}}"), ".")
+	if must(strconv.Atoi(major)) >= 28 {
 		options = append(options, "--opt", "com.docker.network.bridge.gateway_mode_ipv4=nat-unprotected")
 	}
 	for i := range l.networks {
@@ -81,7 +96,8 @@ func newLab(name string) *lab {
 		l.subnets[i] = netip.MustParsePrefix(subnetOf(l.networks[i]))
 	}
 	l.user = l.asNewClient()
-	l.boot(l.gate, hostImage("bookworm", "docker-registry"), "--network", l.networks[0], "--ip", l.address(0, 2), "--sysctl", "net.ipv4.ip_forward=1")
+	l.boot(l.gate, bookwormImage(),
+		"--network", l.networks[0], "--ip", l.address(0, 2), "--sysctl", "net.ipv4.ip_forward=1")
 	docker("network", "connect", "--ip", l.address(1, 2), l.networks[1], l.gate)
 	return l
 }
@@ -97,7 +113,8 @@ func (l *lab) asNewClient() user {
 	} else {
 		host("cp", "-p", l.sshFile("lab"), l.sshFile("lab.pub"), l.sshFile("known_hosts"), dir)
 	}
-	Expect(os.WriteFile(filepath.Join(dir, "config"), fmt.Appendf(nil, "Host gate\n  HostName %s\n  User ops\n  IdentityFile ~/.ssh/lab\n", l.address(0, 2)), 0o600)).To(Succeed())
+	config := "Host gate\n  HostName " + l.address(0, 2) + "\n  User ops\n  IdentityFile ~/.ssh/lab\n"
+	Expect(os.WriteFile(filepath.Join(dir, "config"), []byte(config), 0o600)).To(Succeed())
 	// The bundle and the engine are still the real user's.
 	cache := os.Getenv("KINDLIKE_CACHE_DIR")
 	if cache == "" {
@@ -130,18 +147,19 @@ func (l *lab) addHost(name, image string, subnet int, flags ...string) string {
 func (l *lab) boot(name, image string, flags ...string) {
 	GinkgoHelper()
 	DeferCleanup(removeContainers, []string{name})
-	docker(append(append([]string{"run", "--detach", "--tty", "--name", name, "--hostname", name, "--privileged", "--cgroupns=private",
-		"--tmpfs", "/run", "--tmpfs", "/tmp", "--volume", "/var"}, flags...), image)...)
+	run := []string{"run", "--detach", "--tty", "--name", name, "--hostname", name, "--privileged", "--cgroupns=private",
+		"--tmpfs", "/run", "--tmpfs", "/tmp", "--volume", "/var"}
+	docker(slices.Concat(run, flags, []string{image})...)
 	awaitSSH(name)
-	onHost(name, `install -d -o ops -m 700 /home/ops/.ssh; echo "$1" >/home/ops/.ssh/authorized_keys`, string(must(os.ReadFile(l.sshFile("lab.pub")))))
+	key := readFile(l.sshFile("lab.pub"))
+	onHost(name, `install -d -o ops -m 700 /home/ops/.ssh; echo "$1" >/home/ops/.ssh/authorized_keys`, key)
 }
 
 func awaitSSH(name string) {
 	GinkgoHelper()
-	Eventually(func() error {
-		return exec.Command("docker", "exec", name, "systemctl", "is-active", "ssh", "multi-user.target").Run()
-	}).Should(Succeed())
-	Eventually(func() error { return exec.Command("docker", "exec", name, "test", "!", "-e", "/run/nologin").Run() }).Should(Succeed())
+	for _, check := range []string{"systemctl is-active ssh multi-user.target", "test ! -e /run/nologin"} {
+		Eventually(func() error { return exec.Command("docker", "exec", name, "sh", "-c", check).Run() }).Should(Succeed())
+	}
 }
 
 // onHost runs a script on a host by other means than the product's.
@@ -153,25 +171,30 @@ func onHost(name, script string, args ...string) string {
 // cutOff ends a host's SSH connections, and takes no new ones.
 func cutOff(name string) {
 	GinkgoHelper()
-	onHost(name, `systemctl stop ssh; ss -Htnp state established '( sport = :22 )' | grep -o 'pid=[0-9]*' | cut -d= -f2 | xargs -r kill -9`)
+	onHost(name, `systemctl stop ssh
+		ss -Htnp state established '( sport = :22 )' | grep -o 'pid=[0-9]*' | cut -d= -f2 | xargs -r kill -9`)
 }
 
 // counters matches what sysctl prints, and is no setting.
-const counters = `^(fs\.(aio-nr|dentry-state|file-nr|inode-nr|inode-state|quota\.)|kernel\.(ns_last_pid|pty\.nr|random\.)|net\.netfilter\.nf_conntrack_count)`
+const counters = `^(fs\.(aio-nr|dentry-state|file-nr|inode-nr|inode-state|quota\.)|` +
+	`kernel\.(ns_last_pid|pty\.nr|random\.)|net\.netfilter\.nf_conntrack_count)`
 
 // listing has all that kindlike could leave on a host. It leaves out what logging in and rebooting change,
 // and the route that IPv6 adds a moment after the boot.
 func listing(name string) []string {
 	GinkgoHelper()
 	return strings.Split(onHost(name, `
-		find / /var -xdev \( -path /var/log/journal -o -path /var/tmp -o -path /var/lib/systemd -o -path /var/lib/sudo -o -path /var/lib/wtmpdb \
-			-o -path '/var/log/wtmp*' -o -path /var/cache/ldconfig -o -path /etc/ssh -o -name .sudo_as_admin_successful \) -prune -o -printf '%p %y %m %l\n' | sort -u
+		find / /var -xdev \( -path /var/log/journal -o -path /var/tmp -o -path /var/lib/systemd \
+			-o -path /var/lib/sudo -o -path /var/lib/wtmpdb -o -path '/var/log/wtmp*' -o -path /var/cache/ldconfig \
+			-o -path /etc/ssh -o -name .sudo_as_admin_successful \) -prune -o -printf '%p %y %m %l\n' | sort -u
 		find /etc /usr/local -type f ! -path '/etc/ssh/*' ! -name hosts ! -name resolv.conf -exec md5sum {} + | sort
 		systemctl list-unit-files --no-legend | grep -v transient
 		systemctl list-units --all --no-legend --plain 'kube*' 'containerd*' 'kindlike*' 'cri-*' | cut -d ' ' -f 1
 		ip -brief link | cut -d ' ' -f 1 | cut -d @ -f 1
 		ip route show table all | sed 's/ expires [^ ]*//; /^local fe80::.* dev eth/d'; ip rule; ip netns
-		for program in iptables ip6tables; do for table in filter nat mangle raw; do $program -t $table -S | { grep -v DOCKER || true; }; done; done 2>/dev/null
+		for binary in iptables ip6tables; do
+			for table in filter nat mangle raw; do $binary -t $table -S | { grep -v DOCKER || true; }; done
+		done 2>/dev/null
 		if command -v nft >/dev/null; then nft --stateless list ruleset 2>/dev/null; fi
 		sysctl -a 2>/dev/null | grep -vE "$1"
 		findmnt --list --noheadings --output TARGET | grep -v -e ^/run/user -e ^/run/credentials | sort
@@ -195,7 +218,8 @@ func expectAsBefore(name string, before []string, exceptBelow ...string) {
 	}
 	var changed []string
 	for line, verdict := range differences {
-		if verdict != "same" && !slices.ContainsFunc(exceptBelow, func(dir string) bool { return strings.HasPrefix(line, dir) }) {
+		excepted := slices.ContainsFunc(exceptBelow, func(dir string) bool { return strings.HasPrefix(line, dir) })
+		if verdict != "same" && !excepted {
 			changed = append(changed, verdict+": "+line)
 		}
 	}

@@ -21,57 +21,57 @@ const aControlPlane, aWorker = "{role: control-plane}", "{role: worker}"
 
 var _ = Describe("A cluster that grows, stops, comes back and shrinks", Ordered, func() {
 	var (
-		c                         changing
+		c                         testCluster
 		k                         api
 		grown                     string
 		cp1, cp2, cp3, w1, second string
 	)
 	BeforeAll(func() {
-		c = changing{newUser(), clusterName("life")}
-		cp1, cp2, cp3, w1, second = c.name+"-control-plane", c.name+"-control-plane2", c.name+"-control-plane3", c.name+"-worker", c.name+"-worker2"
+		c = testCluster{newUser(), clusterName("life")}
+		cp1, cp2, cp3 = c.name+"-control-plane", c.name+"-control-plane2", c.name+"-control-plane3"
+		w1, second = c.name+"-worker", c.name+"-worker2"
 		grown = c.configWith(aControlPlane, aControlPlane, aControlPlane, "{role: worker, labels: {tier: web}}", aWorker)
 		Expect(c.apply(c.configWith(aControlPlane)).Stderr).To(ContainSubstring("Created the cluster"))
 		// Every spec uses this client, and so the first kubeconfig.
 		k = c.api(c.name)
 		k.storeData()
 	})
-	nodeNamed := func(name string) *corev1.Node {
-		GinkgoHelper()
-		node, err := k.Nodes().Get(GinkgoT().Context(), name, metav1.GetOptions{})
-		Expect(err).NotTo(HaveOccurred())
-		return node
-	}
 
 	It("is left alone by a second apply, a dry run, and what is refused", func() {
 		before := c.fingerprint()
 		Expect(c.apply(c.configWith(aControlPlane)).Stderr).To(ContainSubstring("is as the config says"))
 		Expect(c.apply(c.configWith(aControlPlane), "--dry-run").Stdout).To(ContainSubstring("is as the config says"))
 		Expect(c.apply(grown, "--dry-run").Stdout).To(containAll(
-			"Adding to etcd: "+cp2+", "+cp3, "Checking the way to the API: "+cp2, w1+", "+second, "Updating labels and taints: "+cp1))
-		Expect(c.typing(grown + "networking: {podSubnet: 10.7.0.0/16}").mustFail(applyArgs()...)).To(containAll("<stdin>:10: networking.podSubnet: cannot be changed", "10.244.0.0/16"))
-		Expect(c.typing(grown).mustFail(applyArgs("--kubernetes-version", "1.30")...)).To(ContainSubstring("--kubernetes-version cannot be changed"))
+			"Adding to etcd: "+cp2+", "+cp3, "Checking the way to the API: "+cp2,
+			w1+", "+second, "Updating labels and taints: "+cp1))
+		Expect(c.failApply(grown + "networking: {podSubnet: 10.7.0.0/16}")).To(
+			containAll("<stdin>:10: networking.podSubnet: cannot be changed", "10.244.0.0/16"))
+		said := c.failApply(grown, "--kubernetes-version", "1.30")
+		Expect(said).To(ContainSubstring("--kubernetes-version cannot be changed"))
 		Expect(c.mustFail("delete", "node", cp1)).To(ContainSubstring("the last control plane"))
 		Expect(c.mustFail("stop", "node", "nobody", "-n", c.name)).To(ContainSubstring(`node "nobody" not found`))
 		Expect(c.fingerprint()).To(Equal(before))
 	})
 
 	It("grows to three control planes and two workers while a client writes", func() {
-		writes, id := k.startWriter(), docker("inspect", "--format", "{{.Id}} {{.State.StartedAt}}", cp1)
+		writes, id := k.startWriter(), inspect("{{.Id}} {{.State.StartedAt}}", cp1)
 		c.apply(grown)
 		c.expectHealthy(3, 2)
 		writes.expectNothingLost()
-		Expect(docker("inspect", "--format", "{{.Id}} {{.State.StartedAt}}", cp1)).To(Equal(id))
-		Expect(nodeNamed(cp1).Spec.Taints).To(ContainElement(HaveField("Key", controlPlaneTaint)))
+		Expect(inspect("{{.Id}} {{.State.StartedAt}}", cp1)).To(Equal(id))
+		Expect(k.node(cp1).Spec.Taints).To(ContainElement(HaveField("Key", controlPlaneTaint)))
 		Expect(k.runPod(pod(second, lookUpAPI))).To(ContainSubstring("10.96.0.1\n"))
 	})
 
 	It("has its labels and taints updated, and keeps those of others", func() {
 		c.onNode(cp1, "kubectl label node "+w1+" theirs=kept; kubectl taint node "+w1+" theirs:PreferNoSchedule")
-		c.apply(c.configWith(aControlPlane, aControlPlane, aControlPlane, "{role: worker, labels: {zone: a}, taints: [{key: ours, effect: NoSchedule}]}", aWorker))
-		Expect(nodeNamed(w1).Labels).To(And(HaveKeyWithValue("zone", "a"), HaveKeyWithValue("theirs", "kept"), Not(HaveKey("tier"))))
-		Expect(nodeNamed(w1).Spec.Taints).To(ConsistOf(HaveField("Key", "ours"), HaveField("Key", "theirs")))
+		const changed = "{role: worker, labels: {zone: a}, taints: [{key: ours, effect: NoSchedule}]}"
+		c.apply(c.configWith(aControlPlane, aControlPlane, aControlPlane, changed, aWorker))
+		Expect(k.node(w1).Labels).To(
+			And(HaveKeyWithValue("zone", "a"), HaveKeyWithValue("theirs", "kept"), Not(HaveKey("tier"))))
+		Expect(k.node(w1).Spec.Taints).To(ConsistOf(HaveField("Key", "ours"), HaveField("Key", "theirs")))
 		c.apply(grown)
-		Expect(nodeNamed(w1).Spec.Taints).To(ConsistOf(HaveField("Key", "theirs")))
+		Expect(k.node(w1).Spec.Taints).To(ConsistOf(HaveField("Key", "theirs")))
 	})
 
 	It("loses no acknowledged write while each control plane is killed in turn", Label("full"), func() {
@@ -79,7 +79,7 @@ var _ = Describe("A cluster that grows, stops, comes back and shrinks", Ordered,
 		for i, node := range []string{cp1, cp2, cp3} {
 			writes.expectProgress()
 			c.mustRun("stop", "node", node, "--kill")
-			Expect(docker("inspect", "--format", "{{.State.ExitCode}}", node)).To(Equal("137"))
+			Expect(inspect("{{.State.ExitCode}}", node)).To(Equal("137"))
 			writes.expectProgress()
 			if i == 0 {
 				status := c.status()
@@ -104,9 +104,9 @@ var _ = Describe("A cluster that grows, stops, comes back and shrinks", Ordered,
 		pods, err := k.Pods("kube-system").List(GinkgoT().Context(), metav1.ListOptions{})
 		Expect(err).NotTo(HaveOccurred())
 		for _, p := range pods.Items {
-			booted, err := time.Parse(time.RFC3339Nano, docker("inspect", "--format", "{{.State.StartedAt}}", p.Spec.NodeName))
-			Expect(err).NotTo(HaveOccurred())
-			Expect(p.Status.ContainerStatuses[0].State.Running).To(HaveField("StartedAt.Time", BeTemporally(">=", booted.Truncate(time.Second))), p.Name)
+			booted := must(time.Parse(time.RFC3339Nano, inspect("{{.State.StartedAt}}", p.Spec.NodeName)))
+			running := p.Status.ContainerStatuses[0].State.Running
+			Expect(running).To(HaveField("StartedAt.Time", BeTemporally(">=", booted.Truncate(time.Second))), p.Name)
 		}
 		c.expectHealthy(3, 2)
 		Expect(c.mustRun("get", "nodes", "-n", c.name, "-o", "json").Stdout).To(Equal(addresses))
@@ -125,7 +125,8 @@ var _ = Describe("A cluster that grows, stops, comes back and shrinks", Ordered,
 	It("has a dead control plane removed, and its name used again, one command at a time", Label("full"), func() {
 		docker("rm", "--force", "--volumes", cp2)
 		Expect(c.status().Problems).To(ContainElement(ContainSubstring(cp2 + " has lost its machine")))
-		Expect(c.mustFail("create", "node", "--role", "control-plane", "-n", c.name)).To(ContainSubstring("no new member while that of " + cp2))
+		said := c.mustFail("create", "node", "--role", "control-plane", "-n", c.name)
+		Expect(said).To(ContainSubstring("no new member while that of " + cp2))
 
 		removal := c.start("delete", "node", cp2, "-n", c.name)
 		Eventually(removal.Err).WithPolling(watchClosely).Should(gbytes.Say("• Draining"))
@@ -144,9 +145,10 @@ var _ = Describe("A cluster that grows, stops, comes back and shrinks", Ordered,
 		guarded := pod(second, "sleep 3600")
 		guarded.Labels = map[string]string{"app": "guarded"}
 		k.startPod(guarded, corev1.PodRunning)
-		c.onNode(cp1, "kubectl create pdb guard --selector app=guarded --min-available 1; kubectl wait pdb guard --for jsonpath={.status.currentHealthy}=1 --timeout 3m")
+		c.onNode(cp1, `kubectl create pdb guard --selector app=guarded --min-available 1
+			kubectl wait pdb guard --for jsonpath={.status.currentHealthy}=1 --timeout 3m`)
 		Expect(c.mustFail("delete", "node", second, "--timeout", "15s")).To(containAll("cannot be evicted", "guard"))
-		Expect(nodeNamed(second).Spec.Unschedulable).To(BeFalse())
+		Expect(k.node(second).Spec.Unschedulable).To(BeFalse())
 		Expect(c.status().Problems).To(BeEmpty())
 		c.onNode(cp1, "kubectl delete pdb guard")
 	})

@@ -5,7 +5,6 @@ package e2e
 import (
 	"archive/tar"
 	"bytes"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -48,12 +47,18 @@ func dockerArchive(tag string, image v1.Image) string {
 	return archive.String()
 }
 
+// loadImage loads an image from imageSaying through standard input.
+func (u user) loadImage(tag, words string, flags ...string) {
+	GinkgoHelper()
+	u.typing(dockerArchive(tag, imageSaying(words))).mustRun(append([]string{"load", "image-archive", "-"}, flags...)...)
+}
+
 // putInEngine returns the image's ID.
 func putInEngine(tag, words string) string {
 	path := filepath.Join(GinkgoT().TempDir(), "image.tar")
 	Expect(os.WriteFile(path, []byte(dockerArchive(tag, imageSaying(words))), 0o644)).To(Succeed())
 	docker("load", "--input", path)
-	id := docker("inspect", "--format", "{{.Id}}", tag)
+	id := inspect("{{.Id}}", tag)
 	DeferCleanup(func() { docker("rmi", "--force", id) })
 	return id
 }
@@ -105,27 +110,31 @@ var _ = Describe("Loading images", Ordered, ContinueOnFailure, func() {
 	})
 
 	It("prints a name that works for an image given by digest", func() {
-		repository := strings.Replace(serveRegistryOn("127.0.0.1", "by-digest:v1"), "127.0.0.1", "localhost", 1) + "/by-digest"
+		address := serveRegistryOn("127.0.0.1", "by-digest:v1")
+		repository := strings.Replace(address, "127.0.0.1", "localhost", 1) + "/by-digest"
 		docker("pull", repository+":v1")
 		DeferCleanup(func() { docker("rmi", repository+":v1") })
-		byDigest := docker("inspect", "--format", "{{index .RepoDigests 0}}", repository+":v1")
+		byDigest := inspect("{{index .RepoDigests 0}}", repository+":v1")
 		Expect(u.mustRun("load", "docker-image", byDigest).line()).To(Equal(byDigest))
 		Expect(k.outputOf(byDigest, worker)).To(Equal("mirrored"))
 	})
 
 	It("reads a Docker archive from standard input", func() {
-		u.typing(dockerArchive("example.invalid/piped:v1", imageSaying("piped"))).mustRun("load", "image-archive", "-")
+		u.loadImage("example.invalid/piped:v1", "piped")
 		Expect(k.outputOf("example.invalid/piped:v1", worker)).To(Equal("piped"))
 	})
 
 	It("reads a compressed OCI archive whose index lists platforms and attestations that it lacks", func() {
 		absent := []v1.Image{must(random.Image(10, 1)), must(random.Image(10, 1))}
 		on := func(image v1.Image, os, arch string) mutate.IndexAddendum {
-			return mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: os, Architecture: arch}}}
+			platform := &v1.Platform{OS: os, Architecture: arch}
+			return mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: platform}}
 		}
-		index := mutate.AppendManifests(empty.Index, on(absent[0], "linux", "s390x"), on(imageSaying("partial"), "linux", runtime.GOARCH), on(absent[1], "unknown", "unknown"))
+		index := mutate.AppendManifests(empty.Index, on(absent[0], "linux", "s390x"),
+			on(imageSaying("partial"), "linux", runtime.GOARCH), on(absent[1], "unknown", "unknown"))
 		dir := must(layout.Write(GinkgoT().TempDir(), empty.Index))
-		Expect(dir.AppendIndex(index, layout.WithAnnotations(map[string]string{"io.containerd.image.name": "example.invalid/partial:v1"}))).To(Succeed())
+		tagged := layout.WithAnnotations(map[string]string{"io.containerd.image.name": "example.invalid/partial:v1"})
+		Expect(dir.AppendIndex(index, tagged)).To(Succeed())
 		for _, image := range absent {
 			Expect(dir.RemoveBlob(must(image.Digest()))).To(Succeed())
 		}
@@ -146,7 +155,7 @@ var _ = Describe("Loading images", Ordered, ContinueOnFailure, func() {
 		halfLoad := func(tag string) (*gexec.Session, io.WriteCloser, string) {
 			image := must(mutate.AppendLayers(imageSaying(tag), must(random.Layer(4*bulkSize, types.DockerLayer))))
 			archive := dockerArchive(tag, image)
-			command := exec.Command(u.program, "load", "image-archive", "--nodes", worker, "-")
+			command := exec.Command(u.binary, "load", "image-archive", "--nodes", worker, "-")
 			command.Env = append(os.Environ(), u.env...)
 			input := must(command.StdinPipe())
 			session := must(gexec.Start(command, nil, GinkgoWriter))
@@ -165,7 +174,7 @@ var _ = Describe("Loading images", Ordered, ContinueOnFailure, func() {
 		const relays = `grep -laP 'relay\x00unix\x00/run/containerd' /proc/[0-9]*/cmdline 2>/dev/null | wc -l`
 		Eventually(func() string { return u.onNode(worker, relays) }).Should(Equal("1"))
 
-		u.typing(dockerArchive("example.invalid/later:v1", imageSaying("later"))).mustRun("load", "image-archive", "-")
+		u.loadImage("example.invalid/later:v1", "later")
 		Expect(leases()).To(Equal(runningLease))
 		Expect(partialLayers()).To(Equal(runningLayer))
 
@@ -185,7 +194,8 @@ var _ = Describe("Loading images", Ordered, ContinueOnFailure, func() {
 		must(entries.Write(make([]byte, 128<<20)))
 		Expect(packer.Close()).To(Succeed())
 		before := bytesWritten(worker)
-		Expect(u.typing(archive.String()).mustFail("load", "image-archive", "-")).To(containAll("which is the limit", "zstd -dc"))
+		said := u.typing(archive.String()).mustFail("load", "image-archive", "-")
+		Expect(said).To(containAll("which is the limit", "zstd -dc"))
 		Expect(bytesWritten(worker) - before).To(BeNumerically("<", bulkSize/2))
 	})
 
@@ -194,12 +204,15 @@ var _ = Describe("Loading images", Ordered, ContinueOnFailure, func() {
 		Expect(u.typing(whole[:len(whole)/2]).mustFail("load", "image-archive", "-")).To(ContainSubstring("cut short"))
 		Eventually(func() string { return u.onNode(worker, "ls /var/lib/containerd/*content*/ingest") }).Should(BeEmpty())
 		Expect(u.typing("plain text").mustFail("load", "image-archive", "-")).To(ContainSubstring("not an image archive"))
-		Expect(u.mustFail("load", "docker-image", prefix+"/none")).To(ContainSubstring(fmt.Sprintf("%q not present locally", prefix+"/none")))
-		Expect(u.mustFail("load", "docker-image", suite.nodeImage, "--nodes", "stranger")).To(containAll(`"stranger" not found`, "get nodes"))
+		said := u.mustFail("load", "docker-image", prefix+"/none")
+		Expect(said).To(ContainSubstring("%q not present locally", prefix+"/none"))
+		said = u.mustFail("load", "docker-image", suite.nodeImage, "--nodes", "stranger")
+		Expect(said).To(containAll(`"stranger" not found`, "get nodes"))
 	})
 
 	It("fails if one node does", func() {
 		u.onNode(worker, "systemctl stop containerd")
-		Expect(u.typing(dockerArchive("example.invalid/x:v1", imageSaying("x"))).mustFail("load", "image-archive", "-")).To(containAll("node "+worker, "containerd"))
+		archive := dockerArchive("example.invalid/x:v1", imageSaying("x"))
+		Expect(u.typing(archive).mustFail("load", "image-archive", "-")).To(containAll("node "+worker, "containerd"))
 	})
 })

@@ -24,7 +24,8 @@ var _ = Describe("Logging in to a host", Ordered, func() {
 		l = newLab("logins")
 		name, address = l.addHost("one", hostImage("trixie"), 0), l.address(0, 11)
 		// ssh saves the kind of key that it prefers, which need not be the one that we would.
-		Expect(os.WriteFile(l.sshFile("known_hosts"), []byte(address+" "+onHost(name, "cat /etc/ssh/ssh_host_rsa_key.pub")), 0o600)).To(Succeed())
+		known := address + " " + onHost(name, "cat /etc/ssh/ssh_host_rsa_key.pub")
+		Expect(os.WriteFile(l.sshFile("known_hosts"), []byte(known), 0o600)).To(Succeed())
 	})
 	BeforeEach(func() { u = l.asNewClient().with("KINDLIKE_SSH_PASSPHRASE=") })
 	check := func(host string) []string {
@@ -37,7 +38,8 @@ var _ = Describe("Logging in to a host", Ordered, func() {
 
 	It("says what it tried when nothing works", func() {
 		configure("IdentityFile ~/.ssh/lab")
-		Expect(u.mustFail(check("ops@" + address)...)).To(containAll("cannot log in", "it needs a passphrase", "KINDLIKE_SSH_PASSWORD"))
+		said := u.mustFail(check("ops@" + address)...)
+		Expect(said).To(containAll("cannot log in", "it needs a passphrase", "KINDLIKE_SSH_PASSWORD"))
 	})
 
 	It("takes a password, which serves sudo too", func() {
@@ -52,16 +54,18 @@ var _ = Describe("Logging in to a host", Ordered, func() {
 		Eventually(socket).Should(BeAnExistingFile())
 		host("ssh-keygen", "-q", "-t", "rsa", "-N", "", "-f", key)
 		host("env", "SSH_AUTH_SOCK="+socket, "ssh-add", key)
-		onHost(name, `mkdir -p /root/.ssh; echo "$1" >/root/.ssh/authorized_keys`, string(must(os.ReadFile(key+".pub"))))
+		onHost(name, `mkdir -p /root/.ssh; echo "$1" >/root/.ssh/authorized_keys`, readFile(key+".pub"))
 		u.with("SSH_AUTH_SOCK=" + socket).mustRun(check("root@" + address)...)
 	})
 
 	It("takes a certificate, by an alias and a ProxyCommand, with sudo that needs no password", func() {
-		host("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", inDotSSH("authority"))
+		host("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", inDotSSH("ca"))
 		host("ssh-keygen", "-q", "-t", "ecdsa", "-N", "", "-f", inDotSSH("id_ecdsa"))
-		host("ssh-keygen", "-q", "-s", inDotSSH("authority"), "-I", "test", "-n", "ops", inDotSSH("id_ecdsa.pub"))
-		onHost(name, `echo "cert-authority $1" >/home/ops/.ssh/authorized_keys; echo 'ops ALL=NOPASSWD: ALL' >/etc/sudoers.d/ops`, string(must(os.ReadFile(inDotSSH("authority.pub")))))
-		configure(fmt.Sprintf("Host box\n  HostName %s\n  User ops\n  ProxyCommand docker exec -i %s bash -c 'exec 3<>/dev/tcp/%%h/%%p; cat <&3 & cat >&3'\n", address, l.gate))
+		host("ssh-keygen", "-q", "-s", inDotSSH("ca"), "-I", "test", "-n", "ops", inDotSSH("id_ecdsa.pub"))
+		onHost(name, `echo "cert-authority $1" >/home/ops/.ssh/authorized_keys
+			echo 'ops ALL=NOPASSWD: ALL' >/etc/sudoers.d/ops`, readFile(inDotSSH("ca.pub")))
+		proxy := "docker exec -i " + l.gate + " bash -c 'exec 3<>/dev/tcp/%h/%p; cat <&3 & cat >&3'"
+		configure(fmt.Sprintf("Host box\n  HostName %s\n  User ops\n  ProxyCommand %s\n", address, proxy))
 		u.with("KINDLIKE_SUDO_PASSWORD=").mustRun(check("box")...)
 	})
 })

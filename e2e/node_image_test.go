@@ -21,7 +21,9 @@ import (
 )
 
 // noUpstream points at a port where nothing listens.
-var noUpstream = []string{"KINDLIKE_SOURCE=", "KINDLIKE_FILE_MIRROR=http://127.0.0.1:1", "KINDLIKE_REGISTRY_MIRROR=http://127.0.0.1:1"}
+var noUpstream = []string{
+	"KINDLIKE_SOURCE=", "KINDLIKE_FILE_MIRROR=http://127.0.0.1:1", "KINDLIKE_REGISTRY_MIRROR=http://127.0.0.1:1",
+}
 
 // suiteBundle returns the directory of the bundle that the suite's node image was built from.
 func suiteBundle() string {
@@ -70,13 +72,15 @@ var _ = Describe("A node image from upstream's releases", Label("full"), Ordered
 			}
 		}
 		removeNewImagesLater()
-		// This user is not root, and has no program to run: only the engine.
-		u = newUser().unprivileged().with(server.env()...).with(gatedEngine(0o666, allowAll), "PATH=/nonexistent", "XDG_CACHE_HOME=", "KINDLIKE_CACHE_DIR=")
+		// This user is not root, and has no binary to run: only the engine.
+		u = newUser().unprivileged().with(server.env()...).
+			with(gatedEngine(0o666, allowAll), "PATH=/nonexistent", "XDG_CACHE_HOME=", "KINDLIKE_CACHE_DIR=")
 	})
 	AfterEach(func() { server.SetTamper(nil) })
 
 	It("is refused for a version that was never released", func() {
-		Expect(u.mustFail("build", "node-image", "--kubernetes-version", "1.34.99")).To(ContainSubstring("no release of Kubernetes v1.34.99"))
+		said := u.mustFail("build", "node-image", "--kubernetes-version", "1.34.99")
+		Expect(said).To(ContainSubstring("no release of Kubernetes v1.34.99"))
 	})
 
 	It("does not turn to packages after a download that breaks off", func() {
@@ -115,7 +119,8 @@ var _ = Describe("A node image from upstream's releases", Label("full"), Ordered
 		})
 		sum := string(server.File("/dl.k8s.io/release/v1.34.3/bin/linux/" + runtime.GOARCH + kubelet + ".sha256"))
 		session := u.start(build...)
-		Eventually(os.Stat).WithArguments(filepath.Join(u.dir, ".cache/kindlike/downloads", sum+".partial")).Should(HaveField("Size()", int64(firstPart)))
+		partial := filepath.Join(u.dir, ".cache/kindlike/downloads", sum+".partial")
+		Eventually(os.Stat).WithArguments(partial).Should(HaveField("Size()", int64(firstPart)))
 		Expect(finish(session.Signal(syscall.SIGINT)).Stderr).To(ContainSubstring("interrupted"))
 
 		var requests, resumed atomic.Int32
@@ -130,7 +135,8 @@ var _ = Describe("A node image from upstream's releases", Label("full"), Ordered
 		})
 		sessions := []*gexec.Session{u.start(build...), u.start(build...)}
 		first, second := finish(sessions[0]), finish(sessions[1])
-		Expect([]result{first, second}).To(HaveEach(And(HaveField("Status", 0), HaveField("Stdout", HavePrefix("kindlike/node:v1.34.3-release-")))))
+		built := And(HaveField("Status", 0), HaveField("Stdout", HavePrefix("kindlike/node:v1.34.3-release-")))
+		Expect([]result{first, second}).To(HaveEach(built))
 		Expect(strings.Count(first.Stderr+second.Stderr, "✓ Assembling the node image")).To(Equal(1))
 		Expect([]int32{requests.Load(), resumed.Load()}).To(HaveEach(int32(1)))
 	})
@@ -138,10 +144,11 @@ var _ = Describe("A node image from upstream's releases", Label("full"), Ordered
 	It("makes a usable cluster, with no network", func() {
 		name := clusterName("release")
 		u.with(noUpstream...).create(name, "--kubernetes-version", "1.34.3", "--workers", "1")
-		Expect(docker("inspect", "--format", "{{.Config.Image}}", name+"-worker")).To(ContainSubstring("-release-"))
+		Expect(inspect("{{.Config.Image}}", name+"-worker")).To(ContainSubstring("-release-"))
 		k := u.api(name)
 		k.expectUsable(2)
-		Expect(strings.Fields(k.runPod(pod("", "ls -A /")))).To(And(ContainElement("layered"), Not(ContainElement(HaveSuffix("deleted")))))
+		files := strings.Fields(k.runPod(pod("", "ls -A /")))
+		Expect(files).To(And(ContainElement("layered"), Not(ContainElement(HaveSuffix("deleted")))))
 	})
 })
 
@@ -156,7 +163,8 @@ var _ = Describe("Without upstream", func() {
 	})
 
 	It("a pinned source is kept to", func() {
-		said := newUser().with(noUpstream...).mustFail("build", "node-image", "--kubernetes-version", "1.33.2", "--source", "release")
+		u := newUser().with(noUpstream...)
+		said := u.mustFail("build", "node-image", "--kubernetes-version", "1.33.2", "--source", "release")
 		Expect(said).To(ContainSubstring("upstream cannot be reached"))
 		Expect(said).NotTo(ContainSubstring("conda-forge"))
 	})
@@ -168,12 +176,13 @@ var _ = Describe("Without upstream", func() {
 
 	It("the image built earlier is found, even with an empty cache", func() {
 		u := newUser().with(noUpstream...)
-		Expect(u.with("KINDLIKE_CACHE_DIR="+u.dir).mustRun("build", "node-image", "--kubernetes-version", "1.34.3").line()).To(Equal(suite.nodeImage))
+		image := u.with("KINDLIKE_CACHE_DIR="+u.dir).mustRun("build", "node-image", "--kubernetes-version", "1.34.3").line()
+		Expect(image).To(Equal(suite.nodeImage))
 	})
 })
 
 var _ = Describe("A node image from a directory", Label("full"), func() {
-	It("leaves nothing after kill -9 and delete, is checked against the checksums, and built again when they change", func() {
+	It("leaves nothing after kill -9 and delete, is checked, and is rebuilt when the checksums change", func() {
 		removeNewImagesLater()
 		u, image := newUser(), prefix+"/custom:v1"
 		bundle := filepath.Join(u.dir, "my bundle")
@@ -213,5 +222,6 @@ var _ = DescribeTable("Every version from packages makes a usable cluster", Labe
 		k.expectNoRestarts()
 		Expect(k.nodes()).To(HaveEach(HaveField("Status.NodeInfo.KubeletVersion", full)))
 	},
-	Entry(nil, "1.30", "v1.30.3"), Entry(nil, "1.31", "v1.31.4"), Entry(nil, "1.32", "v1.32.3"), Entry(nil, "1.33", "v1.33.4"),
+	Entry(nil, "1.30", "v1.30.3"), Entry(nil, "1.31", "v1.31.4"),
+	Entry(nil, "1.32", "v1.32.3"), Entry(nil, "1.33", "v1.33.4"),
 )

@@ -8,9 +8,9 @@ import (
 
 var _ = It("One host gets a usable cluster, and is left as it was found", Label("full"), func() {
 	l := newLab("single")
-	machine := l.addHost("a", hostImage("bookworm", "docker-registry"), 0)
-	c, before := changing{l.user, prefix + "-single"}, listing(machine)
-	c.apply(c.configWith("{ssh: {host: "+machine+"}}")+"provider: ssh\nssh: {user: ops, identityFile: ~/.ssh/lab, proxyJump: gate}\n", "--accept-new-host-keys")
+	machine := l.addHost("a", bookwormImage(), 0)
+	c, before := testCluster{l.user, prefix + "-single"}, listing(machine)
+	c.apply(c.configWith("{ssh: {host: "+machine+"}}")+jumpSSH, "--accept-new-host-keys")
 	c.api(c.name).expectUsable(1)
 	c.mustRun("delete", "cluster", "-n", c.name, "--yes")
 	expectAsBefore(machine, before)

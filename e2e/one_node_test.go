@@ -9,7 +9,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/json"
 	"encoding/pem"
 	"os"
 	"path/filepath"
@@ -62,40 +61,42 @@ var _ = Describe("A one-node cluster", Ordered, func() {
 		u.api(name).expectUsable(1)
 		u.api(name).expectNoRestarts()
 		Expect(u.api(name).nodes()[0]).To(And(
-			HaveField("Name", node), HaveField("Spec.Taints", BeEmpty()), HaveField("Spec.ProviderID", "kind://docker/"+name+"/"+node),
-			HaveField("Labels", And(HaveKey("node-role.kubernetes.io/control-plane"), Not(HaveKey(corev1.LabelNodeExcludeBalancers))))))
+			HaveField("Name", node), HaveField("Spec.Taints", BeEmpty()),
+			HaveField("Spec.ProviderID", "kind://docker/"+name+"/"+node),
+			HaveField("Labels", And(HaveKey(controlPlaneTaint), Not(HaveKey(corev1.LabelNodeExcludeBalancers))))))
 	})
 
 	It("reports in plain lines on standard error", func() {
 		Expect(created.Stdout).To(BeEmpty())
-		Expect(created.Stderr).To(containAll(" • Starting the control plane", " ✓ Starting the control plane", "kubeadm init phase certs all", `context to "kind-`+name+`"`))
+		Expect(created.Stderr).To(containAll(" • Starting the control plane", " ✓ Starting the control plane",
+			"kubeadm init phase certs all", `context to "kind-`+name+`"`))
 		Expect(created.Stderr).NotTo(ContainSubstring("\x1b"))
 	})
 
 	It("keeps its secrets to itself", func() {
 		token := u.onNode(node, `sed -n 's/.*token: .*\.//p' /kind/kubeadm.conf`)
 		Expect(token).To(HaveLen(16))
-		for _, public := range []string{created.Stderr, docker("inspect", node), u.onNode(node, "journalctl --no-pager; cat /etc/kindlike/cluster.json")} {
-			Expect(public).NotTo(Or(ContainSubstring(token), ContainSubstring("PRIVATE KEY")))
+		stored := u.onNode(node, "journalctl --no-pager; cat /etc/kindlike/cluster.json")
+		for _, public := range []string{created.Stderr, docker("inspect", node), stored} {
+			Expect(public).To(containNone(token, "PRIVATE KEY"))
 		}
-		modes := u.onNode(node, `grep -rlE "PRIVATE KEY|client-key-data|token:" /etc/kubernetes /etc/kindlike /kind/*.conf /var/lib/kubelet/pki | xargs stat -c %a`)
+		modes := u.onNode(node, `grep -rlE "PRIVATE KEY|client-key-data|token:" \
+			/etc/kubernetes /etc/kindlike /kind/*.conf /var/lib/kubelet/pki | xargs stat -c %a`)
 		Expect(strings.Fields(modes)).To(HaveEach("600"))
 		for _, container := range containersOf(name) {
 			Expect(docker("port", container)).To(MatchRegexp(`^6443/tcp -> 127\.0\.0\.1:\d+$`))
 		}
 	})
 
-	It("is listed, without its front container", func() {
+	It("is listed, without its API load balancer", func() {
 		Expect(u.mustRun("get", "clusters").lines()).To(ContainElement(name))
 		Expect(containersOf(name)).To(ConsistOf(node, name+"-external-load-balancer"))
 		Expect(u.with("KIND_CLUSTER_NAME="+name).mustRun("get", "nodes").Stdout).To(Equal(node + "\n"))
 
-		want := []cluster.Node{{Name: node, Cluster: name, Role: "control-plane", Address: addressOf(u.api(name).nodes()[0]), State: "running"}}
-		var nodes []cluster.Node
-		Expect(json.Unmarshal([]byte(u.mustRun("get", "nodes", "-n", name, "-o", "json").Stdout), &nodes)).To(Succeed())
-		Expect(nodes).To(Equal(want))
-		var clusters []cluster.Info
-		Expect(json.Unmarshal([]byte(u.mustRun("get", "clusters", "-o", "json").Stdout), &clusters)).To(Succeed())
+		address := addressOf(u.api(name).nodes()[0])
+		want := []cluster.Node{{Name: node, Cluster: name, Role: "control-plane", Address: address, State: "running"}}
+		Expect(decoded[[]cluster.Node](u.mustRun("get", "nodes", "-n", name, "-o", "json"))).To(Equal(want))
+		clusters := decoded[[]cluster.Info](u.mustRun("get", "clusters", "-o", "json"))
 		Expect(clusters).To(ContainElement(cluster.Info{Name: name, Provider: "docker", Nodes: want}))
 		Expect(u.mustRun("__complete", "exec", "").lines()).To(ContainElement(node))
 	})
@@ -108,7 +109,8 @@ var _ = Describe("A one-node cluster", Ordered, func() {
 
 		internal := u.mustRun("get", "kubeconfig", "-n", name, "--internal").Stdout
 		Expect(internal).To(ContainSubstring("server: https://" + name + "-external-load-balancer:6443"))
-		Expect(u.typing(internal).onNode(node, "cat >/tmp/internal; kubectl --kubeconfig /tmp/internal get nodes -o name")).To(Equal("node/" + node))
+		const script = "cat >/tmp/internal; kubectl --kubeconfig /tmp/internal get nodes -o name"
+		Expect(u.typing(internal).onNode(node, script)).To(Equal("node/" + node))
 	})
 
 	It("runs commands with their arguments, streams and status intact", func() {
@@ -118,30 +120,33 @@ var _ = Describe("A one-node cluster", Ordered, func() {
 	})
 
 	It("keeps its name from a second create", func() {
-		Expect(u.mustFail(createArgs(name)...)).To(containAll("already exist", "delete cluster --name "+name))
+		Expect(u.failCreate(name)).To(containAll("already exist", "delete cluster --name "+name))
 		Expect(u.api(name).nodes()).To(HaveLen(1))
 	})
 
 	It("is refused once a newer kindlike has written its record", func() {
-		Expect(u.onNode(node, "jq -c '[.formatVersion, .config.name, .nodes[0].config.name]' /etc/kindlike/cluster.json")).To(Equal(`[2,"` + name + `","` + node + `"]`))
+		record := u.onNode(node, "jq -c '[.formatVersion, .config.name, .nodes[0].config.name]' /etc/kindlike/cluster.json")
+		Expect(record).To(Equal(`[2,"` + name + `","` + node + `"]`))
 		u.onNode(node, `cd /etc/kindlike; cp cluster.json saved.json; echo '{"formatVersion": 3, "nodes": {}}' >cluster.json`)
 		DeferCleanup(func() { docker("exec", node, "mv", "/etc/kindlike/saved.json", "/etc/kindlike/cluster.json") })
-		for _, args := range [][]string{{"get", "kubeconfig", "-n", name}, {"delete", "cluster", "-n", name}, {"exec", node, "--", "true"}} {
+		for _, args := range [][]string{
+			{"get", "kubeconfig", "-n", name}, {"delete", "cluster", "-n", name}, {"exec", node, "--", "true"},
+		} {
 			Expect(u.mustFail(args...)).To(containAll("format version 3", "upgrade kindlike"))
 		}
 		Expect(containersOf(name)).To(HaveLen(2))
 	})
 
 	It("is one that kubeadm's own commands understand", func() {
-		Expect(u.onNode(node, "kubeadm certs check-expiration; kubeadm init phase addon coredns --config /kind/kubeadm.conf")).
-			To(containAll("apiserver-kubelet-client", "Applied essential addon: CoreDNS"))
+		const script = "kubeadm certs check-expiration; kubeadm init phase addon coredns --config /kind/kubeadm.conf"
+		Expect(u.onNode(node, script)).To(containAll("apiserver-kubelet-client", "Applied essential addon: CoreDNS"))
 	})
 
 	It("renews the kubelet's certificate", func() {
 		const current = "/var/lib/kubelet/pki/kubelet-client-current.pem"
 		Expect(u.onNode(node, "cat /etc/kubernetes/kubelet.conf")).To(ContainSubstring("client-certificate: " + current))
-		authority := u.onNode(node, "cat /etc/kubernetes/pki/ca.crt /etc/kubernetes/pki/ca.key")
-		u.typing(agedKubeletCertificate(authority, node)).onNode(node, "cat >"+current+"; systemctl restart kubelet")
+		ca := u.onNode(node, "cat /etc/kubernetes/pki/ca.crt /etc/kubernetes/pki/ca.key")
+		u.typing(agedKubeletCertificate(ca, node)).onNode(node, "cat >"+current+"; systemctl restart kubelet")
 		Eventually(func() string { return u.onNode(node, "readlink "+current) }).Should(MatchRegexp(`kubelet-client-\d{4}-`))
 	})
 
@@ -171,18 +176,15 @@ var _ = Describe("A one-node cluster", Ordered, func() {
 })
 
 // agedKubeletCertificate returns a certificate and key at the very end of their life, when a kubelet renews at once.
-func agedKubeletCertificate(authorityPEM, node string) string {
-	authority, err := tls.X509KeyPair([]byte(authorityPEM), []byte(authorityPEM))
-	Expect(err).NotTo(HaveOccurred())
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	Expect(err).NotTo(HaveOccurred())
+func agedKubeletCertificate(caPEM, node string) string {
+	ca := must(tls.X509KeyPair([]byte(caPEM), []byte(caPEM)))
+	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
 		Subject:   pkix.Name{CommonName: "system:node:" + node, Organization: []string{"system:nodes"}},
 		NotBefore: time.Now().Add(-23 * time.Hour), NotAfter: time.Now().Add(time.Hour),
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
-	}, authority.Leaf, key.Public(), authority.PrivateKey)
+	}, ca.Leaf, key.Public(), ca.PrivateKey)
 	Expect(err).NotTo(HaveOccurred())
-	keyPEM, err := keyutil.MarshalPrivateKeyToPEM(key)
-	Expect(err).NotTo(HaveOccurred())
+	keyPEM := must(keyutil.MarshalPrivateKeyToPEM(key))
 	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})) + string(keyPEM)
 }

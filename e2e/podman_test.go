@@ -13,7 +13,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gexec"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kindlike/kindlike/internal/fence"
 	"github.com/kindlike/kindlike/pkg/cluster"
@@ -21,7 +20,7 @@ import (
 
 // podmanEngine is a Podman of the suite's own, which shares no storage, network or socket with the machine's.
 type podmanEngine struct {
-	program, dir, subnet string
+	binary, dir, subnet string
 }
 
 const podmanNetwork, podmanBridge = prefix + "-podman", prefix + "-podman0"
@@ -43,7 +42,8 @@ network_config_dir = "%[1]s/networks"
 `
 
 func (p podmanEngine) command(args ...string) []string {
-	return append([]string{"HOME=" + p.dir, "CONTAINERS_CONF=" + p.dir + "/containers.conf", p.program, "--root", p.dir + "/root", "--runroot", p.dir + "/run", "--storage-driver", "overlay"}, args...)
+	return append([]string{"HOME=" + p.dir, "CONTAINERS_CONF=" + p.dir + "/containers.conf", p.binary,
+		"--root", p.dir + "/root", "--runroot", p.dir + "/run", "--storage-driver", "overlay"}, args...)
 }
 
 func (p podmanEngine) run(args ...string) string {
@@ -54,8 +54,9 @@ func (p podmanEngine) run(args ...string) string {
 func (p podmanEngine) socket() string { return filepath.Join(p.dir, "podman.sock") }
 
 func startPodman() podmanEngine {
-	p := podmanEngine{program: cmp.Or(os.Getenv("KINDLIKE_E2E_PODMAN"), must(filepath.Abs("../bin/tools/podman/bin/podman")))}
-	if _, err := os.Stat(p.program); err != nil {
+	installed := must(filepath.Abs("../bin/tools/podman/bin/podman"))
+	p := podmanEngine{binary: cmp.Or(os.Getenv("KINDLIKE_E2E_PODMAN"), installed)}
+	if _, err := os.Stat(p.binary); err != nil {
 		Skip("there is no Podman: 'make setup' installs it only with micromamba, and KINDLIKE_E2E_PODMAN names none")
 	}
 	if os.Getuid() != 0 {
@@ -63,7 +64,7 @@ func startPodman() podmanEngine {
 	}
 	home := newUser()
 	p.dir = home.dir
-	home.write("containers.conf", fmt.Sprintf(podmanConfig, p.dir, filepath.Dir(filepath.Dir(p.program))))
+	home.write("containers.conf", fmt.Sprintf(podmanConfig, p.dir, filepath.Dir(filepath.Dir(p.binary))))
 	home.write(".config/containers/policy.json", `{"default": [{"type": "insecureAcceptAnything"}]}`)
 	// Its resolver runs on the host, and would pass questions on from there.
 	p.run("network", "create", "--interface-name", podmanBridge, "--dns", "127.53.53.53", podmanNetwork)
@@ -71,7 +72,8 @@ func startPodman() podmanEngine {
 	Expect(fence.SetBeforeFilter(podmanBridge, true)).To(Succeed())
 	DeferCleanup(fence.SetBeforeFilter, podmanBridge, false)
 
-	service := must(gexec.Start(exec.Command("env", p.command("system", "service", "--time=0", "unix://"+p.socket())...), nil, GinkgoWriter))
+	command := exec.Command("env", p.command("system", "service", "--time=0", "unix://"+p.socket())...)
+	service := must(gexec.Start(command, nil, GinkgoWriter))
 	DeferCleanup(func() {
 		service.Terminate().Wait(commandLimit)
 		p.run("rm", "--all", "--force", "--volumes", "--time=0")
@@ -92,12 +94,14 @@ var _ = Describe("On Podman", Ordered, ContinueOnFailure, func() {
 	)
 	BeforeAll(func() {
 		podman, name = startPodman(), prefix+"-podman"
-		u = newUser().with("DOCKER_HOST=", "CONTAINER_HOST=unix://"+podman.socket(), "KIND_EXPERIMENTAL_PODMAN_NETWORK="+podmanNetwork, "KIND_CLUSTER_NAME="+name)
+		u = newUser().with("DOCKER_HOST=", "CONTAINER_HOST=unix://"+podman.socket(),
+			"KIND_EXPERIMENTAL_PODMAN_NETWORK="+podmanNetwork, "KIND_CLUSTER_NAME="+name)
 		podman.run("load", "--input", u.write("shop.tar", dockerArchive(image, imageSaying("from Podman"))))
 		registry = fmt.Sprint("localhost:", freePort())
 		u.write("shop.yaml", fmt.Sprintf(environmentManifest, image))
-		u.typing(fmt.Sprintf("kind: Cluster\napiVersion: kindlike/v1alpha1\nimages: [%s]\nmanifests: [shop.yaml]", image)).
-			create(name, "--provider", "podman", "--config", "-", "--workers", "1", "--load-balancer", "--registry="+strings.TrimPrefix(registry, "localhost:"))
+		u.typing(header+fmt.Sprintf("images: [%s]\nmanifests: [shop.yaml]", image)).
+			create(name, "--provider", "podman", "--config", "-", "--workers", "1", "--load-balancer",
+				"--registry="+strings.TrimPrefix(registry, "localhost:"))
 		k = u.api(name)
 		forwarded = u.mustRun("forward", "add", "0", "svc/web", "--namespace", "shop").line()
 	})
@@ -106,23 +110,25 @@ var _ = Describe("On Podman", Ordered, ContinueOnFailure, func() {
 		k.expectUsable(2)
 		Expect(containersOf(name)).To(BeEmpty())
 		Expect(podman.run("ps", "--format", "{{.Names}}")).To(containAll(name+"-control-plane", name+"-worker"))
-		Expect(decoded[[]cluster.Info](u.mustRun("get", "clusters", "-o", "json"))).To(ContainElement(And(HaveField("Name", name), HaveField("Provider", BeEquivalentTo("podman")))))
+		clusters := decoded[[]cluster.Info](u.mustRun("get", "clusters", "-o", "json"))
+		Expect(clusters).To(ContainElement(And(HaveField("Name", name), HaveField("Provider", BeEquivalentTo("podman")))))
 		Expect(u.onNode(name+"-worker", "hostname")).To(Equal(name + "-worker"))
-		Expect(filepath.Join(u.mustRun("export", "logs", filepath.Join(u.dir, "logs")).line(), name+"-worker", "kubelet.log")).To(BeARegularFile())
-		Expect(u.mustFail(createArgs(name, "--provider", "docker")...)).To(ContainSubstring("with the provider podman"))
-		Expect(u.mustFail(createArgs(name)...)).To(ContainSubstring("already exist"))
+		logs := u.mustRun("export", "logs", filepath.Join(u.dir, "logs")).line()
+		Expect(filepath.Join(logs, name+"-worker", "kubelet.log")).To(BeARegularFile())
+		Expect(u.failCreate(name, "--provider", "docker")).To(ContainSubstring("with the provider podman"))
+		Expect(u.failCreate(name)).To(ContainSubstring("already exist"))
 	})
 
 	It("carries traffic between pods on different nodes", func() {
-		server := k.startPod(pod(name+"-worker", "echo across >/tmp/words; httpd -f -p 8000 -h /tmp"), corev1.PodRunning)
-		Expect(k.runPod(pod(name+"-control-plane", "timeout 60 sh -c 'until wget -qO- http://"+server.Status.PodIP+":8000/words; do sleep 1; done'"))).To(HaveSuffix("across\n"))
+		k.expectTrafficBetween(name+"-control-plane", name+"-worker")
 	})
 
 	It("follows kind's variable", func() {
-		Expect(u.with("KIND_EXPERIMENTAL_PROVIDER=podman").mustRun("get", "clusters").lines()).To(ConsistOf(name))
+		chosen := u.with("KIND_EXPERIMENTAL_PROVIDER=podman")
+		Expect(chosen.mustRun("get", "clusters").lines()).To(ConsistOf(name))
 		Expect(u.with("KIND_EXPERIMENTAL_PROVIDER=docker").mustRun("get", "clusters").lines()).NotTo(ContainElement(name))
-		Expect(u.with("KIND_EXPERIMENTAL_PROVIDER=podman").mustRun("doctor").Stdout).To(ContainSubstring("Podman "))
-		Expect(u.with("KIND_EXPERIMENTAL_PROVIDER=podman").mustRun("prune", "--dry-run", "--all").Stdout).NotTo(ContainSubstring("kindlike/node"))
+		Expect(chosen.mustRun("doctor").Stdout).To(ContainSubstring("Podman "))
+		Expect(chosen.mustRun("prune", "--dry-run", "--all").Stdout).NotTo(ContainSubstring("kindlike/node"))
 	})
 
 	It("has the registry, the load balancer, forwards and the host's name", func() {
@@ -146,10 +152,11 @@ var _ = Describe("On Podman", Ordered, ContinueOnFailure, func() {
 		u.mustRun("status")
 	})
 
-	It("repairs a reconnected node and a lost front container", Label("full"), func() {
-		worker, front := name+"-worker", name+"-external-load-balancer"
+	It("repairs a reconnected node and a lost API load balancer", Label("full"), func() {
+		worker, balancer := name+"-worker", name+"-external-load-balancer"
 		addresses := func() string {
-			return podman.run("inspect", "--format", "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}", worker, front)
+			const format = "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}"
+			return podman.run("inspect", "--format", format, worker, balancer)
 		}
 		before := addresses()
 		reconnect := func() {
@@ -157,7 +164,7 @@ var _ = Describe("On Podman", Ordered, ContinueOnFailure, func() {
 			podman.run("network", "connect", podmanNetwork, worker)
 		}
 		reconnect()
-		podman.run("rm", "--force", "--time=0", front)
+		podman.run("rm", "--force", "--time=0", balancer)
 		u.mustRun("start", "cluster")
 		Expect(addresses()).To(Equal(before))
 

@@ -45,7 +45,7 @@ var _ = Describe("Under a default-deny NetworkPolicy", Ordered, func() {
 	)
 	kubectl := func(args ...string) string {
 		GinkgoHelper()
-		return u.mustRun(append([]string{"exec", controlPlane, "--", "kubectl"}, args...)...).line()
+		return u.kubectl(controlPlane, "", args...)
 	}
 	onNode := func(node string) string { return fmt.Sprintf(`--overrides={"spec": {"nodeName": %q}}`, node) }
 	// tryOnce starts a pod on the worker whose only act is to connect.
@@ -65,7 +65,8 @@ var _ = Describe("Under a default-deny NetworkPolicy", Ordered, func() {
 	// noted returns who has got through to a pod that runs noteCallers, in any of its containers' lives.
 	const noteCallers = `nc -ll -p 80 -e sh -c 'cat >>/notes/callers'`
 	noted := func(p *corev1.Pod) []string {
-		return strings.Fields(kubectl("exec", "-n", p.Namespace, p.Name, "--", "sh", "-c", "touch /notes/callers; sort -u /notes/callers"))
+		const list = "touch /notes/callers; sort -u /notes/callers"
+		return strings.Fields(kubectl("exec", "-n", p.Namespace, p.Name, "--", "sh", "-c", list))
 	}
 	lasting := func(namespace, node, role, script string) *corev1.Pod {
 		p := pod(node, "trap exit TERM; "+script+" & wait")
@@ -76,23 +77,21 @@ var _ = Describe("Under a default-deny NetworkPolicy", Ordered, func() {
 	}
 	// call is a script that gives its role to the addresses, over and over from its first moment.
 	call := func(role, addresses string) string {
-		return fmt.Sprintf("while :; do for a in %s; do echo %s | timeout 1 nc $a 80 & done; sleep 0.2; done 2>/dev/null", addresses, role)
+		const script = "while :; do for a in %s; do echo %s | timeout 1 nc $a 80 & done; sleep 0.2; done 2>/dev/null"
+		return fmt.Sprintf(script, addresses, role)
 	}
-	var newcomer *corev1.Pod
+	var newPod *corev1.Pod
 
-	BeforeAll(func(ctx SpecContext) {
+	BeforeAll(func() {
 		u, name = newUser(), clusterName("policy")
 		controlPlane, worker = name+"-control-plane", name+"-worker"
 		u.createFrom(name, "nodes: [{}, {role: worker}]")
 		k = u.api(name)
 		Expect(u.onNode(worker, "iptables-save -t mangle")).NotTo(ContainSubstring("KINDLIKE"))
 		kubectl("create", "namespace", "open")
-		Eventually(func() error {
-			_, err := k.ServiceAccounts("open").Get(ctx, "default", metav1.GetOptions{})
-			return err
-		}).Should(Succeed())
+		Eventually(k.getServiceAccount).WithArguments("open").Should(Succeed())
 		open = lasting("open", controlPlane, "open", noteCallers)
-		u.typing(defaultDeny).mustRun("exec", controlPlane, "--", "kubectl", "apply", "-f", "-")
+		u.kubectl(controlPlane, defaultDeny, "apply", "-f", "-")
 		guarded = lasting("default", controlPlane, "server", noteCallers)
 	})
 
@@ -106,9 +105,9 @@ var _ = Describe("Under a default-deny NetworkPolicy", Ordered, func() {
 		lasting("default", worker, "friend", call("friend", open.Status.PodIP+" "+guarded.Status.PodIP))
 		lasting("open", worker, "outsider", call("outsider", open.Status.PodIP+" "+guarded.Status.PodIP))
 		control := lasting("open", worker, "open", noteCallers)
-		newcomer = lasting("default", worker, "stranger", noteCallers+" & "+call("stranger", open.Status.PodIP))
+		newPod = lasting("default", worker, "stranger", noteCallers+" & "+call("stranger", open.Status.PodIP))
 		Eventually(noted).WithArguments(control).Should(ConsistOf("outsider"))
-		Expect(noted(newcomer)).To(BeEmpty())
+		Expect(noted(newPod)).To(BeEmpty())
 		Expect(noted(open)).To(ConsistOf("friend", "outsider"))
 		Expect(noted(guarded)).To(ConsistOf("friend"))
 	})
@@ -121,10 +120,10 @@ var _ = Describe("Under a default-deny NetworkPolicy", Ordered, func() {
 		Eventually(noted).WithArguments(open).Should(ContainElements("friend", "outsider"))
 		Expect(noted(open)).NotTo(ContainElement("stranger"))
 		Eventually(func() (bool, error) {
-			p, err := k.Pods("default").Get(GinkgoT().Context(), newcomer.Name, metav1.GetOptions{})
+			p, err := k.Pods("default").Get(GinkgoT().Context(), newPod.Name, metav1.GetOptions{})
 			return err == nil && p.Status.ContainerStatuses[0].Ready, err
 		}).Should(BeTrue())
-		Expect(noted(newcomer)).To(BeEmpty())
+		Expect(noted(newPod)).To(BeEmpty())
 		Expect(noted(guarded)).To(ConsistOf("friend"))
 	})
 
@@ -149,18 +148,19 @@ var _ = Describe("Under a default-deny NetworkPolicy", Ordered, func() {
 
 	It("no rule stays when the last policy goes", func() {
 		kubectl("delete", "networkpolicies", "--all")
-		Eventually(u.onNode).WithArguments(worker, "iptables-save -t mangle").ShouldNot(ContainSubstring("KINDLIKE"))
+		Eventually(u.onNode).WithArguments(worker, "iptables-save -t mangle").Should(containNone("KINDLIKE"))
 		Eventually(noted).WithArguments(open).Should(ContainElement("stranger"))
 	})
 })
 
-var _ = It("A host that has rebooted holds pods back until kindnet runs, and reset leaves no rule", Label("full"), func() {
+var _ = It("A rebooted host holds pods back until kindnet runs, and reset leaves no rule", Label("full"), func() {
 	l := newLab("policy")
-	machine := l.addHost("a", hostImage("bookworm", "docker-registry"), 0)
-	c, before := changing{l.user, prefix + "-policy-host"}, listing(machine)
-	const login = "provider: ssh\nssh: {user: ops, identityFile: ~/.ssh/lab, proxyJump: gate}\n"
-	c.apply(c.configWith("{ssh: {host: "+machine+"}}")+login, "--accept-new-host-keys")
-	selectNodes := func(os string) { onHost(machine, `kubectl patch daemonset kindnet -n kube-system -p "$1"`, onlyOn(os)) }
+	machine := l.addHost("a", bookwormImage(), 0)
+	c, before := testCluster{l.user, prefix + "-policy-host"}, listing(machine)
+	c.apply(c.configWith("{ssh: {host: "+machine+"}}")+jumpSSH, "--accept-new-host-keys")
+	selectNodes := func(os string) {
+		onHost(machine, `kubectl patch daemonset kindnet -n kube-system -p "$1"`, onlyOn(os))
+	}
 	// try has a new pod connect to the jump host's SSH port once.
 	try := func(role string) string {
 		p := pod(c.name+"-control-plane", "nc -w 3 "+l.address(0, 2)+" 22 -e true 2>/dev/null && echo reached || true")

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -11,19 +10,32 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// expectPoliciesEnforced tries, under one policy after another, each of three clients on each of a server's ports.
-func expectPoliciesEnforced(ctx context.Context, u user, k api, controlPlane, worker string) {
-	kubectl := func(stdin string, args ...string) string {
-		return u.typing(stdin).mustRun(append([]string{"exec", controlPlane, "--", "kubectl"}, args...)...).line()
+// openPorts summarises which ports answered a client. A port counts only if it did so at every address of the server,
+// and port 80 at its Service too.
+func openPorts(answers string, addresses int) string {
+	var open []string
+	for _, port := range []string{"80", "81", "90"} {
+		got, want := strings.Count(answers, port), addresses
+		if port == "80" {
+			got += strings.Count(answers, "service")
+			want++
+		}
+		if got == want {
+			open = append(open, port)
+		} else if got > 0 {
+			open = append(open, port+"-partly")
+		}
 	}
+	return strings.Join(open, " ")
+}
+
+// expectPoliciesEnforced tries, under one policy after another, each of three clients on each of a server's ports.
+func expectPoliciesEnforced(u user, k api, controlPlane, worker string) {
+	kubectl := func(stdin string, args ...string) string { return u.kubectl(controlPlane, stdin, args...) }
 	kubectl("", "create", "namespace", "other")
-	Eventually(func() error {
-		_, err := k.ServiceAccounts("other").Get(ctx, "default", metav1.GetOptions{})
-		return err
-	}).Should(Succeed())
+	Eventually(k.getServiceAccount).WithArguments("other").Should(Succeed())
 	start := func(namespace, node, role string) *corev1.Pod {
 		p := pod(node, "httpd -p 80; httpd -p 81; httpd -f -p 90")
 		p.Namespace, p.Labels = namespace, map[string]string{"role": role}
@@ -31,11 +43,10 @@ func expectPoliciesEnforced(ctx context.Context, u user, k api, controlPlane, wo
 		return k.startPod(p, corev1.PodRunning)
 	}
 	server := start("default", worker, "server")
-	clients := []*corev1.Pod{start("default", worker, "near"), start("default", controlPlane, "far"), start("other", controlPlane, "far")}
-	service := must(k.Services("default").Create(ctx, &corev1.Service{
-		ObjectMeta: metav1.ObjectMeta{Name: "guarded"},
-		Spec:       corev1.ServiceSpec{Selector: server.Labels, Ports: []corev1.ServicePort{{Port: 80}}},
-	}, metav1.CreateOptions{}))
+	clients := []*corev1.Pod{
+		start("default", worker, "near"), start("default", controlPlane, "far"), start("other", controlPlane, "far"),
+	}
+	service := k.createService("guarded", 80, corev1.ServiceSpec{Selector: server.Labels})
 
 	// reached gives the ports that each client reaches, if all of the server's addresses agree.
 	reached := func() string {
@@ -48,15 +59,8 @@ func expectPoliciesEnforced(ctx context.Context, u user, k api, controlPlane, wo
 		script += fmt.Sprintf("(nc -w 1 %s 80 </dev/null && echo service) & wait", service.Spec.ClusterIP)
 		var all []string
 		for _, client := range clients {
-			output, summary := kubectl("", "exec", "-n", client.Namespace, client.Name, "--", "sh", "-c", script), ""
-			for _, port := range []string{"80", "81", "90"} {
-				if count := strings.Count(output, port); count == len(server.Status.PodIPs) && (port != "80" || strings.Contains(output, "service")) {
-					summary += port + " "
-				} else if count > 0 || (port == "80" && strings.Contains(output, "service")) {
-					summary += port + "-partly "
-				}
-			}
-			all = append(all, strings.TrimSpace(summary))
+			answers := kubectl("", "exec", "-n", client.Namespace, client.Name, "--", "sh", "-c", script)
+			all = append(all, openPorts(answers, len(server.Status.PodIPs)))
 		}
 		return strings.Join(all, "|")
 	}
@@ -64,7 +68,8 @@ func expectPoliciesEnforced(ctx context.Context, u user, k api, controlPlane, wo
 		var blocks []string
 		for _, assigned := range excepted.Status.PodIPs {
 			address := netip.MustParseAddr(assigned.IP)
-			blocks = append(blocks, fmt.Sprintf("{ipBlock: {cidr: '%s', except: ['%s/%d']}}", must(address.Prefix(8)), address, address.BitLen()))
+			const block = "{ipBlock: {cidr: '%s', except: ['%s/%d']}}"
+			blocks = append(blocks, fmt.Sprintf(block, must(address.Prefix(8)), address, address.BitLen()))
 		}
 		return strings.Join(blocks, ", ")
 	}
@@ -73,13 +78,17 @@ func expectPoliciesEnforced(ctx context.Context, u user, k api, controlPlane, wo
 	for _, test := range []struct{ spec, want string }{
 		{toServer + "policyTypes: [Ingress]", "||"},
 		{toServer + `ingress: [
-			{from: [{podSelector: {matchExpressions: [{key: role, operator: In, values: [far]}]}}], ports: [{port: 80, endPort: 81}]},
-			{from: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: other}}}], ports: [{port: admin}]}]`, "|80 81|90"},
+			{from: [{podSelector: {matchExpressions: [{key: role, operator: In, values: [far]}]}}],
+				ports: [{port: 80, endPort: 81}]},
+			{from: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: other}}}],
+				ports: [{port: admin}]}]`, "|80 81|90"},
 		{toServer + "ingress: [{from: [" + blocksWithout(clients[1]) + "]}]", everything + "||" + everything},
-		{"podSelector: {}, policyTypes: [Egress], egress: [{to: [{podSelector: {}}], ports: [{port: admin}, {port: 81, protocol: UDP}]}]", "90|90|" + everything},
+		{`podSelector: {}, policyTypes: [Egress],
+			egress: [{to: [{podSelector: {}}], ports: [{port: admin}, {port: 81, protocol: UDP}]}]`, "90|90|" + everything},
 	} {
 		By(test.spec)
-		kubectl("apiVersion: networking.k8s.io/v1\nkind: NetworkPolicy\nmetadata: {name: test}\nspec: {"+strings.Join(strings.Fields(test.spec), " ")+"}\n", "apply", "-f", "-")
+		const policy = "apiVersion: networking.k8s.io/v1\nkind: NetworkPolicy\nmetadata: {name: test}\nspec: {%s}\n"
+		kubectl(fmt.Sprintf(policy, strings.Join(strings.Fields(test.spec), " ")), "apply", "-f", "-")
 		Eventually(reached).Should(Equal(test.want))
 	}
 	kubectl("", "delete", "networkpolicy", "test")

@@ -30,9 +30,11 @@ var _ = Describe("A repository of node images", func() {
 		}))
 		DeferCleanup(server.Close)
 		repository, published := server.Listener.Addr().String()+"/node", imageSaying("published")
-		u := newUser().with("KINDLIKE_IMAGE_REPOSITORY="+repository, "KINDLIKE_FILE_MIRROR="+server.URL, "KINDLIKE_REGISTRY_MIRROR="+server.URL, "KINDLIKE_CACHE_DIR="+sharedTempDir())
+		u := newUser().with("KINDLIKE_IMAGE_REPOSITORY="+repository, "KINDLIKE_FILE_MIRROR="+server.URL,
+			"KINDLIKE_REGISTRY_MIRROR="+server.URL, "KINDLIKE_CACHE_DIR="+sharedTempDir())
 		build := []string{"build", "node-image", "--source", "release", "--kubernetes-version", "1.31.1"}
-		Expect(u.mustFail(build...)).To(containAll("Pulling "+repository+":v1.31.1-release-", "Going on without it", "Building the node image"))
+		Expect(u.mustFail(build...)).To(
+			containAll("Pulling "+repository+":v1.31.1-release-", "Going on without it", "Building the node image"))
 
 		removeNewImagesLater()
 		images.PublishImage("node:any", published)
@@ -40,7 +42,7 @@ var _ = Describe("A repository of node images", func() {
 		outage.Store(2)
 		pulled := u.mustRun(build...)
 		Expect(pulled.Stderr).NotTo(ContainSubstring("Building"))
-		Expect(docker("inspect", "--format", "{{.RepoTags}}", pulled.line())).To(Equal("[" + pulled.line() + "]"))
+		Expect(inspect("{{.RepoTags}}", pulled.line())).To(Equal("[" + pulled.line() + "]"))
 		Expect(docker("run", "--rm", "--network", "none", pulled.line(), "cat", "/words")).To(Equal("published"))
 	})
 })

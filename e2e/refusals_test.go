@@ -46,7 +46,7 @@ var _ = Describe("Create refuses, with the cause and the remedy, and leaves noth
 
 	DescribeTable("a flag that cannot be honoured",
 		func(flags, said string) {
-			Expect(u.mustFail(createArgs(name, strings.Fields(flags)...)...)).To(ContainSubstring(said))
+			Expect(u.failCreate(name, strings.Fields(flags)...)).To(ContainSubstring(said))
 		},
 		Entry("too old a version", "--kubernetes-version 1.29.4", "1.30"),
 		Entry("a version that the source lacks", "--source packages --kubernetes-version 1.36", "1.30 to 1.34"),
@@ -58,37 +58,41 @@ var _ = Describe("Create refuses, with the cause and the remedy, and leaves noth
 	It("a kubeconfig that it may not write", func() {
 		path := filepath.Join(u.dir, "read-only")
 		Expect(os.WriteFile(path, nil, 0o444)).To(Succeed())
-		Expect(u.unprivileged().mustFail(createArgs(name, "--kubeconfig", path)...)).To(containAll(path, "permission denied", "--kubeconfig"))
-		Expect(u.unprivileged().mustFail(createArgs(name, "--kubeconfig", "/usr/kindlike/config")...)).To(containAll("writing in /usr", "--kubeconfig"))
+		u = u.unprivileged()
+		Expect(u.failCreate(name, "--kubeconfig", path)).To(containAll(path, "permission denied", "--kubeconfig"))
+		Expect(u.failCreate(name, "--kubeconfig", "/usr/kindlike/config")).To(containAll("writing in /usr", "--kubeconfig"))
 	})
 
 	It("a kubeconfig that it does not understand", func() {
 		Expect(os.WriteFile(u.kubeconfig, []byte("clusters: [oops"), 0o600)).To(Succeed())
-		Expect(u.mustFail(createArgs(name)...)).To(containAll(u.kubeconfig, "not a valid kubeconfig"))
+		Expect(u.failCreate(name)).To(containAll(u.kubeconfig, "not a valid kubeconfig"))
 		Expect(u.kubeconfigText()).To(Equal("clusters: [oops"))
 	})
 
 	It("a node's name that another container has", func() {
 		other := docker("create", "--name", name+"-worker", "--network", "none", suite.nodeImage)
-		Expect(u.mustFail(createArgs(name, "--workers", "1")...)).To(containAll(name+"-worker already exists", "another name"))
+		Expect(u.failCreate(name, "--workers", "1")).To(containAll(name+"-worker already exists", "another name"))
 		docker("rm", other)
 	})
 
 	It("no engine", func() {
 		socket := "unix://" + filepath.Join(u.dir, "none.sock")
-		Expect(u.with("DOCKER_HOST=" + socket).mustFail(createArgs(name)...)).To(containAll("no Docker engine answers at "+socket, "start Docker"))
+		said := u.with("DOCKER_HOST=" + socket).failCreate(name)
+		Expect(said).To(containAll("no Docker engine answers at "+socket, "start Docker"))
 	})
 
 	It("no permission on the engine's socket", func() {
-		Expect(u.unprivileged().with(gatedEngine(0, allowAll)).mustFail(createArgs(name)...)).To(containAll("no permission", "usermod -aG docker"))
+		said := u.unprivileged().with(gatedEngine(0, allowAll)).failCreate(name)
+		Expect(said).To(containAll("no permission", "usermod -aG docker"))
 	})
 
 	It("an engine that will not start privileged containers", func() {
-		Expect(u.with(gatedEngine(0o600, refusePrivileged)).mustFail(createArgs(name)...)).To(containAll("refuses to start privileged containers", "policy"))
+		said := u.with(gatedEngine(0o600, refusePrivileged)).failCreate(name)
+		Expect(said).To(containAll("refuses to start privileged containers", "policy"))
 	})
 
 	It("such an engine, before building an image for it", func() {
-		said := u.with(gatedEngine(0o600, refusePrivileged)).mustFail(createArgs(name, "--kubernetes-version", "1.34.0")...)
+		said := u.with(gatedEngine(0o600, refusePrivileged)).failCreate(name, "--kubernetes-version", "1.34.0")
 		Expect(said).To(ContainSubstring("refuses to start privileged containers"))
 		Expect(said).NotTo(ContainSubstring("Building"))
 	})

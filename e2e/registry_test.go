@@ -22,8 +22,13 @@ import (
 
 const registryLogin = "puller:pa:ss \"word\""
 
+const registryServerConfig = `version: 0.1
+storage: {filesystem: {rootdirectory: data}}
+auth: {htpasswd: {realm: lab, path: htpasswd}}
+http: {addr: ":5000", tls: {certificate: tls.crt, key: tls.key}}`
+
 // startRegistry runs Debian's registry on the jump host, with TLS and a password, and one image in it.
-// It returns its name, and leaves its authority in the user's ca.pem.
+// It returns its name, and leaves its CA in the user's ca.pem.
 func (l *lab) startRegistry() string {
 	GinkgoHelper()
 	address := l.address(0, 2)
@@ -31,10 +36,11 @@ func (l *lab) startRegistry() string {
 	Expect(err).NotTo(HaveOccurred())
 	Expect(os.WriteFile(filepath.Join(l.dir, "ca.pem"), certificate, 0o644)).To(Succeed())
 	login := authn.Basic{Username: "puller", Password: registryLogin[len("puller:"):]}
-	onHost(l.gate, `mkdir /srv/registry; cd /srv/registry; echo "$1" >tls.crt; echo "$2" >tls.key; echo "$3" >htpasswd; echo "$4" >config.yml
+	hash := must(bcrypt.GenerateFromPassword([]byte(login.Password), bcrypt.MinCost))
+	onHost(l.gate, `mkdir /srv/registry; cd /srv/registry
+		echo "$1" >tls.crt; echo "$2" >tls.key; echo "$3" >htpasswd; echo "$4" >config.yml
 		systemd-run --quiet --working-directory=/srv/registry docker-registry serve config.yml`,
-		string(certificate), string(key), fmt.Sprintf("puller:%s", must(bcrypt.GenerateFromPassword([]byte(login.Password), bcrypt.MinCost))),
-		`{version: 0.1, storage: {filesystem: {rootdirectory: data}}, auth: {htpasswd: {realm: lab, path: htpasswd}}, http: {addr: ":5000", tls: {certificate: tls.crt, key: tls.key}}}`)
+		string(certificate), string(key), "puller:"+string(hash), registryServerConfig)
 
 	trusted := x509.NewCertPool()
 	trusted.AppendCertsFromPEM(certificate)

@@ -10,7 +10,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	corev1 "k8s.io/api/core/v1"
 )
 
 const repairConfig = `kind: Cluster
@@ -32,14 +31,15 @@ echo $! >$group/cgroup.procs; echo FROZEN >$group/freezer.state`
 
 var _ = Describe("A cluster whose containers are tampered with", Ordered, func() {
 	var (
-		c                           changing
-		controlPlane, worker, front string
-		mounted                     map[string]string
+		c                              testCluster
+		controlPlane, worker, balancer string
+		mounted                        map[string]string
 	)
 	BeforeAll(func() {
-		c = changing{newUser(), clusterName("repair")}
-		controlPlane, worker, front = c.name+"-control-plane", c.name+"-worker", c.name+"-external-load-balancer"
-		own := docker("run", "--rm", "--network", "none", "--entrypoint", "cat", suite.nodeImage, "/etc/containerd/config.toml")
+		c = testCluster{newUser(), clusterName("repair")}
+		controlPlane, worker, balancer = c.name+"-control-plane", c.name+"-worker", c.name+"-external-load-balancer"
+		const path = "/etc/containerd/config.toml"
+		own := docker("run", "--rm", "--network", "none", "--entrypoint", "cat", suite.nodeImage, path)
 		mounted = map[string]string{
 			"containerd/config.toml": strings.Replace(own, `snapshotter = "overlayfs"`, `snapshotter = "the user's"`, 1),
 			"resolv.conf":            "nameserver 127.0.0.11\nsearch users.invalid\n",
@@ -56,14 +56,7 @@ var _ = Describe("A cluster whose containers are tampered with", Ordered, func()
 		Expect(c.status().Problems).To(BeEmpty())
 	}
 	addresses := func() string {
-		return docker("inspect", "--format", "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}", controlPlane, worker, front)
-	}
-	expectTrafficBetweenNodes := func() {
-		GinkgoHelper()
-		k := c.api(c.name)
-		server := k.startPod(pod(worker, "echo across >/tmp/words; httpd -f -p 8000 -h /tmp"), corev1.PodRunning)
-		fetch := "timeout 60 sh -c 'until wget -T 3 -qO- http://" + server.Status.PodIP + ":8000/words; do sleep 1; done'"
-		Expect(k.runPod(pod(controlPlane, fetch))).To(HaveSuffix("across\n"))
+		return inspect("{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}", controlPlane, worker, balancer)
 	}
 	expectMountsUntouched := func() {
 		GinkgoHelper()
@@ -88,7 +81,7 @@ var _ = Describe("A cluster whose containers are tampered with", Ordered, func()
 	It("refuses a mount that it would add to", func() {
 		config := strings.Replace(repairConfig, "/etc/containerd", "/etc/cni/net.d", 1)
 		other := clusterName("repair-refused")
-		Expect(c.typing(config).mustFail(createArgs(other, "--config", "-")...)).To(
+		Expect(c.failCreateFrom(other, config)).To(
 			containAll("<stdin>:8: nodes[1].extraMounts[0].containerPath: covers", "disableDefaultCNI"))
 		Expect(containersOf(other)).To(BeEmpty())
 	})
@@ -96,27 +89,27 @@ var _ = Describe("A cluster whose containers are tampered with", Ordered, func()
 	It("gives reconnected containers their addresses and routes back", func() {
 		before, id := addresses(), c.onNode(worker, "cat /etc/machine-id")
 		all := strings.Fields(before)
-		for _, name := range []string{controlPlane, worker, front} {
+		for _, name := range []string{controlPlane, worker, balancer} {
 			docker("network", "disconnect", suite.network, name)
 		}
 		docker("network", "connect", "--ip", all[0], suite.network, controlPlane)
 		docker("network", "connect", suite.network, worker)
 		start()
 		Expect(addresses()).To(Equal(before))
-		expectTrafficBetweenNodes()
+		c.api(c.name).expectTrafficBetween(controlPlane, worker)
 		Expect(c.onNode(worker, "cat /etc/machine-id")).To(Equal(id))
 		expectMountsUntouched()
 	})
 
-	It("makes a lost front container again, where its clients expect it", func() {
-		before, port := addresses(), docker("port", front)
-		docker("rm", "--force", front)
+	It("makes a lost API load balancer again, where its clients expect it", func() {
+		before, port := addresses(), docker("port", balancer)
+		docker("rm", "--force", balancer)
 		Expect(c.mustRun("get", "clusters").lines()).To(ContainElement(c.name))
 		Expect(c.mustRun("get", "nodes", "--name", c.name).lines()).To(Equal([]string{controlPlane, worker}))
 		Expect(c.onNode(worker, "hostname")).To(Equal(worker))
 		start()
 		Expect(addresses()).To(Equal(before))
-		Expect(docker("port", front)).To(Equal(port))
+		Expect(docker("port", balancer)).To(Equal(port))
 		Expect(c.onNode(worker, "getent hosts host.kindlike.internal")).NotTo(BeEmpty())
 	})
 
@@ -130,14 +123,14 @@ var _ = Describe("A cluster whose containers are tampered with", Ordered, func()
 		Expect(c.onNode(worker, "systemctl is-active kubelet")).To(Equal("active"))
 	})
 
-	It("stops and deletes nodes that have a frozen cgroup, with no front container", func() {
+	It("stops and deletes nodes that have a frozen cgroup, with no API load balancer", func() {
 		needFreezer()
 		c.onNode(worker, freezeAProcess)
 		c.onNode(controlPlane, freezeAProcess)
 		c.mustRun("stop", "node", worker, "--name", c.name, "--kill")
-		Expect(docker("inspect", "--format", "{{.State.Status}}", worker)).To(Equal("exited"))
+		Expect(inspect("{{.State.Status}}", worker)).To(Equal("exited"))
 		Expect(c.onNode(controlPlane, "cat /sys/fs/cgroup/freezer/stuck/freezer.state")).To(Equal("FROZEN"))
-		docker("rm", "--force", front)
+		docker("rm", "--force", balancer)
 		c.mustRun("delete", "cluster", "--name", c.name)
 		Expect(containersOf(c.name)).To(BeEmpty())
 		Expect(docker("ps", "--all", "--quiet", "--filter", "label=kindlike.tool-for-cluster="+c.name)).To(BeEmpty())

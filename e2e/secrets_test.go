@@ -11,10 +11,8 @@ import (
 	"io/fs"
 	"log"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/http/httptest"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -54,8 +52,7 @@ func serveProxy(host string) string {
 	Expect(remote.Write(tag, imageSaying("through the proxy"))).To(Succeed())
 
 	basic := func(login string) string { return "Basic " + base64.StdEncoding.EncodeToString([]byte(login)) }
-	proxy := &httptest.Server{Listener: must(net.Listen("tcp", host+":0")), Config: &http.Server{}}
-	proxy.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	proxy := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case r.Header.Get("Proxy-Authorization") != basic(proxyLogin):
 			w.WriteHeader(http.StatusProxyAuthRequired)
@@ -68,14 +65,12 @@ func serveProxy(host string) string {
 			images.ServeHTTP(w, r)
 		}
 	})
-	proxy.Start()
-	DeferCleanup(proxy.Close)
-	return proxy.Listener.Addr().String()
+	return serve(listenOn(host), proxy)
 }
 
 // audit runs commands on a cluster that is full of secrets, and keeps all that they show.
 type audit struct {
-	changing
+	testCluster
 	proxy, config        string
 	controlPlane, worker string
 	markers              []string
@@ -83,7 +78,7 @@ type audit struct {
 }
 
 // newAudit takes what a control plane and a worker need beside their env, and what that needs beside a marker.
-func newAudit(c changing, proxy, settings, moreEnv string, nodes [2]string) *audit {
+func newAudit(c testCluster, proxy, settings, moreEnv string, nodes [2]string) *audit {
 	manifests := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/there" {
 			http.NotFound(w, r)
@@ -93,7 +88,7 @@ func newAudit(c changing, proxy, settings, moreEnv string, nodes [2]string) *aud
 	}))
 	DeferCleanup(manifests.Close)
 	a := &audit{
-		changing: c, proxy: proxy, controlPlane: c.name + "-control-plane", worker: c.name + "-worker",
+		testCluster: c, proxy: proxy, controlPlane: c.name + "-control-plane", worker: c.name + "-worker",
 		markers: []string{planted, "PRIVATE KEY", "LS0tLS1CRUdJT"}, shown: map[string]string{},
 	}
 	a.config = c.configWith(
@@ -147,11 +142,6 @@ func (a *audit) expectNothingShown() {
 	Expect(leaks).To(BeEmpty())
 }
 
-func (a *audit) environOf(node, program string) string {
-	GinkgoHelper()
-	return a.onNode(node, `tr '\0' '\n' </proc/"$(pidof -s `+program+`)"/environ`)
-}
-
 // auditSpecs are the same for both providers. setUp returns the flags with which a third node is made.
 func auditSpecs(setUp func() (*audit, string), ownCommands func(*audit)) {
 	var (
@@ -164,7 +154,8 @@ func auditSpecs(setUp func() (*audit, string), ownCommands func(*audit)) {
 		a.succeed("create cluster --config - --dry-run --accept-new-host-keys", "create cluster --config -")
 		// From here on, nodes can get the proxy only from their siblings.
 		a.user, k = a.with("HTTP_PROXY=", "HTTPS_PROXY="), a.api(a.name)
-		made := strings.Fields(a.onNode(a.controlPlane, `cd /etc/kubernetes/pki; sed -sn 2p ca.key sa.key etcd/ca.key front-proxy-ca.key
+		made := strings.Fields(a.onNode(a.controlPlane, `cd /etc/kubernetes/pki
+			sed -sn 2p ca.key sa.key etcd/ca.key front-proxy-ca.key
 			cat /kind/kubeadm.conf /etc/kindlike/kubeadm.conf 2>/dev/null | sed -n 's/^ *token: .*\.//p'`))
 		Expect(made).To(HaveLen(5))
 		a.markers = append(a.markers, made...)
@@ -194,14 +185,15 @@ func auditSpecs(setUp func() (*audit, string), ownCommands func(*audit)) {
 			{"/there?", "/missing?"}:                    "404",
 		} {
 			failed := a.loudly(a.typing(strings.Replace(a.config, change[0], change[1], 1)), applyArgs()...)
-			Expect(failed).To(And(HaveField("Status", 1), HaveField("Stderr", ContainSubstring(complaint))))
+			Expect(failed).To(failWith(complaint))
 		}
 		a.expectNothingShown()
 	})
 
-	It("are taken out of exported logs, whichever program has printed them", func() {
+	It("are taken out of exported logs, whichever process has printed them", func() {
 		Expect(k.outputOf(proxiedImage, a.worker)).To(Equal("through the proxy"))
-		a.onNode(a.controlPlane, `cat /etc/kubernetes/pki/*.key /etc/kubernetes/admin.conf /etc/kindlike/*env /etc/kindlike/*.conf /kind/*.conf \
+		a.onNode(a.controlPlane, `cat /etc/kubernetes/pki/*.key /etc/kubernetes/admin.conf /etc/kindlike/*env \
+			/etc/kindlike/*.conf /kind/*.conf \
 			/etc/environment /etc/containerd/config.toml /var/lib/kubelet/config.json 2>/dev/null | systemd-cat
 			until journalctl --grep `+planted+`-registry >/dev/null; do sleep 0.1; done`)
 		a.succeed("export logs logs")
@@ -232,7 +224,7 @@ func auditSpecs(setUp func() (*audit, string), ownCommands func(*audit)) {
 	})
 }
 
-// applyFromGo has the same user's program apply the config, with a logger that takes everything.
+// applyFromGo has the same user's Go code apply the config, with a logger that takes everything.
 func (a *audit) applyFromGo(ctx context.Context) {
 	GinkgoHelper()
 	for _, setting := range a.env {
@@ -248,8 +240,8 @@ func (a *audit) applyFromGo(ctx context.Context) {
 		Progress: func(event cluster.Event) { _, _ = fmt.Fprintf(shown, "%+v\n", event) },
 		Timings:  func(timings []cluster.Timing) { _, _ = fmt.Fprintf(shown, "%+v\n", timings) },
 	}
-	wanted := must(config.Parse(strings.NewReader(a.config), "config"))
-	Expect(manager.Apply(ctx, wanted, cluster.ApplyOptions{})).To(HaveField("Joined", ConsistOf(a.worker)))
+	desired := must(config.Parse(strings.NewReader(a.config), "config"))
+	Expect(manager.Apply(ctx, desired, cluster.ApplyOptions{})).To(HaveField("Joined", ConsistOf(a.worker)))
 	Expect(shown).To(gbytes.Say("ran tar"))
 	a.note("the Go API", string(shown.Contents()))
 }
@@ -259,8 +251,8 @@ var _ = Describe("Secrets of a cluster in containers", Ordered, ContinueOnFailur
 		return u.with("HTTP_PROXY="+proxyLogin+"@"+proxy, "HTTPS_PROXY=http://"+proxyLogin+"@"+proxy)
 	}
 	auditSpecs(func() (*audit, string) {
-		proxy := serveProxy(netip.MustParsePrefix(subnetOf(suite.network)).Addr().Next().String())
-		return newAudit(changing{withProxy(newUser(), proxy), clusterName("secrets")}, proxy, "", "", [2]string{}), ""
+		proxy := serveProxy(gatewayOf(subnetOf(suite.network)))
+		return newAudit(testCluster{withProxy(newUser(), proxy), clusterName("secrets")}, proxy, "", "", [2]string{}), ""
 	}, func(a *audit) {
 		a.note("docker inspect", docker(append([]string{"inspect"}, containersOf(a.name)...)...))
 		a.succeed("exec "+a.worker+" -- env", "get registries -o json", "prune --dry-run", "build node-image",
@@ -276,7 +268,7 @@ var _ = Describe("Secrets of a cluster on hosts", Label("full"), Ordered, Contin
 		proxy := serveProxy(l.address(0, 1))
 		var hosts []string
 		for _, each := range []string{"a", "b", "c"} {
-			hosts = append(hosts, l.addHost(each, hostImage("bookworm", "docker-registry"), 0))
+			hosts = append(hosts, l.addHost(each, bookwormImage(), 0))
 			// The login and sudo get passwords of their own, and every command gets the host's proxy.
 			onHost(hosts[len(hosts)-1], `rm /home/ops/.ssh/authorized_keys; printf '%s\n' "ops:$1-ssh" "root:$1-sudo" | chpasswd
 				echo 'Defaults rootpw, env_file=/etc/environment' >/etc/sudoers.d/secrets
@@ -284,8 +276,9 @@ var _ = Describe("Secrets of a cluster on hosts", Label("full"), Ordered, Contin
 				planted, proxyLogin+"@"+proxy, l.subnets[0].String())
 		}
 		u := l.with("KINDLIKE_SSH_PASSWORD="+planted+"-ssh", "KINDLIKE_SUDO_PASSWORD="+planted+"-sudo")
-		a := newAudit(changing{u, prefix + "-secret"}, proxy, "provider: ssh\nssh: {user: ops, proxyJump: gate}\n",
-			fmt.Sprintf(", HTTP_PROXY: %q", proxyLogin+"@"+proxy), [2]string{"ssh: {host: " + hosts[0] + "}", "ssh: {host: " + hosts[1] + "}"})
+		a := newAudit(testCluster{u, prefix + "-secret"}, proxy, "provider: ssh\nssh: {user: ops, proxyJump: gate}\n",
+			fmt.Sprintf(", HTTP_PROXY: %q", proxyLogin+"@"+proxy),
+			[2]string{"ssh: {host: " + hosts[0] + "}", "ssh: {host: " + hosts[1] + "}"})
 		a.markers = append(a.markers, "open sesame")
 		return a, "--accept-new-host-keys --host " + hosts[2]
 	}, func(a *audit) {

@@ -9,27 +9,29 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-var _ = It("Hosts keep a containerd of their own, and take a carried bundle and the user's endpoint", Label("full"), func() {
+var _ = It("Hosts keep their containerd, and take a copied bundle and the user's endpoint", Label("full"), func() {
 	l := newLab("own")
 	image := hostImage("trixie", "containerd")
 	hosts := []string{l.addHost("a", image, 0), l.addHost("b", image, 0)}
-	c := changing{l.with("KINDLIKE_SOURCE="), prefix + "-own"}
+	c := testCluster{l.with("KINDLIKE_SOURCE="), prefix + "-own"}
 	bundle := l.mustRun("build", "bundle", filepath.Join(l.dir, "bundle")).line()
 	config := c.configWith("{ssh: {host: "+l.address(0, 11)+"}}", "{role: worker, ssh: {host: "+l.address(0, 12)+"}}") +
-		"provider: ssh\nssh: {user: ops, identityFile: ~/.ssh/lab}\ncontrolPlaneEndpoint: " + l.address(0, 11) + ":6443\n"
+		directSSH + "controlPlaneEndpoint: " + l.address(0, 11) + ":6443\n"
 	flags := []string{"--accept-new-host-keys", "--source", bundle}
 
 	const state = "systemctl show --property MainPID containerd; ctr --namespace k8s.io images list --quiet"
 	before, containerd := map[string][]string{}, map[string]string{}
 	for _, host := range hosts {
 		// The test machine may withhold the capability that this needs.
-		onHost(host, `sed -i '/\[plugins."io.containerd.grpc.v1.cri"\]/a restrict_oom_score_adj = true' /etc/containerd/config.toml; systemctl restart containerd`)
+		onHost(host, `config=/etc/containerd/config.toml
+			sed -i '/\[plugins."io.containerd.grpc.v1.cri"\]/a restrict_oom_score_adj = true' $config
+			systemctl restart containerd`)
 		before[host], containerd[host] = listing(host), onHost(host, state)
 	}
-	Expect(c.typing(config + "dataRoot: /srv").mustFail(applyArgs(flags...)...)).To(ContainSubstring("dataRoot cannot be applied"))
+	Expect(c.failApply(config+"dataRoot: /srv", flags...)).To(ContainSubstring("dataRoot cannot be applied"))
 	c.apply(config, flags...)
 	c.api(c.name).expectUsable(2)
-	Expect(onHost(hosts[1], "ls /opt/kindlike/bin /etc/systemd/system")).NotTo(Or(ContainSubstring("containerd"), ContainSubstring("runc"), ContainSubstring("balancer")))
+	Expect(onHost(hosts[1], "ls /opt/kindlike/bin /etc/systemd/system")).To(containNone("containerd", "runc", "balancer"))
 
 	c.mustRun("delete", "cluster", "-n", c.name, "--yes")
 	for _, host := range hosts {
@@ -42,11 +44,11 @@ var _ = It("Hosts keep a containerd of their own, and take a carried bundle and 
 var _ = It("Containers pull from a private registry, and their services get env", func() {
 	l := newLab("pull")
 	registry := l.startRegistry()
-	c := changing{l.with("KIND_EXPERIMENTAL_DOCKER_NETWORK=" + l.networks[0]), clusterName("pull")}
+	c := testCluster{l.onNetwork(l.networks[0]), clusterName("pull")}
 	config := c.configWith(`{env: {GREETING: "a $b"}}`) + registriesConfig(registry, "ca.pem")
-	Expect(c.typing(config).mustFail(applyArgs()...)).To(ContainSubstring("registries[0].credentialsEnv: LAB_LOGIN is unset"))
+	Expect(c.failApply(config)).To(ContainSubstring("registries[0].credentialsEnv: LAB_LOGIN is unset"))
 	c.user = c.with("LAB_LOGIN=" + registryLogin)
 	c.apply(config)
 	c.api(c.name).expectToPullFrom(registry, "", "")
-	Expect(c.onNode(c.name+"-control-plane", `tr '\0' '\n' </proc/"$(pgrep -x containerd)"/environ`)).To(ContainSubstring("GREETING=a $b"))
+	Expect(c.environOf(c.name+"-control-plane", "containerd")).To(ContainSubstring("GREETING=a $b"))
 })

@@ -11,7 +11,7 @@ import (
 	"github.com/onsi/gomega/gexec"
 )
 
-var _ = DescribeTable("Creates in a row all succeed, and restart no pod", Label("full", "soak"), func(count, busyCores int) {
+var _ = DescribeTable("Creates in a row pass with no pod restart", Label("full", "soak"), func(count, busyCores int) {
 	for range busyCores {
 		spinner := must(gexec.Start(exec.Command("sh", "-c", "while :; do :; done"), nil, nil))
 		DeferCleanup(func() { spinner.Kill().Wait() })

@@ -22,7 +22,8 @@ kubeadmConfigPatches:
   apiServer:
     extraArgs:
       anonymous-auth: "false"
-      enable-admission-plugins: NodeRestriction,AlwaysPullImages,DenyServiceExternalIPs,OwnerReferencesPermissionEnforcement
+      enable-admission-plugins:
+        NodeRestriction,AlwaysPullImages,DenyServiceExternalIPs,OwnerReferencesPermissionEnforcement
       admission-control-config-file: /strict/admission.yaml
       encryption-provider-config: /strict/encryption.yaml
     extraVolumes: [{name: strict, hostPath: /strict, mountPath: /strict, readOnly: true}]
@@ -69,7 +70,7 @@ func restricted(p *corev1.Pod) *corev1.Pod {
 	return p
 }
 
-var _ = Describe("A cluster with strict admission, encryption and every feature gate", Label("full"), Ordered, ContinueOnFailure, func() {
+var _ = Describe("Strict admission, encryption and all gates", Label("full"), Ordered, ContinueOnFailure, func() {
 	var (
 		u                          user
 		k                          api
@@ -78,8 +79,9 @@ var _ = Describe("A cluster with strict admission, encryption and every feature 
 	expectOwnPodsReady := func() {
 		GinkgoHelper()
 		Eventually(u.kubectl).WithArguments(controlPlane, "", "get", "pods", "-A", "--no-headers",
-			"--field-selector=metadata.namespace!=default").Should(And(Not(ContainSubstring(" 0/1 ")),
-			containAll("etcd-", "kube-apiserver-", "kube-scheduler-", "kube-proxy-", "kindnet-", "coredns-", "local-path-provisioner-")))
+			"--field-selector=metadata.namespace!=default").Should(And(containNone(" 0/1 "),
+			containAll("etcd-", "kube-apiserver-", "kube-scheduler-", "kube-proxy-",
+				"kindnet-", "coredns-", "local-path-provisioner-")))
 	}
 	BeforeAll(func() {
 		u, name = newUser(), clusterName("strict")
@@ -105,8 +107,10 @@ var _ = Describe("A cluster with strict admission, encryption and every feature 
 		p := restricted(pod(worker, "true"))
 		p.Spec.Containers[0].Image = private
 		p = must(k.Pods("default").Create(ctx, p, metav1.CreateOptions{}))
-		Eventually(u.kubectl).WithArguments(controlPlane, "", "get", "pod", p.Name, "-o", "jsonpath={.status.containerStatuses}").
-			Should(ContainSubstring("connection refused"))
+		statuses := func() string {
+			return u.kubectl(controlPlane, "", "get", "pod", p.Name, "-o", "jsonpath={.status.containerStatuses}")
+		}
+		Eventually(statuses).Should(ContainSubstring("connection refused"))
 		Expect(k.Pods("default").Delete(ctx, p.Name, metav1.DeleteOptions{})).To(Succeed())
 	})
 
@@ -169,13 +173,13 @@ var _ = Describe("A cluster with strict admission, encryption and every feature 
 	})
 })
 
-var _ = It("A cluster with no beta features keeps its own network's MTU and DNS beside a second network", Label("full"), func() {
+var _ = It("With no beta features, a cluster keeps its MTU and DNS beside a second network", Label("full"), func() {
 	own := newNetwork("small", true, "--opt", "com.docker.network.driver.mtu=1400")
 	DeferCleanup(removeNetwork, own)
 	// The engine gives the default route to a network with IPv6 whose name sorts first.
 	second := newNetwork("a-second", true)
 	DeferCleanup(removeNetwork, second)
-	u, name := newUser().with("KIND_EXPERIMENTAL_DOCKER_NETWORK="+own), clusterName("two-networks")
+	u, name := newUser().onNetwork(own), clusterName("two-networks")
 	node := name + "-control-plane"
 	u.createFrom(name, "featureGates: {AllAlpha: false, AllBeta: false}")
 	docker("network", "connect", second, node)

@@ -33,7 +33,9 @@ func TestE2E(t *testing.T) {
 	format.MaxLength = 20_000
 	// Ginkgo's summary only names the failed specs, and the end of a log is often all that is kept.
 	var failed []SpecReport
-	ReportAfterSuite("collect the failures", func(report Report) { failed = report.SpecReports.WithState(types.SpecStateFailureStates) })
+	ReportAfterSuite("collect the failures", func(report Report) {
+		failed = report.SpecReports.WithState(types.SpecStateFailureStates)
+	})
 	RunSpecs(t, "kindlike")
 	for _, spec := range failed {
 		t.Errorf("%s\n%s", spec.FullText(), spec.FailureMessage())
@@ -42,10 +44,10 @@ func TestE2E(t *testing.T) {
 
 var _ = BeforeSuite(func() {
 	// A copy shows that the binary needs nothing from the checkout.
-	program, err := os.ReadFile("../bin/kindlike")
+	binary, err := os.ReadFile("../bin/kindlike")
 	Expect(err).NotTo(HaveOccurred(), "run 'make build' first")
 	suite.binary = filepath.Join(sharedTempDir(), "kindlike")
-	Expect(os.WriteFile(suite.binary, program, 0o755)).To(Succeed())
+	Expect(os.WriteFile(suite.binary, binary, 0o755)).To(Succeed())
 
 	removeLeftovers()
 	DeferCleanup(removeLeftovers)
@@ -74,4 +76,15 @@ func sharedTempDir() string {
 	DeferCleanup(os.RemoveAll, dir)
 	Expect(os.Chmod(dir, 0o755)).To(Succeed())
 	return dir
+}
+
+func must[T any](value T, err error) T {
+	GinkgoHelper()
+	Expect(err).NotTo(HaveOccurred())
+	return value
+}
+
+func readFile(path string) string {
+	GinkgoHelper()
+	return string(must(os.ReadFile(path)))
 }

@@ -17,7 +17,9 @@ import (
 )
 
 func problemWith(check, remedy string) OmegaMatcher {
-	return ContainElement(And(HaveField("Check", check), HaveField("Verdict", cluster.VerdictProblem), HaveField("Remedy", ContainSubstring(remedy))))
+	return ContainElement(And(
+		HaveField("Check", check), HaveField("Verdict", cluster.VerdictProblem),
+		HaveField("Remedy", ContainSubstring(remedy))))
 }
 
 var _ = Describe("doctor", func() {
@@ -32,8 +34,10 @@ var _ = Describe("doctor", func() {
 	It("makes every check, passes a machine that runs clusters, and leaves nothing", func() {
 		before := inventory()
 		findings := decoded[[]cluster.Finding](newUser().with(noProxy...).mustRun("doctor", "-o", "json"))
-		Expect(findings).To(And(HaveLen(8), HaveEach(HaveField("Verdict", BeElementOf(cluster.VerdictOK, cluster.VerdictWarning)))))
-		Expect(findings).To(ContainElement(HaveField("Detail", HavePrefix(host("cat", "/proc/sys/fs/inotify/max_user_instances")+" instances"))))
+		passes := HaveField("Verdict", BeElementOf(cluster.VerdictOK, cluster.VerdictWarning))
+		Expect(findings).To(And(HaveLen(8), HaveEach(passes)))
+		instances := host("cat", "/proc/sys/fs/inotify/max_user_instances")
+		Expect(findings).To(ContainElement(HaveField("Detail", HavePrefix(instances+" instances"))))
 		Expect(inventory()).To(ConsistOf(before))
 	})
 
@@ -41,15 +45,17 @@ var _ = Describe("doctor", func() {
 		u := newUser().with("HTTPS_PROXY=http://user:secret@127.0.0.1:3128")
 		Expect(problems(u, "--control-planes", "249")).To(And(
 			problemWith("memory", "fewer nodes"), problemWith("proxies", "http://host.kindlike.internal:3128")))
-		Expect(u.run("doctor").Stdout).To(And(ContainSubstring("127.0.0.1:3128"), Not(ContainSubstring("secret"))))
+		Expect(u.run("doctor").Stdout).To(And(ContainSubstring("127.0.0.1:3128"), containNone("secret")))
 
 		other := newNetwork("vpn", true)
 		DeferCleanup(removeNetwork, other)
-		Expect(problems(newUser().typing(kindHeader+"networking: {podSubnet: "+subnetOf(other)+"}"), "--config", "-")).To(problemWith("subnets", "podSubnet"))
+		overlapping := newUser().typing(kindHeader + "networking: {podSubnet: " + subnetOf(other) + "}")
+		Expect(problems(overlapping, "--config", "-")).To(problemWith("subnets", "podSubnet"))
 	})
 
 	It("explains an engine that is silent, or refuses privileged containers", func() {
-		Expect(problems(newUser().with("DOCKER_HOST=unix://" + filepath.Join(sharedTempDir(), "none.sock")))).To(problemWith("engine", "start Docker"))
+		silent := newUser().with("DOCKER_HOST=unix://" + filepath.Join(sharedTempDir(), "none.sock"))
+		Expect(problems(silent)).To(problemWith("engine", "start Docker"))
 		Expect(problems(newUser().with(gatedEngine(0o600, refusePrivileged)))).To(problemWith("engine", "allow them"))
 	})
 
@@ -61,8 +67,8 @@ var _ = Describe("doctor", func() {
 			return ""
 		}))
 		name := clusterName("huge")
-		Expect(u.mustFail(createArgs(name, "--control-planes", "249")...)).To(ContainSubstring("Warning: memory:"))
-		Expect(u.mustFail(createArgs(name)...)).NotTo(ContainSubstring("Warning"))
+		Expect(u.failCreate(name, "--control-planes", "249")).To(ContainSubstring("Warning: memory:"))
+		Expect(u.failCreate(name)).NotTo(ContainSubstring("Warning"))
 	})
 })
 
@@ -93,14 +99,16 @@ var _ = Describe("prune", func() {
 		docker("tag", named, prefix+"/mine:v1")
 		DeferCleanup(func() { docker("rmi", prefix+"/mine:v1") })
 		stray := clusterName("gone") + "-forward-1-tcp"
-		docker("create", "--name", stray, "--network", "none", "--label", "io.x-k8s.kind.cluster="+prefix+"-gone", "--label", "io.x-k8s.kind.role=forward", suite.nodeImage)
+		docker("create", "--name", stray, "--network", "none",
+			"--label", "io.x-k8s.kind.cluster="+prefix+"-gone", "--label", "io.x-k8s.kind.role=forward", suite.nodeImage)
 
 		entry := func(name, ending string) string {
 			u.write("cache/"+name+".lock", "")
 			return u.write("cache/"+name+ending, "content")
 		}
 		current, recent := entry("bundles/"+filepath.Base(suiteBundle()), ""), entry("downloads/recent", "")
-		oldBundle, partial, aged := entry("bundles/kubeadm-v1.34.3-amd64-packages-000000000000", ""), entry("parts/cut", ".partial"), entry("downloads/aged", "")
+		oldBundle := entry("bundles/kubeadm-v1.34.3-amd64-packages-000000000000", "")
+		partial, aged := entry("parts/cut", ".partial"), entry("downloads/aged", "")
 		foreign := u.write("cache/downloads/holiday.jpg", "not kindlike's")
 		for _, path := range []string{aged, foreign} {
 			Expect(os.Chtimes(path, time.Time{}, time.Now().AddDate(0, -2, 0))).To(Succeed())
@@ -108,11 +116,13 @@ var _ = Describe("prune", func() {
 
 		before, gone := inventory(), []string{old, stray, oldBundle, partial, aged}
 		Expect(prune("--dry-run")).To(ConsistOf(gone))
-		Expect(prune("--dry-run", "--all")).To(And(ContainElements(current, recent), Not(ContainElement(BeElementOf(suite.nodeImage, held, named, foreign)))))
+		inUse := BeElementOf(suite.nodeImage, held, named, foreign)
+		Expect(prune("--dry-run", "--all")).To(And(ContainElements(current, recent), Not(ContainElement(inUse))))
 		Expect(inventory()).To(ConsistOf(before))
 
 		Expect(prune()).To(ConsistOf(gone))
-		Expect(inventory()).To(ConsistOf(slices.DeleteFunc(before, func(name string) bool { return slices.Contains(gone, name) })))
+		kept := slices.DeleteFunc(before, func(name string) bool { return slices.Contains(gone, name) })
+		Expect(inventory()).To(ConsistOf(kept))
 		Expect([]string{current, recent, foreign}).To(HaveEach(BeAnExistingFile()))
 		Expect([]string{oldBundle, partial, aged}).To(HaveEach(Not(BeAnExistingFile())))
 		Expect(prune()).To(BeEmpty())

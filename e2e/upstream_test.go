@@ -14,25 +14,21 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	. "github.com/onsi/ginkgo/v2"
-	. "github.com/onsi/gomega"
 
 	"github.com/kindlike/kindlike/internal/upstreamtest"
 )
 
-// upstream is a local HTTP server and registry with real programs, laid out as their projects publish them.
+// upstream is a local HTTP server and registry with real binaries, laid out as their projects publish them.
 type upstream struct {
 	*upstreamtest.Upstream
 	url, debianMirror string
 }
 
 func (u *upstream) env() []string {
-	return []string{"KINDLIKE_SOURCE=", "KINDLIKE_FILE_MIRROR=" + u.url, "KINDLIKE_REGISTRY_MIRROR=" + u.url, "KINDLIKE_DEBIAN_MIRROR=" + u.debianMirror}
-}
-
-func must[T any](value T, err error) T {
-	GinkgoHelper()
-	Expect(err).NotTo(HaveOccurred())
-	return value
+	return []string{
+		"KINDLIKE_SOURCE=", "KINDLIKE_FILE_MIRROR=" + u.url, "KINDLIKE_REGISTRY_MIRROR=" + u.url,
+		"KINDLIKE_DEBIAN_MIRROR=" + u.debianMirror,
+	}
 }
 
 // emptyUpstream has its storage served, and leaves the rest to the caller.
@@ -58,12 +54,14 @@ func newUpstream(bundle string) *upstream {
 	// Like the real image, this Debian has little but apt, and so the build has to install the rest.
 	debian := filepath.Join(GinkgoT().TempDir(), "debian.tar")
 	args := []string{"--variant=apt", "--skip=output/dev", "trixie", debian}
-	if u.debianMirror = host("bash", "-c", "source ../hack/lib/apt.sh; debian_mirror"); u.debianMirror != "" {
+	u.debianMirror = host("bash", "-c", "source ../hack/lib/apt.sh; debian_mirror")
+	if u.debianMirror != "" {
 		// With its own sources gone, only the mirror that the user names can serve the build.
 		args = append(args, u.debianMirror, `--customize-hook=rm "$1/etc/apt/sources.list"`)
 	}
 	host("mmdebstrap", args...)
-	u.PublishIndex(upstreamtest.Debian, runtime.GOARCH, must(mutate.AppendLayers(empty.Image, must(tarball.LayerFromFile(debian)))))
+	image := must(mutate.AppendLayers(empty.Image, must(tarball.LayerFromFile(debian))))
+	u.PublishIndex(upstreamtest.Debian, runtime.GOARCH, image)
 	return u
 }
 

@@ -21,17 +21,20 @@ const commandLimit = 30 * time.Minute
 
 // user runs kindlike with a kubeconfig and a working directory of their own.
 type user struct {
-	program, dir, kubeconfig string
-	env                      []string
-	stdin                    string
-	credential               *syscall.Credential
+	binary, dir, kubeconfig string
+	env                     []string
+	stdin                   string
+	credential              *syscall.Credential
 }
 
 func newUser() user {
 	dir := sharedTempDir()
-	u := user{program: suite.binary, dir: dir, kubeconfig: filepath.Join(dir, "kubeconfig")}
-	return u.with("KUBECONFIG="+u.kubeconfig, "KINDLIKE_CONFIG_DIR="+filepath.Join(dir, "config"), "KIND_CLUSTER_NAME=", "KINDLIKE_IMAGE_REPOSITORY=none", "KINDLIKE_SOURCE="+suite.source, "KIND_EXPERIMENTAL_DOCKER_NETWORK="+suite.network)
+	u := user{binary: suite.binary, dir: dir, kubeconfig: filepath.Join(dir, "kubeconfig")}
+	return u.onNetwork(suite.network).with("KUBECONFIG="+u.kubeconfig, "KINDLIKE_CONFIG_DIR="+filepath.Join(dir, "config"),
+		"KIND_CLUSTER_NAME=", "KINDLIKE_IMAGE_REPOSITORY=none", "KINDLIKE_SOURCE="+suite.source)
 }
+
+func (u user) onNetwork(name string) user { return u.with("KIND_EXPERIMENTAL_DOCKER_NETWORK=" + name) }
 
 func (u user) with(env ...string) user {
 	u.env = slices.Concat(u.env, env)
@@ -55,9 +58,11 @@ func (u user) unprivileged() user {
 
 func (u user) start(args ...string) *gexec.Session {
 	GinkgoHelper()
-	GinkgoWriter.Println("$", filepath.Base(u.program), strings.Join(args, " "))
-	command := exec.Command(u.program, args...)
-	command.Dir, command.Env, command.Stdin = u.dir, append(os.Environ(), u.env...), strings.NewReader(u.stdin)
+	GinkgoWriter.Println("$", filepath.Base(u.binary), strings.Join(args, " "))
+	command := exec.Command(u.binary, args...)
+	command.Dir = u.dir
+	command.Env = append(os.Environ(), u.env...)
+	command.Stdin = strings.NewReader(u.stdin)
 	command.SysProcAttr = &syscall.SysProcAttr{Credential: u.credential}
 	session, err := gexec.Start(command, nil, GinkgoWriter)
 	Expect(err).NotTo(HaveOccurred())
@@ -78,7 +83,7 @@ func (r result) lines() []string { return strings.Fields(r.Stdout) }
 func finish(session *gexec.Session) result {
 	GinkgoHelper()
 	session.Wait(commandLimit, 20*time.Millisecond)
-	return result{Status: session.ExitCode(), Stdout: string(session.Out.Contents()), Stderr: string(session.Err.Contents())}
+	return result{session.ExitCode(), string(session.Out.Contents()), string(session.Err.Contents())}
 }
 
 func (u user) run(args ...string) result {
@@ -93,7 +98,7 @@ func (u user) mustRun(args ...string) result {
 	return r
 }
 
-// mustFail returns what the command said.
+// mustFail returns the command's error output.
 func (u user) mustFail(args ...string) string {
 	GinkgoHelper()
 	r := u.run(args...)
@@ -114,6 +119,17 @@ func (u user) create(name string, flags ...string) result {
 	return u.mustRun(createArgs(name, flags...)...)
 }
 
+// failCreate returns the error output of a create that must fail.
+func (u user) failCreate(name string, flags ...string) string {
+	GinkgoHelper()
+	return u.mustFail(createArgs(name, flags...)...)
+}
+
+func (u user) failCreateFrom(name, config string) string {
+	GinkgoHelper()
+	return u.typing(config).failCreate(name, "--config", "-")
+}
+
 func createArgs(name string, flags ...string) []string {
 	return append([]string{"create", "cluster", "--name", name}, flags...)
 }
@@ -122,6 +138,12 @@ func createArgs(name string, flags ...string) []string {
 func (u user) onNode(node, script string) string {
 	GinkgoHelper()
 	return u.mustRun("exec", node, "--", "bash", "-euc", script).line()
+}
+
+// environOf returns the environment of a node's oldest process whose name matches the pattern.
+func (u user) environOf(node, pattern string) string {
+	GinkgoHelper()
+	return u.onNode(node, `tr '\0' '\n' </proc/"$(pgrep -xo '`+pattern+`')"/environ`)
 }
 
 func (u user) kubeconfigText() string {
@@ -136,4 +158,18 @@ func containAll(parts ...string) OmegaMatcher {
 		matchers = append(matchers, ContainSubstring(part))
 	}
 	return And(matchers...)
+}
+
+// containNone matches text that has none of the parts.
+func containNone(parts ...string) OmegaMatcher {
+	var matchers []OmegaMatcher
+	for _, part := range parts {
+		matchers = append(matchers, Not(ContainSubstring(part)))
+	}
+	return And(matchers...)
+}
+
+// failWith matches the result of a command that failed with the message.
+func failWith(message string) OmegaMatcher {
+	return And(HaveField("Status", 1), HaveField("Stderr", ContainSubstring(message)))
 }

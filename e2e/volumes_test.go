@@ -26,8 +26,14 @@ spec:
       containers:
       - name: db
         image: ` + busybox + `
-        command: [sh, -c, 'trap "echo signalled >>/d/life; exit" TERM; echo started >>/d/life; while :; do date >>/d/log; sleep 0.1; done']
-        lifecycle: {preStop: {exec: {command: [sh, -c, 'nslookup kubernetes.default.svc.cluster.local && echo hooked >>/d/life']}}}
+        command:
+        - sh
+        - -c
+        - 'trap "echo signalled >>/d/life; exit" TERM;
+          echo started >>/d/life; while :; do date >>/d/log; sleep 0.1; done'
+        lifecycle:
+          preStop:
+            {exec: {command: [sh, -c, 'nslookup kubernetes.default.svc.cluster.local && echo hooked >>/d/life']}}
         readinessProbe: {exec: {command: [test, -s, /d/log]}, periodSeconds: 1}
         volumeMounts: [{name: d, mountPath: /d}]
   volumeClaimTemplates:
@@ -44,14 +50,16 @@ spec:
   accessModes: [ReadWriteOnce]
   storageClassName: by-hand
   local: {path: /var/tmp}
-  nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%s]}]}]}}
+  nodeAffinity:
+    required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%s]}]}]}
 `
 
 // Nodes have neither setfacl nor getfattr.
 const (
 	giveAttributes = `file=$(echo /var/local-path-provisioner/*)/marked; touch "$file"
 printf 'a+ %s - - - - u:1234:rw\nt %s - - - - trusted.k=v\n' "$file" "$file" | systemd-tmpfiles --create -`
-	listAttributes = `cd /var/local-path-provisioner/*; tar -c --xattrs --xattrs-include='*' marked | grep -aA1 'SCHILY.xattr' | tr -cd '[:graph:]\n' | grep -o 'xattr.*' | cut -c1-40 | sort`
+	listAttributes = `cd /var/local-path-provisioner/*; tar -c --xattrs --xattrs-include='*' marked |
+		grep -aA1 'SCHILY.xattr' | tr -cd '[:graph:]\n' | grep -o 'xattr.*' | cut -c1-40 | sort`
 )
 
 // A speed trick of many configs for kind.
@@ -63,7 +71,7 @@ func (u user) kubectl(node, input string, args ...string) string {
 }
 
 // awaitDatabase returns the node that the pod runs on, and its life so far.
-func (c changing) awaitDatabase(controlPlane string) (node string, life []string) {
+func (c testCluster) awaitDatabase(controlPlane string) (node string, life []string) {
 	GinkgoHelper()
 	var r result
 	Eventually(func() result {
@@ -75,22 +83,25 @@ func (c changing) awaitDatabase(controlPlane string) (node string, life []string
 
 var _ = Describe("A cluster with a database, and etcd in memory", Ordered, func() {
 	var (
-		c                          changing
+		c                          testCluster
 		controlPlane, worker, file string
 	)
 	BeforeAll(func() {
-		c = changing{newUser(), clusterName("data")}
-		controlPlane, worker, file = c.name+"-control-plane", c.name+"-worker", c.configWith(aControlPlane, aWorker)+etcdInMemory
+		c = testCluster{newUser(), clusterName("data")}
+		controlPlane, worker = c.name+"-control-plane", c.name+"-worker"
+		file = c.configWith(aControlPlane, aWorker) + etcdInMemory
 		c.apply(file)
 		c.kubectl(controlPlane, database, "apply", "--filename=-")
 		c.awaitDatabase(controlPlane)
-		c.kubectl(controlPlane, "", "exec", "db-0", "--", "sh", "-c", "echo first >/d/kept; chown 1000:2000 /d/kept; chmod 640 /d/kept")
+		const write = "echo first >/d/kept; chown 1000:2000 /d/kept; chmod 640 /d/kept"
+		c.kubectl(controlPlane, "", "exec", "db-0", "--", "sh", "-c", write)
 	})
 	expectDataOn := func(want string) (life []string) {
 		GinkgoHelper()
 		node, life := c.awaitDatabase(controlPlane)
 		Expect(node).To(Equal(want))
-		Expect(c.kubectl(controlPlane, "", "exec", "db-0", "--", "sh", "-c", "cat /d/kept; stat -c '%u:%g %a' /d/kept")).To(Equal("first\n1000:2000 640"))
+		kept := c.kubectl(controlPlane, "", "exec", "db-0", "--", "sh", "-c", "cat /d/kept; stat -c '%u:%g %a' /d/kept")
+		Expect(kept).To(Equal("first\n1000:2000 640"))
 		Expect(c.status().Problems).To(BeEmpty())
 		return life
 	}
@@ -100,7 +111,7 @@ var _ = Describe("A cluster with a database, and etcd in memory", Ordered, func(
 		said := c.mustRun("stop", "cluster", "-n", c.name).Stderr
 		Expect(strings.Count(said, "Warning")).To(Equal(1), said)
 		Expect(said).To(ContainSubstring("did not end within their grace period or --timeout: default/" + deaf.Name + "\n"))
-		Expect(docker("inspect", "--format", "{{.State.ExitCode}}", controlPlane, worker)).NotTo(ContainSubstring("137"))
+		Expect(inspect("{{.State.ExitCode}}", controlPlane, worker)).NotTo(ContainSubstring("137"))
 		c.mustRun("start", "cluster", "-n", c.name)
 		Expect(expectDataOn(worker)).To(HaveExactElements("started", "hooked", "signalled", "started"))
 	})
@@ -108,8 +119,9 @@ var _ = Describe("A cluster with a database, and etcd in memory", Ordered, func(
 	It("starts again after a stop that was interrupted", func() {
 		c.api(c.name).startPod(slowToEnd(controlPlane), corev1.PodRunning)
 		session := c.start("stop", "node", controlPlane)
-		Eventually(func() string { return c.run("exec", controlPlane, "--", "systemctl", "is-active", "kubelet").line() }).Should(Equal("inactive"))
-		Expect(finish(session.Interrupt())).To(And(HaveField("Status", 1), HaveField("Stderr", ContainSubstring("kindlike start cluster"))))
+		kubelet := func() string { return c.run("exec", controlPlane, "--", "systemctl", "is-active", "kubelet").line() }
+		Eventually(kubelet).Should(Equal("inactive"))
+		Expect(finish(session.Interrupt())).To(failWith("kindlike start cluster"))
 		Expect(c.status().Problems).To(ContainElement(ContainSubstring(controlPlane + " is not running its kubelet")))
 		c.mustRun("start", "cluster", "-n", c.name)
 		expectDataOn(worker)
@@ -118,14 +130,15 @@ var _ = Describe("A cluster with a database, and etcd in memory", Ordered, func(
 
 	It("keeps the node of a removal that was killed, when apply finds it in the config", func() {
 		c.api(c.name).startPod(slowToEnd(worker), corev1.PodRunning)
-		id := docker("inspect", "--format", "{{.Id}}", worker)
+		id := inspect("{{.Id}}", worker)
 		session := c.start("delete", "node", worker)
 		Eventually(session.Err).Should(gbytes.Say("these pods go with " + worker))
-		Eventually(func() string { return c.kubectl(controlPlane, "", "get", "pods", "--selector=app=slow") }).Should(ContainSubstring("Terminating"))
+		slowPods := func() string { return c.kubectl(controlPlane, "", "get", "pods", "--selector=app=slow") }
+		Eventually(slowPods).Should(ContainSubstring("Terminating"))
 		finish(session.Kill())
 		c.mustRun("stop", "cluster", "-n", c.name, "--kill")
 		Expect(c.apply(file).Stderr).To(ContainSubstring("Took back the removal of " + worker))
-		Expect(docker("inspect", "--format", "{{.Id}}", worker)).To(Equal(id))
+		Expect(inspect("{{.Id}}", worker)).To(Equal(id))
 		expectDataOn(worker)
 	})
 
@@ -138,7 +151,7 @@ var _ = Describe("A cluster with a database, and etcd in memory", Ordered, func(
 		before := c.fingerprint()
 		for _, flags := range [][]string{nil, {"--dry-run"}} {
 			said := c.mustFail(append([]string{"delete", "node", worker}, flags...)...)
-			Expect(said).To(And(containAll("by-hand on "+worker, "--discard-volumes"), Not(ContainSubstring("d-db-0"))))
+			Expect(said).To(And(containAll("by-hand on "+worker, "--discard-volumes"), containNone("d-db-0")))
 		}
 		Expect(c.mustRun("delete", "node", worker, "--discard-volumes", "--dry-run").Stdout).To(
 			containAll("default/d-db-0 would move from "+worker+" to "+controlPlane, "by-hand on "+worker+" would be discarded"))
@@ -152,7 +165,8 @@ var _ = Describe("A cluster with a database, and etcd in memory", Ordered, func(
 	})
 
 	It("takes the volume to the first worker, which taints the control plane", func() {
-		Expect(c.mustRun("create", "node", "-n", c.name).Stderr).To(ContainSubstring("Moved the volume default/d-db-0 to " + worker))
+		said := c.mustRun("create", "node", "-n", c.name).Stderr
+		Expect(said).To(ContainSubstring("Moved the volume default/d-db-0 to " + worker))
 		expectDataOn(worker)
 		Expect(c.onNode(controlPlane, "ls -A /var/local-path-provisioner")).To(BeEmpty())
 	})
@@ -165,11 +179,12 @@ var _ = Describe("A cluster with a database, and etcd in memory", Ordered, func(
 
 	It("gives a new volume to the claim of a lost machine, only when told to", Label("full"), func() {
 		docker("rm", "--force", "--volumes", worker)
-		Expect(c.typing(file).mustFail(applyArgs()...)).To(ContainSubstring("default/d-db-0 on " + worker + ": its machine is gone"))
+		Expect(c.failApply(file)).To(ContainSubstring("default/d-db-0 on " + worker + ": its machine is gone"))
 		c.apply(file, "--discard-volumes")
 		_, life := c.awaitDatabase(controlPlane)
 		Expect(life).To(HaveExactElements("started"))
-		Expect(c.api(c.name).PersistentVolumes().List(GinkgoT().Context(), metav1.ListOptions{})).To(HaveField("Items", HaveLen(1)))
+		volumes := must(c.api(c.name).PersistentVolumes().List(GinkgoT().Context(), metav1.ListOptions{}))
+		Expect(volumes.Items).To(HaveLen(1))
 	})
 
 	It("says so when a crash has taken etcd's data, and does not come up empty", Label("full"), func() {

@@ -21,39 +21,39 @@ var _ = Describe("A cluster of one control plane and two workers, from kind's co
 	BeforeAll(func() {
 		u, name = newUser(), clusterName("workers")
 		controlPlane, worker, otherNode = name+"-control-plane", name+"-worker", name+"-worker2"
-		created = u.typing("kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\nname: "+name+"\nnodes:\n- role: control-plane\n- role: worker\n- role: worker\n").
-			mustRun("create", "cluster", "--config", "-", "--timings")
+		config := kindHeader + "name: " + name + "\nnodes:\n- role: control-plane\n- role: worker\n- role: worker\n"
+		created = u.typing(config).mustRun("create", "cluster", "--config", "-", "--timings")
 		k = u.api(name)
 	})
 
 	It("is usable when create returns", func() {
 		k.expectUsable(3)
 		Expect(k.nodes()).To(ConsistOf(
-			And(HaveField("Name", controlPlane), HaveField("Spec.Taints", ContainElement(HaveField("Key", "node-role.kubernetes.io/control-plane")))),
+			And(HaveField("Name", controlPlane), HaveField("Spec.Taints", ContainElement(HaveField("Key", controlPlaneTaint)))),
 			HaveField("Name", worker), HaveField("Name", otherNode)))
 	})
 
 	It("shows where the time went", func() {
-		Expect(created.Stderr).To(And(containAll("\n"+controlPlane+"\n", "\n"+worker+"\n"), MatchRegexp(`\n \* Creating nodes +[\d.]+ +[\d.]+ \| *█+ *\|\n`)))
+		Expect(created.Stderr).To(containAll("\n"+controlPlane+"\n", "\n"+worker+"\n"))
+		Expect(created.Stderr).To(MatchRegexp(`\n \* Creating nodes +[\d.]+ +[\d.]+ \| *█+ *\|\n`))
 	})
 
 	It("has workers that kubeadm's own commands understand", func() {
-		Expect(u.onNode(worker, "kubeadm upgrade node phase kubelet-config; cat /var/lib/kubelet/config.yaml")).To(ContainSubstring("clientCAFile: /etc/kubernetes/pki/ca.crt"))
+		config := u.onNode(worker, "kubeadm upgrade node phase kubelet-config; cat /var/lib/kubelet/config.yaml")
+		Expect(config).To(ContainSubstring("clientCAFile: /etc/kubernetes/pki/ca.crt"))
 	})
 
-	It("carries traffic between pods on different nodes, directly and through a Service", func(ctx SpecContext) {
+	It("carries traffic between pods on different nodes, directly and through a Service", func() {
 		server := pod(worker, `mkdir -p /www/cgi-bin; cd /www
 			printf '#!/bin/sh\necho; echo "seen from $REMOTE_ADDR"' >cgi-bin/peer; chmod +x cgi-bin/peer
 			httpd -f -p 0.0.0.0:8080`)
 		server.Labels = map[string]string{"app": "server"}
 		server = k.startPod(server, corev1.PodRunning)
-		Expect(k.Services("default").Create(ctx, &corev1.Service{
-			ObjectMeta: metav1.ObjectMeta{Name: "server"},
-			Spec:       corev1.ServiceSpec{Selector: server.Labels, Ports: []corev1.ServicePort{{Port: 8080}}},
-		}, metav1.CreateOptions{})).Error().NotTo(HaveOccurred())
+		k.createService("server", 8080, corev1.ServiceSpec{Selector: server.Labels})
 
 		for _, target := range []string{server.Status.PodIP, "server"} {
-			lines := strings.Split(k.runPod(pod(otherNode, "hostname -i; until wget -qO- http://"+target+":8080/cgi-bin/peer 2>/dev/null; do sleep 0.2; done")), "\n")
+			client := pod(otherNode, "hostname -i; "+download(target+":8080/cgi-bin/peer"))
+			lines := strings.Split(k.runPod(client), "\n")
 			Expect(lines[1]).To(Equal("seen from "+lines[0]), "the server must see the client's own address")
 		}
 	})
@@ -74,14 +74,15 @@ var _ = Describe("A cluster of one control plane and two workers, from kind's co
 		node := k.startPod(withVolume("echo kept >/data/file"), corev1.PodSucceeded).Spec.NodeName
 		Expect(k.runPod(withVolume("cat /data/file"))).To(Equal("kept\n"))
 
-		Expect(k.Pods("default").DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "app=data"})).To(Succeed())
+		users := metav1.ListOptions{LabelSelector: "app=data"}
+		Expect(k.Pods("default").DeleteCollection(ctx, metav1.DeleteOptions{}, users)).To(Succeed())
 		Expect(k.PersistentVolumeClaims("default").Delete(ctx, "data", metav1.DeleteOptions{})).To(Succeed())
 		Eventually(func() string { return u.onNode(node, "ls /var/local-path-provisioner") }).Should(BeEmpty())
 	})
 
-	It("gives workers no administrator's credentials, and revokes the join token", func(ctx SpecContext) {
+	It("gives workers no administrator's credentials, and revokes the join token", func() {
 		Expect(u.onNode(worker, "find /etc/kubernetes -name '*admin.conf' -o -name '*.key'")).To(BeEmpty())
-		Expect(k.Secrets("kube-system").List(ctx, metav1.ListOptions{})).To(HaveField("Items", BeEmpty()))
+		Expect(k.systemSecrets()).To(BeEmpty())
 		k.expectNoRestarts()
 	})
 
@@ -92,7 +93,7 @@ var _ = Describe("A cluster of one control plane and two workers, from kind's co
 		Expect(routes()).To(ContainSubstring(old))
 		u.onNode(otherNode, "kubeadm reset --force")
 		Expect(k.Nodes().Delete(ctx, otherNode, metav1.DeleteOptions{})).To(Succeed())
-		Eventually(routes).ShouldNot(ContainSubstring(old))
+		Eventually(routes).Should(containNone(old))
 
 		u.onNode(otherNode, u.onNode(controlPlane, "kubeadm token create --print-join-command")+" --skip-phases=preflight")
 		Eventually(k.nodes).Should(HaveLen(3))

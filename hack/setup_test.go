@@ -1,4 +1,4 @@
-// Package hack holds the tests of the set-up scripts, which run among stub programs.
+// Package hack holds the tests of the set-up scripts, which run among stub commands.
 package hack
 
 import (
@@ -39,7 +39,7 @@ func (m machine) check(err error) {
 	}
 }
 
-// stub makes a program that notes how it was called in $CALLS, and then runs script.
+// stub makes a command that records how it was called in $CALLS, and then runs script.
 func (m machine) stub(name, script string) {
 	text := "#!/bin/sh\necho \"" + name + " $*\" >>\"$CALLS\"\n" + script + "\n"
 	m.check(os.WriteFile(filepath.Join(m.dir, "bin", name), []byte(text), 0o755))

@@ -22,7 +22,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/config"
 )
 
-// cleanUpTime is kept free before the deadline of "go test", which ends the program without cleaning up.
+// cleanUpTime is kept free before the deadline of "go test", which ends the process without cleaning up.
 const cleanUpTime = 30 * time.Second
 
 // Options say which cluster a test wants. Every field may be empty.
@@ -54,22 +54,20 @@ type Cluster struct {
 // If the test fails, or New does, the cluster's logs are saved first.
 func New(t testing.TB, options Options) *Cluster {
 	t.Helper()
-	wanted := *cmp.Or(options.Config, &config.Cluster{})
-	wanted.Name = cmp.Or(wanted.Name, "test") + "-" + strings.ToLower(rand.Text()[:8])
-	c := &Cluster{Name: wanted.Name, Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig"), Manager: &cluster.Manager{Progress: func(e cluster.Event) {
-		switch e.Kind {
-		case cluster.Note, cluster.StepStarted:
-			t.Log("kindlike:", e.Text)
-		case cluster.Waiting:
-			t.Log("kindlike:", e.Text+":", e.Detail)
-		}
-	}}}
+	desired := *cmp.Or(options.Config, &config.Cluster{})
+	desired.Name = cmp.Or(desired.Name, "test") + "-" + strings.ToLower(rand.Text()[:8])
+	c := &Cluster{
+		Name:       desired.Name,
+		Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig"),
+		Manager:    &cluster.Manager{Progress: func(e cluster.Event) { logProgress(t, e) }},
+	}
 	t.Cleanup(func() { c.cleanUp(t, options) })
 
 	ctx, cancel := beforeDeadline(t)
 	defer cancel()
-	err := c.Manager.Create(ctx, &wanted, cluster.CreateOptions{
-		KubernetesVersion: options.KubernetesVersion, Source: options.Source, Image: options.Image, Timeout: options.Timeout, Kubeconfig: c.Kubeconfig, Retain: true,
+	err := c.Manager.Create(ctx, &desired, cluster.CreateOptions{
+		KubernetesVersion: options.KubernetesVersion, Source: options.Source, Image: options.Image,
+		Timeout: options.Timeout, Kubeconfig: c.Kubeconfig, Retain: true,
 	})
 	if err == nil {
 		c.RESTConfig, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig)
@@ -80,10 +78,20 @@ func New(t testing.TB, options Options) *Cluster {
 	return c
 }
 
+func logProgress(t testing.TB, e cluster.Event) {
+	switch e.Kind {
+	case cluster.Note, cluster.StepStarted:
+		t.Log("kindlike:", e.Text)
+	case cluster.Waiting:
+		t.Log("kindlike:", e.Text+":", e.Detail)
+	}
+}
+
 func beforeDeadline(t testing.TB) (context.Context, context.CancelFunc) {
 	if test, ok := t.(*testing.T); ok {
 		if deadline, set := test.Deadline(); set {
-			return context.WithDeadlineCause(context.Background(), deadline.Add(-cleanUpTime), errors.New("the time of 'go test' is nearly up; raise its -timeout"))
+			cause := errors.New("'go test' is about to time out; raise its -timeout")
+			return context.WithDeadlineCause(context.Background(), deadline.Add(-cleanUpTime), cause)
 		}
 	}
 	return context.WithCancel(context.Background())
@@ -93,12 +101,8 @@ func (c *Cluster) cleanUp(t testing.TB, options Options) {
 	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(options.Timeout, cluster.DefaultTimeout))
 	defer cancel()
 	if t.Failed() || panicking() {
-		if options.LogDir == "" {
-			if artifacts := flag.Lookup("test.artifacts"); artifacts != nil && artifacts.Value.String() == "true" {
-				options.LogDir = t.ArtifactDir()
-			}
-		}
-		dir, err := c.Manager.ExportLogs(ctx, c.Name, cluster.LogsOptions{Dir: filepath.Join(cmp.Or(options.LogDir, os.TempDir()), c.Name+"-logs")})
+		dir := filepath.Join(logDir(t, options), c.Name+"-logs")
+		dir, err := c.Manager.ExportLogs(ctx, c.Name, cluster.LogsOptions{Dir: dir})
 		switch {
 		case errors.Is(err, cluster.ErrNotFound):
 			return
@@ -108,13 +112,24 @@ func (c *Cluster) cleanUp(t testing.TB, options Options) {
 			t.Logf("the logs of cluster %q are in %s", c.Name, dir)
 		}
 		if options.KeepOnFailure {
-			t.Logf("keeping the cluster; 'kindlike export kubeconfig --name %s' opens it, and 'kindlike delete cluster --name %[1]s' removes it", c.Name)
+			t.Logf("keeping the cluster; 'kindlike export kubeconfig --name %s' opens it, "+
+				"and 'kindlike delete cluster --name %[1]s' removes it", c.Name)
 			return
 		}
 	}
 	if err := c.Manager.Delete(ctx, c.Name, cluster.DeleteOptions{Kubeconfig: c.Kubeconfig}); err != nil {
 		t.Errorf("deleting cluster %q: %v", c.Name, err)
 	}
+}
+
+func logDir(t testing.TB, options Options) string {
+	if options.LogDir != "" {
+		return options.LogDir
+	}
+	if artifacts := flag.Lookup("test.artifacts"); artifacts != nil && artifacts.Value.String() == "true" {
+		return t.ArtifactDir()
+	}
+	return os.TempDir()
 }
 
 // panicking looks at the stack, because a test that panics is marked as failed only after its clean-ups.
