@@ -59,7 +59,7 @@ func NewFilter(w io.Writer, known ...Value) *Filter {
 	var texts []string
 	for _, value := range known {
 		for line := range strings.Lines(value.Reveal()) {
-			if line = strings.TrimSpace(line); len(line) >= shortest {
+			if line := strings.TrimSpace(line); len(line) >= shortest {
 				texts = append(texts, spellings(line)...)
 			}
 		}
@@ -120,15 +120,17 @@ func (f *Filter) writeLine() {
 			if end == nil {
 				return
 			}
-			f.hiding, line = 0, line[end[1]:]
+			f.hiding = 0
+			line = line[end[1]:]
 		}
-		shown := line
-		if start := keyStart.FindStringIndex(line); start != nil {
-			shown, line, f.hiding = line[:start[0]]+Placeholder, line[start[1]:], longestKey
-		} else {
-			line = ""
+		start := keyStart.FindStringIndex(line)
+		if start == nil {
+			_, _ = f.out.WriteString(f.hide(line))
+			return
 		}
-		_, _ = f.out.WriteString(f.hide(shown))
+		_, _ = f.out.WriteString(f.hide(line[:start[0]] + Placeholder))
+		f.hiding = longestKey
+		line = line[start[1]:]
 	}
 }
 

@@ -10,8 +10,8 @@ import (
 
 // secretName matches what containerd, the kubelet, kubeadm, k0s and k3s call their secret settings.
 // A Helm chart's "values" are one text, in which anything may be.
-var secretName = regexp.MustCompile(
-	`(?i)(password|passphrase|secret|token|authorization|(secret|access|api|certificate)[-_]?key)$|^(auth|vpn-auth|values)$`)
+var secretName = regexp.MustCompile(`(?i)(password|passphrase|secret|token|authorization|` +
+	`(secret|access|api|certificate)[-_]?key)$|^(auth|vpn-auth|values)$`)
 
 // Mark returns a copy of a decoded document in which each secret is a [Value], and lists them.
 // Users' patches have no types of ours, so it goes by the names of settings, and by URLs that have credentials.

@@ -3,7 +3,6 @@ package tarstream
 
 import (
 	"archive/tar"
-	"bytes"
 	"fmt"
 	"io"
 	"io/fs"
@@ -68,8 +67,13 @@ func (f File) Size() (int64, error) {
 	return info.Size(), nil
 }
 
-func (f File) writeTo(archive *tar.Writer) (err error) {
-	header := &tar.Header{Name: strings.TrimPrefix(f.Path, "/"), Mode: int64(f.Mode.Perm()), ModTime: epoch, PAXRecords: f.PAX}
+func (f File) writeTo(archive *tar.Writer) error {
+	size, err := f.Size()
+	if err != nil {
+		return err
+	}
+	name := strings.TrimPrefix(f.Path, "/")
+	header := &tar.Header{Name: name, Mode: int64(f.Mode.Perm()), Size: size, ModTime: epoch, PAXRecords: f.PAX}
 	if f.Mode&fs.ModeSticky != 0 {
 		header.Mode |= 0o1000
 	}
@@ -81,21 +85,18 @@ func (f File) writeTo(archive *tar.Writer) (err error) {
 	default:
 		header.Typeflag = tar.TypeReg
 	}
-	if header.Size, err = f.Size(); err != nil {
-		return err
-	}
 	if err := archive.WriteHeader(header); err != nil {
 		return err
 	}
-	var content io.Reader = bytes.NewReader(f.Data)
-	if f.From != "" {
-		local, err := os.Open(f.From)
-		if err != nil {
-			return err
-		}
-		defer local.Close()
-		content = local
+	if f.From == "" {
+		_, err := archive.Write(f.Data)
+		return err
 	}
-	_, err = io.Copy(archive, content)
+	local, err := os.Open(f.From)
+	if err != nil {
+		return err
+	}
+	defer local.Close()
+	_, err = io.Copy(archive, local)
 	return err
 }

@@ -28,7 +28,7 @@ func OfFile(path string) (string, error) {
 var sumLine = regexp.MustCompile(`^([0-9a-fA-F]{64})(?:\s+\*?(?:\./)?(.+))?$`)
 
 // Parse reads the output of sha256sum into a map from file name to sum. A sum that stands
-// alone has the name "". Other lines, such as those of a PGP signature, are passed over.
+// alone has the name "". Other lines, such as those of a PGP signature, are skipped.
 func Parse(text string) map[string]string {
 	sums := map[string]string{}
 	for line := range strings.Lines(text) {
@@ -47,5 +47,5 @@ func Find(text, name string) (string, error) {
 			return sum, nil
 		}
 	}
-	return "", fmt.Errorf("it holds no SHA-256 checksum for %s", name)
+	return "", fmt.Errorf("the file has no SHA-256 checksum for %s", name)
 }

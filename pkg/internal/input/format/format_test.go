@@ -15,7 +15,8 @@ func TestDecode(t *testing.T) {
 		{data: `{"formatVersion": 3`, problem: "the file is damaged"},
 	} {
 		got, err := Decode[document]("the file", []byte(tc.data), 2)
-		if got.Name != tc.name || (err == nil) != (tc.problem == "") || IsTooNew(err) != strings.Contains(tc.problem, "newer") {
+		tooNew := strings.Contains(tc.problem, "newer")
+		if got.Name != tc.name || (err == nil) != (tc.problem == "") || IsTooNew(err) != tooNew {
 			t.Errorf("%s: got %v, %v", tc.data, got, err)
 		}
 		if err != nil && !strings.HasPrefix(err.Error(), tc.problem) {

@@ -65,7 +65,9 @@ func nodesOf(n *yaml.Node) int {
 
 // The limit on separators stands in for one on what the parser builds.
 func TestSeparatorsBoundTheParsersWork(t *testing.T) {
-	parts := []string{"a", "b ", ",", ": ", ":", "[", "]", "{", "}", "? ", "- ", "-\n", "-\u2028", "\n", "\n ", "&a ", "*a ", `""`}
+	parts := []string{
+		"a", "b ", ",", ": ", ":", "[", "]", "{", "}", "? ", "- ", "-\n", "-\u2028", "\n", "\n ", "&a ", "*a ", `""`,
+	}
 	r := rand.New(rand.NewPCG(1, 0))
 	parsed := 0
 	for range 20_000 {

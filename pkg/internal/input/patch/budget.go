@@ -136,7 +136,8 @@ func (b *Budget) addPath(operation jsonpatch.Operation) error {
 			continue
 		}
 		if index > maxIndex {
-			return limit.Exceeded(maxIndex, "as a list index", "append with '-', or use a merge patch for a key that is a number")
+			const remedy = "append with '-', or use a merge patch for a key that is a number"
+			return limit.Exceeded(maxIndex, "as a list index", remedy)
 		}
 		made.Values += index
 	}

@@ -49,7 +49,8 @@ func TestCopiesAreLimited(t *testing.T) {
 			list(12, doubling), "[{op: copy, from: /a, path: /a/y}]", "[{op: copy, from: /a, path: /a/z}]",
 		},
 		"100 levels of nesting": {
-			"[{op: add, path: /x" + deep + ", value: 1}, {op: add, path: /y" + deep + ", value: 1}, {op: move, from: /x, path: /y" + deep + "}]",
+			fmt.Sprintf("[{op: add, path: /x%s, value: 1}, {op: add, path: /y%[1]s, value: 1}, "+
+				"{op: move, from: /x, path: /y%[1]s}]", deep),
 		},
 	} {
 		document, err := target(), error(nil)
@@ -85,7 +86,8 @@ func FuzzMerge(f *testing.F) {
 			checkSize(t, patch, budget.used)
 			before := target()
 			once := Merge(before, patch, nil)
-			if twice := Merge(once, patch, nil); fmt.Sprint(once) != fmt.Sprint(twice) || fmt.Sprint(before) != fmt.Sprint(target()) {
+			twice := Merge(once, patch, nil)
+			if fmt.Sprint(once) != fmt.Sprint(twice) || fmt.Sprint(before) != fmt.Sprint(target()) {
 				t.Errorf("%v became %v, and then %v", before, once, twice)
 			}
 		}

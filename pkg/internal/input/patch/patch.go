@@ -40,7 +40,8 @@ func Convert[T any](from any) (to T, err error) {
 func decode[T any](data []byte) (to T, err error) {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
-	return to, decoder.Decode(&to)
+	err = decoder.Decode(&to)
+	return to, err
 }
 
 // splitMerges yields the text of each YAML document.
@@ -188,7 +189,7 @@ func (o Operations) Apply(target Object) (Object, error) {
 		return nil, limit.ErrDepth
 	}
 	if err == nil && patched == nil {
-		err = errors.New("it replaces the whole document with null")
+		err = errors.New("the patch replaces the whole document with null")
 	}
 	if err != nil || o.copies() == 0 {
 		return patched, err

@@ -42,11 +42,13 @@ func (s *tomlScan) read(token string) {
 	case c == '#' || c == ' ' || c == '\t':
 	case c == '\n' || c == '\r':
 		if len(s.open) == 0 {
-			s.at, s.inKey, s.inHeader = s.table, true, false
+			s.at = s.table
+			s.inKey, s.inHeader = true, false
 		}
 	case c == '[' && s.inKey && len(s.open) == 0:
 		if !s.inHeader {
-			s.at, s.inHeader = tomlPlace{depth: 1}, true
+			s.at = tomlPlace{depth: 1}
+			s.inHeader = true
 		}
 		s.descend()
 	case c == '[' || c == '{':
@@ -56,7 +58,8 @@ func (s *tomlScan) read(token string) {
 	case c == ']' && s.inHeader:
 		s.table = s.at
 	case (c == ']' || c == '}') && len(s.open) > 0:
-		s.open, s.inKey = s.open[:len(s.open)-1], false
+		s.open = s.open[:len(s.open)-1]
+		s.inKey = false
 	case c == ',' && len(s.open) > 0:
 		innermost := s.open[len(s.open)-1]
 		s.at, s.inKey = innermost.inside, innermost.isTable

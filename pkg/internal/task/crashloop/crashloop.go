@@ -36,13 +36,13 @@ func (c *Crash) Error() string {
 	case strings.TrimSpace(c.Output) == "":
 		return c.Summary() + ", and has printed nothing; check its settings, and the node's free memory"
 	case c.Looping:
-		return c.Summary() + "; mend what its last lines name, and run the command again:" + output.Quote()
+		return c.Summary() + "; fix what its last lines name, and run the command again:" + output.Quote()
 	}
 	return c.Summary() + "; its last lines:" + output.Quote()
 }
 
-// Check looks at one node, and remembers what it has seen there. The likeliest cause of the others comes first.
-// A node that cannot be asked has no crashes: that shows in the wait itself.
+// Check probes one node, and remembers what it has observed there. The crash that likeliest caused the others is first.
+// A node that cannot be probed has no crashes; the wait itself reports that failure.
 type Check func(context.Context) []*Crash
 
 // Options are what a [Check] must know beside its node.

@@ -31,8 +31,13 @@ func Each[T any](items []T, do func(T) error) error { return errors.Join(Map(ite
 
 // UntilError cancels the other calls when one fails, and returns that error once they have all ended.
 func UntilError[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
+	return Limited(ctx, Limit, items, do)
+}
+
+// Limited is [UntilError] with another limit, for work that is bound by the processors or the network.
+func Limited[T any](ctx context.Context, limit int, items []T, do func(context.Context, T) error) error {
 	calls, ctx := errgroup.WithContext(ctx)
-	calls.SetLimit(Limit)
+	calls.SetLimit(limit)
 	for _, item := range items {
 		calls.Go(func() error { return do(ctx, item) })
 	}

@@ -4,17 +4,13 @@ import (
 	"context"
 	"io"
 	"sync/atomic"
-
-	"github.com/docker/go-units"
 )
 
 // Transfer begins a wait for data. What is written to counter is its progress, and shows in its reason.
 func Transfer(ctx context.Context, what string) (counter io.Writer, done func()) {
 	t := &transfer{}
 	t.wait, _ = ctx.Value(waitKey{}).(*wait)
-	return t, WaitingOn(ctx, func() string {
-		return what + ": " + units.HumanSizeWithPrecision(float64(t.bytes.Load()), 3) + " so far"
-	})
+	return t, WaitingOn(ctx, func() string { return what + ": " + humanSize(t.bytes.Load()) + " so far" })
 }
 
 type transfer struct {

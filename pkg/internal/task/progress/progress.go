@@ -1,4 +1,4 @@
-// Package progress carries news of long work from where it happens to whoever shows it.
+// Package progress reports the progress of long work to whoever shows it.
 package progress
 
 import (
@@ -21,7 +21,7 @@ const (
 	Waited   Kind = "waiting"
 )
 
-// Event is one piece of news. Text is a step's title, or the whole of a note.
+// Event is one progress report. Text is a step's title, or the whole of a note.
 // The Detail of a wait is its reason.
 type Event struct {
 	Kind     Kind
@@ -83,8 +83,10 @@ func (m *Meter) AddBytes(done, total int64) {
 	m.total += total
 	// The total may be an estimate.
 	expected := max(m.total, m.done)
-	m.advance(m.done, m.total, units.HumanSizeWithPrecision(float64(m.done), 3)+" of "+units.HumanSizeWithPrecision(float64(expected), 3))
+	m.advance(m.done, m.total, humanSize(m.done)+" of "+humanSize(expected))
 }
+
+func humanSize(bytes int64) string { return units.HumanSizeWithPrecision(float64(bytes), 3) }
 
 // Write counts bytes as done, so that a Meter can be the other end of an io.TeeReader.
 func (m *Meter) Write(p []byte) (int, error) {
@@ -94,6 +96,7 @@ func (m *Meter) Write(p []byte) (int, error) {
 
 func (m *Meter) advance(done, total int64, detail string) {
 	if total > 0 {
-		m.report.Send(Event{Kind: Advanced, Text: m.title, Fraction: min(float64(done)/float64(total), 1), Detail: detail})
+		fraction := min(float64(done)/float64(total), 1)
+		m.report.Send(Event{Kind: Advanced, Text: m.title, Fraction: fraction, Detail: detail})
 	}
 }

@@ -160,16 +160,16 @@ func (w *Waits) schedule() {
 	}
 }
 
-// show lets the oldest wait of each title speak for it, so that a hundred nodes make one line.
+// show reports only the oldest wait of each title, so that a hundred nodes make one line.
 func (w *Waits) show() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	spoken := map[string]bool{}
+	reported := map[string]bool{}
 	for _, each := range w.open {
-		if each.reason == nil || spoken[each.title] || time.Since(each.since) < QuietFor {
+		if each.reason == nil || reported[each.title] || time.Since(each.since) < QuietFor {
 			continue
 		}
-		spoken[each.title] = true
+		reported[each.title] = true
 		text := OneLine(each.reason())
 		if each.node != "" && !strings.Contains(text, each.node) {
 			text = "on " + each.node + ", " + text

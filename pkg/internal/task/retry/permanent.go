@@ -26,15 +26,15 @@ func mark(err error, permanent bool) error {
 	return marked{err, permanent}
 }
 
-// Permanent marks an error as one that cannot heal. It leaves nil as it is.
+// Permanent marks an error as not worth a retry. Permanent(nil) is nil.
 func Permanent(err error) error { return mark(err, true) }
 
-// Transient marks an error as one that may heal, whatever it is. It leaves nil as it is.
+// Transient marks an error as worth a retry, whatever it wraps. Transient(nil) is nil.
 func Transient(err error) error { return mark(err, false) }
 
-// healing matches what admission forbids only until its caches are filled, or until something else appears or goes.
-var healing = regexp.MustCompile(`(?i)not yet|not found|no \w+ with name|error looking up|status unknown for quota|` +
-	`being terminated|is terminating|disruption ?budget`)
+// transientDenial matches what admission forbids only until its caches are filled, or another object appears or goes.
+var transientDenial = regexp.MustCompile(`(?i)not yet|not found|no \w+ with name|error looking up|` +
+	`status unknown for quota|being terminated|is terminating|disruption ?budget`)
 
 // IsPermanent reports whether trying again would fail in the same way.
 func IsPermanent(err error) bool {
@@ -42,7 +42,7 @@ func IsPermanent(err error) bool {
 		return m.permanent
 	}
 	if apierrors.IsForbidden(err) {
-		return fromAPIServer(err) && !healing.MatchString(err.Error())
+		return fromAPIServer(err) && !transientDenial.MatchString(err.Error())
 	}
 	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || credentialsRemedy(err) != ""
 }
@@ -50,7 +50,7 @@ func IsPermanent(err error) bool {
 // IsCredentials reports whether a client and a server do not trust each other.
 func IsCredentials(err error) bool { return credentialsRemedy(err) != "" }
 
-// fromAPIServer is false of what the API server only passes on. A new kubelet refuses it until it has its roles.
+// fromAPIServer is false for an error that the API server only relays, such as a new kubelet's refusal.
 func fromAPIServer(err error) bool { return !apierrors.IsUnexpectedServerError(err) }
 
 func credentialsRemedy(err error) string {
@@ -58,7 +58,7 @@ func credentialsRemedy(err error) string {
 		return "check the node's clock, and that the API server's client-ca-file has the cluster's CA"
 	}
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
-		// One from a clock that is ahead of ours is about to become valid.
+		// A certificate from a clock that is ahead of ours is about to become valid.
 		if invalid.Cert != nil && time.Until(invalid.Cert.NotBefore) > 0 {
 			return ""
 		}

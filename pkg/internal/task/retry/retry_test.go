@@ -18,7 +18,7 @@ import (
 
 func everySecond(time.Duration) time.Duration { return time.Second }
 
-func TestOnlyWhatCanHealIsTriedAgain(t *testing.T) {
+func TestOnlyTransientErrorsAreRetried(t *testing.T) {
 	pods := schema.GroupResource{Resource: "pods"}
 	forbidden := func(why string) error { return apierrors.NewForbidden(pods, "p", errors.New(why)) }
 	fromKubelet := func(code int) error { return apierrors.NewGenericServerResponse(code, "get", pods, "", "no", 0, true) }
@@ -36,7 +36,7 @@ func TestOnlyWhatCanHealIsTriedAgain(t *testing.T) {
 		Permanent(errors.New("marked")),
 		Permanent(Transient(errors.New("marked last"))),
 	}
-	healing := []error{
+	transient := []error{
 		errors.New("connection refused"),
 		apierrors.NewServiceUnavailable("starting"),
 		forbidden("not yet ready to handle request"),
@@ -48,11 +48,12 @@ func TestOnlyWhatCanHealIsTriedAgain(t *testing.T) {
 		outOfDate(time.Now().Add(time.Hour)),
 		Transient(apierrors.NewUnauthorized("Unauthorized")),
 	}
-	for i, failure := range append(final, healing...) {
+	for i, failure := range append(final, transient...) {
 		synctest.Test(t, func(t *testing.T) {
 			tries := 0
 			err := Do(t.Context(), everySecond, func() error {
-				if tries++; tries > 1 {
+				tries++
+				if tries > 1 {
 					return nil
 				}
 				return fmt.Errorf("asking: %w", failure)
@@ -61,6 +62,16 @@ func TestOnlyWhatCanHealIsTriedAgain(t *testing.T) {
 				t.Errorf("%v: got %v after %d tries", failure, err, tries)
 			}
 		})
+	}
+}
+
+func TestAReasonThatNamesTheCauseDoesNotRepeatIt(t *testing.T) {
+	cause := errors.New("interrupted")
+	ctx, cancel := context.WithCancelCause(t.Context())
+	cancel(cause)
+	err := GaveUp(ctx, errors.New("dial: interrupted"))
+	if !errors.Is(err, cause) || err.Error() != "dial: interrupted" {
+		t.Errorf("got %q", err)
 	}
 }
 
@@ -80,7 +91,8 @@ func TestATryThatIsCutOffDoesNotHideTheReason(t *testing.T) {
 		defer cancel()
 		tries := 0
 		err := Do(ctx, everySecond, func() error {
-			if tries++; tries == 1 {
+			tries++
+			if tries == 1 {
 				return errors.New("etcd is down")
 			}
 			<-ctx.Done()

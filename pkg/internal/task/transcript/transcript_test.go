@@ -14,7 +14,8 @@ func TestQuoteShowsTheEndWithoutSecretsOrCodes(t *testing.T) {
 	_, _ = fmt.Fprint(&tail, "\x1b[0;32mtoken\x1b[0m abcdef.01234")
 	_, _ = fmt.Fprint(&tail, "56789abcdef\r\n")
 	got := tail.Quote()
-	if !strings.HasPrefix(got, "\n  | line 19981\n") || !strings.HasSuffix(got, "\n  | token abcdef.[removed by kindlike]") {
+	const first, last = "\n  | line 19981\n", "\n  | token abcdef.[removed by kindlike]"
+	if !strings.HasPrefix(got, first) || !strings.HasSuffix(got, last) {
 		t.Errorf("got %q", got)
 	}
 }

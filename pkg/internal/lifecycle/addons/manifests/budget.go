@@ -4,9 +4,7 @@ import (
 	"context"
 	"io"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/kindlike/kindlike/pkg/internal/input/bom"
 	"github.com/kindlike/kindlike/pkg/internal/input/limit"
 )
 
@@ -18,6 +16,8 @@ const (
 
 	// maxDocumentBytes leaves room for indentation, and for a List. The API takes 3 MiB of JSON for an object.
 	maxDocumentBytes = 16 << 20
+	// maxValues is for one document. A separator starts at most two values.
+	maxValues = 2 * limit.MaxSeparators
 
 	inAll       = "in all manifests"
 	listFewer   = "list fewer, and apply the others with kubectl"
@@ -26,7 +26,7 @@ const (
 )
 
 var (
-	maxDocumentSize = limit.Size{Bytes: maxDocumentBytes, Values: 2 * limit.MaxSeparators, Depth: limit.MaxDepth, Name: limit.None}
+	maxDocumentSize = limit.Size{Bytes: maxDocumentBytes, Values: maxValues, Depth: limit.MaxDepth, Name: limit.None}
 	maxTotalSize    = limit.Size{Bytes: maxBytes, Values: 2 * maxSeparators, Depth: limit.MaxDepth, Name: limit.None}
 )
 
@@ -38,8 +38,7 @@ type budget struct {
 
 // readText returns at most room bytes of UTF-8, whichever Unicode encoding a byte order mark announces.
 func readText(from io.Reader, room int) ([]byte, error) {
-	decoded := transform.NewReader(from, unicode.BOMOverride(transform.Nop))
-	text, err := io.ReadAll(io.LimitReader(decoded, int64(room)+1))
+	text, err := io.ReadAll(io.LimitReader(bom.NewReader(from), int64(room)+1))
 	if len(text) > room {
 		return nil, limit.ExceededBytes(maxBytes, inAll, listFewer)
 	}

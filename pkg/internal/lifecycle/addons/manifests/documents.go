@@ -55,15 +55,19 @@ func nextDocument(text []byte) int {
 		start := at + found
 		at = start + len(marker)
 		startsLine := start > 0 && (text[start-1] == '\n' || text[start-1] == '\r')
-		if startsLine && (at == len(text) || text[at] <= ' ' || text[at] == '#') {
+		if startsLine && endsMarker(text[at:]) {
 			return start
 		}
 	}
 }
 
-// body leaves out the document's marker, which kubectl also knows with a comment right after it.
+// endsMarker reports whether "---" is a marker if rest follows it. kubectl also accepts a comment right after one.
+func endsMarker(rest []byte) bool { return len(rest) == 0 || rest[0] <= ' ' || rest[0] == '#' }
+
+// body leaves out the document's marker.
 func (d *document) body() []byte {
-	if rest, marked := bytes.CutPrefix(d.text, []byte("---")); marked && (len(rest) == 0 || rest[0] <= ' ' || rest[0] == '#') {
+	rest, marked := bytes.CutPrefix(d.text, []byte("---"))
+	if marked && endsMarker(rest) {
 		return rest
 	}
 	return d.text
@@ -96,12 +100,13 @@ func (d *document) measure() (size limit.Size, err error) {
 	for root, err := range limit.Documents(d.body()) {
 		// The decoder would drop what follows the first object in silence.
 		if err == nil && !first {
-			err = errors.New("it has a second object; put a line with '---' before that")
+			err = errors.New("there is a second object; put a line with '---' before that")
 		}
 		if err != nil {
 			return size, d.malformed(err)
 		}
-		size, first = limit.OfYAML(root), false
+		size = limit.OfYAML(root)
+		first = false
 	}
 	return size, nil
 }
@@ -128,9 +133,11 @@ func splitJSON(text []byte) (values []json.RawMessage) {
 
 // decode returns the objects of a document that has been measured. Whole numbers stay exact.
 func (d *document) decode() ([]*unstructured.Unstructured, error) {
-	texts, unmarshal := d.json, kubejson.Unmarshal
+	texts := d.json
+	unmarshal := kubejson.Unmarshal
 	if texts == nil {
-		texts, unmarshal = []json.RawMessage{d.body()}, yaml.Unmarshal
+		texts = []json.RawMessage{d.body()}
+		unmarshal = yaml.Unmarshal
 	}
 	var objects []*unstructured.Unstructured
 	for _, text := range texts {
@@ -157,7 +164,8 @@ func decode(ctx context.Context, e *entry) error {
 			case object.GetKind() == "Kustomization" && object.GetName() == "":
 				return errors.New("is a kustomization; save the output of 'kubectl kustomize', and name that")
 			case object.GetAPIVersion() == "" || object.GetKind() == "" || object.GetName() == "":
-				return fmt.Errorf("object %d needs apiVersion, kind and metadata.name; add what is missing", inSource[d.source]+1)
+				number := inSource[d.source] + 1
+				return fmt.Errorf("object %d needs apiVersion, kind and metadata.name; add what is missing", number)
 			default:
 				inSource[d.source]++
 				e.objects = append(e.objects, Object{object, d.source})

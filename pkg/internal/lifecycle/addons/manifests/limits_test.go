@@ -48,7 +48,9 @@ func TestManifestsPastALimitAreRefused(t *testing.T) {
 		listed int
 		want   string
 	}{
-		"a long text aliased":  {aliased(100_000, 20_000), 1, "m.yaml:1: has more than 16 MiB of text in one document with its aliases"},
+		"a long text aliased": {
+			aliased(100_000, 20_000), 1, "m.yaml:1: has more than 16 MiB of text in one document with its aliases",
+		},
 		"aliases of aliases":   {head + "---\n" + doubling, 1, "m.yaml:4: has more than 600000 values in one document"},
 		"aliases in each file": {aliased(10_000, 1000), 7, "64 MiB of text in all manifests with their aliases"},
 		"an alias in itself":   {head + "a: &a [*a]", 1, "no alias is inside"},
@@ -78,14 +80,16 @@ func TestSizesAreLimited(t *testing.T) {
 	if _, err := used.read(t.Context(), path); !strings.Contains(fmt.Sprint(err), "more than 64 MiB in all manifests") {
 		t.Errorf("past the limit, got %v", err)
 	}
-	if _, err := new(budget).split(make([]byte, maxDocumentBytes+1), "m"); !strings.Contains(fmt.Sprint(err), "16 MiB in one document") {
+	_, err := new(budget).split(make([]byte, maxDocumentBytes+1), "m")
+	if !strings.Contains(fmt.Sprint(err), "16 MiB in one document") {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestNothingIsDroppedInSilence(t *testing.T) {
 	asJSON := func(name string) string {
-		return fmt.Sprintf("{\n\t\"apiVersion\": \"v1\", \"kind\": \"Pod\", \"metadata\": {\"name\": %q}, \"a\": \"\\ud83d\\ude00\"}\n", name)
+		const fields = `"apiVersion": "v1", "kind": "Pod", "metadata": {"name": %q}, "a": "\ud83d\ude00"`
+		return fmt.Sprintf("{\n\t"+fields+"}\n", name)
 	}
 	a, b := object("Pod", "a"), object("Pod", "b")
 	for name, test := range map[string]struct{ text, want string }{
@@ -118,7 +122,8 @@ func TestALargeNumberStaysExact(t *testing.T) {
 }
 
 func online(t *testing.T, handler http.Handler) context.Context {
-	ctx, done := download.WithRoute(t.Context(), upstreamtest.Internet(t, handler), func() download.Route { return download.Route{} })
+	noRoute := func() download.Route { return download.Route{} }
+	ctx, done := download.WithRoute(t.Context(), upstreamtest.Internet(t, handler), noRoute)
 	t.Cleanup(done)
 	return ctx
 }

@@ -31,18 +31,18 @@ type entry struct {
 }
 
 // Read returns the objects of a config whose paths are absolute, in the order in which to apply them: as they
-// are listed, but namespaces and definitions of kinds first. URLs are passed over unless download is set.
+// are listed, but namespaces and CustomResourceDefinitions first. URLs are skipped unless download is set.
 // When ctx ends, Read returns an error that wraps its cause.
-func Read(ctx context.Context, wanted *config.Cluster, download bool) (objects []Object, problems error) {
+func Read(ctx context.Context, desired *config.Cluster, download bool) (objects []Object, problems error) {
 	var used budget
 	var entries []*entry
-	for i, place := range wanted.Manifests {
+	for i, place := range desired.Manifests {
 		if !download && !filepath.IsAbs(place) {
 			continue
 		}
-		e := &entry{field: wanted.Locate(fmt.Sprintf("manifests[%d]", i))}
+		e := &entry{field: desired.Locate(fmt.Sprintf("manifests[%d]", i))}
 		e.documents, e.err = used.read(ctx, place)
-		if endsAll(ctx, e.err) {
+		if isFatal(ctx, e.err) {
 			return nil, e.problem()
 		}
 		entries = append(entries, e)
@@ -53,7 +53,7 @@ func Read(ctx context.Context, wanted *config.Cluster, download bool) (objects [
 			if e.err == nil {
 				e.err = stage(ctx, e)
 			}
-			if endsAll(ctx, e.err) {
+			if isFatal(ctx, e.err) {
 				return nil, e.problem()
 			}
 		}
@@ -67,8 +67,8 @@ func Read(ctx context.Context, wanted *config.Cluster, download bool) (objects [
 	return objects, problems
 }
 
-// endsAll tells an error after which nothing more is read from one that is reported with the others.
-func endsAll(ctx context.Context, err error) bool {
+// isFatal reports whether an error stops all reading. Other errors are collected, and reported together.
+func isFatal(ctx context.Context, err error) bool {
 	_, pastLimit := errors.AsType[*limit.Error](err)
 	return pastLimit || (ctx.Err() != nil && errors.Is(err, context.Cause(ctx)))
 }
@@ -92,11 +92,12 @@ func (e *entry) eachDocument(ctx context.Context, do func(*document) error) erro
 			continue
 		}
 		err := do(d)
-		if endsAll(ctx, err) {
+		if isFatal(ctx, err) {
 			return err
 		}
 		if err != nil {
-			problems, failed = append(problems, err), d.source
+			problems = append(problems, err)
+			failed = d.source
 		}
 	}
 	return errors.Join(problems...)

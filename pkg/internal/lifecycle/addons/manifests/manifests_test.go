@@ -25,16 +25,24 @@ func TestRead(t *testing.T) {
 		_, _ = io.WriteString(w, object("Pod", "downloaded"))
 	}))
 	defer server.Close()
+	directory := map[string]string{
+		"b.yml":  object("Pod", "b") + "---\n---\n" + object("Namespace", "ns"),
+		"a.yaml": object("Pod", "a"), "notes.txt": "x", ".hidden.yaml": "x",
+	}
+	fromWindows := "\ufeff" + strings.ReplaceAll(object("Pod", "a")+"---\n"+object("Pod", "b"), "\n", "\r\n")
+	incomplete := object("Pod", "a") + "---\nkind: Pod"
+	const list = `{"apiVersion": "v1", "kind": "List",
+		"items": [{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}}]}`
 	for _, test := range []struct {
 		files map[string]string
 		url   string
 		want  string
 	}{
-		{files: map[string]string{"b.yml": object("Pod", "b") + "---\n---\n" + object("Namespace", "ns"), "a.yaml": object("Pod", "a"), "notes.txt": "x", ".hidden.yaml": "x"}, want: "[ns a b]"},
-		{files: map[string]string{"a.yaml": "\ufeff" + strings.ReplaceAll(object("Pod", "a")+"---\n"+object("Pod", "b"), "\n", "\r\n")}, want: "[a b]"},
-		{files: map[string]string{"a.json": `{"apiVersion": "v1", "kind": "List", "items": [{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}}]}`}, want: "[a]"},
+		{files: directory, want: "[ns a b]"},
+		{files: map[string]string{"a.yaml": fromWindows}, want: "[a b]"},
+		{files: map[string]string{"a.json": list}, want: "[a]"},
 		{files: map[string]string{"a.yaml": "# nothing"}, want: "manifests[0]: has no objects"},
-		{files: map[string]string{"a.yaml": object("Pod", "a") + "---\nkind: Pod"}, want: "a.yaml: object 2 needs apiVersion"},
+		{files: map[string]string{"a.yaml": incomplete}, want: "a.yaml: object 2 needs apiVersion"},
 		{files: map[string]string{"a.yaml": "a: [b"}, want: "a.yaml is not YAML"},
 		{files: map[string]string{"kustomization.yaml": "kind: Kustomization"}, want: "kubectl kustomize"},
 		{url: server.URL + "/app.yaml", want: "[downloaded]"},

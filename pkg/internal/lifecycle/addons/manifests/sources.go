@@ -18,7 +18,7 @@ import (
 // read returns the documents of a file, a directory or a URL.
 func (b *budget) read(ctx context.Context, place string) (documents []*document, err error) {
 	if !filepath.IsAbs(place) {
-		return b.readSource(ctx, download.Shown(place), func(room int) ([]byte, error) { return readURL(ctx, place, room) })
+		return b.readSource(ctx, place, download.Shown(place), readURL)
 	}
 	paths, err := filesAt(place)
 	if err != nil {
@@ -26,8 +26,8 @@ func (b *budget) read(ctx context.Context, place string) (documents []*document,
 	}
 	var problems []error
 	for _, path := range paths {
-		found, err := b.readSource(ctx, path, func(room int) ([]byte, error) { return readFile(ctx, path, room) })
-		if endsAll(ctx, err) {
+		found, err := b.readSource(ctx, path, path, readFile)
+		if isFatal(ctx, err) {
 			return nil, err
 		}
 		documents = append(documents, found...)
@@ -45,7 +45,8 @@ func filesAt(path string) (paths []string, err error) {
 		if at := strings.LastIndex(shown, "@"); at >= 0 && strings.Contains(shown[:at], ":") {
 			shown = shown[at+1:]
 		}
-		return nil, fmt.Errorf("%s: %w; a relative path starts at the working directory, and a URL with https://", shown, failed.Err)
+		const remedy = "a relative path starts at the working directory, and a URL with https://"
+		return nil, fmt.Errorf("%s: %w; %s", shown, failed.Err, remedy)
 	}
 	if err != nil || !info.IsDir() {
 		return []string{path}, err
@@ -93,10 +94,13 @@ func readFile(ctx context.Context, path string, room int) ([]byte, error) {
 	return text, nil
 }
 
+// reader returns at most room bytes of text from a path or a URL.
+type reader func(ctx context.Context, place string, room int) ([]byte, error)
+
 // readSource returns when ctx ends, also from opening a named pipe, which nothing can interrupt.
-func (b *budget) readSource(ctx context.Context, source string, read func(room int) ([]byte, error)) ([]*document, error) {
+func (b *budget) readSource(ctx context.Context, place, source string, read reader) ([]*document, error) {
 	room := maxBytes - b.bytes
-	text, err := interruptible.Get(ctx, func() ([]byte, error) { return read(room) })
+	text, err := interruptible.Get(ctx, func() ([]byte, error) { return read(ctx, place, room) })
 	if ctx.Err() != nil {
 		return nil, fmt.Errorf("reading %s: %w", source, context.Cause(ctx))
 	}
