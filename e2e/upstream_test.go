@@ -46,7 +46,7 @@ func newUpstream(bundle string) *upstream {
 	server := httptest.NewServer(u)
 	DeferCleanup(server.Close)
 	u.url = server.URL
-	u.PublishPrograms(runtime.GOARCH, func(file string) []byte { return must(os.ReadFile(filepath.Join(bundle, file))) })
+	u.PublishBinaries(runtime.GOARCH, func(file string) []byte { return must(os.ReadFile(filepath.Join(bundle, file))) })
 	u.PublishImages(runtime.GOARCH, func(role string) v1.Image {
 		return must(tarball.ImageFromPath(filepath.Join(bundle, "images", role+".tar"), nil))
 	})

@@ -26,7 +26,8 @@ func Internet(t *testing.T, handler http.Handler) *http.Transport {
 	if err != nil {
 		t.Fatal(err)
 	}
-	secure := &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}}, SessionTicketsDisabled: true}
+	pair := tls.Certificate{Certificate: [][]byte{certificate}, PrivateKey: key}
+	secure := &tls.Config{Certificates: []tls.Certificate{pair}, SessionTicketsDisabled: true}
 	accepted := listener{make(chan net.Conn), t.Context()}
 	server := &http.Server{Handler: handler, ErrorLog: log.New(io.Discard, "", 0)}
 	go func() { _ = server.Serve(accepted) }()

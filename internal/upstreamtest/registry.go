@@ -42,9 +42,10 @@ func (u *Upstream) PublishImage(name string, image v1.Image) {
 }
 
 // PublishIndex publishes an image among those of other platforms. One of Docker Hub's is in an OCI index, with an
-// attestation after each image (moby/buildkit docs/attestations/attestation-storage.md, 1098db5), and arm64 has a variant.
-// Others are in Docker's older kind of list.
+// attestation after each image (moby/buildkit docs/attestations/attestation-storage.md, 1098db5), and arm64 has a
+// variant. Others are in Docker's older kind of list.
 func (u *Upstream) PublishIndex(name, arch string, image v1.Image) {
+	const reference = "vnd.docker.reference."
 	onHub := strings.HasPrefix(name, "docker.io/")
 	index := mutate.IndexMediaType(empty.Index, types.DockerManifestList)
 	if onHub {
@@ -56,7 +57,8 @@ func (u *Upstream) PublishIndex(name, arch string, image v1.Image) {
 	}
 	for _, platform := range []v1.Platform{
 		{OS: "windows", Architecture: "amd64", OSVersion: "10.0.17763.1"}, {OS: "linux", Architecture: "386"},
-		{OS: "linux", Architecture: "arm", Variant: "v7"}, {OS: "linux", Architecture: "amd64"}, {OS: "linux", Architecture: "arm64"},
+		{OS: "linux", Architecture: "arm", Variant: "v7"},
+		{OS: "linux", Architecture: "amd64"}, {OS: "linux", Architecture: "arm64"},
 	} {
 		each := image
 		if platform.OS != "linux" || platform.Architecture != arch {
@@ -68,10 +70,11 @@ func (u *Upstream) PublishIndex(name, arch string, image v1.Image) {
 		add(each, v1.Descriptor{Platform: &platform})
 		if onHub {
 			subject := must(each.Digest()).String()
-			statement := static.NewLayer(fmt.Appendf(nil, `{"subject": [{"name": %q}]}`, subject), "application/vnd.in-toto+json")
-			add(must(mutate.AppendLayers(mutate.MediaType(empty.Image, types.OCIManifestSchema1), statement)), v1.Descriptor{
+			statement := fmt.Appendf(nil, `{"subject": [{"name": %q}]}`, subject)
+			layer := static.NewLayer(statement, "application/vnd.in-toto+json")
+			add(must(mutate.AppendLayers(mutate.MediaType(empty.Image, types.OCIManifestSchema1), layer)), v1.Descriptor{
 				Platform:    &v1.Platform{OS: "unknown", Architecture: "unknown"},
-				Annotations: map[string]string{"vnd.docker.reference.type": "attestation-manifest", "vnd.docker.reference.digest": subject},
+				Annotations: map[string]string{reference + "type": "attestation-manifest", reference + "digest": subject},
 			})
 		}
 	}
@@ -114,7 +117,8 @@ func (u *Upstream) serveRegistry(w http.ResponseWriter, r *http.Request, prefix 
 func refuse(w http.ResponseWriter, status int, code string) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_, _ = fmt.Fprintf(w, `{"errors": [{"code": %q, "message": %q}]}`, code, strings.ToLower(strings.ReplaceAll(code, "_", " ")))
+	message := strings.ToLower(strings.ReplaceAll(code, "_", " "))
+	_, _ = fmt.Fprintf(w, `{"errors": [{"code": %q, "message": %q}]}`, code, message)
 }
 
 // hasToken asks even anonymous clients for a token, which is good for one repository, as Docker Hub and ghcr.io do.

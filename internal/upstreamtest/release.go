@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -17,19 +18,19 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 )
 
-// PublishPrograms publishes those of Kubernetes 1.34.3. read returns a file of a bundle, such as "bin/runc".
-func (u *Upstream) PublishPrograms(arch string, read func(file string) []byte) {
+// PublishBinaries publishes those of Kubernetes 1.34.3. read returns a file of a bundle, such as "bin/runc".
+func (u *Upstream) PublishBinaries(arch string, read func(file string) []byte) {
 	bare := func(url string) string { return fmt.Sprintf("%x", sha256.Sum256(u.File(url))) }
 	named := func(url string) string { return bare(url) + "  " + path.Base(url) + "\n" }
 
 	// The sum has neither a name nor a newline.
-	for _, program := range []string{"kubeadm", "kubelet", "kubectl"} {
-		url := "/dl.k8s.io/release/v1.34.3/bin/linux/" + arch + "/" + program
-		u.put(url, read("bin/"+program))
+	for _, binary := range []string{"kubeadm", "kubelet", "kubectl"} {
+		url := "/dl.k8s.io/release/v1.34.3/bin/linux/" + arch + "/" + binary
+		u.put(url, read("bin/"+binary))
 		u.put(url+".sha256", []byte(bare(url)))
 	}
 
-	// containerd's Makefile (pack_release, static-release), v2.3.4: there is an entry for the directory, and a fourth program.
+	// containerd's Makefile (pack_release, static-release), v2.3.4: the archive has the directory, and a fourth binary.
 	url := "/github.com/containerd/containerd/releases/download/v2.3.6/containerd-static-2.3.6-linux-" + arch + ".tar.gz"
 	u.put(url, tarGz(map[string][]byte{
 		"bin/": nil, "bin/containerd": read("bin/containerd"), "bin/containerd-stress": []byte("unwanted"),
@@ -60,10 +61,11 @@ func (u *Upstream) PublishPrograms(arch string, read func(file string) []byte) {
 
 // PublishImages publishes those of Kubernetes 1.34.3, but not Debian. read returns a bundle's image, such as "etcd".
 //
-// They all get two more layers, of which the second deletes "/deleted" from the first and leaves "/layered". So they share layers,
-// as the control plane's do, which have one base (Kubernetes' build/server-image/Dockerfile, v1.37.1).
+// They all get two more layers, of which the second deletes "/deleted" from the first and leaves "/layered". So they
+// share layers, as the control plane's do, which have one base (Kubernetes' build/server-image/Dockerfile, v1.37.1).
 func (u *Upstream) PublishImages(arch string, read func(role string) v1.Image) {
-	shared := []v1.Layer{Layer(map[string][]byte{"deleted": nil, "layered": nil}), Layer(map[string][]byte{".wh.deleted": nil})}
+	lower := Layer(map[string][]byte{"deleted": nil, "layered": nil})
+	upper := Layer(map[string][]byte{".wh.deleted": nil})
 	for role, name := range map[string]string{
 		"kube-apiserver":          "registry.k8s.io/kube-apiserver:v1.34.3",
 		"kube-controller-manager": "registry.k8s.io/kube-controller-manager:v1.34.3",
@@ -75,7 +77,7 @@ func (u *Upstream) PublishImages(arch string, read func(role string) v1.Image) {
 		"local-path-provisioner":  "docker.io/rancher/local-path-provisioner:v0.0.37",
 		"busybox":                 "docker.io/library/busybox:1.37.0",
 	} {
-		u.PublishIndex(name, arch, must(mutate.AppendLayers(read(role), shared...)))
+		u.PublishIndex(name, arch, must(mutate.AppendLayers(read(role), lower, upper)))
 	}
 }
 
@@ -85,7 +87,8 @@ const Debian = "docker.io/library/debian:trixie-slim"
 // Layer returns a layer of executable files.
 func Layer(files map[string][]byte) v1.Layer {
 	packed := tarGz(files)
-	return must(tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(packed)), nil }))
+	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(packed)), nil }
+	return must(tarball.LayerFromOpener(open))
 }
 
 // tarGz takes a name that ends in a slash for a directory.
@@ -98,6 +101,6 @@ func tarGz(files map[string][]byte) []byte {
 		_ = archive.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(files[name]))})
 		must(archive.Write(files[name]))
 	}
-	_, _ = archive.Close(), packer.Close() // A buffer takes everything.
+	_ = errors.Join(archive.Close(), packer.Close()) // A buffer takes everything.
 	return packed.Bytes()
 }

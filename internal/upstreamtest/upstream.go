@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// Upstream serves files as /<host>/<path>, and is a registry. It redirects to a second server for the bytes of files and
-// blobs, as GitHub's releases and Docker Hub do, and registry.k8s.io (cmd/archeio/internal/app/handlers.go, 093d55a).
+// Upstream serves files as /<host>/<path>, and is a registry. It redirects to a second server for files and blobs,
+// as GitHub's releases and Docker Hub do, and registry.k8s.io (cmd/archeio/internal/app/handlers.go, 093d55a).
 type Upstream struct {
 	// StorageURL is where [Upstream.ServeStorage] answers.
 	StorageURL string

@@ -3,10 +3,10 @@
 package bundle
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,12 +14,13 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/internal/artifact/cache"
 	"github.com/kindlike/kindlike/pkg/internal/input/checksum"
+	"github.com/kindlike/kindlike/pkg/internal/input/format"
 )
 
-// FormatVersion is the newest bundle format that this program knows.
+// FormatVersion is the newest bundle format that this kindlike knows.
 const FormatVersion = 1
 
-// The files of a bundle, beside its programs and images.
+// The files of a bundle, beside its binaries and images.
 const (
 	manifestFile = "bundle.json"
 	sumsFile     = "SHA256SUMS"
@@ -27,15 +28,16 @@ const (
 	RootFS = "rootfs.tar"
 )
 
-// Binaries maps each program of a bundle to the directory where a node has it.
+// Binaries maps each binary of a bundle to the directory where a node has it.
 var Binaries = map[string]string{
 	"bin/kubeadm": "/usr/bin", "bin/kubelet": "/usr/bin", "bin/kubectl": "/usr/bin",
 	"bin/containerd": "/usr/local/bin", "bin/containerd-shim-runc-v2": "/usr/local/bin",
 	"bin/ctr": "/usr/local/bin", "bin/crictl": "/usr/local/bin", "bin/runc": "/usr/local/sbin",
-	"cni/host-local": "/opt/cni/bin", "cni/loopback": "/opt/cni/bin", "cni/portmap": "/opt/cni/bin", "cni/ptp": "/opt/cni/bin",
+	"cni/host-local": "/opt/cni/bin", "cni/loopback": "/opt/cni/bin",
+	"cni/portmap": "/opt/cni/bin", "cni/ptp": "/opt/cni/bin",
 }
 
-// LibraryDir is where a host gets the libraries, and where the programs that need them look first.
+// LibraryDir is where a host gets the libraries, and where the binaries that need them look first.
 const LibraryDir = "/opt/kindlike/lib"
 
 // Manifest describes a bundle.
@@ -45,7 +47,7 @@ type Manifest struct {
 	KubernetesVersion string `json:"kubernetesVersion"`
 	Arch              string `json:"arch"`
 	Images            Images `json:"images"`
-	// Libraries are further files, which programs need on a host whose own are too old. They go in [LibraryDir].
+	// Libraries are further files, which binaries need on a host whose own are too old. They go in [LibraryDir].
 	Libraries []string `json:"libraries,omitempty"`
 }
 
@@ -68,10 +70,7 @@ func (b *Bundle) Checksum(file string) string { return checksum.Parse(b.sums)[fi
 
 // files lists what a complete bundle has checksums for.
 func (b *Bundle) files() []string {
-	all := append([]string{manifestFile, RootFS}, b.Libraries...)
-	for program := range Binaries {
-		all = append(all, program)
-	}
+	all := slices.AppendSeq(append([]string{manifestFile, RootFS}, b.Libraries...), maps.Keys(Binaries))
 	for _, role := range Roles {
 		all = append(all, role.File())
 	}
@@ -91,38 +90,38 @@ func Open(dir string) (*Bundle, error) {
 		err = b.verify()
 	}
 	if err != nil {
+		files := append([]string{manifestFile, RootFS, "bin/* cni/* images/*"}, b.Libraries...)
 		return nil, fmt.Errorf("the bundle in %s is damaged: %w\nDelete it or copy it again. If you changed it on purpose, "+
-			"run this in it: sha256sum %s %s bin/* cni/* images/* %s> %s", dir, err, manifestFile, RootFS, strings.Join(append(b.Libraries, ""), " "), sumsFile)
+			"run this in it: sha256sum %s > %s", dir, err, strings.Join(files, " "), sumsFile)
 	}
 	return b, nil
 }
 
 func (b *Bundle) readManifest() error {
-	data, err := os.ReadFile(b.Path(manifestFile))
+	path := b.Path(manifestFile)
+	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%s is not a bundle: it has no %s; give a bundle's directory, 'release' or 'packages'", b.Dir, manifestFile)
+		const remedy = "give a bundle's directory, 'release' or 'packages'"
+		return fmt.Errorf("%s is not a bundle: it has no %s; %s", b.Dir, manifestFile, remedy)
 	}
 	if err != nil {
 		return err
 	}
-	// Unmarshal fills what it can, so a newer format shows even where its fields do not fit.
-	err = json.Unmarshal(data, &b.Manifest)
-	switch {
-	case b.FormatVersion > FormatVersion:
-		return fmt.Errorf("the bundle in %s has format version %d, and this kindlike knows up to %d; upgrade kindlike", b.Dir, b.FormatVersion, FormatVersion)
-	case err != nil:
-		return fmt.Errorf("%s: %w", b.Path(manifestFile), err)
-	case b.Distribution != kubeadm:
-		return fmt.Errorf("%s: the distribution is %q, and this kindlike knows only %q", b.Path(manifestFile), b.Distribution, kubeadm)
+	b.Manifest, err = format.Decode[Manifest](path, data, FormatVersion)
+	if err != nil {
+		return err
+	}
+	if b.Distribution != kubeadm {
+		return fmt.Errorf("%s: the distribution is %q, and this kindlike knows only %q", path, b.Distribution, kubeadm)
 	}
 	for _, library := range b.Libraries {
 		if library != filepath.Base(library) || !filepath.IsLocal(library) {
-			return fmt.Errorf("%s: the library %q is not a file in the bundle's own directory", b.Path(manifestFile), library)
+			return fmt.Errorf("%s: the library %q is not a file in the bundle's own directory", path, library)
 		}
 	}
 	for _, role := range Roles {
 		if b.Images[role] == "" {
-			return fmt.Errorf("%s names no %s image; add it under \"images\"", b.Path(manifestFile), role)
+			return fmt.Errorf("%s names no %s image; add it under \"images\"", path, role)
 		}
 	}
 	return nil
@@ -130,13 +129,13 @@ func (b *Bundle) readManifest() error {
 
 func (b *Bundle) verify() error {
 	published := checksum.Parse(b.sums)
-	actual, err := b.checksums()
-	if err != nil {
-		return err
-	}
 	var wrong []string
 	for _, file := range b.files() {
-		if actual[file] != published[file] {
+		sum, err := checksum.OfFile(b.Path(file))
+		if err != nil {
+			return err
+		}
+		if sum != published[file] {
 			wrong = append(wrong, file)
 		}
 	}
@@ -144,14 +143,4 @@ func (b *Bundle) verify() error {
 		return fmt.Errorf("%s does not match %s", sumsFile, strings.Join(wrong, ", "))
 	}
 	return nil
-}
-
-func (b *Bundle) checksums() (sums map[string]string, err error) {
-	sums = map[string]string{}
-	for _, file := range b.files() {
-		if sums[file], err = checksum.OfFile(b.Path(file)); err != nil {
-			return nil, err
-		}
-	}
-	return sums, nil
 }

@@ -29,7 +29,8 @@ func sealed(t *testing.T) *Bundle {
 }
 
 func TestASealedBundleOpens(t *testing.T) {
-	if b, err := Open(sealed(t).Dir); err != nil || b.Arch != "arm64" || b.Images[Proxy] != "registry.k8s.io/kube-proxy:v1.34.3" {
+	b, err := Open(sealed(t).Dir)
+	if err != nil || b.Arch != "arm64" || b.Images[Proxy] != "registry.k8s.io/kube-proxy:v1.34.3" {
 		t.Errorf("got %+v, %v", b, err)
 	}
 }

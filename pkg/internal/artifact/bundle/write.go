@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kindlike/kindlike/pkg/internal/input/checksum"
 	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 )
 
@@ -34,13 +35,13 @@ func (b *Bundle) Seal() error {
 	if err := os.WriteFile(b.Path(manifestFile), append(manifest, '\n'), 0o644); err != nil {
 		return err
 	}
-	sums, err := b.checksums()
-	if err != nil {
-		return err
-	}
 	var list strings.Builder
 	for _, file := range b.files() {
-		list.WriteString(sums[file] + "  " + file + "\n")
+		sum, err := checksum.OfFile(b.Path(file))
+		if err != nil {
+			return err
+		}
+		list.WriteString(sum + "  " + file + "\n")
 	}
 	return os.WriteFile(b.Path(sumsFile), []byte(list.String()), 0o644)
 }
@@ -48,7 +49,7 @@ func (b *Bundle) Seal() error {
 // Put stores content as one of the bundle's files.
 func (b *Bundle) Put(file string, content io.Reader) error {
 	mode := os.FileMode(0o644)
-	if _, isProgram := Binaries[file]; isProgram {
+	if _, isBinary := Binaries[file]; isBinary {
 		mode = 0o755
 	}
 	out, err := os.OpenFile(b.Path(file), os.O_CREATE|os.O_WRONLY|os.O_TRUNC, mode)

@@ -68,7 +68,7 @@ func (c Cache) Lock(ctx context.Context, name string) (unlock func(), err error)
 // turns maps each path that this process works on to a channel that is closed afterwards.
 var turns sync.Map
 
-// takeTurn queues the goroutines of one process, which a file lock would take for other programs.
+// takeTurn queues the goroutines of one process, which a file lock would report as other processes.
 func takeTurn(ctx context.Context, path string) (leave func(), err error) {
 	for ours := make(chan struct{}); ; {
 		theirs, taken := turns.LoadOrStore(path, ours)
@@ -171,7 +171,7 @@ func (c Cache) Mark(name string) {
 	}
 }
 
-// Marked returns when Mark was last called, or the zero time.
+// Marked returns when an entry was last marked or used, or the zero time.
 func (c Cache) Marked(name string) time.Time {
 	info, err := os.Stat(c.Path(name))
 	if err != nil {

@@ -19,7 +19,8 @@ import (
 func TestFillStartsCleanAndKeepsOnlyWhatIsComplete(t *testing.T) {
 	c := Cache{Dir: t.TempDir()}
 	broken := errors.New("broken")
-	if _, err := c.Fill(t.Context(), "a/b", func(string) error { return broken }); !errors.Is(err, broken) || c.Has("a/b") {
+	fail := func(string) error { return broken }
+	if _, err := c.Fill(t.Context(), "a/b", fail); !errors.Is(err, broken) || c.Has("a/b") {
 		t.Fatalf("got %v", err)
 	}
 	if err := os.MkdirAll(c.Path("a/b.partial/left-by-a-killed-run"), 0o755); err != nil {

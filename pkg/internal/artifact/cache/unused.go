@@ -16,7 +16,7 @@ import (
 // usersLock is shared by the runs that use entries or node images, and is held alone by one that removes any.
 const usersLock = "in-use"
 
-// Use keeps [Cache.Exclude] waiting until release is called. Where the cache cannot be written, nothing can be removed from it either.
+// Use keeps [Cache.Exclude] waiting until release is called. A read-only cache needs no lock: it cannot be pruned.
 func (c Cache) Use(ctx context.Context) (release func()) {
 	if os.MkdirAll(c.Dir, 0o755) != nil {
 		return func() {}
@@ -28,7 +28,7 @@ func (c Cache) Use(ctx context.Context) (release func()) {
 
 // Exclude waits until no other run uses the cache, and keeps new ones waiting.
 func (c Cache) Exclude(ctx context.Context) (release func(), err error) {
-	return c.lock(ctx, usersLock, "Waiting for another kindlike that is building, or making nodes")
+	return c.lock(ctx, usersLock, "Waiting for another kindlike that is building an image or creating nodes")
 }
 
 // Unused returns what interrupted runs left in a directory, and its entries that old accepts. Only with [Cache.Exclude]
@@ -36,32 +36,33 @@ func (c Cache) Exclude(ctx context.Context) (release func(), err error) {
 func (c Cache) Unused(dir string, old func(name string, used time.Time) bool) (items []unused.Item, err error) {
 	err = c.EachAbandoned(dir, func(name string) error {
 		entry := dir + "/" + name
-		path := c.Path(entry)
-		info, err := os.Stat(path)
-		if err != nil {
-			path += ".partial"
-			if _, err := os.Stat(path); err != nil {
-				return nil
-			}
-		} else if !old(name, info.ModTime()) {
+		found := entry
+		if !c.Has(entry) {
+			found += ".partial"
+		} else if !old(name, c.Marked(entry)) {
 			return nil
 		}
-		items = append(items, unused.Item{Kind: unused.Cached, Name: path, Size: sizeOf(path), Remove: func(context.Context) error {
-			// An entry must be complete or absent, also if this is cut off.
-			partial := c.Path(entry) + ".partial"
-			if path != partial {
-				if err := errors.Join(os.RemoveAll(partial), os.Rename(path, partial)); err != nil {
-					return err
-				}
-			}
-			if err := os.RemoveAll(partial); err != nil {
-				return err
-			}
-			return c.Forget(entry)
-		}})
+		if path := c.Path(found); c.Has(found) {
+			remove := func(context.Context) error { return c.remove(entry) }
+			items = append(items, unused.Item{Kind: unused.Cached, Name: path, Size: sizeOf(path), Remove: remove})
+		}
 		return nil
 	})
 	return items, err
+}
+
+// remove renames an entry first, so that the entry is complete or absent even if the removal is interrupted.
+func (c Cache) remove(entry string) error {
+	partial := c.Path(entry) + ".partial"
+	if c.Has(entry) {
+		if err := errors.Join(os.RemoveAll(partial), os.Rename(c.Path(entry), partial)); err != nil {
+			return err
+		}
+	}
+	if err := os.RemoveAll(partial); err != nil {
+		return err
+	}
+	return c.Forget(entry)
 }
 
 func sizeOf(path string) (size int64) {

@@ -1,5 +1,5 @@
-// Package download is how kindlike asks anything of the internet: through the user's or the engine's proxy, with deadlines,
-// and again after a failure that may pass. It fetches files into the cache by checksum, and resumes where it was cut off.
+// Package download makes all of kindlike's requests to the internet, through the user's or the engine's proxy,
+// with timeouts and retries. It fetches files into the cache by checksum, and resumes an interrupted download.
 package download
 
 import (
@@ -20,23 +20,23 @@ import (
 
 const (
 	maxTextSize = 1 << 20
-	// DocumentLimit is the most time for one try at something small, however steadily it trickles.
-	DocumentLimit = 2 * time.Minute
+	// DocumentTimeout bounds one try at a small document, however steadily it trickles.
+	DocumentTimeout = 2 * time.Minute
 )
 
 // Downloader fetches along the route of the context that it is given. Only File needs the cache and the meter.
 type Downloader struct {
-	Cache   cache.Cache
-	Meter   *progress.Meter
-	Outlook Outlook
+	Cache        cache.Cache
+	Meter        *progress.Meter
+	Connectivity Connectivity
 	// Authorized, if set, is [Transport] with a registry's credentials.
 	Authorized http.RoundTripper
 }
 
-// Read hands a document to read, and does so anew after each failure on the way.
+// Read passes a document to read, and starts again after a transient failure.
 func (d Downloader) Read(ctx context.Context, url string, read func(io.Reader) error) error {
 	return d.Retry(ctx, Shown(url), func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, DocumentLimit)
+		ctx, cancel := context.WithTimeout(ctx, DocumentTimeout)
 		defer cancel()
 		response, err := d.get(ctx, url, 0)
 		if err != nil {
@@ -68,27 +68,30 @@ func (d Downloader) File(ctx context.Context, url, sha256 string) (string, error
 	return d.Cache.Resume(ctx, "downloads/"+sha256, func(partial string) error {
 		resumed := sizeOf(partial) > 0
 		got, err := d.complete(ctx, url, partial)
-		if err == nil && got != sha256 && resumed {
-			// The earlier part may be the damaged one, after a crash.
-			if err = os.Remove(partial); err == nil {
-				got, err = d.complete(ctx, url, partial)
-			}
+		// The part that was there before may be the damaged one, after a crash.
+		if err == nil && got != sha256 && resumed && os.Remove(partial) == nil {
+			got, err = d.complete(ctx, url, partial)
 		}
-		if err == nil && got != sha256 {
-			return errors.Join(fmt.Errorf("%s has the SHA-256 checksum %s, but %s was published; "+
-				"the file was discarded, so try again, and check any proxy or mirror on the way", Shown(url), got, sha256), os.Remove(partial))
+		if err != nil || got == sha256 {
+			return err
 		}
-		return err
+		const remedy = "the file was discarded, so try again, and check any proxy or mirror on the way"
+		err = fmt.Errorf("%s has the SHA-256 checksum %s, but %s was published; %s", Shown(url), got, sha256, remedy)
+		return errors.Join(err, os.Remove(partial))
 	})
 }
 
 // complete appends to partial until it is whole, and returns its checksum.
 func (d Downloader) complete(ctx context.Context, url, partial string) (string, error) {
 	best := sizeOf(partial)
-	if err := d.persist(ctx, Shown(url), func(ctx context.Context) (advanced bool, err error) {
-		err = d.appendRest(ctx, url, partial)
-		advanced, best = sizeOf(partial) > best, max(best, sizeOf(partial))
-		return advanced, err
+	tries := d.newBackoff(Shown(url))
+	if err := tries.run(ctx, func(ctx context.Context) error {
+		err := d.appendRest(ctx, url, partial)
+		if size := sizeOf(partial); size > best {
+			best = size
+			tries.reset()
+		}
+		return err
 	}); err != nil {
 		return "", err
 	}
@@ -108,7 +111,8 @@ func (d Downloader) appendRest(ctx context.Context, url, partial string) error {
 
 	mode := os.O_APPEND
 	if response.StatusCode != http.StatusPartialContent {
-		mode, have = os.O_TRUNC, 0
+		mode = os.O_TRUNC
+		have = 0
 	}
 	file, err := os.OpenFile(partial, os.O_CREATE|os.O_WRONLY|mode, 0o644)
 	if err != nil {
@@ -126,7 +130,7 @@ func (d Downloader) appendRest(ctx context.Context, url, partial string) error {
 func (d Downloader) get(ctx context.Context, url string, offset int64) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
-		return nil, Conceal(err)
+		return nil, redact(err)
 	}
 	// Checksums and offsets are of the file as stored.
 	request.Header.Set("Accept-Encoding", "identity")
@@ -136,7 +140,7 @@ func (d Downloader) get(ctx context.Context, url string, offset int64) (*http.Re
 	client := http.Client{Transport: cmp.Or(d.Authorized, Transport), CheckRedirect: withoutReferer}
 	response, err := client.Do(request)
 	if err != nil {
-		return nil, Conceal(err)
+		return nil, redact(err)
 	}
 	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusPartialContent {
 		_ = response.Body.Close()

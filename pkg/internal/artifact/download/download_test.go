@@ -55,13 +55,14 @@ func newDownloader(t *testing.T, leftOver []byte, handler http.HandlerFunc) (ctx
 }
 
 func TestFileArrivesWhole(t *testing.T) {
+	noRanges := func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(content) }
 	for name, test := range map[string]struct {
 		leftOver []byte
 		handler  http.HandlerFunc
 	}{
 		"in one go":                     {nil, serveWhole},
 		"over a line that keeps ending": {nil, func(w http.ResponseWriter, r *http.Request) { serveWhole(cutOff{w}, r) }},
-		"from a server without ranges":  {content[:100], func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(content) }},
+		"from a server without ranges":  {content[:100], noRanges},
 		"when all of it was there":      {content, serveWhole},
 		"when what was there is wrong":  {[]byte("rubbish"), serveWhole},
 		"asking only for the rest": {content[:100], func(w http.ResponseWriter, r *http.Request) {
@@ -89,7 +90,8 @@ func TestFailuresLeaveNoEntry(t *testing.T) {
 	} {
 		inBubble(t, want, func(t *testing.T) {
 			ctx, d := newDownloader(t, nil, handler)
-			if _, err := d.File(ctx, fileURL, sum); err == nil || !strings.Contains(err.Error(), want) || d.Cache.Has("downloads/"+sum) {
+			_, err := d.File(ctx, fileURL, sum)
+			if err == nil || !strings.Contains(err.Error(), want) || d.Cache.Has("downloads/"+sum) {
 				t.Errorf("want %q and no entry; got %v", want, err)
 			}
 		})

@@ -40,9 +40,9 @@ func (p Proxy) pick(target *url.URL) (*url.URL, error) {
 	return set.ProxyFunc()(target)
 }
 
-// Route is what the container engine knows about the way out.
+// Route is what the container engine knows about reaching the internet.
 type Route struct {
-	// Proxies count if the variables name none. They were set for other programs, so one that fails is passed over.
+	// Proxies are used if the variables name none. They were set for other programs, so one that fails is skipped.
 	Proxies []Proxy
 	// HubMirrors are the URLs of Docker Hub's mirrors.
 	HubMirrors []string
@@ -67,12 +67,12 @@ func WithRoute(ctx context.Context, base *http.Transport, find func() Route) (_ 
 
 func newNetwork(base *http.Transport, find func() Route) *network {
 	if base == nil {
-		base = &http.Transport{ForceAttemptHTTP2: true, IdleConnTimeout: time.Minute, TLSHandshakeTimeout: connectLimit}
+		base = &http.Transport{ForceAttemptHTTP2: true, IdleConnTimeout: time.Minute, TLSHandshakeTimeout: connectTimeout}
 	}
 	base = base.Clone()
 	base.Proxy, base.OnProxyConnectResponse = chosenProxy, checkTunnel
 	// Without pings, the try after a stall would go down the same dead connection.
-	base.HTTP2 = &http.HTTP2Config{SendPingTimeout: stallLimit / 3, PingTimeout: stallLimit / 2}
+	base.HTTP2 = &http.HTTP2Config{SendPingTimeout: stallTimeout / 3, PingTimeout: stallTimeout / 2}
 	return &network{base: base, route: sync.OnceValue(find)}
 }
 
@@ -88,7 +88,7 @@ func networkOf(ctx context.Context) *network {
 // HubMirrors returns those of the context's route.
 func HubMirrors(ctx context.Context) []string { return networkOf(ctx).route().HubMirrors }
 
-// proxies returns the ways to a target. One that names no proxy is the direct one.
+// proxies returns the proxies to try for a target, in order. An empty one stands for a direct connection.
 func (n *network) proxies(target *url.URL) []Proxy {
 	users := EnvironmentProxy()
 	// The engine is not asked about a target that no proxy would be used for, such as one on loopback.

@@ -1,6 +1,7 @@
 package download
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -14,8 +15,8 @@ import (
 	"time"
 )
 
-// stallLimit ends a request that has gone silent, so that it can be tried again.
-const stallLimit = time.Minute
+// stallTimeout ends a request that has gone silent, so that it can be tried again.
+const stallTimeout = time.Minute
 
 // Transport makes one try at a request, along the route of the request's context, and ends it if it stalls.
 // What is worth another try, such as a 503, comes back as an error that [Downloader.Retry] knows.
@@ -55,7 +56,8 @@ func (transport) RoundTrip(request *http.Request) (*http.Response, error) {
 			return response, err
 		}
 		if failed != nil {
-			blocked = &NetworkError{Err: fmt.Errorf("%w; %w", failed, blocked), lasting: failed.lasting && blocked.lasting}
+			both := fmt.Errorf("%w; %w", failed, blocked)
+			blocked = &NetworkError{Err: both, permanent: failed.permanent && blocked.permanent}
 		}
 		failed = blocked
 	}
@@ -81,23 +83,25 @@ func proxyRefusal(proxy *url.URL, status int) *NetworkError {
 	if status == http.StatusProxyAuthRequired {
 		err = fmt.Errorf("%w (put its user and password in HTTPS_PROXY and HTTP_PROXY)", err)
 	}
-	return &NetworkError{Err: err, lasting: !mayPass(status)}
+	return &NetworkError{Err: err, permanent: !retryable(status)}
 }
 
 func (n *network) send(request *http.Request, proxy *url.URL) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(context.WithValue(request.Context(), proxyKey{}, proxy))
-	w := &watch{ctx: ctx, cancel: cancel}
-	limit := connectLimitOf(ctx)
-	w.timer = time.AfterFunc(limit, func() {
+	w := &watchdog{ctx: ctx, cancel: cancel}
+	timeout, _ := ctx.Value(connectTimeoutKey{}).(time.Duration)
+	timeout = cmp.Or(timeout, connectTimeout)
+	w.timer = time.AfterFunc(timeout, func() {
 		if w.connected.Load() {
-			cancel(fmt.Errorf("nothing arrived for %v", stallLimit))
+			cancel(fmt.Errorf("nothing arrived for %v", stallTimeout))
 		}
-		cancel(fmt.Errorf("no connection within %v", limit))
+		cancel(fmt.Errorf("no connection within %v", timeout))
 	})
-	sent := request.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) {
+	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) {
 		w.connected.Store(true)
-		w.timer.Reset(stallLimit)
-	}}))
+		w.timer.Reset(stallTimeout)
+	}}
+	sent := request.WithContext(httptrace.WithClientTrace(ctx, trace))
 	if request.GetBody != nil {
 		// An earlier proxy's failure has closed it. Token requests have theirs in memory, which cannot fail.
 		sent.Body, _ = request.GetBody()
@@ -107,12 +111,13 @@ func (n *network) send(request *http.Request, proxy *url.URL) (*http.Response, e
 		defer w.stop()
 		return nil, w.describe(err)
 	}
-	w.timer.Reset(stallLimit)
-	response.Body, response.Request = watchedBody{response.Body, w}, request
+	w.timer.Reset(stallTimeout)
+	response.Body = watchedBody{response.Body, w}
+	response.Request = request
 	switch status := response.StatusCode; {
 	case status == http.StatusProxyAuthRequired && proxy != nil:
 		err = proxyRefusal(proxy, status)
-	case mayPass(status):
+	case retryable(status):
 		err = &StatusError{URL: Shown(request.URL.String()), Code: status, RetryAfter: retryAfter(response.Header)}
 	default:
 		return response, nil
@@ -121,20 +126,20 @@ func (n *network) send(request *http.Request, proxy *url.URL) (*http.Response, e
 	return nil, err
 }
 
-// watch cancels a request when its timer runs out.
-type watch struct {
+// watchdog cancels a request when its timer runs out.
+type watchdog struct {
 	ctx       context.Context
 	cancel    context.CancelCauseFunc
 	timer     *time.Timer
 	connected atomic.Bool
 }
 
-func (w *watch) stop() {
+func (w *watchdog) stop() {
 	w.timer.Stop()
 	w.cancel(nil)
 }
 
-func (w *watch) describe(err error) error {
+func (w *watchdog) describe(err error) error {
 	if refused, ok := errors.AsType[*NetworkError](err); ok {
 		return refused
 	}
@@ -146,18 +151,18 @@ func (w *watch) describe(err error) error {
 		return err
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	return &NetworkError{Err: err, Reached: w.connected.Load(), lasting: untrusted}
+	return &NetworkError{Err: err, Reached: w.connected.Load(), permanent: untrusted}
 }
 
 type watchedBody struct {
 	body io.ReadCloser
-	*watch
+	*watchdog
 }
 
 func (b watchedBody) Read(p []byte) (int, error) {
 	n, err := b.body.Read(p)
 	if n > 0 {
-		b.timer.Reset(stallLimit)
+		b.timer.Reset(stallTimeout)
 	}
 	// A server that sees us hang up may end its answer as if it were whole.
 	if err == nil || (errors.Is(err, io.EOF) && b.ctx.Err() == nil) {

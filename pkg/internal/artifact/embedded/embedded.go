@@ -1,5 +1,5 @@
-// Package embedded reads the files of the images directory, which are compiled into the program.
-// A name that is not there is a bug in the program, so these functions panic on one.
+// Package embedded reads the files of the images directory, which are compiled into the binary.
+// A name that is not there is a bug in kindlike, so these functions panic on one.
 package embedded
 
 import (

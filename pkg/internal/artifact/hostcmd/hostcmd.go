@@ -1,4 +1,4 @@
-// Package hostcmd runs programs on the user's own machine.
+// Package hostcmd runs commands on the user's own machine.
 package hostcmd
 
 import (
@@ -14,7 +14,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/task/transcript"
 )
 
-// Command is a program to run.
+// Command is a command to run.
 type Command struct {
 	Args []string
 	Dir  string
@@ -28,9 +28,10 @@ type Command struct {
 func (c Command) Run(ctx context.Context) error {
 	var output transcript.Tail
 	command := exec.CommandContext(ctx, c.Args[0], c.Args[1:]...)
-	command.Dir, command.Env = c.Dir, append(os.Environ(), c.Env...)
+	command.Dir = c.Dir
+	command.Env = append(os.Environ(), c.Env...)
 	command.Stdout, command.Stderr = output.Tee(c.Stdout), output.Tee(c.Stderr)
-	// An interrupt lets it undo its mounts and temporary files.
+	// An interrupt lets the command undo its mounts and temporary files.
 	command.Cancel = func() error { return command.Process.Signal(os.Interrupt) }
 	command.WaitDelay = 30 * time.Second
 	err := command.Run()
@@ -43,11 +44,9 @@ func (c Command) Run(ctx context.Context) error {
 	return nil
 }
 
-// Go is the go command in dir, set to make static Linux programs whatever the user's own settings.
+// Go is the go command in dir, set to build static Linux binaries whatever the user's own settings.
 func Go(dir, arch string, args ...string) Command {
-	return Command{
-		Args: append([]string{"go"}, args...),
-		Dir:  dir,
-		Env:  []string{"GOOS=linux", "GOARCH=" + arch, "GOAMD64=v1", "CGO_ENABLED=0", "GOWORK=off", "GOFLAGS=-buildvcs=false -trimpath"},
-	}
+	target := []string{"GOOS=linux", "GOARCH=" + arch, "GOAMD64=v1", "CGO_ENABLED=0"}
+	env := append(target, "GOWORK=off", "GOFLAGS=-buildvcs=false -trimpath")
+	return Command{Args: append([]string{"go"}, args...), Dir: dir, Env: env}
 }

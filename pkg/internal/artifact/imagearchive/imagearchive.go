@@ -71,13 +71,6 @@ func Flatten(from, path, imageName, arch string) error {
 	return save(path, imageName, arch, config.Config, files, skeleton)
 }
 
-// WriteRootFS writes an image's merged layers as a tar archive.
-func WriteRootFS(w io.Writer, image v1.Image) error {
-	merged := mutate.Extract(image)
-	_, err := io.Copy(w, merged)
-	return errors.Join(err, merged.Close())
-}
-
 // Save writes an image as it is.
 func Save(path, imageName string, image v1.Image) error {
 	tag, err := name.NewTag(imageName)
@@ -88,7 +81,8 @@ func Save(path, imageName string, image v1.Image) error {
 }
 
 func save(path, imageName, arch string, config v1.Config, layers ...func(io.Writer) error) error {
-	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: arch, Config: config, RootFS: v1.RootFS{Type: "layers"}})
+	settings := &v1.ConfigFile{OS: "linux", Architecture: arch, Config: config, RootFS: v1.RootFS{Type: "layers"}}
+	image, err := mutate.ConfigFile(empty.Image, settings)
 	if err != nil {
 		return err
 	}
@@ -99,7 +93,8 @@ func save(path, imageName, arch string, config v1.Config, layers ...func(io.Writ
 		if err != nil {
 			return err
 		}
-		if image, err = mutate.AppendLayers(image, layer); err != nil {
+		image, err = mutate.AppendLayers(image, layer)
+		if err != nil {
 			return err
 		}
 	}

@@ -22,7 +22,8 @@ func TestFlattenAppliesWhiteoutsAndKeepsCapabilitiesAndSettings(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	base, layered, flat := filepath.Join(t.TempDir(), "base"), filepath.Join(t.TempDir(), "layered"), filepath.Join(t.TempDir(), "flat")
+	dir := t.TempDir()
+	base, layered, flat := filepath.Join(dir, "base"), filepath.Join(dir, "layered"), filepath.Join(dir, "flat")
 	check(Image{Name: "example/a:1", Arch: "amd64", Config: v1.Config{User: "7"}, Files: []tarstream.File{
 		{Path: "/dns", PAX: map[string]string{capability: "\x01\x00"}}, {Path: "/gone"}, {Path: "/dir/old"},
 	}}.Write(base))

@@ -32,7 +32,8 @@ func writeSkeleton(w io.Writer, rootFS io.Reader) error {
 			continue
 		}
 		headers[name] = header
-		if contents[name], err = io.ReadAll(from); err != nil {
+		contents[name], err = io.ReadAll(from)
+		if err != nil {
 			return err
 		}
 	}

@@ -38,7 +38,8 @@ func TestSkeletonHasEveryDirectoryAndPrivateFileAsItWas(t *testing.T) {
 		got = append(got, fmt.Sprintf("%s %o %d %q", header.Name, header.Mode, header.Uid, content))
 	}
 	want := []string{
-		`home/ 755 0 ""`, `home/app 700 7 ""`, `home/app/key 600 7 "x"`, `./tmp/ 1777 0 ""`, `usr/ 755 0 ""`, `usr/bin/ 755 0 ""`,
+		`home/ 755 0 ""`, `home/app 700 7 ""`, `home/app/key 600 7 "x"`,
+		`./tmp/ 1777 0 ""`, `usr/ 755 0 ""`, `usr/bin/ 755 0 ""`,
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

@@ -14,7 +14,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
 
-// withAptProxy calls build with the user's proxy, or else with each of the engine's and then with none, until it succeeds.
+// withAptProxy calls build with the user's proxy. Without one, it tries each of the engine's proxies, and then none.
 func (b *Builder) withAptProxy(ctx context.Context, build func(download.Proxy) error) error {
 	users := download.EnvironmentProxy()
 	if users.Named() {
@@ -28,8 +28,8 @@ func (b *Builder) withAptProxy(ctx context.Context, build func(download.Proxy) e
 		if err == nil || ctx.Err() != nil {
 			return err
 		}
-		// It may lead only to registries.
-		b.Report.Notef("That failed with a proxy from Docker's settings; going on without it")
+		// The proxy may lead only to registries.
+		b.Report.Notef("The build failed with a proxy from Docker's settings; retrying without that proxy")
 	}
 	return build(users)
 }

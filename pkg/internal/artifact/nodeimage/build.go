@@ -29,7 +29,7 @@ func (b *Builder) build(ctx context.Context, from origin) error {
 	if err != nil {
 		return err
 	}
-	agentProgram, err := agent.Binary(ctx, contents.Arch, b.Report)
+	agentBinary, err := agent.Binary(ctx, contents.Arch, b.Report)
 	if err != nil {
 		return err
 	}
@@ -43,20 +43,30 @@ func (b *Builder) build(ctx context.Context, from origin) error {
 	}); err != nil {
 		return err
 	}
-	return b.withScratch(ctx, func(s scratch) error { return b.buildNode(ctx, s, from, base, contents, agentProgram) })
+	return b.withScratch(ctx, func(s scratch) error {
+		return b.buildNode(ctx, s, nodeInputs{from, base, contents, agentBinary})
+	})
 }
 
-func (b *Builder) buildBase(ctx context.Context, s scratch, name string, contents *bundle.Bundle, proxy download.Proxy) error {
-	rootfs, err := os.Open(contents.Path(bundle.RootFS))
+// nodeInputs is what goes into a node image.
+type nodeInputs struct {
+	origin origin
+	base   string
+	bundle *bundle.Bundle
+	agent  []byte
+}
+
+func (b *Builder) buildBase(ctx context.Context, s scratch, tag string, from *bundle.Bundle, via download.Proxy) error {
+	rootfs, err := os.Open(from.Path(bundle.RootFS))
 	if err != nil {
 		return err
 	}
 	defer rootfs.Close()
-	if err := b.Engine.Import(ctx, rootfs, s.image(), contents.Arch); err != nil {
+	if err := b.Engine.Import(ctx, rootfs, s.image(), from.Arch); err != nil {
 		return err
 	}
 	return b.addLayer(ctx, s, layer{
-		from: s.image(), name: name, arch: contents.Arch, files: []tarstream.File{aptSettings(proxy)},
+		from: s.image(), name: tag, arch: from.Arch, files: []tarstream.File{aptSettings(via)},
 		script: "base/prepare.sh", args: embedded.BasePackages(),
 		// The host's network reaches whatever mirror or proxy the user's own apt would.
 		host:     container.HostConfig{NetworkMode: network.NetworkHost},
@@ -64,32 +74,35 @@ func (b *Builder) buildBase(ctx context.Context, s scratch, name string, content
 	})
 }
 
-func (b *Builder) buildNode(ctx context.Context, s scratch, from origin, base string, contents *bundle.Bundle, agentProgram []byte) error {
-	manifest, err := json.Marshal(contents.Manifest)
+func (b *Builder) buildNode(ctx context.Context, s scratch, in nodeInputs) error {
+	manifest, err := json.Marshal(in.bundle.Manifest)
 	if err != nil {
 		return err
 	}
-	dir, err := b.scratchDir(s)
-	if err != nil {
+	dir := b.Cache.Path(s.entry())
+	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
 	var preload []tarstream.File
 	if err := b.Report.Measured("Flattening the cluster's images", func(meter *progress.Meter) (err error) {
-		preload, err = preloadArchives(ctx, contents, agentProgram, dir, meter)
+		preload, err = in.preloadArchives(ctx, dir, meter)
 		return err
 	}); err != nil {
 		return err
 	}
+	images := in.bundle.Images
 	top := layer{
-		from: base, name: from.imageName(), arch: contents.Arch, files: append(nodeFiles(contents, agentProgram), preload...),
-		script: "build/preload.sh", args: []string{contents.Images[bundle.Etcd], contents.Images[bundle.CoreDNS], contents.Images[bundle.Pause]},
+		from: in.base, name: in.origin.imageName(), arch: in.bundle.Arch, files: append(in.files(), preload...),
+		script: "build/preload.sh", args: []string{images[bundle.Etcd], images[bundle.CoreDNS], images[bundle.Pause]},
 		host: container.HostConfig{NetworkMode: network.NetworkNone, Privileged: true},
 		settings: container.Config{
 			Entrypoint: []string{node.AgentPath, "boot", "/sbin/init"},
 			Env:        []string{imagearchive.SearchPath, "container=docker"},
 			// systemd halts on this signal, and ignores SIGTERM.
 			StopSignal: "SIGRTMIN+3",
-			Labels:     map[string]string{bundleLabel: string(manifest), agentLabel: agent.Version(), sourceLabel: from.key, registryLabel: "true"},
+			Labels: map[string]string{
+				bundleLabel: string(manifest), agentLabel: agent.Version(), sourceLabel: in.origin.key, registryLabel: "true",
+			},
 		},
 	}
 	return b.Report.Step("Assembling the node image", func() error { return b.addLayer(ctx, s, top) })

@@ -41,7 +41,8 @@ func TestWithNoNetworkAHostGetsTheBundleThatAnEarlierReleaseCached(t *testing.T)
 		t.Fatal(err)
 	}
 	synctest.Test(t, func(t *testing.T) {
-		offline := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return nil, errors.New("no network") }}
+		refuse := func(context.Context, string, string) (net.Conn, error) { return nil, errors.New("no network") }
+		offline := &http.Transport{DialContext: refuse}
 		ctx, done := download.WithRoute(t.Context(), offline, func() download.Route { return download.Route{} })
 		defer done()
 		builder := Builder{Cache: store}
@@ -49,7 +50,8 @@ func TestWithNoNetworkAHostGetsTheBundleThatAnEarlierReleaseCached(t *testing.T)
 		if err != nil || got.Dir != earlier.Dir {
 			t.Errorf("got %+v, %v", got, err)
 		}
-		if _, err := builder.Bundle(ctx, Request{KubernetesVersion: "1.37.1", Source: release.Name, Arch: "amd64"}); !errors.Is(err, release.ErrUnreachable) {
+		_, err = builder.Bundle(ctx, Request{KubernetesVersion: "1.37.1", Source: release.Name, Arch: "amd64"})
+		if !errors.Is(err, release.ErrUnreachable) {
 			t.Errorf("another version gives %v", err)
 		}
 	})

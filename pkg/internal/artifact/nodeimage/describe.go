@@ -3,11 +3,9 @@ package nodeimage
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"regexp"
 	"slices"
 
@@ -20,6 +18,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle/release"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/cache"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/embedded"
+	"github.com/kindlike/kindlike/pkg/internal/input/format"
 	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/node/containerdconfig"
 )
@@ -49,49 +48,56 @@ type Image struct {
 	Agent []byte
 	// ContainerdConfig is set if it was asked for.
 	ContainerdConfig []byte
-	// Uninspected is set if the image was named, and has not been looked into.
+	// Uninspected is set in a dry run for an image that the user named.
 	Uninspected bool
 }
 
 // IsOurs takes the labels of a node image, or of a container as the engine reports them.
 func IsOurs(labels map[string]string) bool { return labels[bundleLabel] != "" }
 
-// Describe looks into an image that the engine has.
+// Describe inspects an image that the engine has.
 func (b *Builder) Describe(ctx context.Context, name string, withContainerdConfig bool) (Image, error) {
 	image := Image{Name: name}
 	details, err := b.Engine.ImageInspect(ctx, name)
 	if err != nil {
 		return image, err
 	}
-	notANodeImage := fmt.Errorf("%s is not a node image; use one from 'kindlike build node-image', or one of kind's kindest/node", name)
+	notANodeImage := fmt.Errorf("%s is not a node image; "+
+		"use one from 'kindlike build node-image', or one of kind's kindest/node", name)
 	if details.Config == nil || len(details.Config.Entrypoint) == 0 {
 		return image, notANodeImage
 	}
+	labels := details.Config.Labels
 	var manifest bundle.Manifest
-	if label := details.Config.Labels[bundleLabel]; label == "" {
+	if IsOurs(labels) {
+		manifest, err = format.Decode[bundle.Manifest](name, []byte(labels[bundleLabel]), bundle.FormatVersion)
+		if err != nil {
+			return image, fmt.Errorf("%w\nYou can build the image again with 'kindlike build node-image'", err)
+		}
+	} else {
 		image.Entrypoint = slices.Concat(details.Config.Entrypoint, details.Config.Cmd)
-	} else if err := json.Unmarshal([]byte(label), &manifest); err != nil || manifest.FormatVersion > bundle.FormatVersion {
-		return image, fmt.Errorf("%s was built by a newer kindlike; upgrade kindlike, or build the image again", name)
 	}
-	image.Images, image.HasRegistry = manifest.Images, details.Config.Labels[registryLabel] != ""
+	image.Images = manifest.Images
+	image.HasRegistry = labels[registryLabel] != ""
 
 	version := []byte(manifest.KubernetesVersion)
-	wanted := map[string]*[]byte{}
+	files := map[string]*[]byte{}
 	if image.Images == nil {
-		wanted["/kind/version"] = &version
+		files["/kind/version"] = &version
 	}
 	if withContainerdConfig {
-		wanted[containerdconfig.Path] = &image.ContainerdConfig
+		files[containerdconfig.Path] = &image.ContainerdConfig
 	}
-	if err := b.readFiles(ctx, name, wanted); errors.Is(err, fs.ErrNotExist) {
+	if err := b.readFiles(ctx, name, files); errors.Is(err, fs.ErrNotExist) {
 		return image, notANodeImage
 	} else if err != nil {
 		return image, err
 	}
-	if image.Version, err = kubeversion.Parse(string(version)); err != nil {
+	image.Version, err = kubeversion.Parse(string(version))
+	if err != nil {
 		return image, fmt.Errorf("the version in %s: %w", name, err)
 	}
-	if err := checkAge(name, image.Version); err != nil || details.Config.Labels[agentLabel] == agent.Version() {
+	if err := checkAge(name, image.Version); err != nil || labels[agentLabel] == agent.Version() {
 		return image, err
 	}
 	image.Agent, err = agent.Binary(ctx, details.Architecture, b.Report)
@@ -99,14 +105,13 @@ func (b *Builder) Describe(ctx context.Context, name string, withContainerdConfi
 }
 
 // readFiles uses a container that is never started, because the engine cannot read from an image.
-func (b *Builder) readFiles(ctx context.Context, image string, wanted map[string]*[]byte) error {
-	if len(wanted) == 0 {
+func (b *Builder) readFiles(ctx context.Context, image string, files map[string]*[]byte) error {
+	if len(files) == 0 {
 		return nil
 	}
 	return b.withScratch(ctx, func(s scratch) error {
-		_, err := b.Engine.ContainerCreate(context.WithoutCancel(ctx), &container.Config{Image: image},
-			&container.HostConfig{NetworkMode: network.NetworkNone}, nil, nil, s.container())
-		for path, content := range wanted {
+		err := b.create(ctx, s, container.Config{Image: image}, container.HostConfig{NetworkMode: network.NetworkNone})
+		for path, content := range files {
 			if err == nil {
 				*content, err = b.Engine.ReadFile(ctx, s.container(), path)
 			}
@@ -117,7 +122,8 @@ func (b *Builder) readFiles(ctx context.Context, image string, wanted map[string
 
 func checkAge(image string, version kubeversion.Version) error {
 	if version.Minor < oldestPinnedMinor {
-		return fmt.Errorf("%s has Kubernetes %s, and the oldest that kindlike boots is 1.%d; choose a newer image", image, version.Bare(), oldestPinnedMinor)
+		return fmt.Errorf("%s has Kubernetes %s, and the oldest that kindlike boots is 1.%d; choose a newer image",
+			image, version.Bare(), oldestPinnedMinor)
 	}
 	return nil
 }
@@ -134,14 +140,6 @@ func tagVersion(image string) (version kubeversion.Version, known bool) {
 	return version, err == nil
 }
 
-// checkTagVersion refuses an old image before it is pulled.
-func checkTagVersion(image string) error {
-	if version, known := tagVersion(image); known {
-		return checkAge(image, version)
-	}
-	return nil
-}
-
 // Preview describes an image as well as can be done with no engine and no network.
 // An empty name stands for the image that request would build.
 func Preview(name string, request Request) (Image, error) {
@@ -155,7 +153,7 @@ func Preview(name string, request Request) (Image, error) {
 		return image, err
 	}
 	var from source
-	switch pinned := cmp.Or(request.Source, os.Getenv(SourceVariable), release.Name); {
+	switch pinned := cmp.Or(request.source(), release.Name); {
 	case pinned == release.Name || name != "":
 		from, err = release.New(request.releaseVersion(version), "", cache.Cache{})
 	case pinned == packages.Name:

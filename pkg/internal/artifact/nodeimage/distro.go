@@ -2,6 +2,7 @@ package nodeimage
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 )
@@ -26,7 +27,14 @@ func (r Request) releaseVersion(asked kubeversion.Version) kubeversion.Version {
 }
 
 // sourceFor chooses a source, and refuses one that the distribution has no release for, before anything is built.
-func (b *Builder) sourceFor(ctx context.Context, request Request, version kubeversion.Version, arch string) (origin, error) {
+func (b *Builder) sourceFor(ctx context.Context, request Request, arch string) (origin, error) {
+	version, err := request.validate()
+	if err != nil {
+		return origin{}, err
+	}
+	if arch != "amd64" && arch != "arm64" {
+		return origin{}, fmt.Errorf("node images and bundles cannot be built for %q; choose amd64 or arm64", arch)
+	}
 	from, err := b.chooseSource(ctx, request, version, arch)
 	if err != nil || request.Distro == nil {
 		return from, err

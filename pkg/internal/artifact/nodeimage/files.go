@@ -11,26 +11,26 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/kindlike/kindlike/pkg/internal/artifact/agent"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/embedded"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/imagearchive"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
+	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
 // agentImage runs the network pods. Its registry's name is one that can never resolve.
 func agentImage() string { return "kindlike.invalid/agent:" + agent.Version() }
 
-// AgentImage is that image.
-func AgentImage(program []byte, arch string) imagearchive.Image {
-	return imagearchive.Image{Name: agentImage(), Arch: arch, Files: []tarstream.File{{Path: "/kindlike-agent", Mode: 0o755, Data: program}}}
+// AgentImage returns the image of the network pods, which holds only the agent.
+func AgentImage(binary []byte, arch string) imagearchive.Image {
+	file := tarstream.File{Path: "/kindlike-agent", Mode: 0o755, Data: binary}
+	return imagearchive.Image{Name: agentImage(), Arch: arch, Files: []tarstream.File{file}}
 }
 
-// Manifests returns those of the pod network and the storage, in dir/manifests.
+// Manifests returns the manifests of the pod network and the storage, in dir/manifests.
 func Manifests(contents *bundle.Bundle, dir string) []tarstream.File {
 	files := withImageNames(embedded.Tree("manifests"), contents)
 	for i := range files {
@@ -52,46 +52,45 @@ func withImageNames(files []tarstream.File, contents *bundle.Bundle) []tarstream
 	return files
 }
 
-// nodeFiles lists what a node has on top of the base system. The paths under /kind are kind's image contract.
-func nodeFiles(contents *bundle.Bundle, agentProgram []byte) []tarstream.File {
-	files := append(withImageNames(embedded.Tree("node"), contents), Manifests(contents, "/kind")...)
-	for _, program := range slices.Sorted(maps.Keys(bundle.Binaries)) {
-		files = append(files, tarstream.File{Path: path.Join(bundle.Binaries[program], path.Base(program)), Mode: 0o755, From: contents.Path(program)})
+// files lists what a node has on top of the base system. The paths under /kind are kind's image contract.
+func (in nodeInputs) files() []tarstream.File {
+	files := append(withImageNames(embedded.Tree("node"), in.bundle), Manifests(in.bundle, "/kind")...)
+	for _, binary := range slices.Sorted(maps.Keys(bundle.Binaries)) {
+		onNode := path.Join(bundle.Binaries[binary], path.Base(binary))
+		files = append(files, tarstream.File{Path: onNode, Mode: 0o755, From: in.bundle.Path(binary)})
 	}
 	return append(files,
-		tarstream.File{Path: node.AgentPath, Mode: 0o755, Data: agentProgram},
-		tarstream.File{Path: "/kind/version", Mode: 0o644, Data: []byte(contents.KubernetesVersion)},
+		tarstream.File{Path: node.AgentPath, Mode: 0o755, Data: in.agent},
+		tarstream.File{Path: "/kind/version", Mode: 0o644, Data: []byte(in.bundle.KubernetesVersion)},
 	)
 }
 
 // preloadArchives writes each image, flattened, into dir. The layers will be unpacked into
 // a layer of the node image, where the whiteouts of one layer over another would not survive.
-func preloadArchives(ctx context.Context, contents *bundle.Bundle, agentProgram []byte, dir string, meter *progress.Meter) ([]tarstream.File, error) {
-	var (
-		archives []tarstream.File
-		group    errgroup.Group
-		done     atomic.Int64
-	)
-	group.SetLimit(runtime.NumCPU())
-	add := func(name string, write func(path string) error) {
-		archive := tarstream.File{Path: "/kind/preload/" + name + ".tar", Mode: 0o644, From: filepath.Join(dir, name+".tar")}
-		archives = append(archives, archive)
-		group.Go(func() error {
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
-			}
-			if err := write(archive.From); err != nil {
-				return fmt.Errorf("preparing the %s image: %w", name, err)
-			}
-			meter.Count(int(done.Add(1)), len(bundle.Roles)+1, "images")
-			return nil
-		})
+func (in nodeInputs) preloadArchives(ctx context.Context, dir string, meter *progress.Meter) ([]tarstream.File, error) {
+	const agentRole bundle.Role = "agent"
+	roles := append(slices.Clone(bundle.Roles), agentRole)
+	local := func(role bundle.Role) string { return filepath.Join(dir, string(role)+".tar") }
+	var archives []tarstream.File
+	for _, role := range roles {
+		onNode := "/kind/preload/" + string(role) + ".tar"
+		archives = append(archives, tarstream.File{Path: onNode, Mode: 0o644, From: local(role)})
 	}
-	for _, role := range bundle.Roles {
-		add(string(role), func(path string) error {
-			return imagearchive.Flatten(contents.Path(role.File()), path, contents.Images[role], contents.Arch)
-		})
-	}
-	add("agent", AgentImage(agentProgram, contents.Arch).Write)
-	return archives, group.Wait()
+	var done atomic.Int64
+	return archives, parallel.Limited(ctx, runtime.NumCPU(), roles, func(ctx context.Context, role bundle.Role) error {
+		var err error
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case role == agentRole:
+			err = AgentImage(in.agent, in.bundle.Arch).Write(local(role))
+		default:
+			err = imagearchive.Flatten(in.bundle.Path(role.File()), local(role), in.bundle.Images[role], in.bundle.Arch)
+		}
+		if err != nil {
+			return fmt.Errorf("preparing the %s image: %w", role, err)
+		}
+		meter.Count(int(done.Add(1)), len(roles), "images")
+		return nil
+	})
 }

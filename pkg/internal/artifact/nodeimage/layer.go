@@ -35,7 +35,8 @@ type layer struct {
 func (b *Builder) addLayer(ctx context.Context, s scratch, l layer) error {
 	scriptPath := "/kind/" + path.Base(l.script)
 	command := slices.Concat([]string{scriptPath}, l.args)
-	l.host.UsernsMode, l.host.Init = "host", new(false)
+	l.host.UsernsMode = "host"
+	l.host.Init = new(false)
 	// The engine would finish a request that was cut off, perhaps after we had cleaned up.
 	created, err := b.Engine.ContainerCreate(context.WithoutCancel(ctx),
 		&container.Config{Image: l.from, Entrypoint: command, Env: []string{imagearchive.SearchPath}},
@@ -52,11 +53,13 @@ func (b *Builder) addLayer(ctx context.Context, s scratch, l layer) error {
 	status, err := b.runToEnd(ctx, created.ID, &output)
 	switch {
 	case engine.Says(err, "exec format error") || strings.Contains(output.String(), "exec format error"):
-		return fmt.Errorf("the engine cannot run %s programs; build on an %[1]s machine, or register QEMU with binfmt_misc (on Debian, install qemu-user-static)", l.arch)
+		return fmt.Errorf("the engine cannot run %s binaries; build on an %[1]s machine, "+
+			"or register QEMU with binfmt_misc (on Debian, install qemu-user-static)", l.arch)
 	case err != nil:
 		return engine.ExplainPrivileged(err)
 	case status != 0:
-		return fmt.Errorf("building %s: exit status %d\n  $ %s%s", l.name, status, shellescape.QuoteCommand(command), output.Quote())
+		quoted := shellescape.QuoteCommand(command)
+		return fmt.Errorf("building %s: exit status %d\n  $ %s%s", l.name, status, quoted, output.Quote())
 	}
 	_, err = b.Engine.ContainerCommit(ctx, created.ID, container.CommitOptions{Reference: l.name, Config: &l.settings})
 	return err

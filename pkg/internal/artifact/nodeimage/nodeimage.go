@@ -32,7 +32,7 @@ const (
 // SourceVariable is the default for a request's source.
 const SourceVariable = "KINDLIKE_SOURCE"
 
-// Request says which image is wanted. Every field may be empty.
+// Request says which image to get. Every field may be empty.
 type Request struct {
 	KubernetesVersion string
 	// Source is "release", "packages" or a bundle's directory.
@@ -56,26 +56,20 @@ type Builder struct {
 }
 
 // Ensure returns the name of the requested image, which it pulls or builds if the engine lacks it.
-func (b *Builder) Ensure(ctx context.Context, request Request) (string, error) {
-	request.Source = cmp.Or(request.Source, os.Getenv(SourceVariable))
-	version, err := request.validate()
-	if err != nil {
-		return "", err
-	}
+func (b *Builder) Ensure(ctx context.Context, request Request) (_ string, err error) {
 	arch := request.Arch
 	if arch == "" {
-		if arch, err = b.Engine.Arch(ctx); err != nil {
+		arch, err = b.Engine.Arch(ctx)
+		if err != nil {
 			return "", err
 		}
 	}
-	if arch != "amd64" && arch != "arm64" {
-		return "", fmt.Errorf("node images cannot be built for %q; choose amd64 or arm64", arch)
-	}
-	if b.repository, err = repository(); err != nil {
+	b.repository, err = repository()
+	if err != nil {
 		return "", err
 	}
 	b.unpublished = map[string]bool{}
-	from, err := b.sourceFor(ctx, request, version, arch)
+	from, err := b.sourceFor(ctx, request, arch)
 	if err != nil {
 		return "", err
 	}
@@ -94,6 +88,8 @@ func (b *Builder) Ensure(ctx context.Context, request Request) (string, error) {
 	return request.Tag, b.Engine.ImageTag(ctx, image, request.Tag)
 }
 
+func (r Request) source() string { return cmp.Or(r.Source, os.Getenv(SourceVariable)) }
+
 func (r Request) validate() (version kubeversion.Version, err error) {
 	if r.Tag != "" {
 		if _, err := name.NewTag(r.Tag); err != nil {
@@ -109,7 +105,8 @@ func (r Request) validate() (version kubeversion.Version, err error) {
 func parseSupported(text string) (kubeversion.Version, error) {
 	version, err := kubeversion.Parse(text)
 	if err == nil && version.Minor < kubeversion.OldestMinor {
-		err = fmt.Errorf("the oldest Kubernetes that node images are built for is 1.%d; choose that or a later one, not %s", kubeversion.OldestMinor, text)
+		err = fmt.Errorf("the oldest Kubernetes that node images are built for is 1.%d; choose that or a later one, not %s",
+			kubeversion.OldestMinor, text)
 	}
 	return version, err
 }

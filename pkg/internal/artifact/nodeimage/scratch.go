@@ -4,10 +4,10 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"os"
 	"strings"
 
 	cerrdefs "github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/image"
 )
 
@@ -47,7 +47,9 @@ func (b *Builder) discard(ctx context.Context, s scratch) error {
 	return b.Cache.Forget(s.entry())
 }
 
-func (b *Builder) scratchDir(s scratch) (string, error) {
-	dir := b.Cache.Path(s.entry())
-	return dir, os.MkdirAll(dir, 0o755)
+// create makes the scratch container. It is not cancelled with ctx, because the engine would finish a request that
+// was cut off, perhaps after the clean-up.
+func (b *Builder) create(ctx context.Context, s scratch, config container.Config, host container.HostConfig) error {
+	_, err := b.Engine.ContainerCreate(context.WithoutCancel(ctx), &config, &host, nil, nil, s.container())
+	return err
 }

@@ -32,10 +32,11 @@ type origin struct {
 	open      func(context.Context) (*bundle.Bundle, error)
 }
 
-func (b *Builder) chooseSource(ctx context.Context, request Request, version kubeversion.Version, arch string) (origin, error) {
-	pinned, archPinned := request.Source, request.Arch != ""
-	upstream, upstreamErr := release.New(request.releaseVersion(version), arch, b.Cache)
-	fallback, fallbackErr := packages.New(version, arch, b.Cache)
+// chooseSource takes the source that the request names, or else release, or packages if upstream cannot be reached.
+func (b *Builder) chooseSource(ctx context.Context, r Request, v kubeversion.Version, arch string) (origin, error) {
+	pinned := r.source()
+	upstream, upstreamErr := release.New(r.releaseVersion(v), arch, b.Cache)
+	fallback, fallbackErr := packages.New(v, arch, b.Cache)
 	switch pinned {
 	case "", release.Name:
 		if upstreamErr != nil {
@@ -47,21 +48,21 @@ func (b *Builder) chooseSource(ctx context.Context, request Request, version kub
 		}
 		return b.cached(fallback, arch), nil
 	default:
-		return directory(pinned, version, arch, archPinned)
+		return directory(pinned, v, arch, r.Arch != "")
 	}
-	if pinned != "" || b.atHand(ctx, upstream, arch) {
+	if pinned != "" || b.isLocal(ctx, upstream, arch) {
 		return b.cached(upstream, arch), nil
 	}
 
-	fallbackAtHand := fallbackErr == nil && b.atHand(ctx, fallback, arch)
+	fallbackIsLocal := fallbackErr == nil && b.isLocal(ctx, fallback, arch)
 	// Behind a firewall that drops packets, asking again would slow down every create.
 	err := upstream.RecentlyUnreachable()
-	if err == nil || !fallbackAtHand {
+	if err == nil || !fallbackIsLocal {
 		if b.pull(ctx, b.cached(upstream, arch)) {
 			return b.cached(upstream, arch), nil
 		}
 		check := upstream.Check
-		if fallbackAtHand || (fallbackErr == nil && fallback.Check(ctx) == nil) {
+		if fallbackIsLocal || (fallbackErr == nil && fallback.Check(ctx) == nil) {
 			check = upstream.Probe
 		}
 		err = check(ctx)
@@ -69,19 +70,19 @@ func (b *Builder) chooseSource(ctx context.Context, request Request, version kub
 	if !errors.Is(err, release.ErrUnreachable) {
 		return b.cached(upstream, arch), err
 	}
-	if fallbackErr == nil && !fallbackAtHand && !b.pull(ctx, b.cached(fallback, arch)) {
+	if fallbackErr == nil && !fallbackIsLocal && !b.pull(ctx, b.cached(fallback, arch)) {
 		fallbackErr = fallback.Check(ctx)
 	}
 	if fallbackErr != nil {
-		return origin{}, fmt.Errorf("%w\nCheck the network and HTTPS_PROXY, or set %s and %s. Packages cannot stand in: %w",
+		return origin{}, fmt.Errorf("%w\nCheck the network and HTTPS_PROXY, or set %s and %s. Packages cannot be used: %w",
 			err, release.FileMirrorVariable, release.RegistryMirrorVariable, fallbackErr)
 	}
 	b.Report.Notef("Taking Kubernetes %s from packages, because %v", fallback.Version(), err)
 	return b.cached(fallback, arch), nil
 }
 
-// atHand reports whether a source's image can be had without fetching its bundle.
-func (b *Builder) atHand(ctx context.Context, from source, arch string) bool {
+// isLocal reports whether a source's image can be had without fetching its bundle.
+func (b *Builder) isLocal(ctx context.Context, from source, arch string) bool {
 	var have bool
 	if b.Engine != nil {
 		have, _ = b.Engine.HasImage(ctx, b.cached(from, arch).imageName()) // A broken engine shows in the next step.
@@ -98,7 +99,7 @@ func bundlePrefix(version kubeversion.Version, arch, source string) string {
 }
 
 func (b *Builder) cached(from source, arch string) origin {
-	return origin{name: from.Name(), key: from.Key(), version: from.Version(), open: func(ctx context.Context) (*bundle.Bundle, error) {
+	open := func(ctx context.Context) (*bundle.Bundle, error) {
 		dir, err := b.Cache.Fill(ctx, bundleEntry(from, arch), func(dir string) error {
 			if err := from.Check(ctx); err != nil {
 				return err
@@ -109,7 +110,8 @@ func (b *Builder) cached(from source, arch string) origin {
 			return nil, err
 		}
 		return bundle.Open(dir)
-	}}
+	}
+	return origin{name: from.Name(), key: from.Key(), version: from.Version(), open: open}
 }
 
 // forArch lets one directory hold a bundle for each architecture.
@@ -120,21 +122,26 @@ func forArch(dir, arch string) string {
 	return dir
 }
 
-func directory(dir string, wanted kubeversion.Version, arch string, archPinned bool) (origin, error) {
+func directory(dir string, requested kubeversion.Version, arch string, archPinned bool) (origin, error) {
 	supplied, err := bundle.Open(forArch(dir, arch))
 	if err != nil {
 		return origin{}, err
 	}
+	const remedy = "use another bundle"
 	version, err := parseSupported(supplied.KubernetesVersion)
 	switch {
 	case err != nil:
-		return origin{}, fmt.Errorf("the bundle in %s: %w", dir, err)
-	case !wanted.Admits(version):
-		return origin{}, fmt.Errorf("the bundle in %s has Kubernetes %s, not %s; leave the version out, or use another bundle", dir, version, wanted)
+		err = fmt.Errorf("cannot be used: %w", err)
+	case !requested.Admits(version):
+		err = fmt.Errorf("has Kubernetes %s, not %s; leave the version out, or %s", version, requested, remedy)
 	case supplied.Arch != arch && archPinned:
-		return origin{}, fmt.Errorf("the bundle in %s is for %s, not %s; use another bundle", dir, supplied.Arch, arch)
+		err = fmt.Errorf("is for %s, not %s; %s", supplied.Arch, arch, remedy)
 	case supplied.Arch != arch:
-		return origin{}, fmt.Errorf("the bundle in %s is for %s, and the engine runs on %s; use another bundle, or build with --arch %[2]s", dir, supplied.Arch, arch)
+		err = fmt.Errorf("is for %s, and the engine runs on %s; %s, or build with --arch %[1]s", supplied.Arch, arch, remedy)
 	}
-	return origin{name: customSource, key: supplied.Key(), version: version, open: func(context.Context) (*bundle.Bundle, error) { return supplied, nil }}, nil
+	if err != nil {
+		return origin{}, fmt.Errorf("the bundle in %s %w", dir, err)
+	}
+	open := func(context.Context) (*bundle.Bundle, error) { return supplied, nil }
+	return origin{name: customSource, key: supplied.Key(), version: version, open: open}, nil
 }

@@ -26,7 +26,7 @@ var (
 	bundleName = regexp.MustCompile(`^kubeadm-(v.+)-(amd64|arm64)-([a-z]+)-([0-9a-f]{12})$`)
 )
 
-// UnusedInCache returns the bundles that this kindlike would not take, old parts, and leftovers. With all, it returns every entry.
+// UnusedInCache returns outdated bundles, old parts and downloads, and leftovers. With all, it returns every entry.
 func UnusedInCache(store cache.Cache, all bool) ([]unused.Item, error) {
 	aged := func(_ string, used time.Time) bool { return all || time.Since(used) > partLife }
 	bundles, bundlesErr := store.Unused("bundles", func(name string, _ time.Time) bool {
@@ -68,54 +68,83 @@ func isCurrent(tag string, details image.InspectResponse) bool {
 	return err == nil && from.imageName() == tag
 }
 
-// UnusedOnEngine returns what killed builds left, the node images that this kindlike would not take, and the bases of no
-// other. With all, it returns current node images too. An image that a container has, or that the user has named, is in use.
-func (b *Builder) UnusedOnEngine(ctx context.Context, all bool) (items []unused.Item, err error) {
-	_ = b.Cache.EachAbandoned(scratchEntries, func(name string) error {
-		s := scratch(name)
-		items = append(items, unused.Item{Kind: unused.Container, Name: s.container(), Remove: func(ctx context.Context) error { return b.discard(ctx, s) }})
-		return nil
-	})
+// UnusedOnEngine returns what killed builds left, outdated node images, and base images that no kept image builds on.
+// With all, it returns current node images too. An image that a container uses, or that the user has tagged, is kept.
+func (b *Builder) UnusedOnEngine(ctx context.Context, all bool) ([]unused.Item, error) {
 	images, imagesErr := b.Engine.ImageList(ctx, image.ListOptions{})
 	containers, containersErr := b.Engine.ContainerList(ctx, container.ListOptions{All: true})
 	if err := errors.Join(imagesErr, containersErr); err != nil {
 		return nil, err
 	}
-	var keptLayers []string
+	items := b.abandonedScratch()
+	keeper := keeper{all: all, containers: containers}
 	// Node images come first, since they decide about the bases.
 	for _, repository := range []string{localRepository, baseRepository} {
 		for _, summary := range images {
-			ours := slices.DeleteFunc(slices.Clone(summary.RepoTags), func(tag string) bool { return !strings.HasPrefix(shortName(tag), repository+":") })
-			if len(ours) == 0 {
+			tags := tagsIn(repository, summary)
+			if len(tags) == 0 {
 				continue
 			}
 			details, err := b.Engine.ImageInspect(ctx, summary.ID)
 			if err != nil {
 				return nil, err
 			}
-			layers := details.RootFS.Layers
-			keep := len(ours) < len(summary.RepoTags) || len(layers) == 0 || slices.ContainsFunc(containers, func(c container.Summary) bool { return c.ImageID == summary.ID })
-			for _, tag := range ours {
-				if tag = shortName(tag); repository == localRepository {
-					keep = keep || !nodeTag.MatchString(tag) || (!all && isCurrent(tag, details))
-				} else {
-					keep = keep || slices.Contains(keptLayers, layers[len(layers)-1])
-				}
-			}
-			if keep {
-				keptLayers = append(keptLayers, layers...)
+			if len(tags) < len(summary.RepoTags) || keeper.needs(summary.ID, repository, tags, details) {
+				keeper.layers = append(keeper.layers, details.RootFS.Layers...)
 				continue
 			}
-			for _, tag := range ours {
-				items = append(items, unused.Item{Kind: unused.Image, Name: shortName(tag), Size: summary.Size, Remove: func(ctx context.Context) error {
-					// Without force, the engine refuses an image that a container has got meanwhile.
-					_, err := b.Engine.ImageRemove(ctx, tag, image.RemoveOptions{PruneChildren: true})
-					return err
-				}})
-			}
+			items = append(items, b.unusedTags(tags, summary.Size)...)
 		}
 	}
 	return items, nil
+}
+
+func tagsIn(repository string, summary image.Summary) []string {
+	foreign := func(tag string) bool { return !strings.HasPrefix(shortName(tag), repository+":") }
+	return slices.DeleteFunc(slices.Clone(summary.RepoTags), foreign)
+}
+
+// keeper decides which of our images stay.
+type keeper struct {
+	all        bool
+	containers []container.Summary
+	// layers are those of the images that are kept so far.
+	layers []string
+}
+
+func (k keeper) needs(id, repository string, tags []string, details image.InspectResponse) bool {
+	layers := details.RootFS.Layers
+	inUse := slices.ContainsFunc(k.containers, func(c container.Summary) bool { return c.ImageID == id })
+	if inUse || len(layers) == 0 {
+		return true
+	}
+	if repository == baseRepository {
+		return slices.Contains(k.layers, layers[len(layers)-1])
+	}
+	return slices.ContainsFunc(tags, func(tag string) bool {
+		return !nodeTag.MatchString(shortName(tag)) || (!k.all && isCurrent(shortName(tag), details))
+	})
+}
+
+func (b *Builder) abandonedScratch() (items []unused.Item) {
+	_ = b.Cache.EachAbandoned(scratchEntries, func(name string) error {
+		remove := func(ctx context.Context) error { return b.discard(ctx, scratch(name)) }
+		items = append(items, unused.Item{Kind: unused.Container, Name: scratch(name).container(), Remove: remove})
+		return nil
+	})
+	return items
+}
+
+func (b *Builder) unusedTags(tags []string, size int64) (items []unused.Item) {
+	for _, tag := range tags {
+		remove := func(ctx context.Context) error {
+			// Without force, the engine refuses an image that a container has started to use meanwhile.
+			_, err := b.Engine.ImageRemove(ctx, tag, image.RemoveOptions{PruneChildren: true})
+			return err
+		}
+		items = append(items, unused.Item{Kind: unused.Image, Name: shortName(tag), Size: size, Remove: remove})
+	}
+	return items
 }
 
 // shortName takes away the registry that Podman puts before every name.

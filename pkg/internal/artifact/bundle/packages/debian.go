@@ -27,13 +27,13 @@ type system struct {
 
 func nodeSystem() system { return system{"the node", "apt", embedded.BasePackages()} }
 
-var (
-	// proxySystem also supplies busybox, and the loader that conda-forge's servers need.
-	proxySystem = system{"kube-proxy", "extract", []string{"base-files", "busybox-static", "conntrack", "ipset", "iptables", "kmod", "nftables"}}
-)
+// proxySystem also supplies busybox, and the loader that conda-forge's servers need.
+var proxySystem = system{"kube-proxy", "extract", []string{
+	"base-files", "busybox-static", "conntrack", "ipset", "iptables", "kmod", "nftables",
+}}
 
-// bootstrap returns the path of a system's tar archive.
-func (s *Source) bootstrap(ctx context.Context, want system) (string, error) {
+// rootFS returns the path of a system's tar archive.
+func (s *Source) rootFS(ctx context.Context, want system) (string, error) {
 	entry := fmt.Sprintf("parts/debian-%s-%s.tar", s.arch, cache.Key(suite, fmt.Sprint(want)))
 	return s.cache.Resume(ctx, entry, func(partial string) error {
 		args := []string{
@@ -55,10 +55,8 @@ func debianMirror(ctx context.Context) string {
 		return mirror
 	}
 	var mirrors strings.Builder
-	list := hostcmd.Command{
-		Args:   []string{"apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian", "Identifier: Packages"},
-		Stdout: &mirrors,
-	}
+	query := []string{"--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian", "Identifier: Packages"}
+	list := hostcmd.Command{Args: append([]string{"apt-get", "indextargets"}, query...), Stdout: &mirrors}
 	// Indirect forms, such as mirror+file, point at files that the new system does not have.
 	if list.Run(ctx) != nil || !strings.HasPrefix(mirrors.String(), "http") {
 		return ""

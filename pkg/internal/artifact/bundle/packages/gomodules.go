@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/mod/modfile"
 
@@ -16,14 +17,14 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
-// module is a go.mod in images/parts, whose tools are the programs to compile.
+// module is a go.mod in images/parts, whose tools are the binaries to compile.
 type module struct {
 	name, description string
-	// ownPrograms are main packages of our own, each one file in images/parts.
-	ownPrograms []string
+	// ownBinaries are main packages of our own, each one file in images/parts.
+	ownBinaries []string
 }
 
-// nodeModule holds every program that can share its dependencies, so that they compile once.
+// nodeModule holds every binary that can share its dependencies, so that they compile once.
 var nodeModule = module{"node", "containerd, CoreDNS and friends", []string{"coredns", "pause"}}
 
 // etcdModule has the minor version of etcd that kubeadm writes flags for.
@@ -35,12 +36,15 @@ func (s *Source) etcdModule() module {
 }
 
 // buildFlags leave out debugging data, which nobody reads, and snapshotters that need more than Go.
-var buildFlags = []string{"-gcflags=all=-dwarf=false", "-tags=no_btrfs,no_devmapper,no_zfs,grpcnotrace", "-ldflags=-s -w"}
+var buildFlags = []string{
+	"-gcflags=all=-dwarf=false", "-tags=no_btrfs,no_devmapper,no_zfs,grpcnotrace", "-ldflags=-s -w",
+}
 
 func (m module) files() map[string][]byte {
-	files := map[string][]byte{"go.mod": embedded.Read("parts/" + m.name + ".mod"), "go.sum": embedded.Read("parts/" + m.name + ".sum")}
-	for _, program := range m.ownPrograms {
-		files[program+"/main.go"] = embedded.Read("parts/" + program + ".go.txt")
+	base := "parts/" + m.name
+	files := map[string][]byte{"go.mod": embedded.Read(base + ".mod"), "go.sum": embedded.Read(base + ".sum")}
+	for _, binary := range m.ownBinaries {
+		files[binary+"/main.go"] = embedded.Read("parts/" + binary + ".go.txt")
 	}
 	return files
 }
@@ -59,7 +63,7 @@ func (m module) versionOf(path string) (string, error) {
 	return "", fmt.Errorf("%s.mod does not require %s", m.name, path)
 }
 
-// compile returns the directory of the module's programs.
+// compile returns the directory of the module's binaries.
 func (s *Source) compile(ctx context.Context, m module) (string, error) {
 	entry := fmt.Sprintf("parts/%s-%s-%s", m.name, s.arch, cache.Key(fmt.Sprintf("%s %s", m.files(), buildFlags)))
 	dir, err := s.cache.Fill(ctx, entry, func(dir string) error {
@@ -77,14 +81,16 @@ func (s *Source) compile(ctx context.Context, m module) (string, error) {
 }
 
 func (s *Source) buildTools(ctx context.Context, dir string, meter *progress.Meter) error {
-	total := 0
-	list := hostcmd.Go(dir, s.arch, append(append([]string{"list", "-deps", "-f={{if .Stale}}{{.ImportPath}}{{end}}"}, buildFlags...), "tool")...)
+	goOnTools := func(args ...string) hostcmd.Command {
+		return hostcmd.Go(dir, s.arch, slices.Concat(args, buildFlags, []string{"tool"})...)
+	}
+	var done, total int
+	list := goOnTools("list", "-deps", "-f={{if .Stale}}{{.ImportPath}}{{end}}")
 	list.Stdout = lineCounter(func(lines int) { total += lines })
 	if err := list.Run(ctx); err != nil {
 		return err
 	}
-	done := 0
-	build := hostcmd.Go(dir, s.arch, append(append([]string{"build", "-v", "-o=bin/"}, buildFlags...), "tool")...)
+	build := goOnTools("build", "-v", "-o=bin/")
 	build.Stderr = lineCounter(func(lines int) {
 		done = min(done+lines, total)
 		meter.Count(done, total, "packages")

@@ -45,8 +45,8 @@ type Source struct {
 func New(version kubeversion.Version, arch string, c cache.Cache) (*Source, error) {
 	version.Minor = cmp.Or(version.Minor, newestMinor)
 	if patches[version.Minor] == "" {
-		return nil, fmt.Errorf("the %s source has Kubernetes 1.%d to 1.%d, not %s; choose one of those, or the release source",
-			Name, kubeversion.OldestMinor, newestMinor, version.Bare())
+		return nil, fmt.Errorf("the %s source has Kubernetes 1.%d to 1.%d, not %s; "+
+			"choose one of those, or the release source", Name, kubeversion.OldestMinor, newestMinor, version.Bare())
 	}
 	version.Patch = cmp.Or(version.Patch, patches[version.Minor])
 	return &Source{version: version, arch: arch, cache: c}, nil
@@ -60,7 +60,8 @@ func (s *Source) Version() kubeversion.Version { return s.version }
 
 // Key changes whenever the recipe does.
 func (s *Source) Key() string {
-	return cache.Key(recipeRevision, embedded.Key("parts"), s.version.String(), s.arch, fmt.Sprint(nodeSystem(), proxySystem))
+	systems := fmt.Sprint(nodeSystem(), proxySystem)
+	return cache.Key(recipeRevision, embedded.Key("parts"), s.version.String(), s.arch, systems)
 }
 
 // Check makes sure that this machine has the package clients.
@@ -75,15 +76,15 @@ func (s *Source) Check(context.Context) error {
 		}
 	}
 	if len(missing) > 0 {
-		return fmt.Errorf("the %s source needs %s; install what is missing (mmdebstrap is a Debian package; for micromamba see https://mamba.readthedocs.io)",
-			Name, strings.Join(missing, " and "))
+		return fmt.Errorf("the %s source needs %s; install what is missing (mmdebstrap is a Debian package; "+
+			"for micromamba see https://mamba.readthedocs.io)", Name, strings.Join(missing, " and "))
 	}
 	return nil
 }
 
 // parts are the places of what a bundle is put together from.
 type parts struct {
-	kubernetes, nodePrograms, etcdPrograms string
+	kubernetes, nodeBinaries, etcdBinaries string
 	nodeSystem, proxySystem                string
 }
 
@@ -97,16 +98,17 @@ func (s *Source) Fill(ctx context.Context, dir string) error {
 	p := parts{kubernetes: filepath.Join(conda, "bin")}
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		if p.nodePrograms, err = s.compile(groupCtx, nodeModule); err == nil {
-			p.etcdPrograms, err = s.compile(groupCtx, s.etcdModule())
+		p.nodeBinaries, err = s.compile(groupCtx, nodeModule)
+		if err == nil {
+			p.etcdBinaries, err = s.compile(groupCtx, s.etcdModule())
 		}
 		return err
 	})
 	group.Go(func() (err error) {
-		if p.nodeSystem, err = s.bootstrap(groupCtx, nodeSystem()); err != nil {
-			return err
+		p.nodeSystem, err = s.rootFS(groupCtx, nodeSystem())
+		if err == nil {
+			p.proxySystem, err = s.rootFS(groupCtx, proxySystem)
 		}
-		p.proxySystem, err = s.bootstrap(groupCtx, proxySystem)
 		return err
 	})
 	if err := group.Wait(); err != nil {
@@ -128,11 +130,11 @@ func (s *Source) assemble(ctx context.Context, dir string, p parts) error {
 	}
 	err = errors.Join(b.Copy(bundle.RootFS, p.nodeSystem), addRunc(b, filepath.Dir(p.kubernetes)))
 	for file := range bundle.Binaries {
-		switch program := path.Base(file); {
-		case strings.HasPrefix(program, "kube"):
-			err = errors.Join(err, b.Copy(file, filepath.Join(p.kubernetes, program)))
-		case program != "runc":
-			err = errors.Join(err, b.Copy(file, filepath.Join(p.nodePrograms, program)))
+		switch binary := path.Base(file); {
+		case strings.HasPrefix(binary, "kube"):
+			err = errors.Join(err, b.Copy(file, filepath.Join(p.kubernetes, binary)))
+		case binary != "runc":
+			err = errors.Join(err, b.Copy(file, filepath.Join(p.nodeBinaries, binary)))
 		}
 	}
 	if err != nil {

@@ -33,31 +33,33 @@ var catalog = map[int]series{
 	37: {"1", "3.7.0-0", "v1.14.6", "3.10.2"},
 }
 
-// catalogMinor gives a Kubernetes newer than this program the newest companions that it knows.
+// catalogMinor maps a Kubernetes that is newer than the catalog to the catalog's newest series.
 func catalogMinor(v kubeversion.Version) int { return min(v.Minor, defaultMinor) }
 
 // asset is a published file, and what the bundle takes from it.
 type asset struct {
-	// url and sumsURL lack their scheme, so that a mirror can be put in front.
+	// url and sumsURL lack their scheme, so that a mirror's URL can be prefixed.
 	url, sumsURL string
-	// A bare program is stored as file. Of a gzipped archive, the entries are.
+	// A bare binary is stored as file. Of a gzipped archive, the entries are.
 	file    string
 	entries map[string]string
 }
 
 func assets(v kubeversion.Version, arch string) []asset {
-	containerd := fmt.Sprintf("github.com/containerd/containerd/releases/download/v%s/containerd-static-%[1]s-linux-%s.tar.gz", containerdVersion, arch)
-	runc := fmt.Sprintf("github.com/opencontainers/runc/releases/download/v%s/runc.", runcVersion)
-	cni := fmt.Sprintf("github.com/containernetworking/plugins/releases/download/v%s/cni-plugins-linux-%s-v%[1]s.tgz", cniVersion, arch)
-	crictl := fmt.Sprintf("github.com/kubernetes-sigs/cri-tools/releases/download/v1.%d.0/crictl-v1.%[1]d.0-linux-%s.tar.gz", catalogMinor(v), arch)
+	containerd := onGitHub("containerd/containerd", containerdVersion, "containerd-static-%s-linux-%s.tar.gz", arch)
+	runc := "github.com/opencontainers/runc/releases/download/v" + runcVersion + "/runc."
+	cni := onGitHub("containernetworking/plugins", cniVersion, "cni-plugins-linux-%[2]s-v%[1]s.tgz", arch)
+	crictlVersion := fmt.Sprintf("1.%d.0", catalogMinor(v))
+	crictl := onGitHub("kubernetes-sigs/cri-tools", crictlVersion, "crictl-v%s-linux-%s.tar.gz", arch)
 	return []asset{
-		kubernetesProgram(v, arch, "kubeadm"),
-		kubernetesProgram(v, arch, "kubelet"),
-		kubernetesProgram(v, arch, "kubectl"),
+		kubernetesBinary(v, arch, "kubeadm"),
+		kubernetesBinary(v, arch, "kubelet"),
+		kubernetesBinary(v, arch, "kubectl"),
 		{url: runc + arch, sumsURL: runc + "sha256sum", file: "bin/runc"},
 		{url: crictl, sumsURL: crictl + ".sha256", entries: map[string]string{"crictl": "bin/crictl"}},
 		{url: containerd, sumsURL: containerd + ".sha256sum", entries: map[string]string{
-			"bin/containerd": "bin/containerd", "bin/containerd-shim-runc-v2": "bin/containerd-shim-runc-v2", "bin/ctr": "bin/ctr",
+			"bin/containerd": "bin/containerd", "bin/ctr": "bin/ctr",
+			"bin/containerd-shim-runc-v2": "bin/containerd-shim-runc-v2",
 		}},
 		{url: cni, sumsURL: cni + ".sha256", entries: map[string]string{
 			"host-local": "cni/host-local", "loopback": "cni/loopback", "portmap": "cni/portmap", "ptp": "cni/ptp",
@@ -65,7 +67,12 @@ func assets(v kubeversion.Version, arch string) []asset {
 	}
 }
 
-func kubernetesProgram(v kubeversion.Version, arch, name string) asset {
+// onGitHub returns the URL of a release's file. The pattern of its name takes the version and the architecture.
+func onGitHub(repository, version, pattern, arch string) string {
+	return "github.com/" + repository + "/releases/download/v" + version + "/" + fmt.Sprintf(pattern, version, arch)
+}
+
+func kubernetesBinary(v kubeversion.Version, arch, name string) asset {
 	url := fmt.Sprintf("dl.k8s.io/release/%s/bin/linux/%s/%s", v, arch, name)
 	return asset{url: url, sumsURL: url + ".sha256", file: "bin/" + name}
 }

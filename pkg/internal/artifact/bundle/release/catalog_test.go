@@ -26,7 +26,8 @@ func TestTheDefaultDownloadsForARM(t *testing.T) {
 		"https://dl.k8s.io/release/v1.37.1/bin/linux/arm64/kubectl.sha256",
 		"https://github.com/opencontainers/runc/releases/download/v1.4.3/runc.sha256sum",
 		"https://github.com/kubernetes-sigs/cri-tools/releases/download/v1.37.0/crictl-v1.37.0-linux-arm64.tar.gz.sha256",
-		"https://github.com/containerd/containerd/releases/download/v2.3.6/containerd-static-2.3.6-linux-arm64.tar.gz.sha256sum",
+		"https://github.com/containerd/containerd/releases/download/v2.3.6/" +
+			"containerd-static-2.3.6-linux-arm64.tar.gz.sha256sum",
 		"https://github.com/containernetworking/plugins/releases/download/v1.9.1/cni-plugins-linux-arm64-v1.9.1.tgz.sha256",
 	}, got); diff != "" {
 		t.Error(diff)

@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/partial"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
@@ -25,7 +26,7 @@ import (
 func fetchImage(ctx context.Context, files download.Downloader, role bundle.Role, b *bundle.Bundle) error {
 	image, err := pull(ctx, files, b.Images[role], b.Arch)
 	if err != nil {
-		return fmt.Errorf("pulling %s: %w", b.Images[role], err)
+		return err
 	}
 	return imagearchive.Save(b.Path(role.File()), b.Images[role], image)
 }
@@ -33,67 +34,74 @@ func fetchImage(ctx context.Context, files download.Downloader, role bundle.Role
 func fetchRootFS(ctx context.Context, files download.Downloader, b *bundle.Bundle) error {
 	image, err := pull(ctx, files, debianImage, b.Arch)
 	if err != nil {
-		return fmt.Errorf("pulling %s: %w", debianImage, err)
-	}
-	rootfs, err := os.Create(b.Path(bundle.RootFS))
-	if err != nil {
 		return err
 	}
-	return errors.Join(imagearchive.WriteRootFS(rootfs, image), rootfs.Close())
+	merged := mutate.Extract(image)
+	return errors.Join(b.Put(bundle.RootFS, merged), merged.Close())
 }
 
 // pull returns an image whose layers are in the cache. They go through our own
 // downloader, because the registry library cannot resume one in a later run.
 func pull(ctx context.Context, files download.Downloader, imageName, arch string) (v1.Image, error) {
-	places, err := locate(ctx, imageName)
-	for err == nil {
-		var found remoteImage
-		if found, places, err = findFirst(ctx, files, places, arch); err != nil {
-			break
+	remaining, err := endpointsFor(ctx, imageName)
+	if err != nil {
+		return nil, pullError(imageName, err)
+	}
+	for {
+		found, err := findFirst(ctx, files, remaining, arch)
+		if err != nil {
+			return nil, pullError(imageName, err)
 		}
 		image, err := found.fetchLayers(ctx, files)
+		if err == nil {
+			return image, nil
+		}
 		// A mirror may have the manifest and lack a layer.
-		if err == nil || len(places) == 0 {
-			return image, withRemedy(imageName, err)
+		remaining = found.fallbacks
+		if len(remaining) == 0 {
+			return nil, pullError(imageName, err)
 		}
 	}
-	return nil, withRemedy(imageName, err)
 }
 
-func withRemedy(imageName string, err error) error {
+func pullError(imageName string, err error) error {
+	err = fmt.Errorf("pulling %s: %w", imageName, err)
 	status, answered := errors.AsType[*download.StatusError](err)
 	switch {
 	case answered && status.Code == http.StatusTooManyRequests && strings.HasPrefix(imageName, dockerHub):
-		return fmt.Errorf("%w\nDocker Hub limits anonymous pulls by address; run 'docker login', or set %s", err, RegistryMirrorVariable)
+		const limited = "Docker Hub limits anonymous pulls by address"
+		return fmt.Errorf("%w\n%s; run 'docker login', or set %s", err, limited, RegistryMirrorVariable)
 	case errors.Is(err, download.ErrUnreachable):
 		return fmt.Errorf("%w, or set %s", err, RegistryMirrorVariable)
 	}
 	return err
 }
 
-// findFirst asks each place in turn, and all of them again if one may yet have the image. It returns the places after it.
-func findFirst(ctx context.Context, files download.Downloader, places []place, arch string) (found remoteImage, rest []place, err error) {
-	err = files.Retry(ctx, places[len(places)-1].reference.Context().RegistryStr(), func(ctx context.Context) error {
-		var failures []error
-		for i, each := range places {
+// findFirst asks each endpoint in turn, and retries them all if one has failed with a transient error.
+func findFirst(ctx context.Context, files download.Downloader, endpoints []endpoint, arch string) (remoteImage, error) {
+	var found remoteImage
+	upstream := endpoints[len(endpoints)-1].reference.Context().RegistryStr()
+	err := files.Retry(ctx, upstream, func(ctx context.Context) (failures error) {
+		for i, each := range endpoints {
 			image, err := each.find(ctx, arch)
 			if err == nil {
-				found, rest = image, places[i+1:]
+				found = image
+				found.fallbacks = endpoints[i+1:]
 				return nil
 			}
-			failures = append(failures, concealed{err})
+			failures = errors.Join(failures, redacted{err})
 		}
-		return errors.Join(failures...)
+		return failures
 	})
-	return found, rest, err
+	return found, err
 }
 
-// concealed keeps out of a message the signatures in the URLs that registries redirect to.
-type concealed struct{ error }
+// redacted keeps out of a message the signatures in the URLs that registries redirect to.
+type redacted struct{ error }
 
-func (c concealed) Error() string { return query.ReplaceAllString(c.error.Error(), "$1") }
+func (c redacted) Error() string { return query.ReplaceAllString(c.error.Error(), "$1") }
 
-func (c concealed) Unwrap() error { return c.error }
+func (c redacted) Unwrap() error { return c.error }
 
 var query = regexp.MustCompile(`(://[^\s"?]*)\?[^\s"]*`)
 
@@ -102,12 +110,14 @@ type remoteImage struct {
 	image      v1.Image
 	repository name.Repository
 	authorized http.RoundTripper
+	// fallbacks are the endpoints after the one that has the manifest.
+	fallbacks []endpoint
 }
 
-func (p place) find(ctx context.Context, arch string) (found remoteImage, err error) {
-	ctx, cancel := context.WithTimeout(ctx, download.DocumentLimit)
+func (e endpoint) find(ctx context.Context, arch string) (found remoteImage, err error) {
+	ctx, cancel := context.WithTimeout(ctx, download.DocumentTimeout)
 	defer cancel()
-	found.repository = p.reference.Context()
+	found.repository = e.reference.Context()
 	credentials, err := authn.Resolve(ctx, authn.DefaultKeychain, found.repository)
 	if err != nil {
 		// A credential helper that is missing or locked must not stand in the way of public images.
@@ -115,10 +125,12 @@ func (p place) find(ctx context.Context, arch string) (found remoteImage, err er
 	}
 	scopes := []string{found.repository.Scope(transport.PullScope)}
 	// The library adds no retries of its own to a transport that is authorized already.
-	if found.authorized, err = transport.NewWithContext(ctx, found.repository.Registry, credentials, p, scopes); err != nil {
+	found.authorized, err = transport.NewWithContext(ctx, found.repository.Registry, credentials, e, scopes)
+	if err != nil {
 		return found, err
 	}
-	if found.image, err = resolve(p.reference, arch, remote.WithContext(ctx), remote.WithTransport(found.authorized)); err != nil {
+	found.image, err = resolve(ctx, e.reference, arch, found.authorized)
+	if err != nil {
 		return found, err
 	}
 	_, err = found.image.RawConfigFile()
@@ -131,10 +143,12 @@ func (r remoteImage) fetchLayers(ctx context.Context, files download.Downloader)
 		return nil, err
 	}
 	files.Authorized = r.authorized
-	blobs := fmt.Sprintf("%s://%s/v2/%s/blobs/", r.repository.Scheme(), r.repository.RegistryStr(), r.repository.RepositoryStr())
+	repo := r.repository
+	blobs := fmt.Sprintf("%s://%s/v2/%s/blobs/", repo.Scheme(), repo.RegistryStr(), repo.RepositoryStr())
 	local := cachedImage{Image: r.image, layers: map[v1.Hash]string{}}
 	for _, layer := range manifest.Layers {
-		if local.layers[layer.Digest], err = files.File(ctx, blobs+layer.Digest.String(), layer.Digest.Hex); err != nil {
+		local.layers[layer.Digest], err = files.File(ctx, blobs+layer.Digest.String(), layer.Digest.Hex)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -142,8 +156,9 @@ func (r remoteImage) fetchLayers(ctx context.Context, files download.Downloader)
 }
 
 // resolve picks the image for arch. The library would return one that is in no index, whatever it is for.
-func resolve(reference name.Reference, arch string, options ...remote.Option) (v1.Image, error) {
-	found, err := remote.Get(reference, append(options, remote.WithPlatform(v1.Platform{OS: "linux", Architecture: arch}))...)
+func resolve(ctx context.Context, reference name.Reference, arch string, via http.RoundTripper) (v1.Image, error) {
+	platform := remote.WithPlatform(v1.Platform{OS: "linux", Architecture: arch})
+	found, err := remote.Get(reference, remote.WithContext(ctx), remote.WithTransport(via), platform)
 	if err != nil {
 		return nil, err
 	}
@@ -153,7 +168,7 @@ func resolve(reference name.Reference, arch string, options ...remote.Option) (v
 	}
 	config, err := image.ConfigFile()
 	if err == nil && config.Architecture != arch {
-		err = fmt.Errorf("it is published only for %s, not %s", config.Architecture, arch)
+		err = fmt.Errorf("the image is published only for %s, not %s", config.Architecture, arch)
 	}
 	return image, err
 }

@@ -1,4 +1,4 @@
-// Package release fills bundles with upstream's published programs and images.
+// Package release fills bundles with upstream's published binaries and images.
 // It needs nothing on the client but a network.
 package release
 
@@ -15,14 +15,13 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/cache"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/download"
 	"github.com/kindlike/kindlike/pkg/internal/input/checksum"
 	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/secret"
+	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
@@ -52,7 +51,8 @@ func New(version kubeversion.Version, arch string, c cache.Cache) (*Source, erro
 	version.Minor = cmp.Or(version.Minor, defaultMinor)
 	version.Patch = cmp.Or(version.Patch, catalog[version.Minor].patch)
 	if version.Patch == "" {
-		return nil, fmt.Errorf("this kindlike does not know the patch releases of Kubernetes %s; give one, such as %[1]s.0", version.Bare())
+		const unknown = "this kindlike does not know the patch releases of Kubernetes"
+		return nil, fmt.Errorf("%s %s; give one, such as %[2]s.0", unknown, version.Bare())
 	}
 	return &Source{version: version, arch: arch, cache: c}, nil
 }
@@ -72,8 +72,8 @@ func (s *Source) Key() string {
 func (s *Source) Images() (bundle.Images, error) { return s.images(), nil }
 
 func (s *Source) images() bundle.Images {
-	companions := catalog[catalogMinor(s.version)]
-	return bundle.UpstreamImages(s.version, companions.etcd, companions.coreDNS, companions.pause)
+	tags := catalog[catalogMinor(s.version)]
+	return bundle.UpstreamImages(s.version, tags.etcd, tags.coreDNS, tags.pause)
 }
 
 // FileURL is where a published file is found, by way of the mirror if one is set.
@@ -87,21 +87,23 @@ func FileURL(hostAndPath string) string {
 // Check makes sure that upstream answers, and has the version.
 func (s *Source) Check(ctx context.Context) error { return s.check(ctx, download.Unknown) }
 
-// Probe is Check for a caller that has another source. It gives up within seconds on a machine with no way out.
+// Probe is Check for a caller that has another source. It gives up within seconds on a machine that is offline.
 func (s *Source) Probe(ctx context.Context) error { return s.check(ctx, download.Probing) }
 
-func (s *Source) check(ctx context.Context, outlook download.Outlook) error {
+func (s *Source) check(ctx context.Context, connectivity download.Connectivity) error {
 	if mirror := os.Getenv(FileMirrorVariable); mirror != "" {
 		if parsed, err := url.Parse(mirror); err != nil || (parsed.Scheme != "http" && parsed.Scheme != "https") {
-			return fmt.Errorf("%s=%s is not a URL; start it with https:// or http://", FileMirrorVariable, withoutLogin(mirror))
+			shown := withoutCredentials(mirror)
+			return fmt.Errorf("%s=%s is not a URL; start it with https:// or http://", FileMirrorVariable, shown)
 		}
 	}
-	_, err := download.Downloader{Cache: s.cache, Outlook: outlook}.Text(ctx, s.probeURL())
+	_, err := download.Downloader{Cache: s.cache, Connectivity: connectivity}.Text(ctx, s.probeURL())
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	if status, ok := errors.AsType[*download.StatusError](err); ok && status.Code == http.StatusNotFound {
-		return fmt.Errorf("there is no release of Kubernetes %s for %s (%w); see https://kubernetes.io/releases/", s.version, s.arch, err)
+		const releases = "https://kubernetes.io/releases/"
+		return fmt.Errorf("there is no release of Kubernetes %s for %s (%w); see %s", s.version, s.arch, err, releases)
 	}
 	// A filter that takes the connection, and then hangs up or speaks no TLS, is no answer either.
 	_, answered := errors.AsType[*download.StatusError](err)
@@ -112,7 +114,7 @@ func (s *Source) check(ctx context.Context, outlook download.Outlook) error {
 	return err
 }
 
-func withoutLogin(address string) string {
+func withoutCredentials(address string) string {
 	public, _ := secret.SplitURL(address)
 	return public
 }
@@ -126,10 +128,12 @@ func (s *Source) RecentlyUnreachable() error {
 }
 
 func (s *Source) probeURL() string {
-	return FileURL(kubernetesProgram(s.version, s.arch, "kubeadm").sumsURL)
+	return FileURL(kubernetesBinary(s.version, s.arch, "kubeadm").sumsURL)
 }
 
 func (s *Source) unreachableMark() string { return "unreachable/" + cache.Key(s.probeURL()) }
+
+type job func(context.Context) error
 
 // Fill downloads a bundle into an empty directory.
 func (s *Source) Fill(ctx context.Context, dir string) error {
@@ -138,17 +142,17 @@ func (s *Source) Fill(ctx context.Context, dir string) error {
 		return err
 	}
 	return s.cache.Report.Measured("Downloading Kubernetes "+s.version.String(), func(meter *progress.Meter) error {
-		files := download.Downloader{Cache: s.cache, Meter: meter, Outlook: download.Online}
-		group, ctx := errgroup.WithContext(ctx)
-		group.SetLimit(parallelDownloads)
+		files := download.Downloader{Cache: s.cache, Meter: meter, Connectivity: download.Online}
+		var jobs []job
 		for _, a := range assets(s.version, s.arch) {
-			group.Go(func() error { return fetchAsset(ctx, files, a, b) })
+			jobs = append(jobs, func(ctx context.Context) error { return fetchAsset(ctx, files, a, b) })
 		}
 		for _, role := range bundle.Roles {
-			group.Go(func() error { return fetchImage(ctx, files, role, b) })
+			jobs = append(jobs, func(ctx context.Context) error { return fetchImage(ctx, files, role, b) })
 		}
-		group.Go(func() error { return fetchRootFS(ctx, files, b) })
-		if err := group.Wait(); err != nil {
+		jobs = append(jobs, func(ctx context.Context) error { return fetchRootFS(ctx, files, b) })
+		run := func(ctx context.Context, fetch job) error { return fetch(ctx) }
+		if err := parallel.Limited(ctx, parallelDownloads, jobs, run); err != nil {
 			return err
 		}
 		return b.Seal()

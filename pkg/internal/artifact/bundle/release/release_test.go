@@ -63,24 +63,26 @@ func newTrial(t *testing.T, arch string) *trial {
 }
 
 func (tr *trial) through(base *http.Transport, mirrors ...string) context.Context {
-	ctx, done := download.WithRoute(tr.Context(), base, func() download.Route { return download.Route{HubMirrors: mirrors} })
+	route := download.Route{HubMirrors: mirrors}
+	ctx, done := download.WithRoute(tr.Context(), base, func() download.Route { return route })
 	tr.Cleanup(done)
 	return ctx
 }
 
-// expectBundle publishes programs that hold their names, and images that have them for users.
+// expectBundle publishes binaries that hold their names, and images that have them for users.
 func (tr *trial) expectBundle(ctx context.Context) {
 	tr.Helper()
-	tr.upstream.PublishPrograms(tr.arch, func(file string) []byte { return []byte(file) })
-	tr.upstream.PublishImages(tr.arch, func(role string) v1.Image { return must(mutate.Config(empty.Image, v1.Config{User: role})) })
+	tr.upstream.PublishBinaries(tr.arch, func(file string) []byte { return []byte(file) })
+	imageOf := func(role string) v1.Image { return must(mutate.Config(empty.Image, v1.Config{User: role})) }
+	tr.upstream.PublishImages(tr.arch, imageOf)
 	dir := tr.TempDir()
 	if err := errors.Join(tr.Probe(ctx), tr.Fill(ctx, dir)); err != nil {
 		tr.Fatal(err)
 	}
 	b := must(bundle.Open(dir))
-	for program := range bundle.Binaries {
-		if got := string(must(os.ReadFile(b.Path(program)))); got != program {
-			tr.Errorf("%s holds %s", program, got)
+	for binary := range bundle.Binaries {
+		if got := string(must(os.ReadFile(b.Path(binary)))); got != binary {
+			tr.Errorf("%s holds %s", binary, got)
 		}
 	}
 	for _, role := range bundle.Roles {
@@ -150,7 +152,8 @@ func TestDockerHubsImagesComeFromTheEnginesMirrorsIfTheyHaveThem(t *testing.T) {
 				switch {
 				case kind == "down":
 					w.WriteHeader(http.StatusBadGateway)
-				case kind == "empty", kind == "layerless" && isLayer, kind == "full" && hasPrefix != strings.Contains(mirrors, "/hub"):
+				case kind == "empty", kind == "layerless" && isLayer,
+					kind == "full" && hasPrefix != strings.Contains(mirrors, "/hub"):
 					http.NotFound(w, r)
 				case kind == "full", kind == "layerless":
 					r.Host, r.URL.Path = "index.docker.io", below

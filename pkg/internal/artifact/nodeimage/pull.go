@@ -25,12 +25,13 @@ func repository() (string, error) {
 		return "", nil
 	}
 	if _, err := name.NewRepository(chosen); err != nil || strings.Contains(chosen, "://") {
-		return "", fmt.Errorf("%s=%s is not a repository; write one like registry.example/kindlike/node, with no tag, or none", RepositoryVariable, chosen)
+		const remedy = "write one like registry.example/kindlike/node, with no tag, or none"
+		return "", fmt.Errorf("%s=%s is not a repository; %s", RepositoryVariable, chosen, remedy)
 	}
 	return chosen, nil
 }
 
-// pull reports whether the engine now has an image from the repository. A failure only means a build, and is not tried again.
+// pull reports whether it got the image from the repository. A failed pull is not retried: the image is built instead.
 func (b *Builder) pull(ctx context.Context, from origin) bool {
 	local := from.imageName()
 	if b.repository == "" || from.name == customSource || b.unpublished[local] {
@@ -44,12 +45,37 @@ func (b *Builder) pull(ctx context.Context, from origin) bool {
 		if err := b.Engine.ImageTag(ctx, published, local); err != nil {
 			return err
 		}
-		// To prune, a second name would be the user's.
+		// Pruning would take a second name for the user's, and keep the image.
 		_, _ = b.Engine.ImageRemove(ctx, published, image.RemoveOptions{})
 		return nil
 	})
-	if b.unpublished[local] = err != nil; err != nil && ctx.Err() == nil {
+	b.unpublished[local] = err != nil
+	if err != nil && ctx.Err() == nil {
 		b.Report.Notef("Going on without it: %v", err)
 	}
 	return err == nil
+}
+
+// EnsurePulled makes sure that the engine has an image that the user named, pulling it if need be.
+func (b *Builder) EnsurePulled(ctx context.Context, image string) error {
+	if _, err := name.ParseReference(image); err != nil {
+		return fmt.Errorf("%q is not a valid image name; write one like example/node:v1, in lower case", image)
+	}
+	// An old image is refused before it is pulled.
+	if version, known := tagVersion(image); known && version.Minor < oldestPinnedMinor {
+		return checkAge(image, version)
+	}
+	if have, err := b.Engine.HasImage(ctx, image); have || err != nil {
+		return err
+	}
+	if err := b.CheckPrivileged(ctx); err != nil {
+		return err
+	}
+	return b.Report.Measured("Pulling "+image, func(meter *progress.Meter) error {
+		if err := b.Engine.Pull(ctx, image, meter); err != nil {
+			return fmt.Errorf("the engine does not have the image %s, and cannot pull it; "+
+				"check the name, or make it with 'kindlike build node-image --image %[1]s'\n  | %w", image, err)
+		}
+		return nil
+	})
 }

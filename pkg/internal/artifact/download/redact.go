@@ -15,8 +15,8 @@ func Shown(address string) string {
 	return (&url.URL{Scheme: parsed.Scheme, Host: parsed.Host, Path: parsed.Path, RawPath: parsed.RawPath}).String()
 }
 
-// Conceal returns an error of net/http with its URLs as [Shown] has them.
-func Conceal(err error) error {
+// redact returns an error of net/http with its URLs as [Shown] has them.
+func redact(err error) error {
 	failed, ok := errors.AsType[*url.Error](err)
 	if !ok {
 		return err
@@ -27,7 +27,7 @@ func Conceal(err error) error {
 	}
 	// These quote the URL once more, or a part of it.
 	if failed.Op == "parse" {
-		cause = errors.New("it cannot be parsed")
+		cause = errors.New("the URL cannot be parsed")
 	} else if strings.HasPrefix(cause.Error(), "failed to parse Location header") {
 		cause = errors.New("the server redirects to a malformed URL")
 	}

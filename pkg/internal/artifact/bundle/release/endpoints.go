@@ -15,24 +15,24 @@ import (
 
 const dockerHub = "docker.io/"
 
-// place is a registry that may have an image.
-type place struct {
+// endpoint is a registry that may have an image.
+type endpoint struct {
 	reference name.Reference
 	// prefix comes before "/v2/" in a mirror whose URL has a path.
 	prefix string
 }
 
-// locate returns the places to ask, in order. Like the engine, it takes the engine's mirrors only for Docker Hub.
-func locate(ctx context.Context, imageName string) ([]place, error) {
+// endpointsFor returns the registries to ask, in order. The engine's mirrors are only for Docker Hub.
+func endpointsFor(ctx context.Context, imageName string) ([]endpoint, error) {
 	if mirror := strings.TrimSuffix(os.Getenv(RegistryMirrorVariable), "/"); mirror != "" {
 		reference, err := mirrored(mirror, imageName)
 		if err != nil {
-			return nil, fmt.Errorf("%s=%s is not a registry; write one like registry.example:5000, and give its password to 'docker login'",
-				RegistryMirrorVariable, withoutLogin(mirror))
+			return nil, fmt.Errorf("%s=%s is not a registry; write one like registry.example:5000, "+
+				"and give its password to 'docker login'", RegistryMirrorVariable, withoutCredentials(mirror))
 		}
-		return []place{{reference: reference}}, nil
+		return []endpoint{{reference: reference}}, nil
 	}
-	var places []place
+	var endpoints []endpoint
 	if onHub, ok := strings.CutPrefix(imageName, dockerHub); ok {
 		for _, mirror := range download.HubMirrors(ctx) {
 			address, err := url.Parse(mirror)
@@ -40,12 +40,12 @@ func locate(ctx context.Context, imageName string) ([]place, error) {
 				continue
 			}
 			if reference, err := mirrored(address.Scheme+"://"+address.Host, onHub); err == nil {
-				places = append(places, place{reference, strings.TrimSuffix(address.Path, "/")})
+				endpoints = append(endpoints, endpoint{reference, strings.TrimSuffix(address.Path, "/")})
 			}
 		}
 	}
 	reference, err := name.ParseReference(imageName)
-	return append(places, place{reference: reference}), err
+	return append(endpoints, endpoint{reference: reference}), err
 }
 
 func mirrored(mirror, imageName string) (name.Reference, error) {
@@ -53,7 +53,8 @@ func mirrored(mirror, imageName string) (name.Reference, error) {
 	var options []name.Option
 	port := ":443"
 	if plain {
-		options, port = append(options, name.Insecure), ":80"
+		options = append(options, name.Insecure)
+		port = ":80"
 	}
 	registry, below, _ := strings.Cut(strings.TrimPrefix(mirror, "https://")+"/"+imageName, "/")
 	// With neither a dot nor a port, the host would be taken for an account on Docker Hub.
@@ -63,10 +64,11 @@ func mirrored(mirror, imageName string) (name.Reference, error) {
 	return name.ParseReference(registry+"/"+below, options...)
 }
 
-func (p place) RoundTrip(request *http.Request) (*http.Response, error) {
-	if p.prefix != "" && request.URL.Host == p.reference.Context().RegistryStr() && strings.HasPrefix(request.URL.Path, "/v2/") {
+func (e endpoint) RoundTrip(request *http.Request) (*http.Response, error) {
+	toRegistry := request.URL.Host == e.reference.Context().RegistryStr()
+	if e.prefix != "" && toRegistry && strings.HasPrefix(request.URL.Path, "/v2/") {
 		request = request.Clone(request.Context())
-		request.URL.Path = p.prefix + request.URL.Path
+		request.URL.Path = e.prefix + request.URL.Path
 	}
 	return download.Transport.RoundTrip(request)
 }

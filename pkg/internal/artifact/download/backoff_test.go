@@ -2,6 +2,7 @@ package download
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -91,7 +92,7 @@ func fetchText(ctx context.Context, _ *testing.T) ([]byte, error) {
 	return []byte(text), err
 }
 
-func TestFailuresThatMayPassAreWaitedOut(t *testing.T) {
+func TestFailuresThatAreTransientAreRetried(t *testing.T) {
 	const s = time.Second
 	untilDate := func(w http.ResponseWriter, r *http.Request) {
 		serversNow := time.Now().Add(-time.Hour).UTC()
@@ -121,7 +122,8 @@ func TestFailuresThatMayPassAreWaitedOut(t *testing.T) {
 		"stalls for good":      {99, stallInBody, 120 * s, 300 * s, "nothing arrived for 1m0s"},
 		"403":                  {1, answer(403, ""), 0, 0, "answered 403"},
 	} {
-		for kind, fetch := range map[string]func(context.Context, *testing.T) ([]byte, error){"file": fetchFile, "text": fetchText} {
+		fetchers := map[string]func(context.Context, *testing.T) ([]byte, error){"file": fetchFile, "text": fetchText}
+		for kind, fetch := range fetchers {
 			inBubble(t, name+"/"+kind, func(t *testing.T) {
 				began := time.Now()
 				got, err := fetch(through(t, upstreamtest.Internet(t, failing(test.times, test.fail)), Route{}), t)
@@ -154,7 +156,8 @@ func TestOnlyAFileMayTrickleForLong(t *testing.T) {
 func TestAPauseEndsWithTheContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cause, began := errors.New("interrupted"), time.Now()
-		ctx, cancel := context.WithTimeoutCause(through(t, upstreamtest.Internet(t, answer(429, "60")), Route{}), time.Second, cause)
+		busy := through(t, upstreamtest.Internet(t, answer(429, "60")), Route{})
+		ctx, cancel := context.WithTimeoutCause(busy, time.Second, cause)
 		defer cancel()
 		if _, err := (Downloader{}).Text(ctx, fileURL); !errors.Is(err, cause) || time.Since(began) != time.Second {
 			t.Errorf("got %v after %v", err, time.Since(began))
@@ -162,11 +165,11 @@ func TestAPauseEndsWithTheContext(t *testing.T) {
 	})
 }
 
-func TestAMachineWithNoWayOutIsToldFromALostPacket(t *testing.T) {
+func TestAnOfflineMachineIsToldFromALostPacket(t *testing.T) {
 	const s, never = time.Second, time.Hour
 	noHost := &net.DNSError{Err: "no such host", IsNotFound: true}
 	for name, test := range map[string]struct {
-		outlook Outlook
+		connectivity Connectivity
 		// The first dials take a while, and then fail if there is an error.
 		dials   int32
 		delay   time.Duration
@@ -201,7 +204,7 @@ func TestAMachineWithNoWayOutIsToldFromALostPacket(t *testing.T) {
 				}
 				return dial(ctx, network, address)
 			}
-			_, err := Downloader{Outlook: test.outlook}.Text(through(t, base, Route{}), fileURL)
+			_, err := Downloader{Connectivity: test.connectivity}.Text(through(t, base, Route{}), fileURL)
 			if (err == nil) != test.reached || errors.Is(err, ErrUnreachable) == test.reached || time.Since(began) > test.most {
 				t.Errorf("got %v after %v", err, time.Since(began))
 			}
@@ -209,61 +212,67 @@ func TestAMachineWithNoWayOutIsToldFromALostPacket(t *testing.T) {
 	}
 }
 
+func proxyWithPassword(w http.ResponseWriter, r *http.Request) {
+	proxied := !strings.HasPrefix(r.RequestURI, "/")
+	if proxied && r.Header.Get("Proxy-Authorization") != "Basic bWU6aHVudGVyMg==" {
+		w.WriteHeader(http.StatusProxyAuthRequired)
+	}
+}
+
+// recordDials makes base refuse the host "dead", and returns a function that lists the addresses dialled so far.
+func recordDials(base *http.Transport) func() string {
+	var mu sync.Mutex
+	var dialled []string
+	dial := base.DialContext
+	base.DisableKeepAlives = true
+	base.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		mu.Lock()
+		dialled = append(dialled, address)
+		mu.Unlock()
+		if strings.HasPrefix(address, "dead:") {
+			return nil, errors.New("connection refused")
+		}
+		return dial(ctx, network, address)
+	}
+	return func() string { return strings.Join(dialled, " ") }
+}
+
 func TestTheEnginesProxiesAreFollowedUnlessTheyFail(t *testing.T) {
-	const login = "me:hunter2@"
+	const login, plainURL, direct = "me:hunter2@", "http://files.example/file", "files.example:443 files.example:443"
+	const open = login + "open:1"
 	for name, test := range map[string]struct {
-		url, variable, noProxy string
-		engines                []string
+		url, variable, noProxy, engines string
 		// dialled is for two downloads.
 		dialled, err string
 	}{
-		"the engine's":                     {url: "http://dead/", engines: []string{login + "open:1"}, dialled: "dead:80 open:1 open:1"},
-		"none for plain HTTP that answers": {engines: []string{login + "open:1"}, dialled: "files.example:80 files.example:80"},
-		"the variable first":               {variable: "http://" + login + "open:2", engines: []string{"open:1"}, dialled: "open:2 open:2"},
-		"the variable alone":               {variable: "open:2", engines: []string{login + "open:1"}, dialled: "open:2 open:2", err: "407"},
-		"NO_PROXY":                         {url: fileURL, noProxy: ".example", engines: []string{login + "open:1"}, dialled: "files.example:443 files.example:443"},
-		"the next after a dead":            {url: "http://dead/", engines: []string{"dead:1", login + "open:1"}, dialled: "dead:80 dead:1 open:1 open:1"},
-		"none after a refusal":             {url: fileURL, engines: []string{"open:1"}, dialled: "open:1 files.example:443 files.example:443"},
-		"a password that is bad":           {url: "https://dead/", engines: []string{"you:hunter2@open:1"}, err: "put its user and password in HTTPS_PROXY"},
+		"the engine's":       {url: "http://dead/", engines: open, dialled: "dead:80 open:1 open:1"},
+		"not for plain HTTP": {engines: open, dialled: "files.example:80 files.example:80"},
+		"the variable first": {variable: "http://" + login + "open:2", engines: "open:1", dialled: "open:2 open:2"},
+		"the variable alone": {variable: "open:2", engines: open, dialled: "open:2 open:2", err: "407"},
+		"NO_PROXY":           {url: fileURL, noProxy: ".example", engines: open, dialled: direct},
+		"after a dead one":   {url: "http://dead/", engines: "dead:1 " + open, dialled: "dead:80 dead:1 open:1 open:1"},
+		"after a refusal":    {url: fileURL, engines: "open:1", dialled: "open:1 " + direct},
+		"a wrong password":   {url: "https://dead/", engines: "you:hunter2@open:1", err: "password in HTTPS_PROXY"},
 	} {
 		inBubble(t, name, func(t *testing.T) {
-			base := upstreamtest.Internet(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				proxied := !strings.HasPrefix(r.RequestURI, "/")
-				if proxied && r.Header.Get("Proxy-Authorization") != "Basic bWU6aHVudGVyMg==" {
-					w.WriteHeader(http.StatusProxyAuthRequired)
-				}
-			}))
+			base := upstreamtest.Internet(t, http.HandlerFunc(proxyWithPassword))
 			t.Setenv("HTTP_PROXY", test.variable)
 			t.Setenv("NO_PROXY", test.noProxy)
-			var mu sync.Mutex
-			var dialled []string
-			dial := base.DialContext
-			base.DisableKeepAlives = true
-			base.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
-				mu.Lock()
-				dialled = append(dialled, address)
-				mu.Unlock()
-				if strings.HasPrefix(address, "dead:") {
-					return nil, errors.New("connection refused")
-				}
-				return dial(ctx, network, address)
-			}
+			dialled := recordDials(base)
 			var route Route
-			for _, proxy := range test.engines {
+			for proxy := range strings.FieldsSeq(test.engines) {
 				route.Proxies = append(route.Proxies, Proxy{HTTP: secret.New(proxy), HTTPS: secret.New(proxy)})
 			}
 			ctx := through(t, base, route)
-			if test.url == "" {
-				test.url = "http://files.example/file"
-			}
 			for range 2 {
-				_, err := Downloader{}.Text(ctx, test.url)
-				if got := fmt.Sprint(err); (err == nil) != (test.err == "") || !strings.Contains(got, test.err) || strings.Contains(got, "hunter2") {
+				_, err := Downloader{}.Text(ctx, cmp.Or(test.url, plainURL))
+				got := fmt.Sprint(err)
+				if (err == nil) != (test.err == "") || !strings.Contains(got, test.err) || strings.Contains(got, "hunter2") {
 					t.Errorf("got %v", err)
 				}
 			}
-			if got := strings.Join(dialled, " "); test.dialled != "" && got != test.dialled {
-				t.Errorf("dialled %s", got)
+			if test.dialled != "" && dialled() != test.dialled {
+				t.Errorf("dialled %s", dialled())
 			}
 		})
 	}
