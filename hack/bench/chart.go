@@ -26,18 +26,21 @@ func (r *results) chart() string {
 		for _, tool := range []string{ours, peer} {
 			if times := byTool[tool]; times != nil {
 				width := times.median() / slowest * longest
-				fmt.Fprintf(&bars, `<rect x="%d" y="%d" width="%.0f" height="%d" fill="%s"/><text x="%.0f" y="%d">%s, %.1f s</text>`+"\n",
-					left, y, width, barHeight-3, colours[tool], left+width+6, y+15, tool, times.median())
+				fmt.Fprintf(&bars, `<rect x="%d" y="%d" width="%.0f" height="%d" fill="%s"/>`,
+					left, y, width, barHeight-3, colours[tool])
+				fmt.Fprintf(&bars, `<text x="%.0f" y="%d">%s, %.1f s</text>`+"\n", left+width+6, y+15, tool, times.median())
 				y += barHeight
 			}
 		}
 		y += barHeight / 2
 	}
-	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="640" height="%d" font-family="sans-serif" font-size="14">
+	return fmt.Sprintf(frame, y, &bars)
+}
+
+const frame = `<svg xmlns="http://www.w3.org/2000/svg" width="640" height="%d" font-family="sans-serif" font-size="14">
 <rect width="640" height="%[1]d" fill="white"/>
 <text x="12" y="26" font-weight="bold">Time to a usable cluster, by control planes + workers</text>
 <g>
 %s</g>
 </svg>
-`, y, &bars)
-}
+`

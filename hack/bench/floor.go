@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
-	"crypto/rsa"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -17,7 +15,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/cert"
-	"k8s.io/client-go/util/keyutil"
 )
 
 // prepareFloor copies the node image's own etcd and kube-apiserver to this machine, and makes their keys.
@@ -33,16 +30,15 @@ func (b *bench) prepareFloor(ctx context.Context) error {
 	for path := range strings.FieldsSeq(paths) {
 		err = errors.Join(err, do(ctx, "docker", "cp", id+":"+path, b.dir))
 	}
-	key, keyErr := rsa.GenerateKey(rand.Reader, 2048)
-	if err := errors.Join(err, keyErr, do(ctx, "docker", "rm", "--volumes", id)); err != nil {
+	if err := errors.Join(err, do(ctx, "docker", "rm", "--volumes", id)); err != nil {
 		return err
 	}
-	encoded, keyErr := keyutil.MarshalPrivateKeyToPEM(key)
-	certificate, servingKey, err := cert.GenerateSelfSignedCertKey("localhost", nil, nil)
-	for file, data := range map[string][]byte{"accounts.key": encoded, "apiserver.crt": certificate, "apiserver.key": servingKey} {
-		err = errors.Join(err, os.WriteFile(filepath.Join(b.dir, file), data, 0o600))
-	}
-	return errors.Join(err, keyErr)
+	// Both keys are RSA-2048. The second certificate is not used.
+	certificate, servingKey, servingErr := cert.GenerateSelfSignedCertKey("localhost", nil, nil)
+	_, accountsKey, err := cert.GenerateSelfSignedCertKey("accounts", nil, nil)
+	write := func(file string, data []byte) error { return os.WriteFile(filepath.Join(b.dir, file), data, 0o600) }
+	return errors.Join(err, servingErr,
+		write("accounts.key", accountsKey), write("apiserver.crt", certificate), write("apiserver.key", servingKey))
 }
 
 // measureFloor times etcd and kube-apiserver from nothing until /readyz passes.
@@ -56,14 +52,16 @@ func (b *bench) measureFloor(ctx context.Context) error {
 		return err
 	}
 	defer os.RemoveAll(data)
-	etcd, etcdPeer, key := "127.0.0.1:"+ports[0], "http://127.0.0.1:"+ports[1], filepath.Join(b.dir, "accounts.key")
+	etcd, etcdPeer := "127.0.0.1:"+ports[0], "http://127.0.0.1:"+ports[1]
+	key := filepath.Join(b.dir, "accounts.key")
 
 	began := time.Now()
 	stopEtcd, err := b.serve(ctx, func() bool {
 		// Started sooner, the API server would back off for a second, and flatter everything that is measured against it.
 		conn, err := net.Dial("tcp", etcd)
 		return err == nil && conn.Close() == nil
-	}, "etcd", "--data-dir="+filepath.Join(data, "etcd"), "--listen-client-urls=http://"+etcd, "--advertise-client-urls=http://"+etcd,
+	}, "etcd", "--data-dir="+filepath.Join(data, "etcd"),
+		"--listen-client-urls=http://"+etcd, "--advertise-client-urls=http://"+etcd,
 		"--listen-peer-urls="+etcdPeer, "--initial-advertise-peer-urls="+etcdPeer, "--initial-cluster=default="+etcdPeer)
 	if err != nil {
 		return err
@@ -74,9 +72,10 @@ func (b *bench) measureFloor(ctx context.Context) error {
 	stopAPI, err := b.serve(ctx, func() bool {
 		response, err := client.Get("https://127.0.0.1:" + ports[2] + "/readyz")
 		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
-	}, "kube-apiserver", "--etcd-servers=http://"+etcd, "--cert-dir="+b.dir, "--secure-port="+ports[2], "--authorization-mode=Node,RBAC",
-		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16",
-		"--service-account-key-file="+key, "--service-account-signing-key-file="+key, "--service-account-issuer=https://kubernetes.default.svc")
+	}, "kube-apiserver", "--etcd-servers=http://"+etcd, "--cert-dir="+b.dir, "--secure-port="+ports[2],
+		"--authorization-mode=Node,RBAC", "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1",
+		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16", "--service-account-key-file="+key,
+		"--service-account-signing-key-file="+key, "--service-account-issuer=https://kubernetes.default.svc")
 	if err != nil {
 		return err
 	}
@@ -85,18 +84,22 @@ func (b *bench) measureFloor(ctx context.Context) error {
 	return nil
 }
 
-// serve starts a program, and returns once it is up.
-func (b *bench) serve(ctx context.Context, up func() bool, program string, args ...string) (stop func(), err error) {
+// serve starts a binary, and returns once it is up.
+func (b *bench) serve(ctx context.Context, up func() bool, binary string, args ...string) (stop func(), err error) {
 	var printed strings.Builder
-	command := exec.Command(filepath.Join(b.dir, program), args...)
+	command := exec.Command(filepath.Join(b.dir, binary), args...)
 	command.Stderr = &printed
 	if err := command.Start(); err != nil {
 		return nil, err
 	}
-	stop = func() { _, _ = command.Process.Kill(), command.Wait() }
-	if err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return up(), nil }); err != nil {
+	stop = func() {
+		_ = command.Process.Kill()
+		_ = command.Wait()
+	}
+	isUp := func(context.Context) (bool, error) { return up(), nil }
+	if err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, time.Minute, true, isUp); err != nil {
 		stop()
-		return nil, fmt.Errorf("%s did not come up: %w\n%s", program, err, &printed)
+		return nil, fmt.Errorf("%s did not come up: %w\n%s", binary, err, &printed)
 	}
 	return stop, nil
 }

@@ -28,12 +28,14 @@ func (b *bench) measureLoad(ctx context.Context, t tool) error {
 		}
 		// Otherwise the writes of one measurement would be flushed during the next.
 		syscall.Sync()
-		command, began := exec.CommandContext(ctx, t.program, "load", "docker-image", appImage), time.Now()
+		command := exec.CommandContext(ctx, t.binary, "load", "docker-image", appImage)
+		began := time.Now()
 		if printed, err := command.CombinedOutput(); err != nil {
 			return fmt.Errorf("%s: %w\n%s", work, err, printed)
 		}
 		b.results.addTime(work, t.name, time.Since(began))
-		b.results.addSize("the client's memory in a load", t.name, command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss<<10)
+		usage := command.ProcessState.SysUsage().(*syscall.Rusage)
+		b.results.addSize("the client's memory in a load", t.name, usage.Maxrss<<10)
 		if err := do(ctx, "docker", "rmi", appImage); err != nil {
 			return err
 		}
@@ -51,7 +53,7 @@ func (b *bench) makeBaseImage(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	b.later(func(ctx context.Context) error { return do(ctx, "docker", "rmi", "--force", baseImage, appImage) })
+	b.onCleanUp(func(ctx context.Context) error { return do(ctx, "docker", "rmi", "--force", baseImage, appImage) })
 	return b.addLayer(ctx, empty, baseImage, 499)
 }
 
@@ -70,5 +72,6 @@ func (b *bench) addLayer(ctx context.Context, from, to string, megabytes int64) 
 	if err != nil {
 		return err
 	}
-	return errors.Join(do(ctx, "docker", "cp", file.Name(), id+":/"), do(ctx, "docker", "commit", id, to), do(ctx, "docker", "rm", id))
+	err = do(ctx, "docker", "cp", file.Name(), id+":/")
+	return errors.Join(err, do(ctx, "docker", "commit", id, to), do(ctx, "docker", "rm", id))
 }

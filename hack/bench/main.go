@@ -17,17 +17,18 @@ import (
 )
 
 type options struct {
-	program, peerImage, peerVersion, haPeerVersion, only, chart string
-	runs                                                        int
-	idle                                                        time.Duration
+	binary, peerImage, peerVersion, haPeerVersion, only, chart string
+	runs                                                       int
+	idle                                                       time.Duration
 }
 
 func main() {
 	var o options
-	flag.StringVar(&o.program, "kindlike", "bin/kindlike", "the binary to measure")
+	flag.StringVar(&o.binary, "kindlike", "bin/kindlike", "the binary to measure")
 	flag.StringVar(&o.peerImage, "peer-image", "", "kind's node image (default kindlike's)")
 	flag.StringVar(&o.peerVersion, "peer-version", "v0.33.0", "the version of kind to install, or none")
-	flag.StringVar(&o.haPeerVersion, "ha-peer-version", "", "another version of kind for 3+2, where the engine must have or pull its load balancer's image")
+	flag.StringVar(&o.haPeerVersion, "ha-peer-version", "",
+		"another version of kind for 3+2, where the engine must have or pull its load balancer's image")
 	flag.StringVar(&o.only, "only", "1+0,1+2,3+2,1+20", "the shapes to measure")
 	flag.StringVar(&o.chart, "chart", "", "an SVG file to draw the times in")
 	flag.IntVar(&o.runs, "runs", 3, "how often to measure each thing")
@@ -37,7 +38,8 @@ func main() {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, o)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }
@@ -58,20 +60,8 @@ func run(ctx context.Context, o options) (err error) {
 	// What was measured before a failure is still worth seeing.
 	defer b.results.print(os.Stdout)
 	for round := range o.runs {
-		for _, s := range chosen {
-			if err := b.measureFloor(ctx); err != nil {
-				return fmt.Errorf("the floor: %w", err)
-			}
-			// Neither always runs in the other's wake.
-			tools := slices.Clone(b.tools)
-			if round%2 == 1 {
-				slices.Reverse(tools)
-			}
-			for _, t := range tools {
-				if err := b.measureShape(ctx, t, s); err != nil {
-					return fmt.Errorf("%s, %s: %w", t.name, s, err)
-				}
-			}
+		if err := b.measureRound(ctx, round, chosen); err != nil {
+			return err
 		}
 	}
 	b.results.deriveWorkerCost()
@@ -79,6 +69,25 @@ func run(ctx context.Context, o options) (err error) {
 		return nil
 	}
 	return os.WriteFile(o.chart, []byte(b.results.chart()), 0o644)
+}
+
+func (b *bench) measureRound(ctx context.Context, round int, chosen []shape) error {
+	// The tools take turns to go first.
+	tools := slices.Clone(b.tools)
+	if round%2 == 1 {
+		slices.Reverse(tools)
+	}
+	for _, s := range chosen {
+		if err := b.measureFloor(ctx); err != nil {
+			return fmt.Errorf("the floor: %w", err)
+		}
+		for _, t := range tools {
+			if err := b.measureShape(ctx, t, s); err != nil {
+				return fmt.Errorf("%s, %s: %w", t.name, s, err)
+			}
+		}
+	}
+	return nil
 }
 
 func chooseShapes(list string) (chosen []shape, err error) {

@@ -74,7 +74,8 @@ func (r *results) print(out io.Writer) {
 		if len(own) > 0 && len(theirs) > 0 {
 			ratio = fmt.Sprintf("%.2f", own.median()/theirs.median())
 		}
-		fmt.Fprintf(out, "| %s | %s | %s | %s | %s |\n", each.work, own.describe(each.unit), floors, theirs.describe(each.unit), ratio)
+		fmt.Fprintf(out, "| %s | %s | %s | %s | %s |\n",
+			each.work, own.describe(each.unit), floors, theirs.describe(each.unit), ratio)
 	}
 }
 

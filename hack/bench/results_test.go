@@ -37,7 +37,8 @@ func TestReport(t *testing.T) {
 			Width float64 `xml:"width,attr"`
 		} `xml:"g>rect"`
 	}
-	if err := xml.Unmarshal([]byte(r.chart()), &chart); err != nil || len(chart.Bars) != 3 || chart.Bars[1].Width != 4*chart.Bars[0].Width {
+	err := xml.Unmarshal([]byte(r.chart()), &chart)
+	if err != nil || len(chart.Bars) != 3 || chart.Bars[1].Width != 4*chart.Bars[0].Width {
 		t.Errorf("the chart has the bars %v: %v", chart.Bars, err)
 	}
 }

@@ -31,27 +31,27 @@ type bench struct {
 
 // tool is kindlike or kind. Both get the same commands.
 type tool struct {
-	name, program, image string
-	// haProgram, if set, takes the place of program for several control planes.
-	haProgram string
+	name, binary, image string
+	// haBinary, if set, takes the place of binary for several control planes.
+	haBinary string
 	// pause is the one pod image that every node image is sure to have.
 	pause string
 }
 
-// output runs a program, and returns what it printed.
-func output(ctx context.Context, program string, args ...string) (string, error) {
-	var complaint strings.Builder
-	command := exec.CommandContext(ctx, program, args...)
-	command.Stderr = &complaint
+// output runs a binary, and returns what it printed.
+func output(ctx context.Context, binary string, args ...string) (string, error) {
+	var stderr strings.Builder
+	command := exec.CommandContext(ctx, binary, args...)
+	command.Stderr = &stderr
 	printed, err := command.Output()
 	if err != nil {
-		return "", fmt.Errorf("%s %s: %w\n%s", program, strings.Join(args, " "), err, &complaint)
+		return "", fmt.Errorf("%s %s: %w\n%s", binary, strings.Join(args, " "), err, &stderr)
 	}
 	return strings.TrimSpace(string(printed)), nil
 }
 
-func do(ctx context.Context, program string, args ...string) error {
-	_, err := output(ctx, program, args...)
+func do(ctx context.Context, binary string, args ...string) error {
+	_, err := output(ctx, binary, args...)
 	return err
 }
 
@@ -63,28 +63,31 @@ func inImage(ctx context.Context, image, script string) (string, error) {
 func (b *bench) kubeconfig() string { return filepath.Join(b.dir, "kubeconfig") }
 
 func (b *bench) setUp(ctx context.Context) (err error) {
-	if b.dir, err = os.MkdirTemp("", name); err != nil {
+	b.dir, err = os.MkdirTemp("", name)
+	if err != nil {
 		return err
 	}
-	b.later(func(context.Context) error { return os.RemoveAll(b.dir) })
-	if err := errors.Join(os.Setenv("KUBECONFIG", b.kubeconfig()), os.Setenv("KIND_CLUSTER_NAME", name), os.Setenv("KIND_EXPERIMENTAL_DOCKER_NETWORK", name)); err != nil {
+	b.onCleanUp(func(context.Context) error { return os.RemoveAll(b.dir) })
+	if err := errors.Join(os.Setenv("KUBECONFIG", b.kubeconfig()),
+		os.Setenv("KIND_CLUSTER_NAME", name), os.Setenv("KIND_EXPERIMENTAL_DOCKER_NETWORK", name)); err != nil {
 		return err
 	}
-	if b.image, err = output(ctx, b.program, "build", "node-image"); err != nil {
+	b.image, err = output(ctx, b.binary, "build", "node-image")
+	if err != nil {
 		return err
 	}
 	if err := b.makeNetwork(ctx); err != nil {
 		return err
 	}
-	b.later(func(ctx context.Context) error { return do(ctx, b.program, "delete", "cluster") })
-	if err := b.addTool(ctx, tool{name: ours, program: b.program, image: b.image}); err != nil {
+	b.onCleanUp(func(ctx context.Context) error { return do(ctx, b.binary, "delete", "cluster") })
+	if err := b.addTool(ctx, tool{name: ours, binary: b.binary, image: b.image}); err != nil {
 		return err
 	}
 	if b.peerVersion != "none" {
 		kind := tool{name: peer, image: cmp.Or(b.peerImage, b.image)}
 		var errs [2]error
-		kind.program, errs[0] = b.installKind(ctx, b.peerVersion)
-		kind.haProgram, errs[1] = b.installKind(ctx, cmp.Or(b.haPeerVersion, b.peerVersion))
+		kind.binary, errs[0] = b.installKind(ctx, b.peerVersion)
+		kind.haBinary, errs[1] = b.installKind(ctx, cmp.Or(b.haPeerVersion, b.peerVersion))
 		if err := errors.Join(errs[0], errs[1], b.addTool(ctx, kind)); err != nil {
 			return err
 		}
@@ -92,7 +95,7 @@ func (b *bench) setUp(ctx context.Context) (err error) {
 	return b.prepareFloor(ctx)
 }
 
-func (b *bench) installKind(ctx context.Context, version string) (program string, err error) {
+func (b *bench) installKind(ctx context.Context, version string) (binary string, err error) {
 	dir := filepath.Join(b.dir, version)
 	return filepath.Join(dir, "kind"), do(ctx, "env", "GOBIN="+dir, "go", "install", "sigs.k8s.io/kind@"+version)
 }
@@ -101,7 +104,8 @@ var pauseImage = regexp.MustCompile(`[\w./-]+/pause:[\w.]+`)
 
 func (b *bench) addTool(ctx context.Context, t tool) error {
 	settings, err := inImage(ctx, t.image, "cat /etc/containerd/config.toml")
-	if t.pause = pauseImage.FindString(settings); err == nil && t.pause == "" {
+	t.pause = pauseImage.FindString(settings)
+	if err == nil && t.pause == "" {
 		err = fmt.Errorf("the containerd config of %s names no pause image", t.image)
 	}
 	b.tools = append(b.tools, t)
@@ -111,7 +115,8 @@ func (b *bench) addTool(ctx context.Context, t tool) error {
 // makeNetwork makes a fenced network with a named subnet, which the engine has shown to be free.
 func (b *bench) makeNetwork(ctx context.Context) error {
 	if err := do(ctx, "docker", "network", "create", name); err != nil {
-		return fmt.Errorf("%w\nIf a killed run left it: kindlike delete cluster --name %s; docker network rm %[2]s", err, name)
+		const remedy = "kindlike delete cluster --name " + name + "; docker network rm " + name
+		return fmt.Errorf("%w\nIf a killed run left the network: %s", err, remedy)
 	}
 	subnet, err := output(ctx, "docker", "network", "inspect", "--format={{(index .IPAM.Config 0).Subnet}}", name)
 	if err := errors.Join(err, do(ctx, "docker", "network", "rm", name)); err != nil {
@@ -121,13 +126,13 @@ func (b *bench) makeNetwork(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	b.later(func(ctx context.Context) error {
+	b.onCleanUp(func(ctx context.Context) error {
 		return errors.Join(do(ctx, "docker", "network", "rm", name), fence.Set(id, false))
 	})
 	return fence.Set(id, true)
 }
 
-func (b *bench) later(undo func(context.Context) error) { b.undo = append(b.undo, undo) }
+func (b *bench) onCleanUp(undo func(context.Context) error) { b.undo = append(b.undo, undo) }
 
 func (b *bench) cleanUp() (err error) {
 	for _, undo := range slices.Backward(b.undo) {

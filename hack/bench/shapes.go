@@ -39,14 +39,15 @@ func (b *bench) measureShape(ctx context.Context, t tool, s shape) error {
 		return nil
 	}
 	if s == ha {
-		t.program = cmp.Or(t.haProgram, t.program)
+		t.binary = cmp.Or(t.haBinary, t.binary)
 	}
 	file := filepath.Join(b.dir, "cluster.yaml")
 	if err := os.WriteFile(file, []byte(s.config()), 0o600); err != nil {
 		return err
 	}
 	began := time.Now()
-	if err := b.timed(ctx, s.String()+": create returns", t, "create", "cluster", "--config", file, "--image", t.image); err != nil {
+	create := []string{"create", "cluster", "--config", file, "--image", t.image}
+	if err := b.timed(ctx, s.String()+": create returns", t, create...); err != nil {
 		return err
 	}
 	usable, err := b.awaitUsable(ctx, t, s.controlPlanes+s.workers)
@@ -75,7 +76,7 @@ func (b *bench) measureShape(ctx context.Context, t tool, s shape) error {
 
 func (b *bench) timed(ctx context.Context, work string, t tool, args ...string) error {
 	began := time.Now()
-	err := do(ctx, t.program, args...)
+	err := do(ctx, t.binary, args...)
 	if err == nil {
 		b.results.addTime(work, t.name, time.Since(began))
 	}
@@ -90,11 +91,11 @@ func (b *bench) measureStart(ctx context.Context, t tool) error {
 	if t.name == peer {
 		return nil
 	}
-	if err := do(ctx, t.program, "stop", "cluster"); err != nil {
+	if err := do(ctx, t.binary, "stop", "cluster"); err != nil {
 		return err
 	}
 	began := time.Now()
-	if err := do(ctx, t.program, "start", "cluster"); err != nil {
+	if err := do(ctx, t.binary, "start", "cluster"); err != nil {
 		return err
 	}
 	usable, err := b.awaitUsable(ctx, t, 1)
@@ -106,7 +107,7 @@ func (b *bench) measureStart(ctx context.Context, t tool) error {
 
 // measureNewNode has a cluster of its own, so that both tools delete clusters of one size.
 func (b *bench) measureNewNode(ctx context.Context, t tool) error {
-	if err := do(ctx, t.program, "create", "cluster", "--image", t.image); err != nil {
+	if err := do(ctx, t.binary, "create", "cluster", "--image", t.image); err != nil {
 		return err
 	}
 	api, err := b.connect()
@@ -127,7 +128,7 @@ func (b *bench) measureNewNode(ctx context.Context, t tool) error {
 		return err
 	}
 	b.results.addTime("create node: Ready", t.name, ready)
-	return do(ctx, t.program, "delete", "cluster")
+	return do(ctx, t.binary, "delete", "cluster")
 }
 
 // measureMemory adds up what "docker stats" shows for the cluster's containers.
@@ -140,7 +141,8 @@ func (b *bench) measureMemory(ctx context.Context, t tool) error {
 	if err != nil {
 		return err
 	}
-	usages, err := output(ctx, "docker", append([]string{"stats", "--no-stream", "--format={{.MemUsage}}"}, strings.Fields(ids)...)...)
+	stats := append([]string{"stats", "--no-stream", "--format={{.MemUsage}}"}, strings.Fields(ids)...)
+	usages, err := output(ctx, "docker", stats...)
 	if err != nil {
 		return err
 	}
@@ -160,7 +162,9 @@ func (b *bench) measureMemory(ctx context.Context, t tool) error {
 func (b *bench) measureDisk(ctx context.Context, t tool) error {
 	const worker = name + "-worker"
 	var total int64
-	for _, args := range [][]string{{"inspect", "--size", "--format={{.SizeRw}}", worker}, {"exec", worker, "du", "--summarize", "--one-file-system", "--block-size=1", "/var"}} {
+	writableLayer := []string{"inspect", "--size", "--format={{.SizeRw}}", worker}
+	volume := []string{"exec", worker, "du", "--summarize", "--one-file-system", "--block-size=1", "/var"}
+	for _, args := range [][]string{writableLayer, volume} {
 		printed, err := output(ctx, "docker", args...)
 		if err != nil {
 			return err

@@ -50,24 +50,30 @@ func (b *bench) connect() (corev1client.CoreV1Interface, error) {
 	return corev1client.NewForConfig(settings)
 }
 
-// probe borrows the node's own programs, so that it needs no image that a peer's nodes would have to pull.
+// probe borrows the node's own binaries, so that it needs no image that a peer's nodes would have to pull.
 func probe(pause string) *corev1.Pod {
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: "probe-"}, Spec: corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever}}
+	const script = "until getent ahostsv4 kubernetes.default; do sleep 0.1; done"
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: "probe-"}}
+	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
 	container := corev1.Container{
-		Name: "probe", Image: pause, Command: []string{"/usr/bin/bash", "-c", "until getent ahostsv4 kubernetes.default; do sleep 0.1; done"},
+		Name: "probe", Image: pause, Command: []string{"/usr/bin/bash", "-c", script},
 		Env: []corev1.EnvVar{{Name: "RES_OPTIONS", Value: "timeout:1 attempts:1"}, {Name: "PATH", Value: "/usr/bin"}},
 	}
 	for _, dir := range []string{"usr", "lib", "lib64"} {
 		source := &corev1.HostPathVolumeSource{Path: "/" + dir, Type: new(corev1.HostPathDirectoryOrCreate)}
-		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: dir, VolumeSource: corev1.VolumeSource{HostPath: source}})
-		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: dir, MountPath: source.Path, ReadOnly: true})
+		volume := corev1.Volume{Name: dir, VolumeSource: corev1.VolumeSource{HostPath: source}}
+		mount := corev1.VolumeMount{Name: dir, MountPath: source.Path, ReadOnly: true}
+		pod.Spec.Volumes = append(pod.Spec.Volumes, volume)
+		container.VolumeMounts = append(container.VolumeMounts, mount)
 	}
 	pod.Spec.Containers = []corev1.Container{container}
 	return pod
 }
 
+type watchFunc func(context.Context, metav1.ListOptions) (watch.Interface, error)
+
 // until watches objects until done accepts a change to one.
-func until[T any](ctx context.Context, start func(context.Context, metav1.ListOptions) (watch.Interface, error), done func(T) bool) error {
+func until[T any](ctx context.Context, start watchFunc, done func(T) bool) error {
 	events, err := start(ctx, metav1.ListOptions{ResourceVersion: "0"})
 	if err != nil {
 		return err

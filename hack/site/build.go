@@ -24,7 +24,8 @@ const home = "README.md"
 var (
 	//go:embed page.html
 	layout   string
-	markdown = goldmark.New(goldmark.WithExtensions(extension.Table), goldmark.WithParserOptions(parser.WithAutoHeadingID()))
+	markdown = goldmark.New(
+		goldmark.WithExtensions(extension.Table), goldmark.WithParserOptions(parser.WithAutoHeadingID()))
 )
 
 // page is one Markdown file. Paths start at the top of the repository.
@@ -41,7 +42,8 @@ type page struct {
 
 type link struct{ path, anchor string }
 
-// build returns the site's files by name. The README's table of pages is the menu. A page that it lacks, or a dead link, is an error.
+// build returns the site's files by name. The README's table of pages is the menu.
+// A page that the table lacks, or a dead link, is an error.
 func build(repository fs.FS) (map[string][]byte, error) {
 	first, err := readPage(repository, home)
 	if err != nil {
@@ -61,12 +63,14 @@ func build(repository fs.FS) (map[string][]byte, error) {
 			problems = errors.Join(problems, fmt.Errorf("%s is not in the README's table of pages", path))
 		}
 	}
-	files, frame := map[string][]byte{}, template.Must(template.New("page").Parse(layout))
+	files := map[string][]byte{}
+	frame := template.Must(template.New("page").Parse(layout))
 	for _, p := range pages {
 		for _, l := range p.links {
+			var err error
 			if i := slices.IndexFunc(pages, func(other *page) bool { return other.path == l.path }); i < 0 {
 				files[fileOf(l.path)], err = fs.ReadFile(repository, l.path)
-			} else if err = nil; l.anchor != "" && !slices.Contains(pages[i].anchors, l.anchor) {
+			} else if l.anchor != "" && !slices.Contains(pages[i].anchors, l.anchor) {
 				err = fmt.Errorf("%s has no heading #%s", l.path, l.anchor)
 			}
 			if err != nil {
@@ -98,7 +102,8 @@ func readPage(repository fs.FS, file string) (*page, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, document := &page{path: file, File: fileOf(file)}, markdown.Parser().Parse(text.NewReader(source))
+	p := &page{path: file, File: fileOf(file)}
+	document := markdown.Parser().Parse(text.NewReader(source))
 	_ = ast.Walk(document, func(n ast.Node, entering bool) (ast.WalkStatus, error) {
 		if entering {
 			p.visit(n, source)
@@ -115,13 +120,15 @@ func (p *page) visit(n ast.Node, source []byte) {
 	switch n := n.(type) {
 	case *ast.Heading:
 		id, _ := n.AttributeString("id")
-		if p.anchors = append(p.anchors, fmt.Sprintf("%s", id)); n.Level == 1 {
+		p.anchors = append(p.anchors, fmt.Sprintf("%s", id))
+		if n.Level == 1 {
 			p.Title = string(n.Lines().Value(source))
 		}
 	case *ast.Image:
 		p.follow(&n.Destination)
 	case *ast.Link:
-		if target := p.follow(&n.Destination); n.Parent().Kind() == extensionast.KindTableCell && !slices.Contains(p.listed, target) {
+		target := p.follow(&n.Destination)
+		if n.Parent().Kind() == extensionast.KindTableCell && !slices.Contains(p.listed, target) {
 			p.listed = append(p.listed, target)
 		}
 	}
@@ -137,6 +144,7 @@ func (p *page) follow(destination *[]byte) string {
 	if file != "" {
 		l.path = path.Join(path.Dir(p.path), file)
 	}
-	p.links, *destination = append(p.links, l), []byte(strings.TrimSuffix(fileOf(l.path)+"#"+anchor, "#"))
+	p.links = append(p.links, l)
+	*destination = []byte(strings.TrimSuffix(fileOf(l.path)+"#"+anchor, "#"))
 	return l.path
 }

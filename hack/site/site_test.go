@@ -33,6 +33,21 @@ func TestDeadLinksAndStrayPagesAreFound(t *testing.T) {
 
 var yamlBlock = regexp.MustCompile("(?s)```yaml\n(.*?)```")
 
+func loadExample(example, page string) error {
+	if !strings.Contains(example, "kind: Cluster\n") {
+		example = "kind: Cluster\napiVersion: " + config.APIVersion + "\n" + example
+	}
+	desired, err := config.Parse(strings.NewReader(example), page)
+	if err == nil {
+		err = desired.Validate()
+	}
+	// The files that the other examples name are not here.
+	if err == nil && len(desired.Manifests) == 0 && desired.DistroBinary == "" {
+		_, err = new(cluster.Manager).PlanCreate(desired, cluster.CreateOptions{})
+	}
+	return err
+}
+
 func TestEveryConfigExampleLoads(t *testing.T) {
 	t.Setenv("KINDLIKE_SOURCE", "")
 	pages, err := fs.Glob(repository, "site/*.md")
@@ -50,18 +65,8 @@ func TestEveryConfigExampleLoads(t *testing.T) {
 			if strings.HasPrefix(example, "# .github/") {
 				continue
 			}
-			if !strings.Contains(example, "kind: Cluster\n") {
-				example = "kind: Cluster\napiVersion: " + config.APIVersion + "\n" + example
-			}
-			wanted, err := config.Parse(strings.NewReader(example), page)
-			if err == nil {
-				err = wanted.Validate()
-			}
-			// The files that the others name are not here.
-			if err == nil && len(wanted.Manifests) == 0 && wanted.DistroBinary == "" {
-				_, err = new(cluster.Manager).PlanCreate(wanted, cluster.CreateOptions{})
-			}
-			if loaded++; err != nil {
+			loaded++
+			if err := loadExample(example, page); err != nil {
 				t.Errorf("%v\n%s", err, example)
 			}
 		}

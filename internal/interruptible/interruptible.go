@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// grace lets work that does heed its context give its own account, which says more than the cause.
+// grace lets work that does watch its context return its own error, which says more than the context's cause.
 const grace = 100 * time.Millisecond
 
 // Get returns what work returns, or the cause of ctx when that ends. The work then goes on
