@@ -10,7 +10,8 @@ import (
 	rbacv1apply "k8s.io/client-go/applyconfigurations/rbac/v1"
 )
 
-// AwaitFirstBinding returns when a new API server has made its first ClusterRoleBinding. One without RBAC makes none, and has to be ready.
+// AwaitFirstBinding returns when a new API server has made its first ClusterRoleBinding.
+// A server without RBAC makes none, so it has to be ready.
 func (c *Client) AwaitFirstBinding(ctx context.Context) error {
 	return c.awaitServer(ctx, func() error {
 		if _, err := c.rbac.ClusterRoleBindings().Get(ctx, "cluster-admin", metav1.GetOptions{}); err != nil {
@@ -25,16 +26,17 @@ func (c *Client) MakeAdmins(ctx context.Context, group string) error {
 	binding := rbacv1apply.ClusterRoleBinding(group).
 		WithRoleRef(rbacv1apply.RoleRef().WithAPIGroup(rbacv1.GroupName).WithKind("ClusterRole").WithName("cluster-admin")).
 		WithSubjects(rbacv1apply.Subject().WithAPIGroup(rbacv1.GroupName).WithKind(rbacv1.GroupKind).WithName(group))
-	question := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-		Groups: []string{group}, ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "*", Group: "*", Resource: "*"},
-	}}
+	everything := &authorizationv1.ResourceAttributes{Verb: "*", Group: "*", Resource: "*"}
+	review := &authorizationv1.SubjectAccessReview{
+		Spec: authorizationv1.SubjectAccessReviewSpec{Groups: []string{group}, ResourceAttributes: everything},
+	}
 	return Retry(ctx, func() error {
 		if _, err := c.rbac.ClusterRoleBindings().Apply(ctx, binding, ApplyOptions); err != nil {
 			return err
 		}
-		answer, err := c.authorization.SubjectAccessReviews().Create(ctx, question, metav1.CreateOptions{})
+		answer, err := c.authorization.SubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
 		if err == nil && !answer.Status.Allowed {
-			err = fmt.Errorf("the API server does not let %s in; is RBAC among its authorization modes?", group)
+			err = fmt.Errorf("the API server does not authorize %s; is RBAC among its authorization modes?", group)
 		}
 		return err
 	})

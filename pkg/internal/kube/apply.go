@@ -12,24 +12,24 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
-	appsv1apply "k8s.io/client-go/applyconfigurations/apps/v1"
-	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
+
+	"github.com/kindlike/kindlike/pkg/internal/task/retry"
 )
 
 // ApplyOptions are those of every server-side apply that kindlike makes.
 var ApplyOptions = metav1.ApplyOptions{FieldManager: "kindlike", Force: true}
 
-// appearLimit is how long an object may wait for its kind or its namespace.
-const appearLimit = time.Minute
+var patchOptions = metav1.PatchOptions{FieldManager: ApplyOptions.FieldManager}
+
+// appearTimeout is how long an object may wait for its kind or its namespace.
+const appearTimeout = time.Minute
 
 // ParseManifest reads a stream of YAML or JSON documents. A List stands for its items.
 func ParseManifest(manifest []byte) (objects []*unstructured.Unstructured, err error) {
@@ -50,7 +50,8 @@ func ParseManifest(manifest []byte) (objects []*unstructured.Unstructured, err e
 		if err != nil {
 			return nil, err
 		}
-		if objects, err = appendItems(objects, decoded); err != nil {
+		objects, err = appendItems(objects, decoded)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -83,8 +84,8 @@ func (c *Client) Apply(ctx context.Context, objects []*unstructured.Unstructured
 			if !missing {
 				since = time.Now()
 			}
-			if hasUnknownField(err) || time.Since(since) > appearLimit {
-				return Permanent(err)
+			if hasUnknownField(err) || time.Since(since) > appearTimeout {
+				return retry.Permanent(err)
 			}
 			return err
 		})
@@ -95,8 +96,30 @@ func (c *Client) Apply(ctx context.Context, objects []*unstructured.Unstructured
 	return nil
 }
 
+// ApplyUsers creates or updates an object of any kind. It keeps trying for as long as a webhook does not
+// answer, and after any other error until timeout, in which a new kind or ServiceAccount can appear.
+func (c *Client) ApplyUsers(ctx context.Context, object *unstructured.Unstructured, timeout time.Duration) error {
+	// Under our own manager's name, a part of one of our objects would take the rest away.
+	options := metav1.ApplyOptions{FieldManager: "kindlike-manifests", Force: true}
+	since := time.Now()
+	return Retry(ctx, func() error {
+		err := c.applyObject(ctx, object, options)
+		switch {
+		case err == nil || ctx.Err() != nil || retry.IsCredentials(err):
+		case strings.Contains(err.Error(), "failed calling webhook"):
+			since = time.Now()
+		case time.Since(since) > timeout || hasUnknownField(err):
+			return retry.Permanent(err)
+		// The user's own policies may go by objects that were applied a moment ago.
+		case apierrors.IsForbidden(err):
+			return retry.Transient(err)
+		}
+		return err
+	})
+}
+
 // applyObject tries once.
-func (c *Client) applyObject(ctx context.Context, object *unstructured.Unstructured, options metav1.ApplyOptions) error {
+func (c *Client) applyObject(ctx context.Context, object *unstructured.Unstructured, opts metav1.ApplyOptions) error {
 	kind := object.GroupVersionKind()
 	served, err := c.resourceFor(ctx, kind)
 	if err != nil {
@@ -109,33 +132,30 @@ func (c *Client) applyObject(ctx context.Context, object *unstructured.Unstructu
 	object = object.DeepCopy()
 	object.SetNamespace(namespace)
 	collection := c.dynamic.Resource(kind.GroupVersion().WithResource(served.Name)).Namespace(namespace)
-	_, err = collection.Apply(ctx, object.GetName(), object, options)
+	_, err = collection.Apply(ctx, object.GetName(), object, opts)
 	return err
 }
 
-// hasUnknownField goes by the server's words, because their status code is that of an internal error.
+// hasUnknownField goes by the server's message, because its status code is that of an internal error.
 func hasUnknownField(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "failed to create typed patch object")
 }
 
-// RequestCPU gives the container of a DaemonSet, which has the same name, a request.
+// RequestCPU sets a CPU request on the container that has the name of its DaemonSet.
 func (c *Client) RequestCPU(ctx context.Context, namespace, name, amount string) error {
-	needs := corev1apply.ResourceRequirements().WithRequests(corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(amount)})
-	pod := corev1apply.PodSpec().WithContainers(corev1apply.Container().WithName(name).WithResources(needs))
-	change, err := json.Marshal(appsv1apply.DaemonSet(name, namespace).WithSpec(appsv1apply.DaemonSetSpec().WithTemplate(corev1apply.PodTemplateSpec().WithSpec(pod))))
-	if err != nil {
-		return err
-	}
+	const template = `{"spec":{"template":{"spec":{"containers":[{"name":%q,"resources":{"requests":{"cpu":%q}}}]}}}}`
+	change := fmt.Appendf(nil, template, name, amount)
+	daemonSets := c.dynamic.Resource(appsv1.SchemeGroupVersion.WithResource("daemonsets")).Namespace(namespace)
 	return Retry(ctx, func() error {
-		_, err := c.dynamic.Resource(appsv1.SchemeGroupVersion.WithResource("daemonsets")).Namespace(namespace).
-			Patch(ctx, name, types.StrategicMergePatchType, change, metav1.PatchOptions{FieldManager: ApplyOptions.FieldManager})
+		_, err := daemonSets.Patch(ctx, name, types.StrategicMergePatchType, change, patchOptions)
 		return err
 	})
 }
 
 // Replicas returns how many pods a Deployment asks for. One that is not there asks for none.
 func (c *Client) Replicas(ctx context.Context, namespace, name string) (int64, error) {
-	deployment, err := c.dynamic.Resource(appsv1.SchemeGroupVersion.WithResource("deployments")).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+	deployments := c.dynamic.Resource(appsv1.SchemeGroupVersion.WithResource("deployments")).Namespace(namespace)
+	deployment, err := deployments.Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return 0, IgnoreMissing(err)
 	}

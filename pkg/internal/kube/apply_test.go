@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -47,7 +48,7 @@ func applyManifest(t *testing.T, manifest string) (requests []string, err error)
 			return refusal(http.StatusNotFound)
 		case object.Name == "misspelt":
 			return http.StatusInternalServerError, `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": 500,
-				"message": "failed to create typed patch object (default/misspelt; /v1, Kind=Secret): .dat: field not declared in schema"}`
+				"message": "failed to create typed patch object (default/misspelt): .dat: field not declared in schema"}`
 		}
 		requests = append(requests, fmt.Sprintf("%s %q", r.URL.Path, object.Namespace))
 		return http.StatusOK, `{"apiVersion": "v1", "kind": "Any"}`
@@ -91,7 +92,9 @@ func TestObjectsAreAppliedAsKubectlWould(t *testing.T) {
 			"apiVersion: v1\nkind: List\nitems: [" + secret + ", {apiVersion: v1, kind: List, items: [" + secret + "]}]",
 			[]string{secretApplied, secretApplied},
 		},
-		"items have their List's kind": {"{apiVersion: v1, kind: SecretList, items: [{metadata: {name: a}}]}", []string{secretApplied}},
+		"items have their List's kind": {
+			"{apiVersion: v1, kind: SecretList, items: [{metadata: {name: a}}]}", []string{secretApplied},
+		},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			if got, err := applyManifest(t, c.manifest); err != nil || !slices.Equal(got, c.want) {
@@ -113,5 +116,33 @@ func TestAnObjectThatCannotBeAppliedFailsBeforeTheDeadline(t *testing.T) {
 				t.Errorf("%s: got %v", manifest, err)
 			}
 		})
+	}
+}
+
+func TestACPURequestIsPatchedIntoTheDaemonSetsContainer(t *testing.T) {
+	var got string
+	err := answering(func(r *http.Request) (int, string) {
+		var set appsv1.DaemonSet
+		if err := json.NewDecoder(r.Body).Decode(&set); err != nil {
+			t.Fatal(err)
+		}
+		container := set.Spec.Template.Spec.Containers[0]
+		got = fmt.Sprint(r.URL.Path, " ", container.Name, " ", container.Resources.Requests.Cpu())
+		return http.StatusOK, `{"apiVersion": "apps/v1", "kind": "DaemonSet"}`
+	}).client(t).RequestCPU(t.Context(), "a", "b", "50m")
+	if got != "/apis/apps/v1/namespaces/a/daemonsets/b b 50m" || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestWorkloadsAreListedThoughOneKindIsNotServed(t *testing.T) {
+	workloads, err := answering(func(r *http.Request) (int, string) {
+		if strings.HasSuffix(r.URL.Path, "cronjobs") {
+			return http.StatusNotFound, "404 page not found"
+		}
+		return http.StatusOK, fmt.Sprintf(`{"items": [{"metadata": {"name": %q}}]}`, r.URL.Path)
+	}).client(t).Workloads(t.Context())
+	if err != nil || len(workloads) != 2 || workloads[1].Metadata.Name != "/apis/apps/v1/statefulsets" {
+		t.Errorf("got %+v, %v", workloads, err)
 	}
 }

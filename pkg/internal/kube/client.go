@@ -49,14 +49,16 @@ type Client struct {
 }
 
 // NewClient returns a client that reaches address from inside via. It connects on first use.
-func NewClient(via node.Node, address string, keys pki.Credentials) (*Client, error) {
+func NewClient(via node.Node, address string, credentials pki.Credentials) (*Client, error) {
 	dialer := connrotation.NewDialer(via.Dial)
 	c, err := ClientFor(&rest.Config{
 		Host: "https://" + address,
 		// Every API server's certificate has this name, whichever addresses it has.
-		TLSClientConfig: rest.TLSClientConfig{ServerName: "kubernetes", CAData: keys.Authority, CertData: keys.Client.Public, KeyData: keys.Client.Private},
-		Dial:            dialer.DialContext,
-		Proxy:           func(*http.Request) (*url.URL, error) { return nil, nil },
+		TLSClientConfig: rest.TLSClientConfig{
+			ServerName: "kubernetes", CAData: credentials.CA, CertData: credentials.Certificate, KeyData: credentials.Key,
+		},
+		Dial:  dialer.DialContext,
+		Proxy: func(*http.Request) (*url.URL, error) { return nil, nil },
 	}, dialer.CloseAll)
 	if err != nil {
 		return nil, err
@@ -68,7 +70,9 @@ func NewClient(via node.Node, address string, keys pki.Credentials) (*Client, er
 // ClientFor returns a client of the server that config leads to. Its Close calls disconnect.
 func ClientFor(config *rest.Config, disconnect func()) (*Client, error) {
 	c := &Client{disconnect: disconnect}
-	config.QPS, config.WarningHandler, config.UserAgent = -1, rest.NoWarnings{}, "kindlike"
+	config.QPS = -1
+	config.WarningHandler = rest.NoWarnings{}
+	config.UserAgent = "kindlike"
 	transport, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err
@@ -95,14 +99,12 @@ func (c *Client) AwaitReady(ctx context.Context) error {
 func (c *Client) AwaitServing(ctx context.Context) error {
 	return c.awaitServer(ctx, func() error {
 		// It is made after kube-system.
-		if _, err := c.Namespaces().Get(ctx, metav1.NamespacePublic, metav1.GetOptions{}); err != nil {
-			return unanswered(err)
-		}
-		return nil
+		_, err := c.Namespaces().Get(ctx, metav1.NamespacePublic, metav1.GetOptions{})
+		return explainRequest(err)
 	})
 }
 
-// startingGrace is how long a server that is only starting may turn us away.
+// startingGrace is how long a server that is only starting may reject our credentials.
 const startingGrace = 10 * time.Second
 
 // awaitServer is Retry for a server that may be starting.
@@ -151,7 +153,7 @@ func (c *Client) CheckReady(ctx context.Context) error {
 	if len(failing) > 0 {
 		return unreadyError{fmt.Errorf("the API server is not ready: it waits for %s", strings.Join(failing, ", "))}
 	}
-	return unreadyError{unanswered(err)}
+	return unreadyError{explainRequest(err)}
 }
 
 // unreadyError is a failed CheckReady.
@@ -159,13 +161,16 @@ type unreadyError struct{ error }
 
 func (e unreadyError) Unwrap() error { return e.error }
 
-// unanswered leaves out the URL, which says nothing to a user.
-func unanswered(err error) error {
+// explainRequest leaves out the URL, which says nothing to a user.
+func explainRequest(err error) error {
+	if err == nil {
+		return nil
+	}
 	if request, ok := errors.AsType[*url.Error](err); ok {
 		err = request.Err
 	}
 	if retry.IsCredentials(err) {
-		return fmt.Errorf("kindlike cannot log in to the API server: %w", err)
+		return fmt.Errorf("kindlike cannot authenticate to the API server: %w", err)
 	}
 	return fmt.Errorf("the API server does not answer: %w", err)
 }

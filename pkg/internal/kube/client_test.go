@@ -42,8 +42,8 @@ func (a answering) client(t *testing.T) *Client {
 }
 
 func refusal(code int) (int, string) {
-	return code, fmt.Sprintf(`{"kind":"Status","apiVersion":"v1","status":"Failure","code":%d,"reason":%q,"message":%[2]q}`,
-		code, http.StatusText(code))
+	const status = `{"kind":"Status","apiVersion":"v1","status":"Failure","code":%d,"reason":%q,"message":%[2]q}`
+	return code, fmt.Sprintf(status, code, http.StatusText(code))
 }
 
 func TestAStartingServerMayRefuseUsOnlyForAMoment(t *testing.T) {
@@ -81,7 +81,8 @@ func TestAKubeletsRefusalIsTriedAgainAndTheAPIServersIsNot(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			tries := 0
 			c := answering(func(*http.Request) (int, string) {
-				switch tries++; {
+				tries++
+				switch {
 				case tries > 1:
 					return http.StatusOK, "ok"
 				case fromKubelet:
@@ -89,20 +90,22 @@ func TestAKubeletsRefusalIsTriedAgainAndTheAPIServersIsNot(t *testing.T) {
 				}
 				return refusal(http.StatusForbidden)
 			}).client(t)
-			if err := Retry(t.Context(), func() error { return c.CheckKubelet(t.Context(), "n1") }); (err == nil) != fromKubelet {
+			err := Retry(t.Context(), func() error { return c.CheckKubelet(t.Context(), "n1") })
+			if (err == nil) != fromKubelet {
 				t.Errorf("from the kubelet: %v; got %v", fromKubelet, err)
 			}
 		})
 	}
 }
 
-func TestAUsersObjectGetsPatienceUnlessWeAreLockedOut(t *testing.T) {
-	const patience = 7 * time.Second
+func TestAUsersObjectIsRetriedUnlessOurCredentialsAreRejected(t *testing.T) {
+	const timeout = 7 * time.Second
 	for code, waits := range map[int]bool{http.StatusForbidden: true, http.StatusUnauthorized: false} {
 		synctest.Test(t, func(t *testing.T) {
-			object, began := &unstructured.Unstructured{}, time.Now()
-			err := answering(func(*http.Request) (int, string) { return refusal(code) }).client(t).ApplyUsers(t.Context(), object, patience)
-			if took := time.Since(began); err == nil || (took > 0) != waits || took > patience+time.Second {
+			began := time.Now()
+			c := answering(func(*http.Request) (int, string) { return refusal(code) }).client(t)
+			err := c.ApplyUsers(t.Context(), &unstructured.Unstructured{}, timeout)
+			if took := time.Since(began); err == nil || (took > 0) != waits || took > timeout+time.Second {
 				t.Errorf("%d: got %v after %v", code, err, took)
 			}
 		})
@@ -122,16 +125,20 @@ func (oneNode) Watch(ctx context.Context, _ metav1.ListOptions) (watch.Interface
 func TestAwaitShowsItsVerdictAndEndsAtAPermanentOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var shown []string
-		ctx, end := new(progress.Waits).Begin(t.Context(), func(e progress.Event) { shown = append(shown, e.Detail) }, "Waiting", "")
+		show := func(e progress.Event) { shown = append(shown, e.Detail) }
+		ctx, end := new(progress.Waits).Begin(t.Context(), show, "Waiting", "")
 		ctx, cancel := context.WithTimeout(ctx, time.Minute)
 		defer cancel()
 		broken := errors.New("broken")
-		if err := Await(ctx, oneNode{}, Named("n1"), func([]*corev1.Node) error { return Permanent(broken) }); !errors.Is(err, broken) {
+		err := Await(ctx, oneNode{}, Named("n1"), func([]*corev1.Node) error { return Permanent(broken) })
+		if !errors.Is(err, broken) {
 			t.Errorf("got %v", err)
 		}
-		err := Await(ctx, oneNode{}, Named("n1"), func(nodes []*corev1.Node) error { return fmt.Errorf("%d not Ready", len(nodes)) })
+		unready := func(nodes []*corev1.Node) error { return fmt.Errorf("%d not Ready", len(nodes)) }
+		err = Await(ctx, oneNode{}, Named("n1"), unready)
 		end()
-		if !errors.Is(err, context.DeadlineExceeded) || !strings.HasSuffix(err.Error(), "| 1 not Ready") || fmt.Sprint(shown) != "[1 not Ready]" {
+		if !errors.Is(err, context.DeadlineExceeded) || !strings.HasSuffix(err.Error(), "| 1 not Ready") ||
+			fmt.Sprint(shown) != "[1 not Ready]" {
 			t.Errorf("got %q, and showed %q", err, shown)
 		}
 	})

@@ -24,8 +24,8 @@ func (c *Client) EditNode(ctx context.Context, name string, edit func(*corev1.No
 	})
 }
 
-// Drain evicts a node's pods, and keeps to their disruption budgets. With a kubelet to end them, it returns when they are gone.
-// While a budget holds it up, it calls unblock between its tries.
+// Drain evicts a node's pods within their disruption budgets. If a kubelet runs, Drain returns when they are gone.
+// While a budget blocks an eviction, Drain calls unblock between its tries.
 func (c *Client) Drain(ctx context.Context, name string, kubeletRuns bool, unblock func(context.Context) error) error {
 	return Retry(ctx, func() error {
 		object, err := c.Nodes().Get(ctx, name, metav1.GetOptions{})
@@ -40,7 +40,7 @@ func (c *Client) Drain(ctx context.Context, name string, kubeletRuns bool, unblo
 		for _, pod := range slices.DeleteFunc(pods.Items, staysWithNode) {
 			if err := c.Evict(ctx, &pod, false); err != nil {
 				waiting = err
-			} else if waiting == nil && kubeletRuns && !Silent(object) {
+			} else if waiting == nil && kubeletRuns && !unreachable(object) {
 				waiting = fmt.Errorf("pod %s/%s has not ended", pod.Namespace, pod.Name)
 			}
 		}
@@ -89,8 +89,8 @@ func (c *Client) BarePods(ctx context.Context, name string) (names []string, err
 	return names, err
 }
 
-// Silent reports whether the controller manager has given up on hearing from a Node's kubelet.
-func Silent(object *corev1.Node) bool {
+// unreachable reports whether the controller manager has given up on hearing from a Node's kubelet.
+func unreachable(object *corev1.Node) bool {
 	return !slices.ContainsFunc(object.Status.Conditions, func(condition corev1.NodeCondition) bool {
 		return condition.Type == corev1.NodeReady && condition.Status != corev1.ConditionUnknown
 	})
@@ -99,8 +99,12 @@ func Silent(object *corev1.Node) bool {
 // staysWithNode is true of pods that would only come back, and of those that have nothing left to stop.
 func staysWithNode(pod corev1.Pod) bool {
 	owner := metav1.GetControllerOf(&pod)
-	return (owner != nil && (owner.Kind == "DaemonSet" || owner.Kind == "Node")) ||
-		pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	return (owner != nil && (owner.Kind == "DaemonSet" || owner.Kind == "Node")) || PodFinished(&pod)
+}
+
+// PodFinished reports whether all of a pod's containers have ended for good.
+func PodFinished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
 // DeleteNode deletes a Node and its pods. Kubernetes would take a minute to notice them,
@@ -135,7 +139,8 @@ func CheckReady(object *corev1.Node) error {
 
 // CheckKubelet asks a node's kubelet itself. Its Node stays Ready for most of a minute after it dies.
 func (c *Client) CheckKubelet(ctx context.Context, name string) error {
-	if err := c.RESTClient().Get().Resource("nodes").Name(name).SubResource("proxy").Suffix("healthz").MaxRetries(0).Do(ctx).Error(); err != nil {
+	healthz := c.RESTClient().Get().Resource("nodes").Name(name).SubResource("proxy").Suffix("healthz")
+	if err := healthz.MaxRetries(0).Do(ctx).Error(); err != nil {
 		return fmt.Errorf("the kubelet does not answer: %w", err)
 	}
 	return nil

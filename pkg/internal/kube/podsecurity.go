@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,9 +15,8 @@ const enforceLabel, privileged = "pod-security.kubernetes.io/enforce", "privileg
 // AllowPrivilegedPods labels a namespace. It patches, so that applying a user's manifest of it keeps the label.
 func (c *Client) AllowPrivilegedPods(ctx context.Context, namespace string) error {
 	change := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, enforceLabel, privileged)
-	options := metav1.PatchOptions{FieldManager: ApplyOptions.FieldManager}
 	err := Retry(ctx, func() error {
-		_, err := c.Namespaces().Patch(ctx, namespace, types.MergePatchType, change, options)
+		_, err := c.Namespaces().Patch(ctx, namespace, types.MergePatchType, change, patchOptions)
 		return err
 	})
 	if err != nil {

@@ -9,7 +9,8 @@ func TestAManifestsNamespacesAllowPrivilegedPodsUnlessTheySayOtherwise(t *testin
 	objects, err := ParseManifest([]byte(`
 {apiVersion: v1, kind: Namespace, metadata: {name: bare}}
 ---
-{apiVersion: v1, kind: Namespace, metadata: {name: decided, labels: {a: b, pod-security.kubernetes.io/enforce: baseline}}}
+{apiVersion: v1, kind: Namespace, metadata: {name: decided,
+  labels: {a: b, pod-security.kubernetes.io/enforce: baseline}}}
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: other}}`))
 	if err != nil {

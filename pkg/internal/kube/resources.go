@@ -31,6 +31,15 @@ var commonResources = map[schema.GroupKind]metav1.APIResource{
 
 var errNoKind = errors.New("the cluster has no kind")
 
+// getJSON returns the zero value for a path that is not served.
+func getJSON[T any](ctx context.Context, c *Client, path string) (result T, err error) {
+	body, err := c.get(ctx, path)
+	if err == nil {
+		err = json.Unmarshal(body, &result)
+	}
+	return result, IgnoreMissing(err)
+}
+
 // resourceFor returns the name and the scope of a kind's resource.
 func (c *Client) resourceFor(ctx context.Context, kind schema.GroupVersionKind) (metav1.APIResource, error) {
 	if resource, common := commonResources[kind.GroupKind()]; common && kind.Version == "v1" {
@@ -40,12 +49,8 @@ func (c *Client) resourceFor(ctx context.Context, kind schema.GroupVersionKind) 
 	if kind.Group == "" {
 		root = "/api"
 	}
-	var served metav1.APIResourceList
-	listing, err := c.get(ctx, path.Join(root, kind.Group, kind.Version))
-	if err == nil {
-		err = json.Unmarshal(listing, &served)
-	}
-	if IgnoreMissing(err) != nil {
+	served, err := getJSON[metav1.APIResourceList](ctx, c, path.Join(root, kind.Group, kind.Version))
+	if err != nil {
 		return metav1.APIResource{}, err
 	}
 	for _, resource := range served.APIResources {

@@ -5,12 +5,9 @@ import (
 	"strconv"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // Workload has the fields by which a Deployment, a StatefulSet or a CronJob says what its pods are like.
@@ -25,21 +22,12 @@ type Workload struct {
 
 // Workloads lists those of all namespaces.
 func (c *Client) Workloads(ctx context.Context) (workloads []Workload, err error) {
-	for _, resource := range []schema.GroupVersionResource{
-		appsv1.SchemeGroupVersion.WithResource("deployments"), appsv1.SchemeGroupVersion.WithResource("statefulsets"),
-		batchv1.SchemeGroupVersion.WithResource("cronjobs"),
-	} {
-		list, err := c.dynamic.Resource(resource).List(ctx, metav1.ListOptions{})
-		if IgnoreMissing(err) != nil {
+	for _, resource := range []string{"apps/v1/deployments", "apps/v1/statefulsets", "batch/v1/cronjobs"} {
+		list, err := getJSON[struct{ Items []Workload }](ctx, c, "/apis/"+resource)
+		if err != nil {
 			return nil, err
 		}
-		for i := 0; err == nil && i < len(list.Items); i++ {
-			var workload Workload
-			if err := runtime.DefaultUnstructuredConverter.FromUnstructured(list.Items[i].Object, &workload); err != nil {
-				return nil, err
-			}
-			workloads = append(workloads, workload)
-		}
+		workloads = append(workloads, list.Items...)
 	}
 	return workloads, nil
 }
@@ -60,8 +48,9 @@ func (w Workload) PodFor(claim string) *corev1.Pod {
 		}
 	}
 	for _, each := range w.Spec.VolumeClaimTemplates {
-		source := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: each.Name + "-" + pod.Name}
-		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: source}})
+		var volume corev1.Volume
+		volume.PersistentVolumeClaim = &corev1.PersistentVolumeClaimVolumeSource{ClaimName: each.Name + "-" + pod.Name}
+		pod.Spec.Volumes = append(pod.Spec.Volumes, volume)
 	}
 	return pod
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/task/transcript"
 )
 
-// Bridge makes a connection, with the deadlines that its users expect, out of two streams. end is called when either side is done.
+// Bridge makes a connection with deadlines out of two streams. It calls end when either side is done.
 func Bridge(from io.Reader, to io.Writer, end func()) net.Conn {
 	ours, theirs := net.Pipe()
 	finish := sync.OnceFunc(func() { _ = theirs.Close(); end() })
@@ -25,13 +25,14 @@ const relayConnected = '+'
 // Relay connects through the agent on a node, and so needs nothing but the ability to run a command there.
 func Relay(ctx context.Context, n Node, network, address string) (net.Conn, error) {
 	ours, theirs := net.Pipe()
-	var complaint transcript.Tail
+	var stderr transcript.Tail
 	ended := make(chan error, 1)
 	// ctx is only for connecting. Afterwards the relay ends with its input.
-	lasting, abort := context.WithCancel(context.WithoutCancel(ctx))
+	relayCtx, abort := context.WithCancel(context.WithoutCancel(ctx))
 	go func() {
 		defer abort()
-		ended <- n.Run(lasting, Command{Args: []string{AgentPath, "relay", network, address}, Stdin: theirs, Stdout: theirs, Stderr: &complaint})
+		args := []string{AgentPath, "relay", network, address}
+		ended <- n.Run(relayCtx, Command{Args: args, Stdin: theirs, Stdout: theirs, Stderr: &stderr})
 		_ = theirs.Close()
 	}()
 	defer context.AfterFunc(ctx, abort)()
@@ -44,8 +45,8 @@ func Relay(ctx context.Context, n Node, network, address string) (net.Conn, erro
 	switch {
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
-	case complaint.String() == "" && err != nil:
+	case stderr.String() == "" && err != nil:
 		return nil, err
 	}
-	return nil, fmt.Errorf("%s cannot connect to %s: %s", n.Name(), address, complaint.String())
+	return nil, fmt.Errorf("%s cannot connect to %s: %s", n.Name(), address, stderr.String())
 }

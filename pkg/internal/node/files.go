@@ -21,29 +21,32 @@ func WriteNewFiles(ctx context.Context, n Node, files ...tarstream.File) error {
 	return extract(ctx, n, "--keep-old-files", files)
 }
 
-// WriteMissingFiles is WriteFiles, but passes over those that exist.
+// WriteMissingFiles is WriteFiles, but skips those that exist.
 func WriteMissingFiles(ctx context.Context, n Node, files ...tarstream.File) error {
 	return extract(ctx, n, "--skip-old-files", files)
 }
 
 func extract(ctx context.Context, n Node, existing string, files []tarstream.File) error {
+	return feedFiles(ctx, n, files, "tar", "--extract", "--touch", existing, "--directory=/", "--file=-")
+}
+
+func feedFiles(ctx context.Context, n Node, files []tarstream.File, args ...string) error {
 	archive := tarstream.Reader(files)
-	err := run(ctx, n, archive, []string{"tar", "--extract", "--touch", existing, "--directory=/", "--file=-"})
-	return errors.Join(err, archive.Close())
+	return errors.Join(Feed(ctx, n, archive, args...), archive.Close())
 }
 
 // ReplaceFile writes a file so that a run that is cut off leaves the old content or the new, and never a part.
 func ReplaceFile(ctx context.Context, n Node, file tarstream.File) error {
 	target := file.Path
 	file.Path += ".new"
-	archive := tarstream.Reader([]tarstream.File{file})
 	const script = `tar --extract --touch --directory=/ --file=- && mv -f -- "$1" "$2"`
-	return errors.Join(run(ctx, n, archive, []string{"sh", "-c", script, "sh", file.Path, target}), archive.Close())
+	return feedFiles(ctx, n, []tarstream.File{file}, "sh", "-c", script, "sh", file.Path, target)
 }
 
 // ReadFiles reads files below dir in one round trip.
 func ReadFiles(ctx context.Context, n Node, dir string, names ...string) (map[string][]byte, error) {
-	output, err := Output(ctx, n, append([]string{"tar", "--create", "--dereference", "--file=-", "--directory", dir, "--"}, names...)...)
+	create := []string{"tar", "--create", "--dereference", "--file=-", "--directory", dir, "--"}
+	output, err := Output(ctx, n, append(create, names...)...)
 	if err != nil {
 		return nil, err
 	}

@@ -32,7 +32,8 @@ func (n logged) Run(ctx context.Context, command Command) error {
 	}
 	began := time.Now()
 	err := n.Node.Run(ctx, command)
-	n.log.DebugContext(ctx, "ran "+shellescape.QuoteCommand(command.Args), "took", time.Since(began).Round(time.Millisecond))
+	took := time.Since(began).Round(time.Millisecond)
+	n.log.DebugContext(ctx, "ran "+shellescape.QuoteCommand(command.Args), "took", took)
 	if n.log.Enabled(ctx, LevelOutput) && output.String() != "" {
 		n.log.Log(ctx, LevelOutput, output.String())
 	}

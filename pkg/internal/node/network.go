@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Tunnel is what pods' packets travel in between machines. It is empty if they need none, or the pod network is not ours.
+// Tunnel encapsulates pods' packets between machines. It is empty if they need none, or the pod network is not ours.
 type Tunnel string
 
 // The tunnels. Both use [TunnelPort], which is UDP.

@@ -20,7 +20,7 @@ const AgentPath = "/usr/local/bin/kindlike-agent"
 // Node is a machine on which we are root.
 type Node interface {
 	Name() string
-	// Run runs a program without a shell. A status other than zero is an [ExitStatus].
+	// Run runs a binary without a shell. A status other than zero is an [ExitStatus].
 	Run(ctx context.Context, command Command) error
 	// ReadFile returns an error that wraps fs.ErrNotExist for a missing file.
 	ReadFile(ctx context.Context, path string) ([]byte, error)
@@ -29,7 +29,7 @@ type Node interface {
 	Dial(ctx context.Context, network, address string) (net.Conn, error)
 }
 
-// Command is a program and its streams. A nil stream is empty, or discards.
+// Command is a command line and its streams. A nil stream is empty, or discards.
 //
 // Stdin and Stdout carry data, which may be secret, and never reach a log or an error.
 // Args and Stderr are shown in both, so a secret must not be an argument.
@@ -37,10 +37,10 @@ type Command struct {
 	Args           []string
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
-	// Terminal, if set, gives the program a terminal. All of its output then goes to Stdout.
+	// Terminal, if set, gives the command a terminal. All of its output then goes to Stdout.
 	Terminal *Terminal
 
-	// stdoutIsMessages is set only by Exec and its like, whose callers do not read the output.
+	// stdoutIsMessages is set only by Exec and Feed, whose callers do not read the output.
 	stdoutIsMessages bool
 }
 
@@ -56,7 +56,7 @@ type TerminalSize struct {
 	Rows, Columns uint
 }
 
-// ExitStatus is the error of a program that ran and failed.
+// ExitStatus is the error of a command that ran and failed.
 type ExitStatus int
 
 func (s ExitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
@@ -76,22 +76,31 @@ func (e *CommandError) Unwrap() error { return e.Err }
 
 // Exec runs a command for its effect, and takes all that it prints for messages. Any failure is a *CommandError.
 func Exec(ctx context.Context, n Node, args ...string) error {
-	return run(ctx, n, nil, args)
+	return Feed(ctx, n, nil, args...)
 }
 
 // Feed is Exec with standard input.
 func Feed(ctx context.Context, n Node, stdin io.Reader, args ...string) error {
-	return run(ctx, n, stdin, args)
+	output := &transcript.Tail{}
+	return run(ctx, n, Command{Args: args, Stdin: stdin, Stdout: output, stdoutIsMessages: true}, output, args)
 }
 
 // Output runs a command and returns its standard output. Any failure is a *CommandError.
 func Output(ctx context.Context, n Node, args ...string) (string, error) {
 	var stdout strings.Builder
-	stderr := &transcript.Tail{}
-	if err := n.Run(ctx, Command{Args: args, Stdout: &stdout, Stderr: stderr}); err != nil {
-		return "", &CommandError{Args: args, Output: stderr, Err: err}
+	if err := run(ctx, n, Command{Args: args, Stdout: &stdout}, &transcript.Tail{}, args); err != nil {
+		return "", err
 	}
 	return stdout.String(), nil
+}
+
+// run collects a command's standard error in messages. shown is the command line that an error quotes.
+func run(ctx context.Context, n Node, command Command, messages *transcript.Tail, shown []string) error {
+	command.Stderr = messages
+	if err := n.Run(ctx, command); err != nil {
+		return &CommandError{Args: shown, Output: messages, Err: err}
+	}
+	return nil
 }
 
 // Script runs a shell script of ours, as Output does. Whatever comes from users goes in args.
@@ -107,15 +116,6 @@ func WithoutCommand(err error) error {
 		}
 	}
 	return err
-}
-
-func run(ctx context.Context, n Node, stdin io.Reader, args []string) error {
-	output := &transcript.Tail{}
-	command := Command{Args: args, Stdin: stdin, Stdout: output, Stderr: output, stdoutIsMessages: true}
-	if err := n.Run(ctx, command); err != nil {
-		return &CommandError{Args: args, Output: output, Err: err}
-	}
-	return nil
 }
 
 // Absent stands for a machine that does not exist. It has a name, and can do nothing.

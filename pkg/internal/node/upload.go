@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -20,13 +19,13 @@ type Upload struct {
 	Program       bool
 }
 
-// receiveScript gives a file its name only once it is whole, and is known to be.
-const receiveScript = `umask 022
+// receiveScript gives a file its name only once its checksum is verified.
+var receiveScript = ShellScript{Name: "upload", Source: `umask 022
 mkdir -p "${1%/*}"
 cat >"$1` + PartSuffix + `"
-[ "$(sha256sum <"$1` + PartSuffix + `")" = "$2  -" ] || { echo "it arrived damaged, or in part" >&2; exit 1; }
+[ "$(sha256sum <"$1` + PartSuffix + `")" = "$2  -" ] || { echo "the file arrived damaged or incomplete" >&2; exit 1; }
 chmod "$3" "$1` + PartSuffix + `"
-mv -f "$1` + PartSuffix + `" "$1"`
+mv -f "$1` + PartSuffix + `" "$1"`}
 
 // UploadAll sends the files that a node lacks.
 func UploadAll(ctx context.Context, n Node, files []Upload, meter *progress.Meter) error {
@@ -39,7 +38,7 @@ func UploadAll(ctx context.Context, n Node, files []Upload, meter *progress.Mete
 		return err
 	}
 	present := checksum.Parse(listing)
-	var lacking []Upload
+	var missing []Upload
 	for _, file := range files {
 		if present[file.To] == file.Sum {
 			continue
@@ -49,20 +48,28 @@ func UploadAll(ctx context.Context, n Node, files []Upload, meter *progress.Mete
 			return err
 		}
 		meter.AddBytes(0, info.Size())
-		lacking = append(lacking, file)
+		missing = append(missing, file)
 	}
-	for _, file := range lacking {
-		content, err := os.Open(file.From)
-		if err != nil {
-			return err
-		}
-		mode := map[bool]string{false: "644", true: "755"}[file.Program]
-		counter, done := progress.Transfer(ctx, "uploading "+file.To)
-		err = Feed(ctx, n, io.TeeReader(content, io.MultiWriter(meter, counter)), "sh", "-ec", receiveScript, "sh", file.To, file.Sum, mode)
-		done()
-		if err := errors.Join(WithoutCommand(err), content.Close()); err != nil {
-			return fmt.Errorf("uploading %s: %w", file.To, err)
+	for _, file := range missing {
+		if err := file.send(ctx, n, meter); err != nil {
+			return fmt.Errorf("uploading %s: %w", file.To, WithoutCommand(err))
 		}
 	}
 	return nil
+}
+
+func (u Upload) send(ctx context.Context, n Node, meter *progress.Meter) error {
+	content, err := os.Open(u.From)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	mode := "644"
+	if u.Program {
+		mode = "755"
+	}
+	counter, done := progress.Transfer(ctx, "uploading "+u.To)
+	defer done()
+	counted := io.TeeReader(content, io.MultiWriter(meter, counter))
+	return receiveScript.Pipe(ctx, n, counted, io.Discard, u.To, u.Sum, mode)
 }

@@ -43,34 +43,39 @@ type Client struct {
 
 // NewClient returns a client that reaches address from inside via. It connects on first use.
 func NewClient(via node.Node, address string, keys pki.Credentials) (*Client, error) {
-	certificate, err := tls.X509KeyPair(keys.Client.Public, keys.Client.Private)
+	certificate, err := tls.X509KeyPair(keys.Certificate, keys.Key)
 	if err != nil {
 		return nil, err
 	}
-	authorities := x509.NewCertPool()
-	authorities.AppendCertsFromPEM(keys.Authority)
+	security := &tls.Config{RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{certificate}}
+	security.RootCAs.AppendCertsFromPEM(keys.CA)
 	conn, err := grpc.NewClient("passthrough:///"+address,
-		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
-			conn, err := via.Dial(ctx, "tcp", address)
-			// With IPv6 first, k3s listens only there, and not every host's "localhost" has that address.
-			if err != nil && address == Local {
-				if conn, failure := via.Dial(ctx, "tcp", "[::1]:2379"); failure == nil {
-					return conn, nil
-				}
-			}
-			return conn, err
-		}),
-		grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{RootCAs: authorities, Certificates: []tls.Certificate{certificate}})),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return dial(ctx, via, address) }),
+		grpc.WithTransportCredentials(credentials.NewTLS(security)),
 		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff: backoff.Config{BaseDelay: 200 * time.Millisecond, Multiplier: 1.5, MaxDelay: time.Second}, MinConnectTimeout: time.Minute,
+			Backoff:           backoff.Config{BaseDelay: 200 * time.Millisecond, Multiplier: 1.5, MaxDelay: time.Second},
+			MinConnectTimeout: time.Minute,
 		}))
 	if err != nil {
 		return nil, err
 	}
 	return &Client{
-		Cluster: etcdserverpb.NewClusterClient(conn), Maintenance: etcdserverpb.NewMaintenanceClient(conn), KV: etcdserverpb.NewKVClient(conn),
-		Close: func() { _ = conn.Close() },
+		Cluster:     etcdserverpb.NewClusterClient(conn),
+		Maintenance: etcdserverpb.NewMaintenanceClient(conn),
+		KV:          etcdserverpb.NewKVClient(conn),
+		Close:       func() { _ = conn.Close() },
 	}, nil
+}
+
+func dial(ctx context.Context, via node.Node, address string) (net.Conn, error) {
+	conn, err := via.Dial(ctx, "tcp", address)
+	// With IPv6 first, k3s listens only member, and not every host's "localhost" has that address.
+	if err != nil && address == Local {
+		if conn, ipv6Err := via.Dial(ctx, "tcp", "[::1]:2379"); ipv6Err == nil {
+			return conn, nil
+		}
+	}
+	return conn, err
 }
 
 // Member is one member of etcd.
@@ -130,22 +135,22 @@ type Health struct {
 
 // Health asks the member.
 func (c *Client) Health(ctx context.Context) Health {
-	said, err := c.Maintenance.Status(ctx, &etcdserverpb.StatusRequest{})
+	state, err := c.Maintenance.Status(ctx, &etcdserverpb.StatusRequest{})
 	switch {
 	case err != nil:
-		return Health{Problem: explain("it does not answer", err)}
-	case len(said.Errors) > 0:
-		return Health{Problem: errors.New(strings.Join(said.Errors, "; "))}
-	case said.IsLearner:
+		return Health{Problem: explain("the member does not answer", err)}
+	case len(state.Errors) > 0:
+		return Health{Problem: errors.New(strings.Join(state.Errors, "; "))}
+	case state.IsLearner:
 		return Health{}
 	}
 	// A member goes on naming its leader for a while after it has lost the quorum.
 	_, err = c.KV.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte("health"), CountOnly: true})
-	return Health{Leader: said.Leader == said.Header.MemberId, Problem: explain("it has no quorum", err)}
+	return Health{Leader: state.Leader == state.Header.MemberId, Problem: explain("the member has no quorum", err)}
 }
 
-// at returns the member on a machine, or nil.
-func (c *Client) at(ctx context.Context, machine node.Addresses) (*Member, error) {
+// memberOn returns the member on a machine, or nil.
+func (c *Client) memberOn(ctx context.Context, machine node.Addresses) (*Member, error) {
 	members, err := c.Members(ctx)
 	if i := slices.IndexFunc(members, func(m Member) bool { return machine.Has(m.Address()) }); i >= 0 {
 		return &members[i], nil
@@ -157,7 +162,7 @@ func (c *Client) at(ctx context.Context, machine node.Addresses) (*Member, error
 
 // AddLearner announces a member. As a learner, it cannot cost the quorum by failing to start.
 func (c *Client) AddLearner(ctx context.Context, address netip.Addr) error {
-	if there, err := c.at(ctx, node.Addresses{V4: address}); there != nil || err != nil {
+	if member, err := c.memberOn(ctx, node.Addresses{V4: address}); member != nil || err != nil {
 		return err
 	}
 	peer := "https://" + netip.AddrPortFrom(address, PeerPort).String()
@@ -167,7 +172,7 @@ func (c *Client) AddLearner(ctx context.Context, address netip.Addr) error {
 
 // Promote gives a machine's learner the vote. etcd refuses until it has caught up.
 func (c *Client) Promote(ctx context.Context, machine node.Addresses) error {
-	member, err := c.at(ctx, machine)
+	member, err := c.memberOn(ctx, machine)
 	switch {
 	case err != nil:
 		return err
@@ -182,7 +187,7 @@ func (c *Client) Promote(ctx context.Context, machine node.Addresses) error {
 
 // Remove removes a machine's member, if it has one.
 func (c *Client) Remove(ctx context.Context, machine node.Addresses) error {
-	member, err := c.at(ctx, machine)
+	member, err := c.memberOn(ctx, machine)
 	if member == nil {
 		return err
 	}
@@ -192,10 +197,10 @@ func (c *Client) Remove(ctx context.Context, machine node.Addresses) error {
 
 // MoveLeader makes another machine's member the leader if this one is, which spares clients an election.
 func (c *Client) MoveLeader(ctx context.Context, to node.Addresses) error {
-	heir, err := c.at(ctx, to)
-	if heir == nil || !c.Health(ctx).Leader {
+	target, err := c.memberOn(ctx, to)
+	if target == nil || !c.Health(ctx).Leader {
 		return err
 	}
-	_, err = c.Maintenance.MoveLeader(ctx, &etcdserverpb.MoveLeaderRequest{TargetID: heir.ID})
+	_, err = c.Maintenance.MoveLeader(ctx, &etcdserverpb.MoveLeaderRequest{TargetID: target.ID})
 	return explain("moving etcd's leader", err)
 }

@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"k8s.io/client-go/tools/clientcmd"
 	kubeyaml "sigs.k8s.io/yaml"
+
+	"github.com/kindlike/kindlike/pkg/internal/input/bom"
 )
 
 // document is a kubeconfig as YAML. Going through client-go's types would lose the
@@ -41,13 +41,13 @@ func parseDocument(data []byte) (*document, error) {
 		_, err = d.encode()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("it is not a valid kubeconfig: %w", err)
+		return nil, fmt.Errorf("the file is not a valid kubeconfig: %w", err)
 	}
 	return d, nil
 }
 
 func (d *document) decode(data []byte) error {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	data, err := bom.Decode(data)
 	if err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func (d *document) decode(data []byte) error {
 		if err := stream.Decode(&further); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil || !isEmpty(&further) {
-			return errors.New("it holds more than one YAML document")
+			return errors.New("the file holds more than one YAML document")
 		}
 		d.noteComments(&further)
 	}
@@ -73,7 +73,7 @@ func (d *document) decode(data []byte) error {
 		return yaml.Unmarshal(append(comments(data), "apiVersion: v1\nkind: Config\n"...), &d.file)
 	}
 	if d.root().Kind != yaml.MappingNode {
-		return errors.New("it is not a set of fields")
+		return errors.New("the document is not a set of fields")
 	}
 	d.noteComments(&d.file)
 	d.file.Content[0] = d.plain(d.root())
@@ -89,7 +89,8 @@ func isEmpty(file *yaml.Node) bool { return len(file.Content) == 0 || isNull(fil
 
 func comments(data []byte) (kept []byte) {
 	for line := range bytes.Lines(data) {
-		if line = bytes.TrimSpace(line); bytes.HasPrefix(line, []byte("#")) {
+		line = bytes.TrimSpace(line)
+		if bytes.HasPrefix(line, []byte("#")) {
 			kept = append(append(kept, line...), '\n')
 		}
 	}
@@ -144,32 +145,52 @@ func named(name string) func(*yaml.Node) bool {
 	}
 }
 
-func (d *document) merge(addition *document) {
-	name := addition.current()
-	for _, section := range sections {
-		list, entry := d.list(section), addition.list(section).Content[0]
+// entry is nil if the section has none with the name.
+func (d *document) entry(section, name string) *yaml.Node {
+	list := d.list(section).Content
+	if i := slices.IndexFunc(list, named(name)); i >= 0 {
+		return list[i]
+	}
+	return nil
+}
+
+// setEntry replaces or adds the entry with a name. A nil entry removes one that exists.
+func (d *document) setEntry(section, name string, entry *yaml.Node) {
+	list := d.list(section)
+	switch i := slices.IndexFunc(list.Content, named(name)); {
+	case entry == nil:
+		list.Content = slices.Delete(list.Content, i, i+1)
+	case i >= 0:
+		list.Content[i] = entry
+	default:
 		if len(list.Content) == 0 {
 			list.Style = 0
 		}
-		if i := slices.IndexFunc(list.Content, named(name)); i >= 0 {
-			list.Content[i] = entry
-		} else {
-			list.Content = append(list.Content, entry)
-		}
+		list.Content = append(list.Content, entry)
 	}
-	d.setCurrent(name)
 	d.changed = true
 }
 
-func (d *document) remove(name string) {
+func (d *document) merge(addition *document) {
+	name := addition.current()
 	for _, section := range sections {
-		if list := d.list(section); slices.ContainsFunc(list.Content, named(name)) {
-			list.Content = slices.DeleteFunc(list.Content, named(name))
-			d.changed = true
+		d.setEntry(section, name, addition.list(section).Content[0])
+	}
+	d.setCurrent(name)
+}
+
+func (d *document) remove(name string) { d.restore(name, nil, "") }
+
+// restore gives a cluster's entries the values in saved, by section, and removes the others.
+// If the cluster's context is current, previous takes its place.
+func (d *document) restore(name string, saved map[string]*yaml.Node, previous string) {
+	for _, section := range sections {
+		if d.entry(section, name) != nil {
+			d.setEntry(section, name, saved[section])
 		}
 	}
 	if d.current() == name {
-		d.setCurrent("")
+		d.setCurrent(previous)
 		d.changed = true
 	}
 }

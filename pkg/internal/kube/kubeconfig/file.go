@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,11 +12,8 @@ import (
 )
 
 // CheckWritable finds out whether Merge would work, and leaves nothing behind.
-func CheckWritable(path string) error {
-	return explain(path, checkWritable(path))
-}
-
-func checkWritable(path string) error {
+func CheckWritable(path string) (err error) {
+	defer func() { err = explain(path, err) }()
 	if isDevice(path) {
 		return nil
 	}
@@ -78,17 +76,19 @@ func load(path string) (*document, error) {
 		return nil, err
 	}
 	defer file.Close()
-	var data bytes.Buffer
-	if _, err := data.ReadFrom(file); err != nil {
+	data, err := io.ReadAll(file)
+	if err != nil {
 		return nil, err
 	}
-	return parseDocument(data.Bytes())
+	return parseDocument(data)
 }
 
-func update(ctx context.Context, path string, change func(*document)) error {
+func update(ctx context.Context, path string, change func(*document)) (err error) {
+	defer func(given string) { err = explain(given, err) }(path)
 	read, write := load, replace
 	if isDevice(path) {
-		read, write = func(string) (*document, error) { return parseDocument(nil) }, overwrite
+		read = func(string) (*document, error) { return parseDocument(nil) }
+		write = overwrite
 	} else {
 		unlock, err := lock(ctx, path)
 		if err != nil {
@@ -101,7 +101,8 @@ func update(ctx context.Context, path string, change func(*document)) error {
 	if err != nil {
 		return err
 	}
-	if change(d); !d.changed {
+	change(d)
+	if !d.changed {
 		return nil
 	}
 	data, err := d.encode()

@@ -27,7 +27,7 @@ func FromAdmin(admin []byte, cluster, server string) ([]byte, error) {
 	}
 	name, used := ContextName(cluster), config.Contexts[config.CurrentContext]
 	if config.Clusters[used.Cluster] == nil {
-		return nil, errors.New("its current context names no cluster")
+		return nil, errors.New("the current context names no cluster")
 	}
 	config.Clusters[used.Cluster].Server = server
 	return clientcmd.Write(clientcmdapi.Config{
@@ -43,7 +43,8 @@ func candidates(explicit string) ([]string, error) {
 	if explicit != "" {
 		return []string{explicit}, nil
 	}
-	listed := slices.DeleteFunc(filepath.SplitList(os.Getenv(clientcmd.RecommendedConfigPathEnvVar)), func(path string) bool { return path == "" })
+	listed := filepath.SplitList(os.Getenv(clientcmd.RecommendedConfigPathEnvVar))
+	listed = slices.DeleteFunc(listed, func(path string) bool { return path == "" })
 	if len(listed) > 0 {
 		return listed, nil
 	}
@@ -60,10 +61,8 @@ func Target(explicit string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	for _, path := range paths {
-		if _, err := os.Stat(path); err == nil {
-			return path, nil
-		}
+	if i := slices.IndexFunc(paths, exists); i >= 0 {
+		return paths[i], nil
 	}
 	return paths[len(paths)-1], nil
 }
@@ -74,7 +73,7 @@ func Merge(ctx context.Context, path string, config []byte) error {
 	if err != nil {
 		return err
 	}
-	return explain(path, update(ctx, path, func(d *document) { d.merge(addition) }))
+	return update(ctx, path, func(d *document) { d.merge(addition) })
 }
 
 // Remove takes a cluster's entries out of every file that kubectl would read.
@@ -84,7 +83,7 @@ func Remove(ctx context.Context, explicit, cluster string) error {
 	for _, path := range paths {
 		// A file that does not mention the cluster need not be writable, or even valid.
 		if mentions(path, name) {
-			err = errors.Join(err, explain(path, update(ctx, path, func(d *document) { d.remove(name) })))
+			err = errors.Join(err, update(ctx, path, func(d *document) { d.remove(name) }))
 		}
 	}
 	return err
@@ -94,7 +93,7 @@ func explain(path string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("cannot update the kubeconfig %s: %w; mend that, or name another file with --kubeconfig", path, err)
+	return fmt.Errorf("cannot update the kubeconfig %s: %w; fix that, or name another file with --kubeconfig", path, err)
 }
 
 // WithAnyServerName has clients accept the cluster's API server at an address that its certificate does not list.

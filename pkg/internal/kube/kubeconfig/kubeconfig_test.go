@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
+	"testing/synctest"
 
 	"k8s.io/client-go/tools/clientcmd"
 )
@@ -85,12 +85,15 @@ func TestAContextNeedsNoUser(t *testing.T) {
 }
 
 func TestMergeIntoOtherForms(t *testing.T) {
+	const header = "apiVersion: v1\nkind: Config\n"
 	for name, test := range map[string]struct{ content, kept string }{
 		"empty":         {"", ""},
 		"only comments": {"# later\n", "# later"},
-		"null lists":    {"apiVersion: v1\nkind: Config\nclusters: null\ncontexts: []\nusers:\npreferences: {colors: true}\n", "colors: true"},
-		"JSON":          {`{"apiVersion": "v1", "kind": "Config", "users": [{"name": "me", "user": {"token": "007"}}]}`, `"007"`},
-		"CRLF":          {strings.ReplaceAll(users, "\n", "\r\n"), "future: kept"},
+		"null lists":    {header + "clusters: null\ncontexts: []\nusers:\npreferences: {colors: true}\n", "colors: true"},
+		"JSON": {
+			`{"apiVersion": "v1", "kind": "Config", "users": [{"name": "me", "user": {"token": "007"}}]}`, `"007"`,
+		},
+		"CRLF": {strings.ReplaceAll(users, "\n", "\r\n"), "future: kept"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			path := fileWith(t, test.content)
@@ -160,12 +163,13 @@ func TestWritersAtTheSameTimeLoseNothing(t *testing.T) {
 	}
 }
 
-func TestLocks(t *testing.T) {
-	defer func(usual time.Duration) { lockPatience = usual }(lockPatience)
-	lockPatience = 50 * time.Millisecond
+func TestLocks(t *testing.T) { synctest.Test(t, testLocks) }
+
+func testLocks(t *testing.T) {
 	path := fileWith(t, users)
 	expectRefusal := func(holder string) {
-		if err := Merge(t.Context(), path, entriesFor(t, "a")); err == nil || !strings.Contains(err.Error(), "delete "+path+".lock") || read(t, path) != users {
+		err := Merge(t.Context(), path, entriesFor(t, "a"))
+		if err == nil || !strings.Contains(err.Error(), "delete "+path+".lock") || read(t, path) != users {
 			t.Errorf("with the lock held by %s: %v", holder, err)
 		}
 	}
@@ -178,7 +182,7 @@ func TestLocks(t *testing.T) {
 	check(t, os.WriteFile(path+".lock", nil, 0o600))
 	expectRefusal("kubectl")
 
-	check(t, os.WriteFile(path+".lock", []byte(lockMark), 0o600))
+	check(t, os.WriteFile(path+".lock", []byte(lockContent), 0o600))
 	if err := Merge(t.Context(), path, entriesFor(t, "a")); err != nil || exists(path+".lock") {
 		t.Errorf("the lock of a killed kindlike must be taken over: %v", err)
 	}

@@ -1,6 +1,7 @@
 package kubeconfig
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,13 +11,14 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// lockPatience is far longer than any program holds the lock.
-var lockPatience = 10 * time.Second
+// lockTimeout is far longer than any client holds the lock.
+const lockTimeout = 10 * time.Second
 
-// lockMark is the content of our lock files. kubectl's are empty.
-const lockMark = "kindlike\n"
+// lockContent is the content of our lock files. kubectl's are empty.
+const lockContent = "kindlike\n"
 
 // lock takes kubectl's lock, which is the existence of "<path>.lock". We also hold a kernel
 // lock on that file, so that one left by a killed kindlike can be told from a live one, and taken over.
@@ -25,23 +27,18 @@ func lock(ctx context.Context, path string) (unlock func(), err error) {
 		return nil, err
 	}
 	path += ".lock"
-	ctx, cancel := context.WithTimeoutCause(ctx, lockPatience,
-		fmt.Errorf("another program has held its lock for %v (if none is running, delete %s)", lockPatience, path))
+	ctx, cancel := context.WithTimeoutCause(ctx, lockTimeout,
+		fmt.Errorf("another process has held the lock for %v (if none is running, delete %s)", lockTimeout, path))
 	defer cancel()
-	for {
-		held, err := tryLock(path)
-		if err != nil {
-			return nil, err
-		}
-		if held != nil {
-			return func() { release(path, held) }, nil
-		}
-		select {
-		case <-time.After(20 * time.Millisecond):
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
+	var held *flock.Flock
+	err = wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (_ bool, err error) {
+		held, err = tryLock(path)
+		return held != nil, err
+	})
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), err)
 	}
+	return func() { release(path, held) }, nil
 }
 
 // tryLock returns nil if someone else has the lock.
@@ -54,15 +51,15 @@ func tryLock(path string) (*flock.Flock, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The mark promises a kernel lock, so a filesystem that has none gets no mark.
+	// The content promises a kernel lock, so on a filesystem that has none, the file stays empty.
 	if held.Lock() == nil {
-		_, _ = created.WriteString(lockMark)
+		_, _ = created.WriteString(lockContent)
 	}
 	return held, created.Close()
 }
 
 func takeOver(path string, held *flock.Flock) *flock.Flock {
-	if content, err := os.ReadFile(path); err != nil || string(content) != lockMark {
+	if content, err := os.ReadFile(path); err != nil || string(content) != lockContent {
 		return nil
 	}
 	if locked, _ := held.TryLock(); !locked {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/url"
-	"slices"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -17,10 +16,10 @@ func FollowPort(ctx context.Context, config []byte) error {
 		return err
 	}
 	name := current.current()
-	server, authority := current.server(name)
+	server, ca := current.server(name)
 	stale := func(d *document) *yaml.Node {
-		old, oldAuthority := d.server(name)
-		if old == nil || oldAuthority != authority || old.Value == server.Value || hostOf(old.Value) != hostOf(server.Value) {
+		old, oldCA := d.server(name)
+		if old == nil || oldCA != ca || old.Value == server.Value || hostOf(old.Value) != hostOf(server.Value) {
 			return nil
 		}
 		return old
@@ -34,27 +33,27 @@ func FollowPort(ctx context.Context, config []byte) error {
 		if d, unreadable := load(path); unreadable != nil || stale(d) == nil {
 			continue
 		}
-		err = errors.Join(err, explain(path, update(ctx, path, func(d *document) {
+		err = errors.Join(err, update(ctx, path, func(d *document) {
 			if old := stale(d); old != nil {
 				old.SetString(server.Value)
 				d.changed = true
 			}
-		})))
+		}))
 	}
 	return err
 }
 
 // server is nil if there is no such cluster.
-func (d *document) server(name string) (server *yaml.Node, authority string) {
-	list := d.list("clusters")
-	if !slices.ContainsFunc(list.Content, named(name)) {
+func (d *document) server(name string) (server *yaml.Node, ca string) {
+	entry := d.entry("clusters", name)
+	if entry == nil {
 		return nil, ""
 	}
-	cluster := lookup(list.Content[slices.IndexFunc(list.Content, named(name))], "cluster")
-	if data := lookup(cluster, "certificate-authority-data"); data != nil {
-		authority = data.Value
+	cluster := lookup(entry, "cluster")
+	if data := lookup(cluster, "certificate-ca-data"); data != nil {
+		ca = data.Value
 	}
-	return lookup(cluster, "server"), authority
+	return lookup(cluster, "server"), ca
 }
 
 func hostOf(server string) string {

@@ -9,9 +9,9 @@ import (
 )
 
 func TestOnlyTheSameClusterAtTheSameHostFollowsItsPort(t *testing.T) {
-	entry := func(server, authority, context string) string {
-		return fmt.Sprintf("clusters:\n- name: kind-a\n  cluster:\n    server: %s\n    certificate-authority-data: %s\ncurrent-context: %s\n",
-			server, authority, context)
+	entry := func(server, ca, context string) string {
+		return fmt.Sprintf("clusters:\n- name: kind-a\n  cluster:\n    server: %s\n"+
+			"    certificate-ca-data: %s\ncurrent-context: %s\n", server, ca, context)
 	}
 	for before, wantServer := range map[string]string{
 		entry("https://127.0.0.1:1", "b3Vycw==", "other"):   "https://127.0.0.1:2",
@@ -25,7 +25,8 @@ func TestOnlyTheSameClusterAtTheSameHostFollowsItsPort(t *testing.T) {
 		}
 		err := FollowPort(t.Context(), []byte(entry("https://127.0.0.1:2", "b3Vycw==", "kind-a")))
 		after, _ := os.ReadFile(path)
-		if err != nil || !strings.Contains(string(after), wantServer+"\n") || !strings.Contains(string(after), "current-context: other") {
+		keptContext := strings.Contains(string(after), "current-context: other")
+		if err != nil || !strings.Contains(string(after), wantServer+"\n") || !keptContext {
 			t.Errorf("got %v, and\n%s", err, after)
 		}
 	}

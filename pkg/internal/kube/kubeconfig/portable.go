@@ -11,7 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// This file rewrites what client-go reads and other clients refuse or misread. What kubectl makes of the file stays the same.
+// This file rewrites what client-go reads and other clients refuse or misread. To kubectl, the file means the same.
 
 // plain returns a copy of n without aliases, merge keys, repeated keys and tags. The Rust and fabric8 clients do not
 // follow merge keys, they and the JavaScript client refuse a repeated key, and an edit would show through an alias.

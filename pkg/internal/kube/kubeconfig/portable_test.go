@@ -16,9 +16,11 @@ import (
 
 // strictClient asks of a file all that any of these does:
 //   - Python 35.0.0, config/kube_config.py: one document, a name in each entry, and no null in a field that it finds.
-//   - JavaScript, src/config.ts and src/config_types.ts: no repeated key, a body in each entry, and in old releases, apiVersion.
+//   - JavaScript, src/config.ts and src/config_types.ts: no repeated key, a body in each entry,
+//     and in old releases, apiVersion.
 //   - Java, util/KubeConfig.java: casts to String and Boolean, and no null in a list.
-//   - fabric8, KubernetesSerialization.java, and kube-rs, config/file_config.rs: YAML 1.2, with no merge keys and no "yes".
+//   - fabric8, KubernetesSerialization.java, and kube-rs, config/file_config.rs: YAML 1.2,
+//     with no merge keys and no "yes".
 func strictClient(text string) error {
 	var file yaml.Node
 	if err := yaml.Unmarshal([]byte(text), &file); err != nil {
@@ -67,19 +69,23 @@ func utf16(text string) string {
 
 // awkwardFiles have, in kept, a text that must outlast every change.
 var awkwardFiles = map[string]struct{ content, kept string }{
-	"empty":              {"", ""},
-	"null":               {"null\n", ""},
-	"an empty object":    {"{}", ""},
-	"BOM and a comment":  {"\ufeff# later\r\n", "# later"},
-	"BOM":                {"\ufeff" + users, "# mine"},
-	"UTF-16":             {utf16(strings.ReplaceAll(users, "\n", "\r\n")), "# careful"},
-	"no header":          {"preferences: {colors: true}\nfuture: [1]\n", "future: [1]"},
-	"nulls":              {"apiVersion:\nkind: ''\nclusters: ~\ncontexts:\nusers: null\npreferences:\ncurrent-context:\n", ""},
-	"commented lists":    {"clusters: # none\ncontexts: [] # yet\nusers:\n# - name: old\n", "# - name: old"},
-	"null entries":       {"users:\n-\n- name: me\n- {}\ncontexts:\n- name: c\n  context:\n", "name: me"},
-	"null fields":        {"users:\n- name: me\n  user:\n    token: # ask\n    exec: null\n", "# ask"},
-	"empty maps":         {"clusters: {}\nusers: {}\n", ""},
-	"JSON with tabs":     {"{\n\t\"users\": [{\"name\": \"me\", \"user\": {\"token\": \"no\"}}],\n\t\"clusters\": null\n}", `"no"`},
+	"empty":             {"", ""},
+	"null":              {"null\n", ""},
+	"an empty object":   {"{}", ""},
+	"BOM and a comment": {"\ufeff# later\r\n", "# later"},
+	"BOM":               {"\ufeff" + users, "# mine"},
+	"UTF-16":            {utf16(strings.ReplaceAll(users, "\n", "\r\n")), "# careful"},
+	"no header":         {"preferences: {colors: true}\nfuture: [1]\n", "future: [1]"},
+	"nulls": {
+		"apiVersion:\nkind: ''\nclusters: ~\ncontexts:\nusers: null\npreferences:\ncurrent-context:\n", "",
+	},
+	"commented lists": {"clusters: # none\ncontexts: [] # yet\nusers:\n# - name: old\n", "# - name: old"},
+	"null entries":    {"users:\n-\n- name: me\n- {}\ncontexts:\n- name: c\n  context:\n", "name: me"},
+	"null fields":     {"users:\n- name: me\n  user:\n    token: # ask\n    exec: null\n", "# ask"},
+	"empty maps":      {"clusters: {}\nusers: {}\n", ""},
+	"JSON with tabs": {
+		"{\n\t\"users\": [{\"name\": \"me\", \"user\": {\"token\": \"no\"}}],\n\t\"clusters\": null\n}", `"no"`,
+	},
 	"flow lists":         {"users: [{name: me, user: {token: t}}] # all\n", "# all"},
 	"document markers":   {"%YAML 1.1\n---\n" + users + "...\n---\n# after\n", "# after"},
 	"aliased lists":      {"clusters: &none []\ncontexts: *none\nusers: *none\n", ""},
@@ -90,8 +96,9 @@ var awkwardFiles = map[string]struct{ content, kept string }{
 	"an anchor in our entry": {"users:\n- {name: kind-a, user: &u {token: shared}}\n- {name: me, user: *u}\n", "shared"},
 	"two files in one":       {strings.ReplaceAll(users, "007", "first") + users, `token: "first"`},
 	"an entry twice":         {"users:\n- {name: me, user: {token: t}}\n- {name: me, user: {token: t}}\n", "token: t"},
-	"YAML 1.1": {"clusters:\n- name: 2024-01-02\n  cluster:\n    server: !url https://x\n    insecure-skip-tls-verify: yes\n" +
-		"users:\n- name: 12:30\n  user: {token: !!binary dG9rZW4=, password: !!str 12}\n", `"12:30"`},
+	"YAML 1.1": {"clusters:\n- name: 2024-01-02\n  cluster:\n    server: !url https://x\n" +
+		"    insecure-skip-tls-verify: yes\nusers:\n- name: 12:30\n" +
+		"  user: {token: !!binary dG9rZW4=, password: !!str 12}\n", `"12:30"`},
 }
 
 // othersEntries returns what kubectl reads from a file, but for the cluster a.
@@ -148,17 +155,19 @@ func TestEveryClientReadsWhatWeWrite(t *testing.T) {
 func TestRemoveAloneMendsTheFile(t *testing.T) {
 	path := fileWith(t, "clusters: null\nusers:\n- {name: kind-a, user: {}}\ncurrent-context: kind-a\n")
 	check(t, Remove(t.Context(), path, "a"))
+	none := []any{}
 	var got map[string]any
 	check(t, kubeyaml.Unmarshal([]byte(read(t, path)), &got))
-	want := map[string]any{"apiVersion": "v1", "kind": "Config", "clusters": []any{}, "contexts": []any{}, "users": []any{}}
+	want := map[string]any{"apiVersion": "v1", "kind": "Config", "clusters": none, "contexts": none, "users": none}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v", got)
 	}
 }
 
 func TestAnAmbiguousFileIsRefusedWithoutItsSecrets(t *testing.T) {
+	const duplicate = `lines 2 and 3: two different users are named "me"`
 	for content, want := range map[string]string{
-		"users:\n- {name: me, user: {token: hush}}\n- {name: me, user: {}}\n": `lines 2 and 3: two different users are named "me"`,
+		"users:\n- {name: me, user: {token: hush}}\n- {name: me, user: {}}\n": duplicate,
 		"users:\n  me: {token: hush}\n":                                       "line 2: users is not a list",
 		"users: [hush]\n":                                                     "not a set of fields",
 		"users: &a [*a]\n":                                                    "contains itself",

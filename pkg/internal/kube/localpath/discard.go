@@ -17,7 +17,9 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/task/retry"
 )
 
-// Discard deletes a lost volume's object, and makes its claim again, unbound, so that its pods get a new volume.
+type persistentClaim = corev1.PersistentVolumeClaim
+
+// Discard deletes a lost volume's object, and recreates its claim, unbound, so that its pods get a new volume.
 // A volume that other nodes can use keeps both.
 func (l Loss) Discard(ctx context.Context, api *kube.Client) error {
 	if !l.Pinned {
@@ -41,12 +43,12 @@ func (l Loss) Discard(ctx context.Context, api *kube.Client) error {
 }
 
 // unboundClaim returns a claim as it was before it was bound, or nil if it is gone or going.
-func unboundClaim(ctx context.Context, api *kube.Client, reference *corev1.ObjectReference) (*corev1.PersistentVolumeClaim, error) {
-	if reference == nil {
+func unboundClaim(ctx context.Context, api *kube.Client, ref *corev1.ObjectReference) (*persistentClaim, error) {
+	if ref == nil {
 		return nil, nil
 	}
-	old, err := api.PersistentVolumeClaims(reference.Namespace).Get(ctx, reference.Name, metav1.GetOptions{})
-	if err != nil || old.UID != reference.UID || old.DeletionTimestamp != nil {
+	old, err := api.PersistentVolumeClaims(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+	if err != nil || old.UID != ref.UID || old.DeletionTimestamp != nil {
 		return nil, kube.IgnoreMissing(err)
 	}
 	maps.DeleteFunc(old.Annotations, func(key, _ string) bool {
@@ -54,8 +56,9 @@ func unboundClaim(ctx context.Context, api *kube.Client, reference *corev1.Objec
 		return slices.Contains([]string{"pv.kubernetes.io", "volume.kubernetes.io"}, group)
 	})
 	old.Spec.VolumeName = ""
-	return &corev1.PersistentVolumeClaim{Spec: old.Spec, ObjectMeta: metav1.ObjectMeta{
-		Namespace: old.Namespace, Name: old.Name, Labels: old.Labels, Annotations: old.Annotations, OwnerReferences: old.OwnerReferences,
+	return &persistentClaim{Spec: old.Spec, ObjectMeta: metav1.ObjectMeta{
+		Namespace: old.Namespace, Name: old.Name,
+		Labels: old.Labels, Annotations: old.Annotations, OwnerReferences: old.OwnerReferences,
 	}}, nil
 }
 
@@ -75,7 +78,7 @@ func (e entry) discard(ctx context.Context, api *kube.Client) error {
 	return e.erase(ctx, api)
 }
 
-func replaceClaim(ctx context.Context, api *kube.Client, old types.UID, claim *corev1.PersistentVolumeClaim) error {
+func replaceClaim(ctx context.Context, api *kube.Client, old types.UID, claim *persistentClaim) error {
 	claims := api.PersistentVolumeClaims(claim.Namespace)
 	current, err := claims.Get(ctx, claim.Name, metav1.GetOptions{})
 	switch {
@@ -94,5 +97,5 @@ func replaceClaim(ctx context.Context, api *kube.Client, old types.UID, claim *c
 	default:
 		_, err = claims.Patch(ctx, claim.Name, types.MergePatchType, dropFinalizers, metav1.PatchOptions{})
 	}
-	return errors.Join(err, errors.New("its claim is being made anew"))
+	return errors.Join(err, errors.New("the volume's claim is being recreated"))
 }

@@ -20,11 +20,11 @@ type refusingClaims struct {
 	reason string
 }
 
-func (refusingClaims) Get(_ context.Context, name string, _ metav1.GetOptions) (*corev1.PersistentVolumeClaim, error) {
+func (refusingClaims) Get(_ context.Context, name string, _ metav1.GetOptions) (*persistentClaim, error) {
 	return nil, apierrors.NewNotFound(corev1.Resource("persistentvolumeclaims"), name)
 }
 
-func (r refusingClaims) Create(context.Context, *corev1.PersistentVolumeClaim, metav1.CreateOptions) (*corev1.PersistentVolumeClaim, error) {
+func (r refusingClaims) Create(context.Context, *persistentClaim, metav1.CreateOptions) (*persistentClaim, error) {
 	return nil, apierrors.NewForbidden(corev1.Resource("persistentvolumeclaims"), "data", errors.New(r.reason))
 }
 

@@ -12,7 +12,6 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/task/progress"
-	"github.com/kindlike/kindlike/pkg/internal/task/transcript"
 )
 
 // ErrGone is what Node.Open returns for a machine that no longer exists.
@@ -23,45 +22,46 @@ var ErrGone = errors.New("its machine is gone")
 const tarOptions = `--numeric-owner --xattrs --xattrs-include='*' --xattrs-exclude=security.selinux --file=-`
 
 var (
-	sizeProgram = node.ShellScript{Name: "volume-size", Source: `
+	sizeScript = node.ShellScript{Name: "volume-size", Source: `
 if [ ! -e "$1" ]; then echo missing
 elif [ -z "$(ls -A -- "$1")" ]; then echo 0
 else du -skH -- "$1" 2>/dev/null | cut -f 1
 fi`}
 
 	// Containers on one engine have the same boot ID, and so show that they share a filesystem.
-	spaceProgram = node.ShellScript{Name: "volume-space", Source: `dir=$1
+	spaceScript = node.ShellScript{Name: "volume-space", Source: `dir=$1
 until [ -d "$dir" ]; do dir=$(dirname -- "$dir"); done
 stat --file-system --format="%a %S $(cat /proc/sys/kernel/random/boot_id)/%i" -- "$dir"`}
 
-	markProgram   = node.ShellScript{Name: "volume-mark", Source: `mkdir -p -- "$(dirname -- "$1")"; : >"$1"`}
-	existsProgram = node.ShellScript{Name: "volume-exists", Source: `if [ -e "$1" ]; then echo yes; fi`}
-	removeProgram = node.ShellScript{Name: "volume-remove", Source: `rm -rf --one-file-system -- "$1"`}
+	markScript   = node.ShellScript{Name: "volume-mark", Source: `mkdir -p -- "$(dirname -- "$1")"; : >"$1"`}
+	existsScript = node.ShellScript{Name: "volume-exists", Source: `if [ -e "$1" ]; then echo yes; fi`}
+	removeScript = node.ShellScript{Name: "volume-remove", Source: `rm -rf --one-file-system -- "$1"`}
 
-	sendProgram = node.ShellScript{Name: "volume-send", Source: `
+	sendScript = node.ShellScript{Name: "volume-send", Source: `
 exec tar --create --sparse --format=posix --warning=no-file-ignored ` + tarOptions + ` --directory="$1" .`}
 
 	// tar only warns of an attribute that it cannot set, and stops reading before the archive's padding.
-	receiveProgram = node.ShellScript{Name: "volume-receive", Source: `mkdir -p -- "$1"
-said=$(tar --extract --preserve-permissions --warning=no-timestamp ` + tarOptions + ` --directory="$1" 2>&1) || said="${said:-tar failed}"
-if [ -n "$said" ]; then echo "$said" >&2; exit 1; fi
+	receiveScript = node.ShellScript{Name: "volume-receive", Source: `mkdir -p -- "$1"
+output=$(tar --extract --preserve-permissions --warning=no-timestamp ` + tarOptions + ` --directory="$1" 2>&1) ||
+  output="${output:-tar failed}"
+if [ -n "$output" ]; then echo "$output" >&2; exit 1; fi
 cat >/dev/null
 sync --file-system -- "$1"`}
 )
 
-func runOn(ctx context.Context, n *Node, dir string, program node.ShellScript, args ...string) (string, error) {
+func runOn(ctx context.Context, n *Node, dir string, script node.ShellScript, args ...string) (string, error) {
 	disk, err := n.Open(ctx, dir)
 	if err != nil {
 		return "", err
 	}
-	return program.Run(ctx, disk, args...)
+	return script.Run(ctx, disk, args...)
 }
 
 var errMissing = errors.New("its directory is missing")
 
 // measure returns the bytes that a directory takes, which are 0 if it is empty.
 func measure(ctx context.Context, n *Node, dir string) (int64, error) {
-	output, err := runOn(ctx, n, dir, sizeProgram, dir)
+	output, err := runOn(ctx, n, dir, sizeScript, dir)
 	if err != nil {
 		return 0, err
 	}
@@ -80,15 +80,15 @@ type space struct {
 	free       int64
 }
 
-// spaceFor returns the room for a directory that need not exist yet.
+// spaceFor returns the free space for a directory that need not exist yet.
 func spaceFor(ctx context.Context, n *Node, dir string) (s space, err error) {
-	output, err := runOn(ctx, n, dir, spaceProgram, dir)
+	output, err := runOn(ctx, n, dir, spaceScript, dir)
 	if err != nil {
 		return s, err
 	}
 	var blocks, blockSize int64
 	if _, err := fmt.Sscan(output, &blocks, &blockSize, &s.filesystem); err != nil {
-		return s, fmt.Errorf("measuring the room for %s: %w", dir, err)
+		return s, fmt.Errorf("measuring the free space for %s: %w", dir, err)
 	}
 	s.free = blocks * blockSize
 	return s, nil
@@ -101,42 +101,25 @@ func shared(ctx context.Context, dir string, a, b *Node) (bool, error) {
 	}
 	marker := path.Join(path.Dir(dir), ".kindlike-"+rand.Text())
 	// On the target, since the source's disk may be full.
-	if _, err := runOn(ctx, b, dir, markProgram, marker); err != nil {
+	if _, err := runOn(ctx, b, dir, markScript, marker); err != nil {
 		return false, err
 	}
-	seen, err := runOn(ctx, a, dir, existsProgram, marker)
-	_, removeErr := runOn(ctx, b, dir, removeProgram, marker)
+	seen, err := runOn(ctx, a, dir, existsScript, marker)
+	_, removeErr := runOn(ctx, b, dir, removeScript, marker)
 	return strings.TrimSpace(seen) != "", errors.Join(err, removeErr)
 }
 
-// copyDirectory copies a directory to the same path on another node, with all that its files have.
-func copyDirectory(ctx context.Context, dir string, from, to *Node) error {
-	source, err := from.Open(ctx, dir)
-	if err != nil {
-		return err
-	}
-	target, err := to.Open(ctx, dir)
-	if err != nil {
-		return err
-	}
-	return copyTree(ctx, source, dir, target, dir)
-}
-
+// copyTree copies a directory to another node, with all that its files have.
 func copyTree(ctx context.Context, source node.Node, from string, target node.Node, to string) error {
 	counter, done := progress.Transfer(ctx, "copying "+from)
 	defer done()
 	reader, writer := io.Pipe()
 	sent := make(chan error, 1)
 	go func() {
-		args, messages := sendProgram.Args(from), &transcript.Tail{}
-		err := source.Run(ctx, node.Command{Args: args, Stdout: io.MultiWriter(writer, counter), Stderr: messages})
-		if err != nil {
-			err = sendProgram.Abridge(&node.CommandError{Args: args, Output: messages, Err: err})
-		}
-		sent <- err
+		sent <- sendScript.Pipe(ctx, source, nil, io.MultiWriter(writer, counter), from)
 		_ = writer.Close()
 	}()
-	err := receiveProgram.Abridge(node.Feed(ctx, target, reader, receiveProgram.Args(to)...))
+	err := receiveScript.Pipe(ctx, target, reader, io.Discard, to)
 	// Whichever side fails first takes the other with it, and has the cause.
 	select {
 	case sendErr := <-sent:

@@ -38,7 +38,8 @@ func check(t *testing.T, err error) {
 // aclFor is the kernel's form of "owner rw, that user rw, group none, mask rw, others none".
 func aclFor(user uint32) []byte {
 	acl := binary.LittleEndian.AppendUint32(nil, 2)
-	for _, entry := range [][3]uint32{{1, 6, ^uint32(0)}, {2, 6, user}, {4, 0, ^uint32(0)}, {0x10, 6, ^uint32(0)}, {0x20, 0, ^uint32(0)}} {
+	const noID = ^uint32(0)
+	for _, entry := range [][3]uint32{{1, 6, noID}, {2, 6, user}, {4, 0, noID}, {0x10, 6, noID}, {0x20, 0, noID}} {
 		acl = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(acl, entry[0]|entry[1]<<16), entry[2])
 	}
 	return acl
@@ -50,7 +51,8 @@ func describeTree(t *testing.T, root string) (lines []string) {
 	check(t, filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
 		check(t, err)
 		raw := info.Sys().(*syscall.Stat_t)
-		line := fmt.Sprintf("%q %v %d:%d links=%d %v", path[len(root):], info.Mode(), raw.Uid, raw.Gid, raw.Nlink, info.ModTime().UnixNano())
+		line := fmt.Sprintf("%q %v %d:%d links=%d %v",
+			path[len(root):], info.Mode(), raw.Uid, raw.Gid, raw.Nlink, info.ModTime().UnixNano())
 		if target, err := os.Readlink(path); err == nil {
 			lines = append(lines, line+" -> "+target)
 			return nil
@@ -60,7 +62,8 @@ func describeTree(t *testing.T, root string) (lines []string) {
 		}
 		buffer := make([]byte, 4096)
 		size, _ := syscall.Listxattr(path, buffer)
-		for _, name := range slices.Sorted(slices.Values(strings.FieldsFunc(string(buffer[:size]), func(r rune) bool { return r == 0 }))) {
+		names := strings.FieldsFunc(string(buffer[:size]), func(r rune) bool { return r == 0 })
+		for _, name := range slices.Sorted(slices.Values(names)) {
 			size, err := syscall.Getxattr(path, name, buffer)
 			check(t, err)
 			line += fmt.Sprintf(" %s=%x", name, buffer[:size])
@@ -75,7 +78,7 @@ func TestACopyHasAllThatItsFilesHad(t *testing.T) {
 	from, to := filepath.Join(t.TempDir(), "a $b 'c'"), filepath.Join(t.TempDir(), "new", "-d")
 	in := func(name string) string { return filepath.Join(from, name) }
 	check(t, os.MkdirAll(in("inherits"), 0o750))
-	for _, name := range []string{"shared", "program", "inherits/older", "line\nbreak", "sparse"} {
+	for _, name := range []string{"shared", "binary", "inherits/older", "line\nbreak", "sparse"} {
 		check(t, os.WriteFile(in(name), []byte(name), 0o600))
 	}
 	check(t, os.Truncate(in("sparse"), 64<<20))
@@ -88,12 +91,12 @@ func TestACopyHasAllThatItsFilesHad(t *testing.T) {
 	check(t, syscall.Setxattr(in("inherits"), "system.posix_acl_default", aclFor(4321), 0))
 	check(t, syscall.Setxattr(from, "user.k", []byte("v\x00\n"), 0))
 	if os.Getuid() == 0 {
-		check(t, os.Chown(in("program"), 1000, 2000))
-		check(t, os.Chmod(in("program"), 0o755|fs.ModeSetgid))
+		check(t, os.Chown(in("binary"), 1000, 2000))
+		check(t, os.Chmod(in("binary"), 0o755|fs.ModeSetgid))
 		const netBindService = "\x01\x00\x00\x02\x00\x04\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
 		// A container's root may lack the capabilities for these, and the lists below then agree without them.
-		t.Log(syscall.Setxattr(in("program"), "security.capability", []byte(netBindService), 0))
-		t.Log(syscall.Setxattr(in("program"), "trusted.k", []byte("v"), 0))
+		t.Log(syscall.Setxattr(in("binary"), "security.capability", []byte(netBindService), 0))
+		t.Log(syscall.Setxattr(in("binary"), "trusted.k", []byte("v"), 0))
 	}
 	check(t, copyTree(t.Context(), here{}, from, here{}, to))
 	if diff := cmp.Diff(describeTree(t, from), describeTree(t, to)); diff != "" {
@@ -125,7 +128,8 @@ func TestMeasuring(t *testing.T) {
 	if _, err := measure(t.Context(), n, filepath.Join(empty, "missing")); !errors.Is(err, errMissing) {
 		t.Errorf("got %v", err)
 	}
-	if room, err := spaceFor(t.Context(), n, filepath.Join(empty, "not/yet")); room.free <= 0 || room.filesystem == "" || err != nil {
+	room, err := spaceFor(t.Context(), n, filepath.Join(empty, "not/yet"))
+	if room.free <= 0 || room.filesystem == "" || err != nil {
 		t.Errorf("got %+v, %v", room, err)
 	}
 	same, err := shared(t.Context(), filepath.Join(empty, "volume"), n, n)

@@ -21,7 +21,7 @@ type Inventory struct {
 	pods []*corev1.Pod
 }
 
-// List takes stock. earlier, if not nil, remembers the pods that have been evicted since.
+// List lists the volumes. earlier, if not nil, remembers the pods that have been evicted since.
 func List(ctx context.Context, api *kube.Client, earlier *Inventory) (inventory *Inventory, err error) {
 	err = kube.Retry(ctx, func() error {
 		inventory = &Inventory{}
@@ -79,7 +79,7 @@ func (inv *Inventory) listPods(ctx context.Context, api *kube.Client, earlier *I
 		return err
 	}
 	for i := range list.Items {
-		if pod := &list.Items[i]; !finished(pod) {
+		if pod := &list.Items[i]; !kube.PodFinished(pod) {
 			inv.pods = append(inv.pods, pod)
 		}
 	}
@@ -110,13 +110,8 @@ func (inv *Inventory) listPods(ctx context.Context, api *kube.Client, earlier *I
 	return err
 }
 
-func using(pods []*corev1.Pod, claim *corev1.ObjectReference) (found []*corev1.Pod) {
-	for _, pod := range pods {
-		if uses(pod, claim) {
-			found = append(found, pod)
-		}
-	}
-	return found
+func using(pods []*corev1.Pod, claim *corev1.ObjectReference) []*corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !uses(pod, claim) })
 }
 
 // unbound returns the pods that would take the place of evicted ones.
@@ -134,13 +129,19 @@ func (inv *Inventory) AnyOn(name string) bool {
 	labelled := func(name string) *corev1.Node {
 		return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}}}
 	}
-	return slices.ContainsFunc(inv.Volumes, func(v *Volume) bool { return v.admits(labelled(name)) && !v.admits(labelled("")) })
+	this, other := labelled(name), labelled("")
+	return slices.ContainsFunc(inv.Volumes, func(v *Volume) bool { return v.admits(this) && !v.admits(other) })
 }
 
 // Awaited returns the volumes on a Node that have pods, and none of them bound to a node.
 func (inv *Inventory) Awaited(name string) []*Volume {
+	return slices.DeleteFunc(inv.inUseOn(name), func(v *Volume) bool { return len(v.podsOn("")) < len(v.Pods) })
+}
+
+// inUseOn returns the movable volumes on a Node that have pods.
+func (inv *Inventory) inUseOn(name string) []*Volume {
 	return slices.DeleteFunc(slices.Clone(inv.Volumes), func(v *Volume) bool {
 		place := placeOf(v.PersistentVolume)
-		return place == nil || *place != name || len(v.Pods) == 0 || len(v.podsOn("")) < len(v.Pods)
+		return place == nil || *place != name || len(v.Pods) == 0
 	})
 }

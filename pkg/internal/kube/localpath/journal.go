@@ -9,16 +9,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 
+	"github.com/kindlike/kindlike/pkg/internal/input/format"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
+	"github.com/kindlike/kindlike/pkg/internal/task/retry"
 )
 
-// A volume's node cannot be changed, so its object is deleted and made anew. A ConfigMap holds the
-// intent from before the copy until after that, so that any later command can finish it or take it back.
+// A volume's node cannot be changed, so its object is deleted and recreated. A ConfigMap holds the
+// intent from before the copy until after that, so that any later command can finish it or roll it back.
 const (
 	journalLabel   = "kindlike/moving-volume"
 	journalKey     = "entry.json"
 	journalVersion = 2
-	// journalKeyV1 has only the new object. It was written once the copy was whole.
+	// journalKeyV1 has only the new object. It was written once the copy was complete.
 	journalKeyV1 = "volume.json"
 )
 
@@ -27,7 +29,7 @@ type entry struct {
 	FormatVersion int `json:"formatVersion"`
 	// Volume is the new object, or for a discard, the old one.
 	Volume *corev1.PersistentVolume `json:"volume"`
-	// From is the Node that the volume was on. Without one, there is no copy to take back.
+	// From is the Node that the volume was on. Without one, there is no copy to roll back.
 	From string `json:"from,omitempty"`
 	// Shared is set if both nodes have the very same directory, which must then be left alone.
 	Shared bool `json:"shared,omitempty"`
@@ -77,7 +79,7 @@ func readJournal(ctx context.Context, api *kube.Client) (entries []entry, err er
 	for _, object := range list.Items {
 		e, err := parseEntry(object)
 		if err != nil {
-			return nil, kube.Permanent(err)
+			return nil, retry.Permanent(err)
 		}
 		entries = append(entries, e)
 	}
@@ -85,17 +87,15 @@ func readJournal(ctx context.Context, api *kube.Client) (entries []entry, err er
 }
 
 func parseEntry(object corev1.ConfigMap) (e entry, err error) {
+	what := "the ConfigMap kube-system/" + object.Name
 	if data, found := object.Data[journalKey]; found {
-		err = json.Unmarshal([]byte(data), &e)
+		e, err = format.Decode[entry](what, []byte(data), journalVersion)
 	} else {
 		e.Copied = true
 		err = json.Unmarshal([]byte(object.Data[journalKeyV1]), &e.Volume)
 	}
-	switch {
-	case e.FormatVersion > journalVersion:
-		return e, fmt.Errorf("a newer kindlike began the move in the ConfigMap kube-system/%s; upgrade kindlike to finish it", object.Name)
-	case err != nil || e.Volume == nil || (!e.Discard && placeOf(e.Volume) == nil):
-		return e, fmt.Errorf("the ConfigMap kube-system/%s is damaged; delete it", object.Name)
+	if !format.IsTooNew(err) && (err != nil || e.Volume == nil || (!e.Discard && placeOf(e.Volume) == nil)) {
+		return e, fmt.Errorf("%s is damaged; delete it", what)
 	}
-	return e, nil
+	return e, err
 }

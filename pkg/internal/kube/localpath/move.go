@@ -15,7 +15,7 @@ import (
 )
 
 // Do copies a volume that no container uses, and points its object at the copy. The original stays.
-// After a failure, [Finish] completes the move or takes it back.
+// After a failure, [Finish] completes the move or rolls it back.
 func (m Move) Do(ctx context.Context, api *kube.Client) error {
 	if err := m.do(ctx, api); err != nil {
 		return fmt.Errorf("moving the volume %s to %s: %w", m.Volume, m.To.Name, err)
@@ -26,7 +26,8 @@ func (m Move) Do(ctx context.Context, api *kube.Client) error {
 func (m Move) do(ctx context.Context, api *kube.Client) (err error) {
 	e := entry{Volume: placedOn(m.Volume.PersistentVolume, m.To.Object.Name), From: m.From.Object.Name}
 	dir := directoryOf(e.Volume)
-	if e.Shared, err = shared(ctx, dir, m.From, m.To); err != nil {
+	e.Shared, err = shared(ctx, dir, m.From, m.To)
+	if err != nil {
 		return err
 	}
 	if !e.Shared {
@@ -48,28 +49,37 @@ func (m Move) do(ctx context.Context, api *kube.Client) (err error) {
 func placedOn(old *corev1.PersistentVolume, node string) *corev1.PersistentVolume {
 	volume := old.DeepCopy()
 	volume.ObjectMeta = metav1.ObjectMeta{Name: volume.Name, Labels: volume.Labels, Annotations: volume.Annotations}
-	volume.Status, volume.Annotations[nodeAnnotation], *placeOf(volume) = corev1.PersistentVolumeStatus{}, node, node
+	volume.Status = corev1.PersistentVolumeStatus{}
+	volume.Annotations[nodeAnnotation] = node
+	*placeOf(volume) = node
 	return volume
 }
 
-// ErrCommitted is wrapped by the error for a move that [Finish] may have to complete, and not take back.
-var ErrCommitted = errors.New("it is copied, but its object is not replaced")
+// ErrCommitted is wrapped by the error for a move that [Finish] may have to complete, and not roll back.
+var ErrCommitted = errors.New("the data is copied, but the PersistentVolume is not replaced")
 
 func (m Move) copy(ctx context.Context, api *kube.Client, e entry, dir string) error {
 	if err := e.write(ctx, api); err != nil {
 		return err
 	}
-	if _, err := runOn(ctx, m.To, dir, removeProgram, dir); err != nil {
+	target, err := m.To.Open(ctx, dir)
+	if err != nil {
 		return err
 	}
-	err := copyDirectory(ctx, dir, m.From, m.To)
+	if _, err := removeScript.Run(ctx, target, dir); err != nil {
+		return err
+	}
+	source, err := m.From.Open(ctx, dir)
+	if err == nil {
+		err = copyTree(ctx, source, dir, target, dir)
+	}
 	if err != nil && ctx.Err() == nil {
-		return fmt.Errorf("%w\nMend that and run the command again, or give the volume up by deleting its pod and its claim", err)
+		return fmt.Errorf("%w\nFix that and try again, or give the volume up by deleting its pod and its claim", err)
 	}
 	return err
 }
 
-// RemoveOriginal frees the room on a node that stays. What the user has mounted there is left alone.
+// RemoveOriginal frees the space on a node that stays. What the user has mounted there is left alone.
 func (m Move) RemoveOriginal(ctx context.Context) error {
 	dir := directoryOf(m.Volume.PersistentVolume)
 	if m.From.hostPath(dir) != "" {
@@ -77,12 +87,12 @@ func (m Move) RemoveOriginal(ctx context.Context) error {
 	}
 	same, err := shared(ctx, dir, m.From, m.To)
 	if err == nil && !same {
-		_, err = runOn(ctx, m.From, dir, removeProgram, dir)
+		_, err = runOn(ctx, m.From, dir, removeScript, dir)
 	}
 	return err
 }
 
-// Finish completes or takes back each move and discard that has begun, also those of a command that was killed.
+// Finish completes or rolls back each move and discard that has begun, also those of a command that was killed.
 func Finish(ctx context.Context, api *kube.Client, nodes []*Node) error {
 	return kube.Retry(ctx, func() error {
 		entries, err := readJournal(ctx, api)
@@ -114,7 +124,7 @@ func (e entry) finish(ctx context.Context, api *kube.Client, nodes []*Node) erro
 	removable := !e.Shared && e.From != "" && (current == nil || *cmp.Or(placeOf(current), new("")) != *placeOf(e.Volume))
 	if to := named(nodes, *placeOf(e.Volume)); to != nil && removable {
 		dir := directoryOf(e.Volume)
-		if _, err := runOn(ctx, to, dir, removeProgram, dir); err != nil && !errors.Is(err, ErrGone) {
+		if _, err := runOn(ctx, to, dir, removeScript, dir); err != nil && !errors.Is(err, ErrGone) {
 			// The entry stays until the node is back.
 			if to.Down {
 				return nil
@@ -125,7 +135,7 @@ func (e entry) finish(ctx context.Context, api *kube.Client, nodes []*Node) erro
 	if !e.Copied || current.DeletionTimestamp == nil {
 		return e.erase(ctx, api)
 	}
-	// A deletion cannot be taken back, so the object is made anew where it was.
+	// A deletion cannot be rolled back, so the object is recreated where it was.
 	back := entry{Volume: placedOn(e.Volume, e.From), Copied: true}
 	if err := back.write(ctx, api); err != nil {
 		return err
@@ -153,7 +163,7 @@ func (e entry) complete(ctx context.Context, api *kube.Client) error {
 		return err
 	}
 	if !e.arrived(current) {
-		return errors.New("its old object is still there")
+		return errors.New("the old PersistentVolume still exists")
 	}
 	if err := rebind(ctx, api, current); err != nil {
 		return err
@@ -176,16 +186,17 @@ func deleteVolume(ctx context.Context, api *kube.Client, name string) error {
 }
 
 // podsUsing lists the pods on a node that use a claim, and have not finished.
-func podsUsing(ctx context.Context, api *kube.Client, claim *corev1.ObjectReference, node string) (pods []*corev1.Pod, err error) {
-	if claim == nil || node == "" {
+func podsUsing(ctx context.Context, api *kube.Client, claim *corev1.ObjectReference, on string) ([]*corev1.Pod, error) {
+	if claim == nil || on == "" {
 		return nil, nil
 	}
-	list, err := api.Pods(claim.Namespace).List(ctx, kube.OnNode(node))
+	list, err := api.Pods(claim.Namespace).List(ctx, kube.OnNode(on))
 	if err != nil {
 		return nil, err
 	}
+	var pods []*corev1.Pod
 	for i := range list.Items {
-		if pod := &list.Items[i]; uses(pod, claim) && !finished(pod) {
+		if pod := &list.Items[i]; uses(pod, claim) && !kube.PodFinished(pod) {
 			pods = append(pods, pod)
 		}
 	}
@@ -212,14 +223,14 @@ func rebind(ctx context.Context, api *kube.Client, volume *corev1.PersistentVolu
 	case err != nil || claim.UID != reference.UID:
 		return kube.IgnoreMissing(err)
 	case volume.Status.Phase != corev1.VolumeBound:
-		return errors.New("the controller manager has not bound it")
+		return errors.New("the controller manager has not bound the volume")
 	case claim.Status.Phase == corev1.ClaimBound && claim.Annotations[selectedNodeAnnotation] == *placeOf(volume):
 		return nil
 	}
 	// The claim counts as lost until the controller looks at it again, which a change makes it do at once.
 	metav1.SetMetaDataAnnotation(&claim.ObjectMeta, selectedNodeAnnotation, *placeOf(volume))
 	_, err = claims.Update(ctx, claim, metav1.UpdateOptions{})
-	return errors.Join(err, errors.New("its claim is not bound again yet"))
+	return errors.Join(err, errors.New("the volume's claim is not bound again yet"))
 }
 
 // Users lists the pods that use a volume on its old node now.

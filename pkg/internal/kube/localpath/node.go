@@ -45,7 +45,8 @@ func (n *Node) hostPath(dir string) (found string) {
 	for _, mount := range n.Mounts {
 		target := path.Clean(mount.ContainerPath)
 		if rest, below := strings.CutPrefix(dir+"/", target+"/"); below && len(target) > longest {
-			found, longest = path.Join(mount.HostPath, rest), len(target)
+			found = path.Join(mount.HostPath, rest)
+			longest = len(target)
 		}
 	}
 	return found

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Move is a volume's way to another node.
+// Move is the migration of a volume to another node.
 type Move struct {
 	Volume   *Volume
 	From, To *Node
@@ -37,8 +37,8 @@ type Placement struct {
 	Losses []Loss
 }
 
-// placing works out one placement.
-type placing struct {
+// placer works out one placement.
+type placer struct {
 	Placement
 	*Inventory
 	nodes []*Node
@@ -47,13 +47,13 @@ type placing struct {
 	reserved map[string]int64
 }
 
-func (inv *Inventory) placing(nodes []*Node) *placing {
-	return &placing{Inventory: inv, nodes: nodes, targets: map[*Volume]*Node{}, reserved: map[string]int64{}}
+func (inv *Inventory) placer(nodes []*Node) *placer {
+	return &placer{Inventory: inv, nodes: nodes, targets: map[*Volume]*Node{}, reserved: map[string]int64{}}
 }
 
 // Evacuation says what becomes of the volumes of the nodes that leave. It changes nothing.
 func (inv *Inventory) Evacuation(ctx context.Context, nodes []*Node) (Placement, error) {
-	p := inv.placing(nodes)
+	p := inv.placer(nodes)
 	for _, from := range nodes {
 		if from.Fate != Leaves {
 			continue
@@ -82,16 +82,12 @@ func (inv *Inventory) Evacuation(ctx context.Context, nodes []*Node) (Placement,
 // Stranded returns the moves that let pods run whose volumes are on a node that they can no longer use.
 // A volume stays if no other node would do, or if its pod runs and nothing would replace it.
 func (inv *Inventory) Stranded(ctx context.Context, nodes []*Node) ([]Move, error) {
-	p := inv.placing(nodes)
+	p := inv.placer(nodes)
 	for _, from := range nodes {
 		if from.Fate != Stays || from.Down {
 			continue
 		}
-		here := slices.DeleteFunc(slices.Clone(inv.Volumes), func(v *Volume) bool {
-			place := placeOf(v.PersistentVolume)
-			return place == nil || *place != from.Object.Name || len(v.Pods) == 0
-		})
-		for _, group := range byPod(here) {
+		for _, group := range byPod(inv.inUseOn(from.Object.Name)) {
 			if p.stranded(group, from) {
 				_ = p.place(ctx, group, from, false) // The volumes are safe where they are.
 			}
@@ -100,12 +96,12 @@ func (inv *Inventory) Stranded(ctx context.Context, nodes []*Node) ([]Move, erro
 	return p.Moves, context.Cause(ctx)
 }
 
-func (p *placing) stranded(group []*Volume, on *Node) bool {
+func (p *placer) stranded(group []*Volume, on *Node) bool {
 	for _, pod := range podsOf(group) {
 		usable := p.fits(pod, group, on)
 		// Only our own taints, and labels, are a reason to disturb a pod that runs.
 		if pod.Spec.NodeName != "" {
-			usable = !replaceable(pod) || suits(pod, on.Object, on.OwnTaints)
+			usable = !replaceable(pod) || nodeSuits(pod, on.Object, on.OwnTaints)
 		}
 		if usable {
 			return false
@@ -115,7 +111,7 @@ func (p *placing) stranded(group []*Volume, on *Node) bool {
 }
 
 // survivesInPlace is true of a volume that a new node of the same name will find on the same mount.
-func (p *placing) survivesInPlace(v *Volume, from *Node) bool {
+func (p *placer) survivesInPlace(v *Volume, from *Node) bool {
 	return slices.ContainsFunc(p.nodes, func(n *Node) bool {
 		return n.Fate == Joins && n.Object.Name == from.Object.Name && n.shares(directoryOf(v.PersistentVolume), from)
 	})
@@ -124,14 +120,15 @@ func (p *placing) survivesInPlace(v *Volume, from *Node) bool {
 var errImmovable = errors.New("only volumes that the default StorageClass provisioned can be moved")
 
 // checkImmovable notes a loss if a volume that cannot be moved has its data on a node.
-func (p *placing) checkImmovable(ctx context.Context, v *Volume, on *Node) {
+func (p *placer) checkImmovable(ctx context.Context, v *Volume, on *Node) {
 	if !v.admits(on.Object) {
 		return
 	}
 	elsewhere := slices.ContainsFunc(p.nodes, func(n *Node) bool {
 		return v.admits(n.Object) && (n.Fate == Stays || (n.Fate == Joins && n.Object.Name != on.Object.Name))
 	})
-	dir, reason := directoryOf(v.PersistentVolume), errImmovable
+	dir := directoryOf(v.PersistentVolume)
+	reason := errImmovable
 	pinned := v.pinned() && !elsewhere
 	switch {
 	case pinned:
@@ -151,7 +148,8 @@ func (p *placing) checkImmovable(ctx context.Context, v *Volume, on *Node) {
 // byPod groups the volumes that must be on one node, because a pod uses them together.
 func byPod(all []*Volume) (groups [][]*Volume) {
 	for _, v := range all {
-		merged, apart := []*Volume{v}, [][]*Volume(nil)
+		merged := []*Volume{v}
+		var apart [][]*Volume
 		for _, group := range groups {
 			if slices.ContainsFunc(podsOf(group), func(pod *corev1.Pod) bool { return uses(pod, v.Spec.ClaimRef) }) {
 				merged = slices.Concat(group, merged)
@@ -172,7 +170,7 @@ func podsOf(group []*Volume) (pods []*corev1.Pod) {
 }
 
 // fits reports whether a pod could run on a node, if group were there.
-func (p *placing) fits(pod *corev1.Pod, group []*Volume, n *Node) bool {
+func (p *placer) fits(pod *corev1.Pod, group []*Volume, n *Node) bool {
 	for _, v := range p.Volumes {
 		if !uses(pod, v.Spec.ClaimRef) || slices.Contains(group, v) {
 			continue
@@ -181,11 +179,11 @@ func (p *placing) fits(pod *corev1.Pod, group []*Volume, n *Node) bool {
 			return false
 		}
 	}
-	return suits(pod, n.Object, n.Object.Spec.Taints) && getsAlong(pod, n.Object, p.neighbours(podsOf(group)))
+	return nodeSuits(pod, n.Object, n.Object.Spec.Taints) && podAffinityAllows(pod, n.Object, p.neighbours(podsOf(group)))
 }
 
 // neighbours returns the pods that will run, except some. One with a local volume will run where that is.
-func (p *placing) neighbours(except []*corev1.Pod) (all []neighbour) {
+func (p *placer) neighbours(except []*corev1.Pod) (all []neighbour) {
 	seen := map[types.NamespacedName]bool{}
 	add := func(pod *corev1.Pod, n *Node) {
 		key := types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
@@ -213,7 +211,7 @@ func (p *placing) neighbours(except []*corev1.Pod) (all []neighbour) {
 }
 
 // nodeOf returns where a volume that can be moved will be, as far as that is decided.
-func (p *placing) nodeOf(v *Volume) *Node {
+func (p *placer) nodeOf(v *Volume) *Node {
 	if place := placeOf(v.PersistentVolume); place != nil {
 		return cmp.Or(p.targets[v], named(p.nodes, *place))
 	}
@@ -221,7 +219,7 @@ func (p *placing) nodeOf(v *Volume) *Node {
 }
 
 // place chooses a node for a group, or says why there is none. With anywhere, keeping the data comes before the pods.
-func (p *placing) place(ctx context.Context, group []*Volume, from *Node, anywhere bool) error {
+func (p *placer) place(ctx context.Context, group []*Volume, from *Node, anywhere bool) error {
 	pods := podsOf(group)
 	if len(pods) == 0 {
 		// The best guess at a later pod is an ordinary one.
@@ -229,7 +227,8 @@ func (p *placing) place(ctx context.Context, group []*Volume, from *Node, anywhe
 	}
 	var fitting, others []*Node
 	for _, n := range p.nodes {
-		fits := !n.Object.Spec.Unschedulable && !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return !p.fits(pod, group, n) })
+		misfit := func(pod *corev1.Pod) bool { return !p.fits(pod, group, n) }
+		fits := !n.Object.Spec.Unschedulable && !slices.ContainsFunc(pods, misfit)
 		switch {
 		case n == from || n.Fate == Leaves || n.Closed || (n.Down && !anywhere):
 		case fits && n.Fate != LeavesLater:
@@ -243,12 +242,14 @@ func (p *placing) place(ctx context.Context, group []*Volume, from *Node, anywhe
 	slices.SortStableFunc(others, byLoad)
 	problem := errors.New("there is no other node")
 	for _, to := range slices.Concat(fitting, others) {
-		if problem = p.reserve(ctx, group, from, to); problem != nil {
+		problem = p.reserve(ctx, group, from, to)
+		if problem != nil {
 			continue
 		}
 		for _, v := range group {
 			p.targets[v] = to
-			p.Moves = append(p.Moves, Move{Volume: v, From: from, To: to, Unschedulable: len(v.Pods) > 0 && !slices.Contains(fitting, to)})
+			unschedulable := len(v.Pods) > 0 && !slices.Contains(fitting, to)
+			p.Moves = append(p.Moves, Move{Volume: v, From: from, To: to, Unschedulable: unschedulable})
 		}
 		return nil
 	}
@@ -256,7 +257,7 @@ func (p *placing) place(ctx context.Context, group []*Volume, from *Node, anywhe
 }
 
 // load counts the volumes that a node will have. One that is down comes after all others.
-func (p *placing) load(n *Node) (count int) {
+func (p *placer) load(n *Node) (count int) {
 	if n.Down {
 		count = len(p.Volumes) + 1
 	}
@@ -269,8 +270,8 @@ func (p *placing) load(n *Node) (count int) {
 }
 
 // reserve fails unless a group can be read, and has room on a node. The room of one that joins is not known yet.
-func (p *placing) reserve(ctx context.Context, group []*Volume, from, to *Node) error {
-	wanted := map[string]int64{}
+func (p *placer) reserve(ctx context.Context, group []*Volume, from, to *Node) error {
+	needed := map[string]int64{}
 	for _, v := range group {
 		dir := directoryOf(v.PersistentVolume)
 		if from.shares(dir, to) {
@@ -288,15 +289,15 @@ func (p *placing) reserve(ctx context.Context, group []*Volume, from, to *Node) 
 		}
 		space, err := spaceFor(ctx, to, dir)
 		if err != nil {
-			return fmt.Errorf("%s cannot take it: %w", to.Name, err)
+			return fmt.Errorf("%s cannot take the volume: %w", to.Name, err)
 		}
-		wanted[space.filesystem] += size
-		if free := space.free - p.reserved[space.filesystem]; wanted[space.filesystem] > free {
+		needed[space.filesystem] += size
+		if free := space.free - p.reserved[space.filesystem]; needed[space.filesystem] > free {
 			return fmt.Errorf("no node has room for it: it takes %s, and %s has %s free",
-				units.BytesSize(float64(wanted[space.filesystem])), to.Name, units.BytesSize(float64(free)))
+				units.BytesSize(float64(needed[space.filesystem])), to.Name, units.BytesSize(float64(free)))
 		}
 	}
-	for filesystem, size := range wanted {
+	for filesystem, size := range needed {
 		p.reserved[filesystem] += size
 	}
 	return nil

@@ -23,7 +23,7 @@ type disk struct {
 }
 
 func (d disk) Run(_ context.Context, command node.Command) (err error) {
-	if command.Args[3] == sizeProgram.Name {
+	if command.Args[3] == sizeScript.Name {
 		_, err = fmt.Fprint(command.Stdout, 1)
 	} else {
 		_, err = fmt.Fprint(command.Stdout, d.room, " 1024 ", d.Name())
@@ -36,7 +36,8 @@ func nodesOf(list string) (nodes []*Node) {
 	for word := range strings.FieldsSeq(list) {
 		name, traits, _ := strings.Cut(word, ":")
 		own := disk{Absent: node.Absent(name), room: 10}
-		n := &Node{Name: name, Object: &corev1.Node{}, Open: func(context.Context, string) (node.Node, error) { return own, nil }}
+		n := &Node{Name: name, Object: &corev1.Node{}}
+		n.Open = func(context.Context, string) (node.Node, error) { return own, nil }
 		n.Object.Name, n.Object.Labels = name, map[string]string{corev1.LabelHostname: name}
 		for trait := range strings.SplitSeq(traits, ",") {
 			switch key, value, _ := strings.Cut(trait, "="); key {
@@ -82,9 +83,9 @@ func volumesOf(list string) (all []*Volume) {
 			v.Annotations = map[string]string{"pv.kubernetes.io/provisioned-by": provisioner}
 		}
 		if pinned {
-			v.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-				MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: "In", Values: []string{place}}},
-			}}}}
+			byName := corev1.NodeSelectorRequirement{Key: corev1.LabelHostname, Operator: "In", Values: []string{place}}
+			terms := []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{byName}}}
+			v.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: terms}}
 		}
 		all = append(all, &Volume{PersistentVolume: v})
 	}
@@ -98,7 +99,8 @@ func inventoryOf(t *testing.T, volumes string, pods []string) *Inventory {
 	for i, text := range pods {
 		head, spec, _ := strings.Cut(text, " ")
 		claims, place, _ := strings.Cut(head, "@")
-		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "n", Name: fmt.Sprint("pod", i), Labels: map[string]string{"app": "db"}}}
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "n", Name: fmt.Sprint("pod", i)}}
+		pod.Labels = map[string]string{"app": "db"}
 		if spec != "bare" {
 			pod.OwnerReferences = []metav1.OwnerReference{{Kind: "StatefulSet", Controller: new(true)}}
 			if err := yaml.UnmarshalStrict([]byte(spec), &pod.Spec); err != nil {
@@ -135,10 +137,12 @@ func summary(placement Placement) string {
 
 const (
 	required     = "requiredDuringSchedulingIgnoredDuringExecution: "
-	apart        = " {affinity: {podAntiAffinity: {" + required + "[{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: db}}}]}}}"
-	together     = " {affinity: {podAffinity: {" + required + "[{topologyKey: zone, labelSelector: {matchLabels: {app: db}}}]}}}"
-	notInZoneOne = " {affinity: {nodeAffinity: {" + required + "{nodeSelectorTerms: [{matchExpressions: [{key: zone, operator: NotIn, values: [one]}]}]}}}}"
-	immovable    = " lost: only volumes that th"
+	ofDB         = ", labelSelector: {matchLabels: {app: db}}}]}}}"
+	apart        = " {affinity: {podAntiAffinity: {" + required + "[{topologyKey: kubernetes.io/hostname" + ofDB
+	together     = " {affinity: {podAffinity: {" + required + "[{topologyKey: zone" + ofDB
+	notInZoneOne = " {affinity: {nodeAffinity: {" + required +
+		"{nodeSelectorTerms: [{matchExpressions: [{key: zone, operator: NotIn, values: [one]}]}]}}}}"
+	immovable = " lost: only volumes that th"
 )
 
 func TestEvacuation(t *testing.T) {
@@ -156,7 +160,8 @@ func TestEvacuation(t *testing.T) {
 		{"a node that joins", "a:leaves b:tainted c:joins", "x@a", []string{"x@a"}, "x>c"},
 		{"anti-affinity", "a:leaves b c", "x@a", []string{"x@a" + apart, "other@b"}, "x>c"},
 		{"another pod's anti-affinity", "a:leaves b c", "x@a", []string{"x@a", "other@b" + apart}, "x>c"},
-		{"anti-affinity among those that move", "a:leaves b:leaves c d", "x@a y@b z@d w@d", []string{"x@a" + apart, "y@b" + apart}, "x>c y>d"},
+		{"anti-affinity among those that move", "a:leaves b:leaves c d", "x@a y@b z@d w@d",
+			[]string{"x@a" + apart, "y@b" + apart}, "x>c y>d"},
 		{"affinity", "a:leaves b:zone=one c:zone=two", "x@a", []string{"x@a" + together, "other@c"}, "x>c"},
 		{"no node that fits", "a:leaves b:tainted", "x@a", []string{"x@a"}, "x>b(pending)"},
 		{"one pod's volumes", "a:leaves b:room=1 c", "x@a y@a", []string{"x+y@a"}, "x>c y>c"},
@@ -165,10 +170,13 @@ func TestEvacuation(t *testing.T) {
 		{"room that adds up", "a:leaves b:room=1", "x@a y@a", nil, "x>b y lost: no node has room for"},
 		{"a lost machine", "a:gone b", "x@a y@b", nil, "x lost: its machine is gone"},
 		{"a lost machine's shared mount", "a:gone,mount=/srv b c:mount=/srv,room=0", "x@a", nil, "x>c"},
-		{"a lost machine's mount, on its successor", "a:gone,mount=/srv b a:joins,mount=/srv", "x@a y@a:hand-made", nil, ""},
-		{"volumes made by others", "a:leaves b", "x@a:hand-made y@a:csi z@b:hand-made w:csi", nil, "x" + immovable + " y" + immovable},
+		{"a lost machine's mount, on its successor", "a:gone,mount=/srv b a:joins,mount=/srv", "x@a y@a:hand-made",
+			nil, ""},
+		{"volumes made by others", "a:leaves b", "x@a:hand-made y@a:csi z@b:hand-made w:csi",
+			nil, "x" + immovable + " y" + immovable},
 		{"a hand-made volume on a node that is replaced", "a:leaves b a:joins", "x@a:hand-made", nil, "x" + immovable},
-		{"host paths with no affinity", "a:leaves b", "x:hand-made y:hand-made z:hand-made", []string{"x@a", "y@b"}, "x" + immovable + " y" + immovable + " z" + immovable},
+		{"host paths with no affinity", "a:leaves b", "x:hand-made y:hand-made z:hand-made",
+			[]string{"x@a", "y@b"}, "x" + immovable + " y" + immovable + " z" + immovable},
 		{"those on a lost machine", "a:gone b", "x:hand-made y:hand-made", []string{"x@a", "y@b"}, "x" + immovable},
 		{"a host path that is the engine's host's", "a:leaves,mount=/srv b", "x:hand-made", []string{"x@a"}, ""},
 	} {
@@ -202,13 +210,15 @@ func TestStranded(t *testing.T) {
 
 func TestAStatefulSetWithNoPodsStillSaysWhereItsVolumesBelong(t *testing.T) {
 	var set kube.Workload
-	const text = `{metadata: {namespace: "n", name: db}, spec: {volumeClaimTemplates: [{metadata: {name: data}}], template: {spec: {nodeSelector: {a: b}}}}}`
+	const text = `{metadata: {namespace: "n", name: db}, spec: {
+  volumeClaimTemplates: [{metadata: {name: data}}], template: {spec: {nodeSelector: {a: b}}}}}`
 	if err := yaml.Unmarshal([]byte(text), &set); err != nil {
 		t.Fatal(err)
 	}
 	for claim, want := range map[string]bool{"data-db-3": true, "data-db-x": false, "data-db2-3": false} {
 		pod := set.PodFor(claim)
-		if got := uses(pod, &corev1.ObjectReference{Namespace: "n", Name: claim}); got != want || pod.Spec.NodeSelector["a"] != "b" {
+		got := uses(pod, &corev1.ObjectReference{Namespace: "n", Name: claim})
+		if got != want || pod.Spec.NodeSelector["a"] != "b" {
 			t.Errorf("%s: got %v and %+v", claim, got, pod.Spec)
 		}
 	}
@@ -227,8 +237,10 @@ func TestAMoveInTheFirstFormatGoesForwardOnceItsObjectIsDeleted(t *testing.T) {
 	if err != nil || e.committed(old) || !e.committed(deleted) || !e.committed(nil) || !e.committed(moved) {
 		t.Errorf("got %+v, %v", e, err)
 	}
-	for data, want := range map[string]string{`{"formatVersion": 3}`: "upgrade kindlike", `{"formatVersion": 2}`: "damaged"} {
-		if _, err := parseEntry(corev1.ConfigMap{Data: map[string]string{"entry.json": data}}); !strings.Contains(fmt.Sprint(err), want) {
+	for version, want := range map[int]string{3: "upgrade kindlike", 2: "damaged"} {
+		data := fmt.Sprintf(`{"formatVersion": %d}`, version)
+		_, err := parseEntry(corev1.ConfigMap{Data: map[string]string{"entry.json": data}})
+		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v", data, err)
 		}
 	}

@@ -14,10 +14,11 @@ import (
 
 // This file has those of the scheduler's filters that follow from labels and taints.
 
-// suits reports whether a pod's selector, node affinity and tolerations allow a node with these taints.
-func suits(pod *corev1.Pod, n *corev1.Node, taints []corev1.Taint) bool {
+// nodeSuits reports whether a pod's selector, node affinity and tolerations allow a node with these taints.
+func nodeSuits(pod *corev1.Pod, n *corev1.Node, taints []corev1.Taint) bool {
 	matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(n) // As for the scheduler, an error is no match.
-	_, repelled := schedulinghelpers.FindMatchingUntoleratedTaint(logr.Discard(), taints, pod.Spec.Tolerations, lasting, true)
+	tolerations := pod.Spec.Tolerations
+	_, repelled := schedulinghelpers.FindMatchingUntoleratedTaint(logr.Discard(), taints, tolerations, lasting, true)
 	return matches && !repelled
 }
 
@@ -32,8 +33,8 @@ type neighbour struct {
 	node *corev1.Node
 }
 
-// getsAlong reports whether the required pod affinities and anti-affinities allow a pod on a node.
-func getsAlong(pod *corev1.Pod, n *corev1.Node, neighbours []neighbour) bool {
+// podAffinityAllows reports whether the required pod affinities and anti-affinities allow a pod on a node.
+func podAffinityAllows(pod *corev1.Pod, n *corev1.Node, neighbours []neighbour) bool {
 	for _, other := range neighbours {
 		if repels(pod, other.pod, n, other.node) || repels(other.pod, pod, n, other.node) {
 			return false
@@ -46,7 +47,8 @@ func getsAlong(pod *corev1.Pod, n *corev1.Node, neighbours []neighbour) bool {
 		var anywhere, near bool
 		for _, other := range neighbours {
 			if selects(term, pod, other.pod) {
-				anywhere, near = true, near || sameDomain(term.TopologyKey, n, other.node)
+				anywhere = true
+				near = near || sameDomain(term.TopologyKey, n, other.node)
 			}
 		}
 		// With no such pod on any node that stays, one node is as good as another.

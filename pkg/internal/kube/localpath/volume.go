@@ -46,7 +46,8 @@ func (v *Volume) admits(n *corev1.Node) bool {
 	if !v.pinned() {
 		return true
 	}
-	matches, _ := schedulinghelpers.MatchNodeSelectorTerms(n, v.Spec.NodeAffinity.Required) // As for the scheduler, an error is no match.
+	// As for the scheduler, an error is no match.
+	matches, _ := schedulinghelpers.MatchNodeSelectorTerms(n, v.Spec.NodeAffinity.Required)
 	return matches
 }
 
@@ -84,16 +85,20 @@ func directoryOf(volume *corev1.PersistentVolume) string {
 	return ""
 }
 
+func inNamespaceOf(pod *corev1.Pod, claim *corev1.ObjectReference) bool {
+	return claim != nil && pod.Namespace == claim.Namespace
+}
+
 // uses reports whether a pod mounts a claim.
 func uses(pod *corev1.Pod, claim *corev1.ObjectReference) bool {
-	return claim != nil && pod.Namespace == claim.Namespace && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+	return inNamespaceOf(pod, claim) && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
 		return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim.Name
 	})
 }
 
 // ephemeral reports whether a volume is made for one pod, and deleted with it.
 func ephemeral(pod *corev1.Pod, claim *corev1.ObjectReference) bool {
-	return claim != nil && pod.Namespace == claim.Namespace && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+	return inNamespaceOf(pod, claim) && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
 		return v.Ephemeral != nil && pod.Name+"-"+v.Name == claim.Name
 	})
 }
@@ -102,8 +107,4 @@ func ephemeral(pod *corev1.Pod, claim *corev1.ObjectReference) bool {
 func givenUp(volume *corev1.PersistentVolume) bool {
 	released := volume.Status.Phase == corev1.VolumeReleased || volume.Status.Phase == corev1.VolumeFailed
 	return released && volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
-}
-
-func finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }

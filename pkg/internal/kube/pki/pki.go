@@ -39,7 +39,7 @@ type CA struct {
 	key         crypto.Signer
 }
 
-// NewCA makes a self-signed authority that lasts ten years. The keys that it certifies are of the same kind as its own.
+// NewCA makes a self-signed CA that lasts ten years. The keys that it certifies are of the same kind as its own.
 func NewCA(name string, useRSA bool) (*CA, error) {
 	return issue(&x509.Certificate{
 		Subject:               pkix.Name{CommonName: name},
@@ -50,7 +50,7 @@ func NewCA(name string, useRSA bool) (*CA, error) {
 	}, 10*Year, nil, useRSA)
 }
 
-// LoadCA reads an authority that was stored.
+// LoadCA reads a CA that was stored.
 func LoadCA(pair Pair) (*CA, error) {
 	loaded, err := tls.X509KeyPair(pair.Public, pair.Private.RevealBytes())
 	if err != nil {
@@ -62,16 +62,11 @@ func LoadCA(pair Pair) (*CA, error) {
 
 // Credentials let a client and a server trust each other. They are in the form that TLS libraries take, so make
 // them with [Pair.Reveal] where they are used.
-type Credentials struct {
-	Authority []byte
-	Client    struct{ Public, Private []byte }
-}
+type Credentials struct{ CA, Certificate, Key []byte }
 
-// Reveal returns the credentials of a client that has this pair, and trusts an authority.
-func (p Pair) Reveal(authority []byte) Credentials {
-	credentials := Credentials{Authority: authority}
-	credentials.Client.Public, credentials.Client.Private = p.Public, p.Private.RevealBytes()
-	return credentials
+// Reveal returns the credentials of a client that has this pair, and trusts a CA.
+func (p Pair) Reveal(ca []byte) Credentials {
+	return Credentials{CA: ca, Certificate: p.Public, Key: p.Private.RevealBytes()}
 }
 
 // IssueClient makes a client certificate for a Kubernetes user in a group.
@@ -89,9 +84,9 @@ func (a *CA) IssueClient(user, group string, lifetime time.Duration) (Pair, erro
 	return leaf.Pair, nil
 }
 
-// SelfSigned makes a server's certificate as Kubernetes' components do: it is followed by an authority that signs nothing else.
+// SelfSigned makes a serving certificate as Kubernetes' components do: followed by a CA that signs nothing else.
 func SelfSigned(host string) (Pair, error) {
-	authority, err := NewCA(host+"-ca", false)
+	ca, err := NewCA(host+"-ca", false)
 	if err != nil {
 		return Pair{}, err
 	}
@@ -105,11 +100,11 @@ func SelfSigned(host string) (Pair, error) {
 	if host == "localhost" {
 		template.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 1)}
 	}
-	leaf, err := issue(template, Year, authority, false)
+	leaf, err := issue(template, Year, ca, false)
 	if err != nil {
 		return Pair{}, err
 	}
-	return Pair{Public: append(leaf.Public, authority.Public...), Private: leaf.Private}, nil
+	return Pair{Public: append(leaf.Public, ca.Public...), Private: leaf.Private}, nil
 }
 
 func newKey(useRSA bool) (crypto.Signer, error) {
@@ -128,7 +123,8 @@ func issue(template *x509.Certificate, lifetime time.Duration, issuer *CA, useRS
 	if issuer == nil {
 		issuer = &CA{certificate: template, key: key}
 	}
-	template.NotBefore, template.NotAfter = time.Now().Add(-backdating), time.Now().Add(lifetime)
+	template.NotBefore = time.Now().Add(-backdating)
+	template.NotAfter = time.Now().Add(lifetime)
 	der, err := x509.CreateCertificate(rand.Reader, template, issuer.certificate, key.Public(), issuer.key)
 	if err != nil {
 		return nil, err
@@ -141,7 +137,7 @@ func issue(template *x509.Certificate, lifetime time.Duration, issuer *CA, useRS
 	return &CA{Pair: pair, certificate: certificate, key: key}, err
 }
 
-// NewServiceAccountKey makes the key that signs service account tokens. It is RSA
+// NewServiceAccountKey makes the key that signs ServiceAccount tokens. It is RSA
 // because many OIDC consumers accept nothing else.
 func NewServiceAccountKey() (Pair, error) {
 	key, err := newKey(true)

@@ -17,47 +17,49 @@ const Path = "/etc/containerd/config.toml"
 const criPlugin = "io.containerd.grpc.v1.cri"
 
 // HasPatches reports whether the config of a cluster changes containerd's.
-func HasPatches(wanted *config.Cluster) bool {
-	return len(wanted.ContainerdConfigPatches)+len(wanted.ContainerdConfigPatchesJSON6902)+len(localregistry.WithOthers(wanted)) > 0
+func HasPatches(cluster *config.Cluster) bool {
+	return len(cluster.ContainerdConfigPatches) > 0 || len(cluster.ContainerdConfigPatchesJSON6902) > 0 ||
+		len(localregistry.WithOthers(cluster)) > 0
 }
 
 // Patch returns base with the cluster's patches applied, and a warning for each that has no effect.
-func Patch(base []byte, wanted *config.Cluster) (patched []byte, warnings []string, err error) {
-	if !HasPatches(wanted) {
+func Patch(base []byte, cluster *config.Cluster) (patched []byte, warnings []string, err error) {
+	if !HasPatches(cluster) {
 		return base, nil, nil
 	}
 	document, err := patch.ParseTOML(string(base))
 	if err != nil {
 		return nil, nil, fmt.Errorf("the node image's %s: %w", Path, err)
 	}
-	if len(localregistry.WithOthers(wanted)) > 0 {
+	if len(localregistry.WithOthers(cluster)) > 0 {
 		// containerd 1 looks nowhere by default.
-		document = patch.Merge(document, patch.At(nodefiles.RegistryDir, "plugins", criPlugin, "registry", "config_path"), nil)
+		document = withRegistryDir(document, nodefiles.RegistryDir)
 	}
-	for i, text := range wanted.ContainerdConfigPatches {
-		place := wanted.Locate(fmt.Sprintf("containerdConfigPatches[%d]", i))
+	for i, text := range cluster.ContainerdConfigPatches {
+		place := cluster.Locate(fmt.Sprintf("containerdConfigPatches[%d]", i))
 		change, err := patch.ParseTOML(text)
 		if err != nil {
 			return nil, nil, fmt.Errorf("%s: %w", place, err)
 		}
 		if version, given := change["version"]; given && fmt.Sprint(version) != fmt.Sprint(document["version"]) {
-			warnings = append(warnings, fmt.Sprintf("%s: has no effect: it is for version %v of containerd's config, and the node has version %v",
-				place, version, document["version"]))
+			const ignored = "%s: has no effect: it is for version %v of containerd's config, and the node has version %v"
+			warnings = append(warnings, fmt.Sprintf(ignored, place, version, document["version"]))
 			continue
 		}
 		document = patch.Merge(document, change, nil)
 	}
-	for i, text := range wanted.ContainerdConfigPatchesJSON6902 {
+	for i, text := range cluster.ContainerdConfigPatchesJSON6902 {
 		operations, err := patch.ParseOperations(text)
 		if err == nil {
 			document, err = operations.Apply(document)
 		}
 		if err != nil {
-			return nil, nil, fmt.Errorf("%s: %w", wanted.Locate(fmt.Sprintf("containerdConfigPatchesJSON6902[%d]", i)), err)
+			return nil, nil, fmt.Errorf("%s: %w", cluster.Locate(fmt.Sprintf("containerdConfigPatchesJSON6902[%d]", i)), err)
 		}
 	}
-	if document, err = allowMirrors(document); err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", wanted.Locate("containerdConfigPatches"), err)
+	document, err = allowMirrors(document)
+	if err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", cluster.Locate("containerdConfigPatches"), err)
 	}
 	patched, err = patch.FormatTOML(document)
 	return patched, warnings, err
@@ -71,7 +73,12 @@ func allowMirrors(document patch.Object) (patch.Object, error) {
 		return document, nil
 	}
 	if path, _ := registry["config_path"].(string); path != "" {
-		return nil, errors.New("containerd does not start with both registry.mirrors and registry.config_path, which registries and the local registry set too; keep one")
+		return nil, errors.New("containerd does not start with both registry.mirrors and registry.config_path, " +
+			"which registries and the local registry set too; keep one")
 	}
-	return patch.Merge(document, patch.At("", "plugins", criPlugin, "registry", "config_path"), nil), nil
+	return withRegistryDir(document, ""), nil
+}
+
+func withRegistryDir(document patch.Object, dir string) patch.Object {
+	return patch.Merge(document, patch.At(dir, "plugins", criPlugin, "registry", "config_path"), nil)
 }

@@ -20,35 +20,37 @@ type Settings struct {
 // Read takes a config of any version.
 func Read(text []byte) (Settings, error) {
 	document, err := patch.ParseTOML(string(text))
+	get := func(plugin, path string) string { return setting(document, plugin, path) }
+	// Version 3 splits the CRI plugin's settings between two plugins, and its place counts first.
 	const images, runtime = "io.containerd.cri.v1.images", "io.containerd.cri.v1.runtime"
-	// get prefers the place that a setting has from version 3 on, which is given as plugin and path.
-	get := func(plugin, path, oldPath string) string {
-		for _, keys := range [][]string{append([]string{"plugins", plugin}, strings.Fields(path)...), append([]string{"plugins", criPlugin}, strings.Fields(cmp.Or(oldPath, path))...)} {
-			value := patch.Get(document, keys...)
-			if list, ok := value.([]any); ok && len(list) > 0 {
-				value = list[0]
-			} else if ok {
-				continue
-			}
-			if value != nil && value != "" {
-				return fmt.Sprint(value)
-			}
-		}
-		return ""
-	}
+	either := func(plugin, path string) string { return cmp.Or(get(plugin, path), get(criPlugin, path)) }
+	defaultRuntime := cmp.Or(either(runtime, "containerd default_runtime_name"), "runc")
 	s := Settings{
-		Snapshotter:       cmp.Or(get(images, "snapshotter", "containerd snapshotter"), "overlayfs"),
-		SandboxImage:      get(images, "pinned_images sandbox", "sandbox_image"),
-		CNIProgramDir:     cmp.Or(get(runtime, "cni bin_dir", ""), get(runtime, "cni bin_dirs", ""), "/opt/cni/bin"),
-		CNIConfigDir:      get(runtime, "cni conf_dir", ""),
-		RestrictOOMScores: get(runtime, "restrict_oom_score_adj", "") == "true",
+		Snapshotter:       cmp.Or(get(images, "snapshotter"), get(criPlugin, "containerd snapshotter"), "overlayfs"),
+		SandboxImage:      cmp.Or(get(images, "pinned_images sandbox"), get(criPlugin, "sandbox_image")),
+		CNIProgramDir:     cmp.Or(either(runtime, "cni bin_dir"), either(runtime, "cni bin_dirs"), "/opt/cni/bin"),
+		CNIConfigDir:      either(runtime, "cni conf_dir"),
+		RestrictOOMScores: either(runtime, "restrict_oom_score_adj") == "true",
+		SystemdCgroups:    either(runtime, "containerd runtimes "+defaultRuntime+" options SystemdCgroup") == "true",
 	}
 	s.Root, _ = document["root"].(string)
-	s.RegistryDir, _, _ = strings.Cut(get(images, "registry config_path", ""), ":")
-	s.SystemdCgroups = get(runtime, "containerd runtimes "+cmp.Or(get(runtime, "containerd default_runtime_name", ""), "runc")+" options SystemdCgroup", "") == "true"
+	s.RegistryDir, _, _ = strings.Cut(either(images, "registry config_path"), ":")
 	disabled, _ := document["disabled_plugins"].([]any)
 	s.CRIDisabled = slices.ContainsFunc(disabled, func(name any) bool { return name == "cri" || name == criPlugin })
 	return s, err
+}
+
+// setting returns a plugin's value, or the first of a list. The keys in path are separated by spaces.
+func setting(document patch.Object, plugin, path string) string {
+	value := patch.Get(document, append([]string{"plugins", plugin}, strings.Fields(path)...)...)
+	list, isList := value.([]any)
+	switch {
+	case len(list) > 0:
+		return fmt.Sprint(list[0])
+	case isList || value == nil:
+		return ""
+	}
+	return fmt.Sprint(value)
 }
 
 // ForHost returns the config of a containerd that we install on a host.
@@ -57,6 +59,10 @@ func ForHost(s Settings) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	cri := patch.Object{"sandbox_image": s.SandboxImage, "restrict_oom_score_adj": s.RestrictOOMScores, "containerd": patch.Object{"snapshotter": s.Snapshotter}}
-	return patch.FormatTOML(patch.Merge(document, patch.Object{"root": s.Root, "plugins": patch.Object{criPlugin: cri}}, nil))
+	change := patch.Object{"root": s.Root, "plugins": patch.Object{criPlugin: patch.Object{
+		"sandbox_image":          s.SandboxImage,
+		"restrict_oom_score_adj": s.RestrictOOMScores,
+		"containerd":             patch.Object{"snapshotter": s.Snapshotter},
+	}}}
+	return patch.FormatTOML(patch.Merge(document, change, nil))
 }

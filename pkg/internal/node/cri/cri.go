@@ -1,4 +1,4 @@
-// Package cri asks a node's container runtime what it really runs, which the API knows only by hearsay.
+// Package cri asks a node's container runtime what is running, which the API server learns only later.
 package cri
 
 import (
@@ -31,6 +31,6 @@ func (c Container) Created() time.Time { return time.Unix(0, c.CreatedAt) }
 // List returns a node's containers in one state, the newest first.
 func List(ctx context.Context, n node.Node, state State) ([]Container, error) {
 	var list struct{ Containers []Container }
-	err := ask(ctx, n, &list, "ps", "--state", string(state), "--output=json")
+	err := crictl(ctx, n, &list, "ps", "--state", string(state), "--output=json")
 	return list.Containers, err
 }

@@ -8,12 +8,13 @@ const (
 
 const listImages = "ctr --namespace k8s.io images list --quiet"
 
-// pinScript passes over the names in $unpinned, and over IDs, which would keep an image after its name has moved on.
+// pinScript skips the names in $unpinned, and over IDs, which would keep an image after its name has moved on.
 const pinScript = `
 listed=$(` + listImages + `)
 for name in $listed; do
   case $name in sha256:*) continue ;; esac
-  echo "$unpinned" | grep -qxF -e "$name" || ctr --namespace k8s.io images label "$name" ` + PinLabel + "=" + PinValue + `
+  echo "$unpinned" | grep -qxF -e "$name" ||
+    ctr --namespace k8s.io images label "$name" ` + PinLabel + "=" + PinValue + `
 done`
 
 // PinAllScript pins every image that a node has.

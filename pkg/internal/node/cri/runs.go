@@ -11,7 +11,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
 
-// Run is one of the times that the kubelet has started a pod's container. The kubelet soon removes all but the last two.
+// Run is one attempt at running a pod's container. The kubelet soon removes all but the last two.
 type Run struct {
 	ID       string
 	Metadata struct {
@@ -33,7 +33,7 @@ func (r Run) Exited() bool { return r.State == "CONTAINER_EXITED" }
 // Runs returns the containers of a namespace's pods in any state, the newest first.
 func Runs(ctx context.Context, n node.Node, namespace string) ([]Run, error) {
 	var list struct{ Containers []Run }
-	err := ask(ctx, n, &list, "ps", "--all", "--output=json", "--label=io.kubernetes.pod.namespace="+namespace)
+	err := crictl(ctx, n, &list, "ps", "--all", "--output=json", "--label=io.kubernetes.pod.namespace="+namespace)
 	return list.Containers, err
 }
 
@@ -42,7 +42,7 @@ type Exit struct {
 	StartedAt, FinishedAt time.Time
 }
 
-// Lasted is 0 for a container whose program could not be started.
+// Lasted is 0 for a container whose command could not be started.
 func (e Exit) Lasted() time.Duration {
 	if e.StartedAt.Unix() <= 0 {
 		return 0
@@ -50,7 +50,7 @@ func (e Exit) Lasted() time.Duration {
 	return e.FinishedAt.Sub(e.StartedAt)
 }
 
-// Ending returns how a container ended, and the runtime's own words if it could not start it.
+// Ending returns how a container ended, and the runtime's message if the container could not start.
 func Ending(ctx context.Context, n node.Node, id string) (exit Exit, message string, err error) {
 	var details struct {
 		Status struct {
@@ -58,7 +58,7 @@ func Ending(ctx context.Context, n node.Node, id string) (exit Exit, message str
 			Message string
 		}
 	}
-	err = ask(ctx, n, &details, "inspect", "--output=json", id)
+	err = crictl(ctx, n, &details, "inspect", "--output=json", id)
 	return details.Status.Exit, details.Status.Message, err
 }
 
@@ -68,12 +68,12 @@ func LastLines(ctx context.Context, n node.Node, id string, lines int) string {
 	return strings.TrimSpace(output)
 }
 
-func ask[T any](ctx context.Context, n node.Node, answer *T, args ...string) error {
+func crictl[T any](ctx context.Context, n node.Node, result *T, args ...string) error {
 	output, err := node.Output(ctx, n, append([]string{"crictl"}, args...)...)
 	if err != nil {
 		return err
 	}
-	if err := json.Unmarshal([]byte(output), answer); err != nil {
+	if err := json.Unmarshal([]byte(output), result); err != nil {
 		return fmt.Errorf("reading the containers of %s: %w", n.Name(), err)
 	}
 	return nil

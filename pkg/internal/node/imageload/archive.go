@@ -27,7 +27,8 @@ const (
 )
 
 var (
-	errNotAnArchive  = errors.New("it is not an image archive; make one with 'docker save', or give an OCI layout as a tar file")
+	errNotAnArchive = errors.New(
+		"the input is not an image archive; make one with 'docker save', or give an OCI layout as a tar file")
 	errLargeDocument = limit.ExceededBytes(maxDocument, "in one manifest or config", saveFewer)
 )
 
@@ -47,6 +48,12 @@ type archive struct {
 	// These count the work of following references, and pastLimit is set once that is too much.
 	parsedBytes, parsedSeparators int
 	pastLimit                     error
+}
+
+var layerMediaTypes = map[compression.Compression]string{
+	compression.Uncompressed: ocispec.MediaTypeImageLayer,
+	compression.Gzip:         ocispec.MediaTypeImageLayerGzip,
+	compression.Zstd:         ocispec.MediaTypeImageLayerZstd,
 }
 
 // digestInName knows how Docker, OCI layouts, Podman and crane name their blobs.
@@ -115,7 +122,7 @@ func looksLikeLayer(start []byte, size int64) bool {
 	return len(start) == tarBlock && !errors.Is(err, tar.ErrHeader)
 }
 
-// readEntry keeps a document, and sends a layer or any other blob. It passes over what can be neither.
+// readEntry keeps a document, and sends a layer or any other blob. It skips what can be neither.
 func (a *archive) readEntry(name string, size int64, content *bufio.Reader, sink layerSink) error {
 	var expected digest.Digest
 	if match := digestInName.FindStringSubmatch(name); match != nil {
@@ -140,9 +147,7 @@ func (a *archive) readEntry(name string, size int64, content *bufio.Reader, sink
 		}
 		return nil
 	}
-	described := ocispec.Descriptor{Size: size, MediaType: map[compression.Compression]string{
-		compression.Uncompressed: ocispec.MediaTypeImageLayer, compression.Gzip: ocispec.MediaTypeImageLayerGzip, compression.Zstd: ocispec.MediaTypeImageLayerZstd,
-	}[compression.DetectCompression(start)]}
+	descriptor := ocispec.Descriptor{Size: size, MediaType: layerMediaTypes[compression.DetectCompression(start)]}
 
 	hash := digest.SHA256.Digester()
 	hashed := io.TeeReader(content, hash.Hash())
@@ -159,13 +164,14 @@ func (a *archive) readEntry(name string, size int64, content *bufio.Reader, sink
 	if err != nil {
 		return explain(err, false)
 	}
-	described.Digest = hash.Digest()
-	if expected != "" && expected != described.Digest {
+	descriptor.Digest = hash.Digest()
+	if expected != "" && expected != descriptor.Digest {
 		return fmt.Errorf("the archive is damaged: %s does not have the checksum in its name", name)
 	}
-	a.entries[name], a.blobs[described.Digest] = described, described
+	a.entries[name] = descriptor
+	a.blobs[descriptor.Digest] = descriptor
 	if isDocument {
-		a.documents[described.Digest] = document
+		a.documents[descriptor.Digest] = document
 	}
 	return nil
 }
@@ -176,6 +182,6 @@ func (a *archive) entry(name string) (ocispec.Descriptor, bool) {
 	for hops := 0; a.links[name] != "" && hops < 8; hops++ {
 		name = a.links[name]
 	}
-	described, ok := a.entries[name]
-	return described, ok
+	descriptor, ok := a.entries[name]
+	return descriptor, ok
 }

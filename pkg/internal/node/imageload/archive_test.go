@@ -34,18 +34,21 @@ func blob(content string) tarstream.File {
 }
 
 func describe(mediaType, content, more string) string {
-	return fmt.Sprintf(`{"mediaType": %q, "digest": %q, "size": %d%s}`, mediaType, digest.FromString(content), len(content), more)
+	return fmt.Sprintf(`{"mediaType": %q, "digest": %q, "size": %d%s}`,
+		mediaType, digest.FromString(content), len(content), more)
 }
 
 func configFor(arch string) string { return `{"os": "linux", "architecture": "` + arch + `"}` }
 
 func manifestFor(arch string) string {
-	return `{"config": ` + describe(ocispec.MediaTypeImageConfig, configFor(arch), "") + `, "layers": [` + describe(ocispec.MediaTypeImageLayer, layer, "") + `]}`
+	return `{"config": ` + describe(ocispec.MediaTypeImageConfig, configFor(arch), "") +
+		`, "layers": [` + describe(ocispec.MediaTypeImageLayer, layer, "") + `]}`
 }
 
 // legacyArchive is what Docker before 25 writes, with a shared layer as a link.
 func legacyArchive() []byte {
-	return archiveOf(file("1/layer.tar", layer), tarstream.File{Path: "2/layer.tar", Link: "../1/layer.tar"}, file("c.json", configFor("amd64")),
+	return archiveOf(file("1/layer.tar", layer), tarstream.File{Path: "2/layer.tar", Link: "../1/layer.tar"},
+		file("c.json", configFor("amd64")),
 		file("manifest.json", `[{"Config": "c.json", "RepoTags": ["app:1", "app:2"], "Layers": ["2/layer.tar"]}]`))
 }
 
@@ -56,8 +59,8 @@ func ociArchive(held ...string) []byte {
 		listed = append(listed, describe(ocispec.MediaTypeImageManifest, manifestFor(arch), ""))
 	}
 	index := `{"manifests": [` + strings.Join(listed, ",") + `]}`
-	files := []tarstream.File{blob(layer), blob(index),
-		file("index.json", `{"manifests": [`+describe(ocispec.MediaTypeImageIndex, index, `, "annotations": {"io.containerd.image.name": "app:1"}`)+`]}`)}
+	named := describe(ocispec.MediaTypeImageIndex, index, `, "annotations": {"io.containerd.image.name": "app:1"}`)
+	files := []tarstream.File{blob(layer), blob(index), file("index.json", `{"manifests": [`+named+`]}`)}
 	for _, arch := range held {
 		files = append(files, blob(manifestFor(arch)), blob(configFor(arch)))
 	}
@@ -83,6 +86,7 @@ func packed[W io.WriteCloser](newWriter func(io.Writer) (W, error)) []byte {
 
 func TestArchives(t *testing.T) {
 	const legacy = "[app:1 app:2] amd64"
+	changed := bytes.Replace(ociArchive("amd64"), []byte("a layer"), []byte("A LAYER"), 1)
 	for name, test := range map[string]struct {
 		data []byte
 		want string
@@ -93,8 +97,8 @@ func TestArchives(t *testing.T) {
 		"xz":                    {packed(xz.NewWriter), legacy},
 		"the nodes' platform":   {ociArchive("arm64", "amd64"), "[app:1] amd64"},
 		"only another platform": {ociArchive("arm64"), "[app:1] arm64"},
-		"no platform":           {ociArchive(), "no platform of app:1 is whole"},
-		"a changed blob":        {bytes.Replace(ociArchive("amd64"), []byte("a layer"), []byte("A LAYER"), 1), "does not have the checksum"},
+		"no platform":           {ociArchive(), "no platform of app:1 is complete"},
+		"a changed blob":        {changed, "does not have the checksum"},
 		"cut short":             {legacyArchive()[:1100], "cut short"},
 		"a root filesystem":     {archiveOf(file("etc/passwd", "root")), "not an image archive"},
 		"nothing":               {nil, "not an image archive"},
@@ -113,8 +117,10 @@ func TestArchives(t *testing.T) {
 func TestReferences(t *testing.T) {
 	id := digest.FromString("image")
 	for given, want := range map[string]string{
-		"app": "docker.io/library/app:latest", "localhost:5000/a/b:c": "localhost:5000/a/b:c", "app@" + id.String(): "docker.io/library/app@" + id.String(),
-		"": "kindlike.invalid/loaded:" + id.Encoded()[:12], id.Encoded()[:7]: "kindlike.invalid/loaded:" + id.Encoded()[:12],
+		"app": "docker.io/library/app:latest", "localhost:5000/a/b:c": "localhost:5000/a/b:c",
+		"app@" + id.String(): "docker.io/library/app@" + id.String(),
+		"":                   "kindlike.invalid/loaded:" + id.Encoded()[:12],
+		id.Encoded()[:7]:     "kindlike.invalid/loaded:" + id.Encoded()[:12],
 	} {
 		if got, _, err := referenceFor(given, id); got != want {
 			t.Errorf("%q: got %q, %v", given, got, err)

@@ -21,7 +21,7 @@ const (
 	maxExpansion = 2000
 	// freeExpansion is what any archive may expand to, however small it is.
 	freeExpansion = 16 << 20
-	// maxWindow is the memory that a decompressor may ask for, which is what the zstd program allows by default.
+	// maxWindow is the memory that a decompressor may ask for, which is what the zstd command allows by default.
 	maxWindow = 128 << 20
 	// lookAhead shows the size of a small archive in a pipe, and gives a large one credit for a start of zeros.
 	lookAhead = 1 << 20
@@ -89,7 +89,7 @@ func newDecompressor(start []byte, packed io.Reader) (plain io.ReadCloser, compr
 	return plain, compression.DetectCompression(start) != compression.Uncompressed, err
 }
 
-// namingWindow replaces the decompressors' own words for a window past the limit.
+// namingWindow replaces the decompressors' own errors for a window past the limit.
 func namingWindow(err error) error {
 	_, largeDictionary := errors.AsType[*lzma.ErrDictSize](err)
 	if largeDictionary || errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {

@@ -3,18 +3,18 @@
 package imageload
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"slices"
 
-	"github.com/containerd/containerd/v2/core/content"
 	"github.com/containerd/platforms"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
@@ -26,6 +26,7 @@ type Loader struct {
 	stores   []*store
 	platform platforms.MatchComparer
 	meter    *progress.Meter
+	chunk    [chunkSize]byte
 }
 
 // Loaded is one name that the nodes now have.
@@ -44,15 +45,11 @@ type Wanted struct {
 
 // Connect reaches the nodes, which run on arch. Close the loader when done.
 func Connect(ctx context.Context, nodes []node.Node, arch string, meter *progress.Meter) (*Loader, error) {
-	l := &Loader{stores: make([]*store, len(nodes)), platform: platforms.Only(ocispec.Platform{OS: "linux", Architecture: arch}), meter: meter}
-	var group errgroup.Group
-	for i, n := range nodes {
-		group.Go(func() (err error) {
-			l.stores[i], err = openStore(ctx, n)
-			return onNode(n.Name(), err)
-		})
+	l := &Loader{platform: platforms.Only(ocispec.Platform{OS: "linux", Architecture: arch}), meter: meter}
+	for _, n := range nodes {
+		l.stores = append(l.stores, &store{node: n})
 	}
-	if err := group.Wait(); err != nil {
+	if err := onEach(l.stores, func(s *store) error { return s.open(ctx) }); err != nil {
 		l.Close()
 		return nil, err
 	}
@@ -62,26 +59,18 @@ func Connect(ctx context.Context, nodes []node.Node, arch string, meter *progres
 // Close ends the connections.
 func (l *Loader) Close() {
 	for _, s := range l.stores {
-		if s != nil {
-			s.close()
+		s.close()
+	}
+}
+
+// onEach calls do for all stores at once, and returns the first error.
+func onEach(stores []*store, do func(*store) error) error {
+	return cmp.Or(parallel.Map(stores, func(s *store) error {
+		if err := do(s); err != nil {
+			return fmt.Errorf("node %s: %w", s.node.Name(), err)
 		}
-	}
-}
-
-func onNode(name string, err error) error {
-	if err != nil {
-		return fmt.Errorf("node %s: %w", name, err)
-	}
-	return nil
-}
-
-// onEach calls do for all nodes at once.
-func (l *Loader) onEach(ctx context.Context, do func(ctx context.Context, i int, s *store) error) error {
-	var group errgroup.Group
-	for i, s := range l.stores {
-		group.Go(func() error { return onNode(s.name, do(s.scope(ctx), i, s)) })
-	}
-	return group.Wait()
+		return nil
+	})...)
 }
 
 // LoadArchive loads every image of an archive, under the names that it has there. size may be 0 for unknown.
@@ -106,21 +95,24 @@ func (l *Loader) LoadArchive(ctx context.Context, packed io.Reader, size int64) 
 	return loaded, nil
 }
 
+// SaveFunc returns an archive of the engine's images with these IDs.
+type SaveFunc func(ids []string) (io.ReadCloser, error)
+
 // LoadSaved loads an engine's images. It calls save, once, for those that some node lacks.
-func (l *Loader) LoadSaved(ctx context.Context, wanted []Wanted, save func(ids []string) (io.ReadCloser, error)) ([]Loaded, error) {
-	loaded := make([]Loaded, len(wanted))
-	var (
-		ids  []string
-		size int64
-	)
-	for i, w := range wanted {
-		name, untagged, err := referenceFor(w.Given, digest.Digest(w.ID))
+func (l *Loader) LoadSaved(ctx context.Context, images []Wanted, save SaveFunc) ([]Loaded, error) {
+	loaded := make([]Loaded, len(images))
+	var ids []string
+	var size int64
+	for i, img := range images {
+		name, untagged, err := referenceFor(img.Given, digest.Digest(img.ID))
 		if err != nil {
 			return nil, err
 		}
-		lacking := slices.ContainsFunc(l.stores, func(s *store) bool { return !s.has(s.scope(ctx), name, w.ID) })
-		if loaded[i] = (Loaded{Reference: name, Untagged: untagged, AlreadyThere: !lacking}); lacking && !slices.Contains(ids, w.ID) {
-			ids, size = append(ids, w.ID), size+w.Size
+		missing := slices.ContainsFunc(l.stores, func(s *store) bool { return !s.has(s.scope(ctx), name, img.ID) })
+		loaded[i] = Loaded{Reference: name, Untagged: untagged, AlreadyThere: !missing}
+		if missing && !slices.Contains(ids, img.ID) {
+			ids = append(ids, img.ID)
+			size += img.Size
 		}
 	}
 	if len(ids) == 0 {
@@ -134,17 +126,23 @@ func (l *Loader) LoadSaved(ctx context.Context, wanted []Wanted, save func(ids [
 	l.meter.AddBytes(0, size)
 	// The size is only roughly the archive's.
 	a, found, err := l.send(ctx, packed, 0)
-	for i := 0; i < len(wanted) && err == nil; i++ {
-		if id := digest.Digest(wanted[i].ID); !loaded[i].AlreadyThere {
-			match := slices.IndexFunc(found, func(img image) bool { return slices.Contains(img.ids, id) })
-			if match < 0 {
-				return nil, fmt.Errorf("the engine's archive lacks %s; try 'docker save %[1]s | kindlike load image-archive -'", wanted[i].Given)
-			}
-			loaded[i], err = l.install(ctx, a, found[match], wanted[i].Given, id)
-		}
-	}
 	if err != nil {
 		return nil, err
+	}
+	for i, img := range images {
+		if loaded[i].AlreadyThere {
+			continue
+		}
+		id := digest.Digest(img.ID)
+		match := slices.IndexFunc(found, func(saved image) bool { return slices.Contains(saved.ids, id) })
+		if match < 0 {
+			const lacks = "the engine's archive lacks %s; try 'docker save %[1]s | kindlike load image-archive -'"
+			return nil, fmt.Errorf(lacks, img.Given)
+		}
+		loaded[i], err = l.install(ctx, a, found[match], img.Given, id)
+		if err != nil {
+			return nil, err
+		}
 	}
 	return loaded, nil
 }
@@ -152,11 +150,11 @@ func (l *Loader) LoadSaved(ctx context.Context, wanted []Wanted, save func(ids [
 func (l *Loader) send(ctx context.Context, packed io.Reader, size int64) (*archive, []image, error) {
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
-	chunk := make([]byte, chunkSize)
 	counter, done := progress.Transfer(ctx, "loading")
 	defer done()
-	a, err := readArchive(io.TeeReader(interruptible(reading, packed), io.MultiWriter(l.meter, counter)), size, func(expected digest.Digest, size int64, layer io.Reader) error {
-		return l.sendLayer(ctx, expected, size, layer, chunk)
+	counted := io.TeeReader(interruptible(reading, packed), io.MultiWriter(l.meter, counter))
+	a, err := readArchive(counted, size, func(expected digest.Digest, size int64, layer io.Reader) error {
+		return l.sendLayer(ctx, expected, size, layer)
 	})
 	if err != nil {
 		return nil, nil, err
@@ -176,34 +174,26 @@ func interruptible(ctx context.Context, from io.Reader) io.Reader {
 	return r
 }
 
-func (l *Loader) sendLayer(ctx context.Context, expected digest.Digest, size int64, layer io.Reader, chunk []byte) error {
-	writers := make([]content.Writer, len(l.stores))
-	onWriters := func(do func(context.Context, content.Writer) error) error {
-		return l.onEach(ctx, func(ctx context.Context, i int, _ *store) error {
-			if writers[i] == nil {
-				return nil
-			}
-			return do(ctx, writers[i])
-		})
-	}
-	defer func() { _ = onWriters(func(_ context.Context, w content.Writer) error { return w.Close() }) }()
-	err := l.onEach(ctx, func(ctx context.Context, i int, s *store) (err error) {
-		writers[i], err = s.openBlob(ctx, expected, size)
+func (l *Loader) sendLayer(ctx context.Context, expected digest.Digest, size int64, layer io.Reader) error {
+	err := onEach(l.stores, func(s *store) (err error) {
+		s.blob, err = s.openBlob(s.scope(ctx), expected, size)
 		return err
 	})
-	if err != nil || !slices.ContainsFunc(writers, func(w content.Writer) bool { return w != nil }) {
+	receivers := slices.DeleteFunc(slices.Clone(l.stores), func(s *store) bool { return s.blob == nil })
+	defer func() { _ = onEach(receivers, func(s *store) error { return s.blob.Close() }) }()
+	if err != nil || len(receivers) == 0 {
 		return err
 	}
 	for left := size; left > 0; left -= chunkSize {
-		part := chunk[:min(left, chunkSize)]
+		part := l.chunk[:min(left, chunkSize)]
 		if _, err := io.ReadFull(layer, part); err != nil {
 			return explain(err, false)
 		}
-		if err := onWriters(func(_ context.Context, w content.Writer) error { _, err := w.Write(part); return err }); err != nil {
+		if err := onEach(receivers, func(s *store) error { _, err := s.blob.Write(part); return err }); err != nil {
 			return err
 		}
 	}
-	return onWriters(func(ctx context.Context, w content.Writer) error { return commit(ctx, w, expected, size) })
+	return onEach(receivers, func(s *store) error { return commit(s.scope(ctx), s.blob, expected, size) })
 }
 
 func (l *Loader) install(ctx context.Context, a *archive, img image, given string, id digest.Digest) (Loaded, error) {
@@ -215,5 +205,5 @@ func (l *Loader) install(ctx context.Context, a *archive, img image, given strin
 	if img.platform.Architecture != "" && !l.platform.Match(img.platform) {
 		loaded.ForeignArch = img.platform.Architecture
 	}
-	return loaded, l.onEach(ctx, func(ctx context.Context, _ int, s *store) error { return s.install(ctx, a, img, name, id.String()) })
+	return loaded, onEach(l.stores, func(s *store) error { return s.install(s.scope(ctx), a, img, name, id.String()) })
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/containerd/containerd/v2/core/images"
@@ -49,7 +48,7 @@ func (a *archive) images(nodes platforms.MatchComparer) (found []image, err erro
 	} else {
 		return nil, errNotAnArchive
 	}
-	// A platform that could not be read is passed over, and one past a limit must not be.
+	// A platform that could not be read is skipped, and one past a limit must not be.
 	if a.pastLimit != nil {
 		return nil, explain(a.pastLimit, false)
 	}
@@ -115,13 +114,15 @@ func (a *archive) dockerImages(list ocispec.Descriptor) (found []image, err erro
 		}
 		blobs[0].MediaType = ocispec.MediaTypeImageConfig
 		manifest, err := json.Marshal(ocispec.Manifest{
-			Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest, Config: blobs[0], Layers: blobs[1:],
+			Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest,
+			Config: blobs[0], Layers: blobs[1:],
 		})
 		if err != nil {
 			return nil, err
 		}
-		a.documents[digest.FromBytes(manifest)] = manifest
-		made, err := a.manifestImage(ocispec.Descriptor{MediaType: ocispec.MediaTypeImageManifest, Digest: digest.FromBytes(manifest)})
+		target := ocispec.Descriptor{MediaType: ocispec.MediaTypeImageManifest, Digest: digest.FromBytes(manifest)}
+		a.documents[target.Digest] = manifest
+		made, err := a.manifestImage(target)
 		if err != nil {
 			return nil, err
 		}
@@ -136,26 +137,14 @@ func (a *archive) ociImages(top ocispec.Descriptor, nodes platforms.MatchCompare
 	if err != nil {
 		return nil, err
 	}
-	// Some tools list one image's platforms and attestations at the top, with one name or none.
-	var names []string
-	byName := map[string][]ocispec.Descriptor{}
-	for _, listed := range index.Manifests {
-		name := nameOf(listed.Annotations)
-		if name == "" && listed.Platform == nil {
-			name = listed.Digest.String()
-		}
-		if _, seen := byName[name]; !seen {
-			names = append(names, name)
-		}
-		byName[name] = append(byName[name], listed)
-	}
-	for _, name := range names {
-		candidates, err := a.complete(byName[name], map[digest.Digest]bool{}, 0)
+	for _, group := range groupByImage(index.Manifests) {
+		candidates, err := a.complete(group, map[digest.Digest]bool{}, 0)
 		if len(candidates) == 0 && err == nil {
 			continue
 		}
 		if len(candidates) == 0 {
-			return nil, fmt.Errorf("no platform of %s is whole: %w; pull the image and save it again", cmp.Or(name, "the image"), err)
+			name := cmp.Or(imageKey(group[0]), "the image")
+			return nil, fmt.Errorf("no platform of %s is complete: %w; pull the image and save it again", name, err)
 		}
 		best := candidates[0]
 		for _, candidate := range candidates {
@@ -163,7 +152,7 @@ func (a *archive) ociImages(top ocispec.Descriptor, nodes platforms.MatchCompare
 				best = candidate
 			}
 		}
-		if name == nameOf(byName[name][0].Annotations) && name != "" {
+		if name := nameOf(group[0].Annotations); name != "" {
 			best.names = []string{name}
 		}
 		found = append(found, best)
@@ -171,24 +160,51 @@ func (a *archive) ociImages(top ocispec.Descriptor, nodes platforms.MatchCompare
 	return found, nil
 }
 
-// nameOf passes over a reference that is only a tag, such as "latest": that names no image.
+// groupByImage is for tools that list one image's platforms and attestations at the top, with one name or none.
+func groupByImage(manifests []ocispec.Descriptor) (groups [][]ocispec.Descriptor) {
+	positions := map[string]int{}
+	for _, listed := range manifests {
+		key := imageKey(listed)
+		if i, seen := positions[key]; seen {
+			groups[i] = append(groups[i], listed)
+			continue
+		}
+		positions[key] = len(groups)
+		groups = append(groups, []ocispec.Descriptor{listed})
+	}
+	return groups
+}
+
+func imageKey(listed ocispec.Descriptor) string {
+	if listed.Platform != nil {
+		return nameOf(listed.Annotations)
+	}
+	return cmp.Or(nameOf(listed.Annotations), listed.Digest.String())
+}
+
+// nameOf ignores a reference that is only a tag, such as "latest": that names no image.
 func nameOf(annotations map[string]string) string {
-	if name := annotations[ocispec.AnnotationRefName]; annotations[images.AnnotationImageName] == "" && strings.ContainsAny(name, "/:") {
-		return name
+	if ref := annotations[ocispec.AnnotationRefName]; strings.ContainsAny(ref, "/:") {
+		return cmp.Or(annotations[images.AnnotationImageName], ref)
 	}
 	return annotations[images.AnnotationImageName]
 }
 
-// complete returns the images below listed that the archive has whole, and why the last other is not.
-func (a *archive) complete(listed []ocispec.Descriptor, visited map[digest.Digest]bool, depth int) (found []image, lastErr error) {
+func isAttestation(d ocispec.Descriptor) bool {
+	return d.Annotations["vnd.docker.reference.type"] != "" || d.Annotations["io.containerd.manifest.subject"] != "" ||
+		(d.Platform != nil && d.Platform.OS == "unknown")
+}
+
+// complete returns the images below listed whose blobs are all in the archive, and what the last other one lacks.
+func (a *archive) complete(listed []ocispec.Descriptor, visited map[digest.Digest]bool, depth int) ([]image, error) {
 	if depth > maxIndexDepth {
 		a.pastLimit = limit.Exceeded(maxIndexDepth, "levels of indexes", "list the images in one index")
 		return nil, a.pastLimit
 	}
+	var found []image
+	var lastErr error
 	for _, each := range listed {
-		isAttestation := each.Annotations["vnd.docker.reference.type"] != "" || each.Annotations["io.containerd.manifest.subject"] != "" ||
-			(each.Platform != nil && each.Platform.OS == "unknown")
-		if isAttestation || visited[each.Digest] {
+		if isAttestation(each) || visited[each.Digest] {
 			continue
 		}
 		visited[each.Digest] = true
@@ -223,11 +239,14 @@ func (a *archive) manifestImage(target ocispec.Descriptor) (image, error) {
 	if err != nil {
 		return image{}, err
 	}
-	if i := slices.IndexFunc(manifest.Layers, func(layer ocispec.Descriptor) bool { return a.blobs[layer.Digest].Digest == "" }); i >= 0 {
-		return image{}, fmt.Errorf("the archive lacks the layer %s", manifest.Layers[i].Digest)
+	for _, layer := range manifest.Layers {
+		if a.blobs[layer.Digest].Digest == "" {
+			return image{}, fmt.Errorf("the archive lacks the layer %s", layer.Digest)
+		}
 	}
+	size := int64(len(a.documents[target.Digest]))
 	return image{
-		target:   ocispec.Descriptor{MediaType: target.MediaType, Digest: target.Digest, Size: int64(len(a.documents[target.Digest]))},
+		target:   ocispec.Descriptor{MediaType: target.MediaType, Digest: target.Digest, Size: size},
 		manifest: manifest, platform: config.Platform, ids: []digest.Digest{manifest.Config.Digest, target.Digest},
 	}, nil
 }

@@ -141,13 +141,15 @@ func archiveWith(images, layerSize int) []byte {
 		files = append(files,
 			file(fmt.Sprint(i, "/layer.tar"), string(noise(layerSize+i))),
 			file(fmt.Sprint(i, ".json"), fmt.Sprintf(`{"os": "linux", "architecture": "amd64", "author": "%d"}`, i)))
-		entries = append(entries, fmt.Sprintf(`{"Config": "%d.json", "RepoTags": ["app:%[1]d"], "Layers": ["%[1]d/layer.tar"]}`, i))
+		const entry = `{"Config": "%d.json", "RepoTags": ["app:%[1]d"], "Layers": ["%[1]d/layer.tar"]}`
+		entries = append(entries, fmt.Sprintf(entry, i))
 	}
 	return archiveOf(append(files, file("manifest.json", "["+strings.Join(entries, ",")+"]"))...)
 }
 
 func BenchmarkReadArchive(b *testing.B) {
-	for _, shape := range []struct{ images, layerSize int }{{1, 10 << 20}, {1, 100 << 20}, {200, 8 << 10}, {2000, 8 << 10}} {
+	shapes := []struct{ images, layerSize int }{{1, 10 << 20}, {1, 100 << 20}, {200, 8 << 10}, {2000, 8 << 10}}
+	for _, shape := range shapes {
 		plain := archiveWith(shape.images, shape.layerSize)
 		for _, format := range []string{"tar", "zstd"} {
 			data := plain

@@ -37,11 +37,13 @@ const (
 
 // store is one node's containerd.
 type store struct {
-	name        string
+	node        node.Node
 	client      *containerd.Client
 	snapshotter string
 	// lease keeps the collector off blobs that no image refers to yet.
 	lease *lease
+	// blob takes the layer that is being sent. It is nil if the store has that layer already.
+	blob content.Writer
 	// pin is set if images are to be pinned, but for the names in foreign.
 	pin     bool
 	foreign []string
@@ -53,36 +55,40 @@ type Host interface {
 	ForeignImages(context.Context) ([]string, error)
 }
 
-func openStore(ctx context.Context, n node.Node) (*store, error) {
-	s := &store{name: n.Name()}
-	if host, ok := n.(Host); ok {
+func (s *store) open(ctx context.Context) error {
+	if host, ok := s.node.(Host); ok {
 		foreign, err := host.ForeignImages(ctx)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		s.pin, s.foreign = true, foreign
+		s.pin = true
+		s.foreign = foreign
 	}
-	config, err := n.ReadFile(ctx, containerdconfig.Path)
+	config, err := s.node.ReadFile(ctx, containerdconfig.Path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
+		return err
 	}
 	settings, err := containerdconfig.Read(config)
-	if s.snapshotter = settings.Snapshotter; err != nil {
-		return nil, fmt.Errorf("%s: %w", containerdconfig.Path, err)
-	}
-	conn, err := grpc.NewClient("passthrough:///containerd", grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
-		grpc.WithWriteBufferSize(chunkSize),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return n.Dial(ctx, "unix", socket) }))
 	if err != nil {
-		return nil, err
+		return fmt.Errorf("%s: %w", containerdconfig.Path, err)
 	}
-	if s.client, err = containerd.NewWithConn(conn, containerd.WithDefaultRuntime("io.containerd.runc.v2"), containerd.WithDefaultSandboxer("podsandbox")); err == nil {
+	s.snapshotter = settings.Snapshotter
+	dial := func(ctx context.Context, _ string) (net.Conn, error) { return s.node.Dial(ctx, "unix", socket) }
+	conn, err := grpc.NewClient("passthrough:///containerd", grpc.WithContextDialer(dial), grpc.WithNoProxy(),
+		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithWriteBufferSize(chunkSize))
+	if err != nil {
+		return err
+	}
+	s.client, err = containerd.NewWithConn(conn,
+		containerd.WithDefaultRuntime("io.containerd.runc.v2"), containerd.WithDefaultSandboxer("podsandbox"))
+	if err == nil {
 		s.lease, err = takeLease(namespaces.WithNamespace(ctx, namespace), s.client)
 	}
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("containerd does not answer (see 'kindlike exec %s -- systemctl status containerd'): %w", s.name, err), conn.Close())
+		const unreachable = "containerd does not answer (see 'kindlike exec %s -- systemctl status containerd'): %w"
+		return errors.Join(fmt.Errorf(unreachable, s.node.Name(), err), conn.Close())
 	}
-	return s, nil
+	return nil
 }
 
 // scope returns the context for calls to this store.
@@ -91,6 +97,9 @@ func (s *store) scope(ctx context.Context) context.Context {
 }
 
 func (s *store) close() {
+	if s.lease == nil {
+		return
+	}
 	ctx, cancel := context.WithTimeout(namespaces.WithNamespace(context.Background(), namespace), 5*time.Second)
 	defer cancel()
 	// The next load removes a lease that is left.
@@ -106,7 +115,8 @@ func (s *store) has(ctx context.Context, name, id string) bool {
 
 // openBlob returns nil if the store has the blob already.
 func (s *store) openBlob(ctx context.Context, expected digest.Digest, size int64) (content.Writer, error) {
-	writer, err := s.client.ContentStore().Writer(ctx, content.WithRef("kindlike-"+rand.Text()), content.WithDescriptor(ocispec.Descriptor{Digest: expected, Size: size}))
+	writer, err := s.client.ContentStore().Writer(ctx, content.WithRef("kindlike-"+rand.Text()),
+		content.WithDescriptor(ocispec.Descriptor{Digest: expected, Size: size}))
 	if errdefs.IsAlreadyExists(err) {
 		return nil, nil
 	}
@@ -127,7 +137,7 @@ func commit(ctx context.Context, writer content.Writer, expected digest.Digest, 
 	return nil
 }
 
-// install makes an image of layers that the store has. It is unpacked before it has a name, so pods never see it half done.
+// install makes an image of layers that the store has. It unpacks before it names, so pods never see half an image.
 func (s *store) install(ctx context.Context, from *archive, img image, name, sourceID string) error {
 	blobs := s.client.ContentStore()
 	for _, blob := range append([]ocispec.Descriptor{img.target, img.manifest.Config}, img.manifest.Layers...) {

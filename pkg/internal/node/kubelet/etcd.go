@@ -7,7 +7,6 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/internal/artifact/embedded"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/task/transcript"
 )
 
 // Configs for kind often put etcd's dataDir on a tmpfs, for speed. A unit saves it whenever the
@@ -18,7 +17,7 @@ const etcdUnit = "kindlike-etcd-tmpfs.service"
 var ErrEtcdData = errors.New("etcd's data could not be restored")
 
 var (
-	keepEtcdProgram = node.ShellScript{Name: "etcd-keep", Source: `
+	keepEtcdScript = node.ShellScript{Name: "etcd-keep", Source: `
 dir=$(sed -n 's/^ *- --data-dir=//p' /etc/kubernetes/manifests/etcd.yaml 2>/dev/null | head -n 1)
 [ -d "$dir/member" ] && [ "$(stat --file-system --format=%T -- "$dir")" = tmpfs ] || exit 0
 echo tmpfs
@@ -40,19 +39,15 @@ RequiredBy=kubelet.service
 EOF
 systemctl enable --quiet --now ` + etcdUnit}
 
-	saveEtcdProgram = node.ShellScript{Name: "etcd-save", Source: `systemctl stop ` + etcdUnit + `
+	saveEtcdScript = node.ShellScript{Name: "etcd-save", Source: `systemctl stop ` + etcdUnit + `
 [ -d /var/lib/kindlike/etcd ] || { journalctl --boot --unit ` + etcdUnit + ` --output=cat --lines=5 >&2; exit 1; }`}
 )
 
 // KeepEtcd reports whether a control plane's etcd is a static pod on a tmpfs, and if so, has every shutdown save it.
 func KeepEtcd(ctx context.Context, n node.Node) (onTmpfs bool, err error) {
 	var output bytes.Buffer
-	args, messages := keepEtcdProgram.Args(), &transcript.Tail{}
-	script := bytes.NewReader(embedded.Read("distro/etcd-tmpfs.sh"))
-	if err := n.Run(ctx, node.Command{Args: args, Stdin: script, Stdout: &output, Stderr: messages}); err != nil {
-		return output.Len() > 0, keepEtcdProgram.Abridge(&node.CommandError{Args: args, Output: messages, Err: err})
-	}
-	return output.Len() > 0, nil
+	err = keepEtcdScript.Pipe(ctx, n, bytes.NewReader(embedded.Read("distro/etcd-tmpfs.sh")), &output)
+	return output.Len() > 0, err
 }
 
 // KeepsEtcd reports whether KeepEtcd has ever found a tmpfs. The node need not run commands.
@@ -61,8 +56,8 @@ func KeepsEtcd(ctx context.Context, n node.Node) bool {
 	return err == nil
 }
 
-// SaveEtcd stops the kubelet and etcd, and saves the data now, so that a failure shows while it can be mended.
+// SaveEtcd stops the kubelet and etcd, and saves the data now, so that a failure shows while it can be fixed.
 func SaveEtcd(ctx context.Context, n node.Node) error {
-	_, err := saveEtcdProgram.Run(ctx, n)
+	_, err := saveEtcdScript.Run(ctx, n)
 	return err
 }

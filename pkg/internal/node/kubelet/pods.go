@@ -14,6 +14,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
@@ -58,14 +60,15 @@ func (c container) system() bool {
 }
 
 var (
-	listProgram = node.ShellScript{Name: "containers-list", Source: `crictl ps --state=running --output=json`}
+	listScript = node.ShellScript{Name: "containers-list", Source: `crictl ps --state=running --output=json`}
 
 	// It takes each container as ID:SECONDS, and prints those that had to be killed. One that is gone is stopped too.
-	stopContainersProgram = node.ShellScript{Name: "containers-stop", Source: `for each; do
+	stopContainersScript = node.ShellScript{Name: "containers-stop", Source: `for each; do
   id=${each%:*} seconds=${each#*:}
   {
     crictl --timeout=1m stop --timeout="$seconds" "$id" >/dev/null || [ -z "$(crictl ps --quiet --id "$id")" ]
-    if [ "$(crictl inspect --output=go-template --template='{{.status.exitCode}}' "$id" 2>/dev/null)" = 137 ]; then echo "$id"; fi
+    code=$(crictl inspect --output=go-template --template='{{.status.exitCode}}' "$id" 2>/dev/null) || true
+    [ "$code" != 137 ] || echo "$id"
   } &
   jobs="${jobs:-} $!"
 done
@@ -73,7 +76,7 @@ for job in $jobs; do wait "$job"; done`}
 )
 
 func list(ctx context.Context, n node.Node) ([]container, error) {
-	output, err := listProgram.Run(ctx, n)
+	output, err := listScript.Run(ctx, n)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +87,7 @@ func list(ctx context.Context, n node.Node) ([]container, error) {
 	return slices.DeleteFunc(listed.Containers, container.system), nil
 }
 
-// Outcome says where stopping pods fell short of what their specs ask for.
+// Outcome says which pods did not stop as their specs ask.
 type Outcome struct {
 	// Killed names the pods that did not end in time.
 	Killed []string
@@ -143,7 +146,7 @@ func (s *stopping) reason() string {
 		pods = append(pods, fmt.Sprintf("%s (%v)", c.pod(), c.grace()))
 	}
 	slices.Sort(pods)
-	return "pods have their grace periods to end: " + strings.Join(slices.Compact(pods), ", ")
+	return "pods are still within their grace periods: " + strings.Join(slices.Compact(pods), ", ")
 }
 
 func (s *stopping) deadlineOf(c container) time.Time {
@@ -156,22 +159,19 @@ func (s *stopping) stopAll(ctx context.Context, containers []container) error {
 	s.mu.Unlock()
 	// Those without hooks share one command, since an SSH server allows only a few at a time.
 	var plain []container
-	var stops sync.WaitGroup
-	problems := make([]error, len(containers)+1)
-	for i, c := range containers {
+	var stops errgroup.Group // With no limit, since every grace period has begun.
+	for _, c := range containers {
 		if c.Annotations.PreStop == "" {
 			plain = append(plain, c)
 			continue
 		}
-		stops.Go(func() {
+		stops.Go(func() error {
 			deadline := s.deadlineOf(c)
 			s.runHook(ctx, c, deadline)
-			problems[i] = s.stop(ctx, []container{c}, func(container) time.Time { return deadline })
+			return s.stop(ctx, []container{c}, func(container) time.Time { return deadline })
 		})
 	}
-	problems[len(containers)] = s.stop(ctx, plain, s.deadlineOf)
-	stops.Wait()
-	return errors.Join(problems...)
+	return errors.Join(s.stop(ctx, plain, s.deadlineOf), stops.Wait())
 }
 
 func (s *stopping) stop(ctx context.Context, containers []container, deadline func(container) time.Time) error {
@@ -183,7 +183,7 @@ func (s *stopping) stop(ctx context.Context, containers []container, deadline fu
 		left := max(time.Until(deadline(c)), min(minimumGrace, time.Until(s.limit)), 0)
 		args = append(args, fmt.Sprintf("%s:%.0f", c.ID, left.Seconds()))
 	}
-	killed, err := stopContainersProgram.Run(ctx, s, args...)
+	killed, err := stopContainersScript.Run(ctx, s, args...)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range containers {
@@ -196,15 +196,15 @@ func (s *stopping) stop(ctx context.Context, containers []container, deadline fu
 }
 
 // Killing the pods' slice takes a tenth of the time that the runtime needs, where there is one with this name.
-var stopSystemProgram = node.ShellScript{Name: "containers-stop-system", Source: `
-if [ "$1" = false ] && systemctl kill --signal=KILL kubelet-kubepods.slice 2>/dev/null; then exit 0; fi
+var stopSystemScript = node.ShellScript{Name: "containers-stop-system", Source: `
+[ "$1" = false ] && systemctl kill --signal=KILL kubelet-kubepods.slice 2>/dev/null && exit 0
 etcd=$(crictl ps --quiet --name '^etcd$' --label io.kubernetes.pod.namespace=kube-system)
 crictl ps --quiet | grep -vxF "${etcd:-none}" | xargs -r crictl --timeout=1m stop --timeout=0
 if [ -n "$etcd" ]; then crictl --timeout=1m stop --timeout=1 $etcd; fi`}
 
-// StopSystemPods ends whatever still runs at once: the API server would wait for its etcd, and etcd for the API server's watches.
-// etcd has every write on disk. With handOver, it goes last, and has a second to pass on its lead.
-func StopSystemPods(ctx context.Context, n node.Node, handOver bool) error {
-	_, err := stopSystemProgram.Run(ctx, n, strconv.FormatBool(handOver))
+// StopSystemPods kills whatever still runs: the API server would wait for etcd, and etcd for the API server's watches.
+// etcd has every write on disk. With moveLeader, etcd goes last, and has a second to transfer its leadership.
+func StopSystemPods(ctx context.Context, n node.Node, moveLeader bool) error {
+	_, err := stopSystemScript.Run(ctx, n, strconv.FormatBool(moveLeader))
 	return err
 }

@@ -36,20 +36,22 @@ func (r *runtime) log(format string, args ...any) {
 
 func (r *runtime) Run(ctx context.Context, command node.Command) error {
 	switch name, args := command.Args[3], command.Args[4:]; name {
-	case listProgram.Name:
+	case listScript.Name:
 		return json.NewEncoder(command.Stdout).Encode(struct{ Containers []container }{r.containers})
-	case podAddressProgram.Name:
+	case podAddressScript.Name:
 		fmt.Fprintln(command.Stdout, "fd00::7")
-	case execHookProgram.Name:
+	case execHookScript.Name:
 		words, _ := io.ReadAll(command.Stdin)
-		if r.log("exec %s %q", args[0], words); strings.HasPrefix(string(words), "hang") {
+		r.log("exec %s %q", args[0], words)
+		if strings.HasPrefix(string(words), "hang") {
 			<-ctx.Done()
 			return ctx.Err()
 		}
-	case stopContainersProgram.Name:
+	case stopContainersScript.Name:
 		for _, arg := range args {
 			id, _, _ := strings.Cut(arg, ":")
-			if r.log("stop %s", arg); id == "deaf" {
+			r.log("stop %s", arg)
+			if id == "deaf" {
 				fmt.Fprintln(command.Stdout, id)
 			}
 			r.mu.Lock()
@@ -74,7 +76,9 @@ func (r *runtime) Dial(_ context.Context, _, address string) (net.Conn, error) {
 
 func running(namespace, name, grace, hook string) (c container) {
 	c.ID, c.Metadata.Name, c.Labels.Namespace, c.Labels.Pod = name, name, namespace, name
-	c.Annotations.GracePeriod, c.Annotations.PreStop, c.Annotations.Ports = grace, hook, `[{"name": "web", "containerPort": 8080}]`
+	c.Annotations.GracePeriod = grace
+	c.Annotations.PreStop = hook
+	c.Annotations.Ports = `[{"name": "web", "containerPort": 8080}]`
 	return c
 }
 
@@ -88,18 +92,21 @@ func TestPodsStopAsTheirSpecsAskWithinTheLimit(t *testing.T) {
 			running("a", "sleeps", "30", `{"sleep": {"seconds": 10}}`),
 			running("a", "execs", "30", `{"exec": {"command": ["sh", "-c", "a b"]}}`),
 			running("a", "hangs", "20", `{"exec": {"command": ["hang"]}}`),
-			running("a", "gets", "30", `{"httpGet": {"port": "web", "path": "/quit?now", "httpHeaders": [{"name": "Reason", "value": "stop"}]}}`),
+			running("a", "gets", "30", `{"httpGet": {"port": "web", "path": "/quit?now",
+				"httpHeaders": [{"name": "Reason", "value": "stop"}]}}`),
 		}}
 		outcome, err := StopPods(t.Context(), r, time.Now().Add(time.Minute))
 		slices.Sort(r.events)
 		want := []string{
 			"0s GET [fd00::7]:8080 /quit?now stop", `0s exec execs "sh\x00-c\x00a b\x00"`, `0s exec hangs "hang\x00"`,
-			"0s stop coredns:30", "0s stop deaf:60", "0s stop execs:30", "0s stop gets:30", "0s stop users:5", "10s stop sleeps:20", "20s stop hangs:2",
+			"0s stop coredns:30", "0s stop deaf:60", "0s stop execs:30", "0s stop gets:30", "0s stop users:5",
+			"10s stop sleeps:20", "20s stop hangs:2",
 		}
 		if !slices.Equal(r.events, want) || err != nil {
 			t.Errorf("got %q, %v", r.events, err)
 		}
-		if got := fmt.Sprint(outcome); got != "{[a/deaf] [a/hangs, container hangs: it did not end within the grace period] 0s}" {
+		const failures = "{[a/deaf] [a/hangs, container hangs: the hook did not end within the grace period] 0s}"
+		if got := fmt.Sprint(outcome); got != failures {
 			t.Errorf("got %s", got)
 		}
 	})

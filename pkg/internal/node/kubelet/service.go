@@ -29,7 +29,8 @@ func On(n node.Node, requirements node.HostRequirements, role config.Role) Servi
 const cgroups = `frozen() {
   for group in /sys/fs/cgroup/freezer /sys/fs/cgroup; do
     grep -rlsx -e FROZEN -e FREEZING -e 1 --include=freezer.state --include=cgroup.freeze \
-      "$group/kubelet.slice" "$group"/kubepods* "$group/system.slice/containerd.service" "$group/system.slice/$1" || true
+      "$group/kubelet.slice" "$group"/kubepods* \
+      "$group/system.slice/containerd.service" "$group/system.slice/$1" || true
   done
 }
 thaw() {
@@ -40,32 +41,33 @@ thaw() {
 `
 
 var (
-	checkProgram = node.ShellScript{Name: "kubelet-check", Source: cgroups + `
+	checkScript = node.ShellScript{Name: "kubelet-check", Source: cgroups + `
 if [ -n "$(frozen "$1")" ] && sleep 0.5 && [ -n "$(frozen "$1")" ]; then echo "has a frozen cgroup"
 elif ! systemctl is-active --quiet "$1"; then echo "is not running its kubelet"
 fi`}
 
 	// k3s does not finish starting until it has a quorum, which may need the other nodes.
-	startProgram = node.ShellScript{Name: "kubelet-start", Source: cgroups + `thaw "$1"
+	startScript = node.ShellScript{Name: "kubelet-start", Source: cgroups + `thaw "$1"
 systemctl cat "$1" >/dev/null 2>&1 || exit 0
 if [ "$1" != kubelet.service ]; then exec systemctl start --no-block "$1"; fi
 systemctl start "$1" && exit 0
-if systemctl is-failed --quiet ` + etcdUnit + `; then journalctl --identifier=etcd-tmpfs.sh --output=cat --lines=1 >&2; exit 65; fi
-exit 1`}
+systemctl is-failed --quiet ` + etcdUnit + ` || exit 1
+journalctl --identifier=etcd-tmpfs.sh --output=cat --lines=1 >&2
+exit 65`}
 
-	stopProgram = node.ShellScript{Name: "kubelet-stop", Source: cgroups + `thaw "$1"
+	stopScript = node.ShellScript{Name: "kubelet-stop", Source: cgroups + `thaw "$1"
 systemctl stop "$1" || ! systemctl cat "$1" >/dev/null 2>&1`}
 )
 
 // Check says what Start would repair, as a clause that follows the node's name, or is "".
 func (s Service) Check(ctx context.Context) (string, error) {
-	fault, err := checkProgram.Run(ctx, s, s.Unit)
+	fault, err := checkScript.Run(ctx, s, s.Unit)
 	return strings.TrimSpace(fault), err
 }
 
 // Start starts the service if it is installed, and thaws what is frozen. The kubelet then starts the pods.
 func (s Service) Start(ctx context.Context) error {
-	_, err := startProgram.Run(ctx, s, s.Unit)
+	_, err := startScript.Run(ctx, s, s.Unit)
 	if errors.Is(err, node.ExitStatus(65)) {
 		return fmt.Errorf("%w: %w", ErrEtcdData, err)
 	}
@@ -74,6 +76,6 @@ func (s Service) Start(ctx context.Context) error {
 
 // Stop stops the service, and leaves the pods running.
 func (s Service) Stop(ctx context.Context) error {
-	_, err := stopProgram.Run(ctx, s, s.Unit)
+	_, err := stopScript.Run(ctx, s, s.Unit)
 	return err
 }

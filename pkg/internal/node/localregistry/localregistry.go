@@ -17,23 +17,23 @@ const InnerPort = 5000
 // Port is a registry's port on the host's loopback, which tells it from others.
 type Port int32
 
-// Name is that of its container, and of its volume.
+// Name is the name of the registry's container and volume.
 func (p Port) Name() string { return fmt.Sprint("kindlike-registry-", int32(p)) }
 
-// Host is how images name it.
+// Host is how images name the registry.
 func (p Port) Host() string { return fmt.Sprint("localhost:", int32(p)) }
 
-// InnerHost is how nodes and pods reach it.
+// InnerHost is how nodes and pods reach the registry.
 func (p Port) InnerHost() string { return fmt.Sprint(p.Name(), ":", InnerPort) }
 
 // WithOthers returns all the registries that a cluster's nodes are told of.
-func WithOthers(wanted *config.Cluster) []config.Registry {
-	p := Port(wanted.RegistryPort)
+func WithOthers(cluster *config.Cluster) []config.Registry {
+	p := Port(cluster.RegistryPort)
 	if p == 0 {
-		return wanted.Registries
+		return cluster.Registries
 	}
 	mirrors := []string{"http://" + p.InnerHost()}
-	return slices.Concat(wanted.Registries, []config.Registry{
+	return slices.Concat(cluster.Registries, []config.Registry{
 		{Name: p.Host(), Mirrors: mirrors, PlainHTTP: true},
 		{Name: fmt.Sprint("127.0.0.1:", int32(p)), Mirrors: mirrors, PlainHTTP: true},
 		{Name: p.InnerHost(), PlainHTTP: true},

@@ -12,18 +12,16 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/secret"
+	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
-// commandLimit keeps one hung program on a broken node from holding up the rest.
-const commandLimit = 2 * time.Minute
+// commandTimeout keeps one hung command on a broken node from holding up the rest.
+const commandTimeout = 2 * time.Minute
 
 // Node is a node whose provider can tell about it even when it is down.
 type Node interface {
@@ -34,7 +32,7 @@ type Node interface {
 	ReadTree(ctx context.Context, dir string) (io.ReadCloser, error)
 }
 
-// Host is a node that is not the cluster's alone. It chooses what is taken from its journal, and only the user may read its logs.
+// Host is a node that is not the cluster's alone. It filters its own journal, and only the user may read its logs.
 type Host interface {
 	Node
 	// WriteJournal writes the journal of some units, or with none, of all that are the cluster's.
@@ -50,17 +48,12 @@ var (
 	sharedModes = modes{0o755, 0o644}
 )
 
-func isHost(n Node) bool {
-	_, ok := n.(Host)
-	return ok
-}
-
 type writeFunc = func(context.Context, io.Writer) error
 
 // Export fills dir. It fails only if it cannot write there.
 func Export(ctx context.Context, dir string, nodes []Node, engineInfo writeFunc, report progress.Reporter) error {
 	mode := sharedModes
-	if slices.ContainsFunc(nodes, isHost) {
+	if slices.ContainsFunc(nodes, func(n Node) bool { _, isHost := n.(Host); return isHost }) {
 		mode = privateModes
 	}
 	if err := os.MkdirAll(dir, mode.dir); err != nil {
@@ -73,33 +66,30 @@ func Export(ctx context.Context, dir string, nodes []Node, engineInfo writeFunc,
 	}
 	defer root.Close()
 	// One node's secrets can show in another's logs, so all are known before anything is written.
-	secrets, unread := make([][]secret.Value, len(nodes)), make([]error, len(nodes))
-	var reads sync.WaitGroup
-	for i, n := range nodes {
-		reads.Go(func() { secrets[i], unread[i] = secretsOn(ctx, n) })
+	type source struct {
+		Node
+		secrets []secret.Value
 	}
-	reads.Wait()
-	known := slices.Concat(secrets...)
-
-	var group errgroup.Group
-	if engineInfo != nil {
-		e := &exporter{root: root, mode: mode, known: known}
-		group.Go(func() error { return e.save(ctx, "docker-info.txt", engineInfo) })
-	}
-	for i, n := range nodes {
-		if unread[i] != nil {
-			n = withheld{n, unread[i]}
+	sources := parallel.Map(nodes, func(n Node) source {
+		secrets, err := secretsOn(ctx, n)
+		if err != nil {
+			n = withheld{n, err}
 		}
-		group.Go(func() error {
-			e := &exporter{root: root, mode: mode, dir: n.Name(), known: known}
-			err := e.node(ctx, n)
-			if len(e.incomplete) > 0 {
-				report.Notef("Warning: %s could not give all of %s; each file says why", n.Name(), strings.Join(e.incomplete, ", "))
-			}
-			return err
-		})
+		return source{n, secrets}
+	})
+	base := exporter{root: root, mode: mode}
+	for _, s := range sources {
+		base.known = append(base.known, s.secrets...)
 	}
-	return errors.Join(group.Wait(), ctx.Err())
+	if engineInfo != nil {
+		engine := base
+		err = engine.save(ctx, "docker-info.txt", engineInfo)
+	}
+	return errors.Join(err, parallel.Each(sources, func(s source) error {
+		e := base
+		e.dir = s.Name()
+		return e.node(ctx, s.Node, report)
+	}), ctx.Err())
 }
 
 type exporter struct {
@@ -110,47 +100,52 @@ type exporter struct {
 	incomplete []string
 }
 
-func (e *exporter) node(ctx context.Context, n Node) error {
-	command := func(args ...string) writeFunc {
-		return func(ctx context.Context, w io.Writer) error {
-			ctx, cancel := context.WithTimeout(ctx, commandLimit)
-			defer cancel()
-			return n.Run(ctx, node.Command{Args: args, Stdout: w, Stderr: w})
-		}
-	}
-	return errors.Join(
+func (e *exporter) node(ctx context.Context, n Node, report progress.Reporter) error {
+	err := errors.Join(
 		e.varLog(ctx, n),
 		e.save(ctx, "serial.log", n.WriteConsole),
 		e.save(ctx, "inspect.json", n.WriteDetails),
 		e.save(ctx, "journal.log", journal(n)),
 		e.save(ctx, "kubelet.log", journal(n, "kubelet.service", "k0s*.service", "k3s*.service")),
 		e.save(ctx, "containerd.log", journal(n, "containerd.service")),
-		e.save(ctx, "images.log", command("crictl", "images")),
+		e.save(ctx, "images.log", command(n, "crictl", "images")),
 		e.save(ctx, "kubernetes-version.txt", func(ctx context.Context, w io.Writer) error {
 			version, err := n.ReadFile(ctx, "/kind/version")
 			if errors.Is(err, os.ErrNotExist) {
-				return command("kubeadm", "version", "--output=short")(ctx, w)
+				return command(n, "kubeadm", "version", "--output=short")(ctx, w)
 			}
 			_, _ = w.Write(version) // The file's own errors show when it is closed.
 			return err
 		}),
 	)
+	if files := strings.Join(e.incomplete, ", "); files != "" {
+		report.Notef("Warning: these logs of %s are incomplete, and each file says why: %s", n.Name(), files)
+	}
+	return err
 }
 
-// journal gives that of some units, or with none, all that is the cluster's.
-func journal(n Node, units ...string) writeFunc {
+func command(n Node, args ...string) writeFunc {
 	return func(ctx context.Context, w io.Writer) error {
-		ctx, cancel := context.WithTimeout(ctx, commandLimit)
+		ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 		defer cancel()
-		if host, ok := n.(Host); ok {
-			return host.WriteJournal(ctx, w, units...)
-		}
-		args := []string{"journalctl", "--no-pager"}
-		for _, unit := range units {
-			args = append(args, "--unit="+unit)
-		}
 		return n.Run(ctx, node.Command{Args: args, Stdout: w, Stderr: w})
 	}
+}
+
+// journal writes the journal of some units, or with none, all of it that is the cluster's.
+func journal(n Node, units ...string) writeFunc {
+	if host, ok := n.(Host); ok {
+		return func(ctx context.Context, w io.Writer) error {
+			ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+			defer cancel()
+			return host.WriteJournal(ctx, w, units...)
+		}
+	}
+	args := []string{"journalctl", "--no-pager"}
+	for _, unit := range units {
+		args = append(args, "--unit="+unit)
+	}
+	return command(n, args...)
 }
 
 // save writes one file. A failure of its source is written into it, and is no error.
@@ -214,7 +209,8 @@ func (e *exporter) varLog(ctx context.Context, n Node) error {
 		if header.Typeflag != tar.TypeReg || strings.HasPrefix(name, "journal/") {
 			continue
 		}
-		if err := e.save(ctx, strings.TrimSuffix(name, ".gz"), func(_ context.Context, w io.Writer) error { return copyPlain(w, entries, name) }); err != nil {
+		write := func(_ context.Context, w io.Writer) error { return copyPlain(w, entries, name) }
+		if err := e.save(ctx, strings.TrimSuffix(name, ".gz"), write); err != nil {
 			return err
 		}
 	}
@@ -223,7 +219,8 @@ func (e *exporter) varLog(ctx context.Context, n Node) error {
 // copyPlain unpacks a rotated log, so that it can be searched for keys.
 func copyPlain(w io.Writer, content io.Reader, name string) (err error) {
 	if strings.HasSuffix(name, ".gz") {
-		if content, err = gzip.NewReader(content); err != nil {
+		content, err = gzip.NewReader(content)
+		if err != nil {
 			return err
 		}
 	}

@@ -16,8 +16,8 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
 
-// gossip is a node that says the same everywhere.
-type gossip struct {
+// fakeNode is a node that says the same everywhere.
+type fakeNode struct {
 	node.Absent
 	says    string
 	environ []string
@@ -25,25 +25,25 @@ type gossip struct {
 	readErr error
 }
 
-func (g gossip) WriteConsole(_ context.Context, w io.Writer) error {
+func (g fakeNode) WriteConsole(_ context.Context, w io.Writer) error {
 	_, err := io.WriteString(w, "console")
 	return err
 }
 
-func (g gossip) WriteDetails(ctx context.Context, w io.Writer) error { return g.WriteConsole(ctx, w) }
+func (g fakeNode) WriteDetails(ctx context.Context, w io.Writer) error { return g.WriteConsole(ctx, w) }
 
-func (g gossip) Environ(context.Context) ([]string, error) { return g.environ, nil }
+func (g fakeNode) Environ(context.Context) ([]string, error) { return g.environ, nil }
 
-func (g gossip) Run(_ context.Context, command node.Command) error {
+func (g fakeNode) Run(_ context.Context, command node.Command) error {
 	_, err := io.WriteString(command.Stdout, g.says)
 	return err
 }
 
-func (g gossip) ReadTree(context.Context, string) (io.ReadCloser, error) {
+func (g fakeNode) ReadTree(context.Context, string) (io.ReadCloser, error) {
 	return tarstream.Reader([]tarstream.File{{Path: "log/pods/0.log", Data: []byte(g.says)}}), nil
 }
 
-func (g gossip) ReadFile(_ context.Context, path string) ([]byte, error) {
+func (g fakeNode) ReadFile(_ context.Context, path string) ([]byte, error) {
 	if content, found := g.files[path]; found {
 		return []byte(content), g.readErr
 	}
@@ -61,7 +61,8 @@ func export(t *testing.T, nodes ...Node) map[string]string {
 			return err
 		}
 		data, err := os.ReadFile(filepath.Join(dir, path))
-		if files[path] = string(data); strings.Contains(files[path], "marker") {
+		files[path] = string(data)
+		if strings.Contains(files[path], "marker") {
 			t.Errorf("%s has %s", path, data)
 		}
 		return err
@@ -74,7 +75,8 @@ func export(t *testing.T, nodes ...Node) map[string]string {
 func TestNoNodesSecretsAreInAnyNodesLogs(t *testing.T) {
 	const says = "marker-env marker/proxy marker-old marker-login marker-patch marker-k3s marker-flag " +
 		"abcdef.marker0123456789 kept.example:1 localhost"
-	holder := gossip{Absent: "a", says: says, environ: []string{"https_proxy=me:marker-old@kept.example:1", "B=localhost"}, files: map[string]string{
+	environ := []string{"https_proxy=me:marker-old@kept.example:1", "B=localhost"}
+	holder := fakeNode{Absent: "a", says: says, environ: environ, files: map[string]string{
 		nodefiles.EnvPath:              "A=\"marker-env\"\nNO_PROXY=\"localhost\"\n",
 		nodefiles.ProxyPath:            "HTTP_PROXY=\"http://me:marker%2Fproxy@kept.example:1\"\n",
 		nodefiles.CredentialsPath:      `{"auths": {"r": {"username": "me", "password": "marker-login"}}}`,
@@ -82,7 +84,7 @@ func TestNoNodesSecretsAreInAnyNodesLogs(t *testing.T) {
 		"/etc/rancher/k3s/config.yaml": "token: marker-k3s",
 		"/kind/kubeadm.conf":           "a: b\n---\nextraArgs: [{name: client-secret, value: marker-flag}]",
 	}}
-	files := export(t, holder, gossip{Absent: "b", says: says})
+	files := export(t, holder, fakeNode{Absent: "b", says: says})
 	for _, path := range []string{"a/journal.log", "b/kubelet.log", "b/pods/0.log"} {
 		if !strings.HasSuffix(files[path], " kept.example:1 localhost") {
 			t.Errorf("%s has %q", path, files[path])
@@ -90,15 +92,15 @@ func TestNoNodesSecretsAreInAnyNodesLogs(t *testing.T) {
 	}
 }
 
-type gossipingHost struct{ gossip }
+type fakeHost struct{ fakeNode }
 
-func (gossipingHost) WriteJournal(_ context.Context, w io.Writer, units ...string) error {
+func (fakeHost) WriteJournal(_ context.Context, w io.Writer, units ...string) error {
 	_, err := io.WriteString(w, "chosen from "+strings.Join(units, " "))
 	return err
 }
 
 func TestAHostChoosesFromItsJournal(t *testing.T) {
-	files := export(t, gossipingHost{gossip{Absent: "a", says: "everything"}})
+	files := export(t, fakeHost{fakeNode{Absent: "a", says: "everything"}})
 	if files["a/journal.log"] != "chosen from " || files["a/containerd.log"] != "chosen from containerd.service" {
 		t.Errorf("got %q", files)
 	}
@@ -106,11 +108,11 @@ func TestAHostChoosesFromItsJournal(t *testing.T) {
 
 func TestOnlyTheUserCanReadAHostsLogs(t *testing.T) {
 	fresh, used := filepath.Join(t.TempDir(), "logs"), t.TempDir()
-	if err := Export(t.Context(), used, []Node{gossip{Absent: "a"}}, nil, nil); err != nil {
+	if err := Export(t.Context(), used, []Node{fakeNode{Absent: "a"}}, nil, nil); err != nil {
 		t.Fatal(err)
 	}
 	for dir, checked := range map[string]string{fresh: fresh, used: filepath.Join(used, "a")} {
-		if err := Export(t.Context(), dir, []Node{gossipingHost{gossip{Absent: "a"}}}, nil, nil); err != nil {
+		if err := Export(t.Context(), dir, []Node{fakeHost{fakeNode{Absent: "a"}}}, nil, nil); err != nil {
 			t.Fatal(err)
 		}
 		if err := filepath.Walk(checked, func(path string, info fs.FileInfo, err error) error {
@@ -125,8 +127,9 @@ func TestOnlyTheUserCanReadAHostsLogs(t *testing.T) {
 }
 
 func TestANodeWhoseSecretsCannotBeReadGivesNoLogs(t *testing.T) {
-	files := export(t, gossip{
-		Absent: "a", says: "marker-env", files: map[string]string{nodefiles.EnvPath: `A="marker-env"`}, readErr: errors.New("cut off"),
+	files := export(t, fakeNode{
+		Absent: "a", says: "marker-env",
+		files: map[string]string{nodefiles.EnvPath: `A="marker-env"`}, readErr: errors.New("cut off"),
 	})
 	if !strings.Contains(files["a/journal.log"], "cut off") || files["a/serial.log"] != "console" {
 		t.Errorf("got %q", files)

@@ -19,12 +19,13 @@ import (
 
 // yamlFiles, which may be JSON, are where nodes keep registries' passwords and the distributions' settings.
 var yamlFiles = []string{
-	nodefiles.CredentialsPath, "/kind/kubeadm.conf", "/etc/kindlike/kubeadm.conf", "/etc/k0s/k0s.yaml", "/etc/rancher/k3s/config.yaml",
+	nodefiles.CredentialsPath, "/kind/kubeadm.conf", "/etc/kindlike/kubeadm.conf",
+	"/etc/k0s/k0s.yaml", "/etc/rancher/k3s/config.yaml",
 }
 
-// secretsOn returns the secrets that a node was given, which its programs may have printed in any form.
+// secretsOn returns the secrets that a node was given, which its processes may have printed in any form.
 func secretsOn(ctx context.Context, n Node) (found []secret.Value, err error) {
-	ctx, cancel := context.WithTimeout(ctx, commandLimit)
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	environ, err := n.Environ(ctx)
 	if err != nil {
@@ -51,7 +52,7 @@ func secretsOn(ctx context.Context, n Node) (found []secret.Value, err error) {
 	return found, nil
 }
 
-// decode passes over what is damaged, which no program has read either.
+// decode skips what is damaged, since nothing on the node could read that either.
 func decode(path, text string) (documents []any) {
 	if path == containerdconfig.Path {
 		document, _ := patch.ParseTOML(text)
@@ -66,7 +67,7 @@ func decode(path, text string) (documents []any) {
 	return documents
 }
 
-// secretsIn takes every value for a secret, but for the addresses in proxy settings, which logs are of little use without.
+// secretsIn takes every value for a secret, except proxies' addresses, without which logs are of little use.
 func secretsIn(variables nodefiles.Variables) (found []secret.Value) {
 	for name, value := range variables {
 		if !secret.IsProxyVariable(name) {

@@ -20,7 +20,7 @@ import (
 const (
 	// EnvPath has a node's env from the config.
 	EnvPath = "/etc/kindlike/env"
-	// ProxyPath has those proxy variables of a container that have credentials. The container's own environment has them without.
+	// ProxyPath has a container's proxy variables with their credentials, which its own environment leaves out.
 	ProxyPath = "/etc/kindlike/proxy.env"
 )
 
@@ -28,9 +28,9 @@ const (
 type Variables map[string]secret.Value
 
 // EnvOf returns a node's env from the config.
-func EnvOf(wanted config.Node) Variables {
+func EnvOf(n config.Node) Variables {
 	variables := Variables{}
-	for name, value := range wanted.Env {
+	for name, value := range n.Env {
 		variables[name] = secret.New(value)
 	}
 	return variables
@@ -59,7 +59,7 @@ func (v Variables) WithCredentials() Variables {
 }
 
 // Env returns a node's variables as a file, if it has any.
-func Env(wanted config.Node) []tarstream.File { return EnvOf(wanted).File(EnvPath) }
+func Env(n config.Node) []tarstream.File { return EnvOf(n).File(EnvPath) }
 
 var (
 	envEscape  = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`")

@@ -22,7 +22,8 @@ const mountElsewhere = "mount your files one by one, or elsewhere"
 // alwaysWritten leaves out what the agent covers with a copy, and the data that Kubernetes keeps under /var.
 var alwaysWritten = []string{
 	node.AgentPath, "/etc/alternatives/iptables", "/etc/alternatives/ip6tables",
-	"/etc/kindlike/cluster.json", "/etc/kindlike/network.json", "/kind/private", "/kind/product_name", "/kind/product_uuid",
+	"/etc/kindlike/cluster.json", "/etc/kindlike/network.json",
+	"/kind/private", "/kind/product_name", "/kind/product_uuid",
 }
 
 var writtenForDistro = map[config.Distro][]string{
@@ -37,23 +38,24 @@ var writtenForDistro = map[config.Distro][]string{
 	},
 }
 
-func writtenPaths(wanted *config.Cluster, files []tarstream.File) (all []written) {
+func writtenPaths(cluster *config.Cluster, files []tarstream.File) (all []written) {
 	for _, file := range files {
 		all = append(all, written{file.Path, mountElsewhere + ", or remove the setting that this file is for"})
 	}
-	paths := slices.Concat(alwaysWritten, writtenForDistro[wanted.Distro])
-	if wanted.DistroContainerd == config.EmbeddedContainerd && wanted.Distro == config.K0s {
+	paths := slices.Concat(alwaysWritten, writtenForDistro[cluster.Distro])
+	if cluster.DistroContainerd == config.EmbeddedContainerd && cluster.Distro == config.K0s {
 		paths = append(paths, "/etc/k0s/containerd.toml")
 	}
 	for _, each := range paths {
 		all = append(all, written{each, mountElsewhere})
 	}
-	hasRegistries := len(wanted.Registries) > 0 || wanted.RegistryPort != 0
-	if wanted.DistroContainerd == config.EmbeddedContainerd && wanted.Distro == config.K3s && hasRegistries {
+	hasRegistries := len(cluster.Registries) > 0 || cluster.RegistryPort != 0
+	if cluster.DistroContainerd == config.EmbeddedContainerd && cluster.Distro == config.K3s && hasRegistries {
 		all = append(all, written{"/etc/rancher/k3s/registries.yaml", "keep either the mount or the registries"})
 	}
-	if !wanted.Networking.DisableDefaultCNI {
-		all = append(all, written{"/etc/cni/net.d/10-kindnet.conflist", mountElsewhere + ", or set networking.disableDefaultCNI"})
+	if !cluster.Networking.DisableDefaultCNI {
+		remedy := mountElsewhere + ", or set networking.disableDefaultCNI"
+		all = append(all, written{"/etc/cni/net.d/10-kindnet.conflist", remedy})
 	}
 	return all
 }
@@ -75,16 +77,16 @@ func keysInTheWay(mount config.Mount) (keys []written) {
 
 // CheckMounts refuses each mount of a node in which kindlike would write: one of these files, or one of its own.
 // The config must have its defaults.
-func CheckMounts(wanted *config.Cluster, index int, files []tarstream.File) (problems error) {
-	for i, mount := range wanted.Nodes[index].ExtraMounts {
-		all := writtenPaths(wanted, files)
-		if wanted.Distro == config.Kubeadm {
+func CheckMounts(cluster *config.Cluster, index int, files []tarstream.File) (problems error) {
+	for i, mount := range cluster.Nodes[index].ExtraMounts {
+		all := writtenPaths(cluster, files)
+		if cluster.Distro == config.Kubeadm {
 			all = append(all, keysInTheWay(mount)...)
 		}
 		target := path.Clean(mount.ContainerPath)
 		covered := slices.IndexFunc(all, func(w written) bool { return strings.HasPrefix(w.path+"/", target+"/") })
 		if covered >= 0 {
-			field := wanted.Locate(fmt.Sprintf("nodes[%d].extraMounts[%d].containerPath", index, i))
+			field := cluster.Locate(fmt.Sprintf("nodes[%d].extraMounts[%d].containerPath", index, i))
 			problem := fmt.Errorf("%s: covers %s, which kindlike writes; %s", field, all[covered].path, all[covered].remedy)
 			problems = errors.Join(problems, problem)
 		}

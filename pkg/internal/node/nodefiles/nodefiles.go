@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/input/bom"
 	"github.com/kindlike/kindlike/pkg/internal/node/localregistry"
 	"github.com/kindlike/kindlike/pkg/internal/secret"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
@@ -19,82 +20,94 @@ import (
 const (
 	// RegistryDir is where containerd looks for each registry's settings, unless it is told otherwise.
 	RegistryDir = "/etc/containerd/certs.d"
-	// CredentialsPath is the kubelet's, which works with any containerd and any kind of registry login.
+	// CredentialsPath is the kubelet's, which works with any containerd and any kind of registry authentication.
 	CredentialsPath = "/var/lib/kubelet/config.json"
 )
 
-type login struct {
+// auth is one registry's entry in the credentials file.
+type auth struct {
 	Username string `json:"username"`
 	Password string `json:"password"`
 }
 
 // Registries reads the files and variables that the config names, and returns what goes on each node.
-func Registries(wanted *config.Cluster, dir string) (files []tarstream.File, problems error) {
-	logins := map[string]secret.Value{}
-	for i, registry := range localregistry.WithOthers(wanted) {
+func Registries(cluster *config.Cluster, dir string) (files []tarstream.File, problems error) {
+	auths := map[string]auth{}
+	for i, registry := range localregistry.WithOthers(cluster) {
 		refuse := func(field string, err error) {
-			problems = errors.Join(problems, fmt.Errorf("%s: %w", wanted.Locate(fmt.Sprintf("registries[%d].%s", i, field)), err))
+			place := cluster.Locate(fmt.Sprintf("registries[%d].%s", i, field))
+			problems = errors.Join(problems, fmt.Errorf("%s: %w", place, err))
 		}
-		own, caPath := path.Join(dir, registry.Name), ""
+		var caPath string
 		if registry.CAFile != "" {
-			authorities, err := os.ReadFile(registry.CAFile)
-			if err == nil && !x509.NewCertPool().AppendCertsFromPEM(authorities) {
-				err = fmt.Errorf("%s has no certificate; give a file in PEM", registry.CAFile)
-			}
-			if caPath = path.Join(own, "ca.crt"); err != nil {
+			ca, err := readCA(registry.CAFile)
+			if err != nil {
 				refuse("caFile", err)
 			}
-			files = append(files, tarstream.File{Path: caPath, Mode: 0o644, Data: authorities})
+			caPath = path.Join(dir, registry.Name, "ca.crt")
+			files = append(files, tarstream.File{Path: caPath, Mode: 0o644, Data: ca})
 		}
-		files = append(files, tarstream.File{Path: path.Join(own, "hosts.toml"), Mode: 0o644, Data: hostsFile(registry, caPath)})
+		hostsPath := path.Join(dir, registry.Name, "hosts.toml")
+		files = append(files, tarstream.File{Path: hostsPath, Mode: 0o644, Data: hostsFile(registry, caPath)})
 
 		field, credentials, err := credentialsOf(registry)
+		user, password, _ := strings.Cut(credentials.Reveal(), ":")
 		switch {
 		case err != nil:
 			refuse(field, err)
 		case credentials.Empty():
 		case registry.Name == "docker.io":
 			// This is the kubelet's name for Docker Hub.
-			logins["index.docker.io"] = credentials
+			auths["index.docker.io"] = auth{user, password}
 		default:
-			logins[registry.Name] = credentials
+			auths[registry.Name] = auth{user, password}
 		}
 	}
-	if len(logins) > 0 {
-		data, err := credentialsFile(logins)
-		files, problems = append(files, tarstream.File{Path: CredentialsPath, Mode: 0o600, Data: data}), errors.Join(problems, err)
+	if len(auths) == 0 {
+		return files, problems
 	}
-	return files, problems
+	data, err := json.Marshal(map[string]map[string]auth{"auths": auths})
+	return append(files, tarstream.File{Path: CredentialsPath, Mode: 0o600, Data: data}), errors.Join(problems, err)
+}
+
+// readText returns a file in UTF-8. Windows PowerShell writes UTF-16.
+func readText(file string) ([]byte, error) {
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	return bom.Decode(data)
+}
+
+func readCA(file string) ([]byte, error) {
+	ca, err := readText(file)
+	if err == nil && !x509.NewCertPool().AppendCertsFromPEM(ca) {
+		err = fmt.Errorf("%s has no certificate; give a file in PEM", file)
+	}
+	return ca, err
 }
 
 // credentialsOf returns a registry's "user:password", if it has one, and the field that names it.
 func credentialsOf(registry config.Registry) (field string, credentials secret.Value, err error) {
 	switch {
 	case registry.CredentialsFile != "":
-		data, err := os.ReadFile(registry.CredentialsFile)
 		field = "credentialsFile"
+		text, err := readText(registry.CredentialsFile)
 		if err != nil {
 			return field, credentials, err
 		}
-		credentials = secret.New(strings.TrimRight(strings.TrimPrefix(string(data), "\ufeff"), "\r\n"))
+		credentials = secret.New(strings.TrimRight(string(text), "\r\n"))
 	case registry.CredentialsEnv != "":
-		field, credentials = "credentialsEnv", secret.New(os.Getenv(registry.CredentialsEnv))
+		field = "credentialsEnv"
+		credentials = secret.New(os.Getenv(registry.CredentialsEnv))
 	default:
 		return "", credentials, nil
 	}
 	if !strings.Contains(credentials.Reveal(), ":") {
-		err = fmt.Errorf("%s is unset, or is not user:password; set it to that", registry.CredentialsFile+registry.CredentialsEnv)
+		source := registry.CredentialsFile + registry.CredentialsEnv
+		err = fmt.Errorf("%s is unset, or is not user:password; set it to that", source)
 	}
 	return field, credentials, err
-}
-
-func credentialsFile(logins map[string]secret.Value) ([]byte, error) {
-	auths := map[string]login{}
-	for name, credentials := range logins {
-		user, password, _ := strings.Cut(credentials.Reveal(), ":")
-		auths[name] = login{user, password}
-	}
-	return json.Marshal(map[string]map[string]login{"auths": auths})
 }
 
 // hostsFile is written by hand, because the order of its tables is the order of the mirrors.
@@ -103,8 +116,10 @@ func hostsFile(registry config.Registry, caPath string) []byte {
 		quoted, _ := json.Marshal(text) // A string always encodes, and JSON's are TOML's too.
 		return quoted
 	}
-	server := map[bool]string{false: "https://", true: "http://"}[registry.PlainHTTP] + registry.Name
-	if server == "https://docker.io" {
+	server := "https://" + registry.Name
+	if registry.PlainHTTP {
+		server = "http://" + registry.Name
+	} else if registry.Name == "docker.io" {
 		server = "https://registry-1.docker.io"
 	}
 	var trust []byte

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"maps"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"testing"
@@ -20,16 +22,36 @@ func TestOnlyDockerHubsCredentialsAreFiledUnderItsOtherName(t *testing.T) {
 		"docker.io": "index.docker.io", "docker.io.corp.example": "docker.io.corp.example",
 		"docker.io:5000": "docker.io:5000", "docker.iota.example": "docker.iota.example", "my.docker.io": "my.docker.io",
 	} {
-		files, err := Registries(&config.Cluster{Registries: []config.Registry{{Name: name, CredentialsEnv: "LOGIN"}}}, RegistryDir)
+		registries := []config.Registry{{Name: name, CredentialsEnv: "LOGIN"}}
+		files, err := Registries(&config.Cluster{Registries: registries}, RegistryDir)
 		if err != nil {
 			t.Fatal(err)
 		}
-		var stored struct{ Auths map[string]login }
+		var stored struct{ Auths map[string]auth }
 		if err := json.Unmarshal(files[len(files)-1].Data, &stored); err != nil {
 			t.Fatal(err)
 		}
-		if !maps.Equal(stored.Auths, map[string]login{want: {"me", "pa:ss"}}) {
+		if !maps.Equal(stored.Auths, map[string]auth{want: {"me", "pa:ss"}}) {
 			t.Errorf("%s is filed under %q", name, slices.Collect(maps.Keys(stored.Auths)))
+		}
+	}
+}
+
+func TestACredentialsFileMayHaveAByteOrderMark(t *testing.T) {
+	const want = `{"auths":{"r":{"username":"é","password":"p"}}}`
+	for encoding, content := range map[string]string{
+		"no mark":  "é:p\n",
+		"UTF-8":    "\ufeffé:p\r\n",
+		"UTF-16LE": "\xff\xfe\xe9\x00:\x00p\x00\r\x00\n\x00",
+		"UTF-16BE": "\xfe\xff\x00\xe9\x00:\x00p",
+	} {
+		file := filepath.Join(t.TempDir(), "credentials")
+		if err := os.WriteFile(file, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		files, err := Registries(&config.Cluster{Registries: []config.Registry{{Name: "r", CredentialsFile: file}}}, "/")
+		if got := string(files[len(files)-1].Data); got != want || err != nil {
+			t.Errorf("%s: got %s, %v", encoding, got, err)
 		}
 	}
 }
@@ -55,7 +77,8 @@ func TestVariablesAreReadBackAsTheyWereWritten(t *testing.T) {
 			written[name] = secret.New(value)
 		}
 		data := written.File(EnvPath)[0].Data
-		if read, err := ReadVariables(t.Context(), holder{data: data}, EnvPath); err != nil || !reflect.DeepEqual(read, written) {
+		read, err := ReadVariables(t.Context(), holder{data: data}, EnvPath)
+		if err != nil || !reflect.DeepEqual(read, written) {
 			t.Fatalf("%q is read as something else: %v", data, err)
 		}
 	}

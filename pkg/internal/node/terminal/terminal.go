@@ -1,4 +1,4 @@
-// Package terminal lends the user's terminal to a command on a node.
+// Package terminal attaches the user's terminal to a command on a node.
 package terminal
 
 import (
@@ -9,8 +9,12 @@ import (
 
 	"golang.org/x/term"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
+
+type size = node.TerminalSize
 
 // Lend gives command a terminal if all of its streams are one. Keys then pass through
 // unprocessed, Ctrl-C included, until release is called.
@@ -28,10 +32,10 @@ func Lend(ctx context.Context, command *node.Command) (release func(), err error
 	if err != nil {
 		return nil, err
 	}
-	resized := make(chan node.TerminalSize)
+	resized := make(chan size)
 	command.Terminal = &node.Terminal{Type: cmp.Or(os.Getenv("TERM"), "xterm"), Size: sizeOf(screen), Resized: resized}
 	ctx, cancel := context.WithCancel(ctx)
-	go followSize(ctx, screen, command.Terminal.Size, resized)
+	go followSize(ctx, func() size { return sizeOf(screen) }, command.Terminal.Size, resized)
 	return func() {
 		cancel()
 		_ = term.Restore(keyboard, before) // A terminal that is gone needs no restoring.
@@ -39,20 +43,19 @@ func Lend(ctx context.Context, command *node.Command) (release func(), err error
 }
 
 // followSize polls, because a library should not claim signals, and Windows has none for this.
-func followSize(ctx context.Context, screen int, last node.TerminalSize, resized chan<- node.TerminalSize) {
-	for ctx.Err() == nil {
-		time.Sleep(200 * time.Millisecond)
-		if size := sizeOf(screen); size != last {
+func followSize(ctx context.Context, get func() size, last size, resized chan<- size) {
+	wait.Until(func() {
+		if now := get(); now != last {
 			select {
-			case resized <- size:
-				last = size
+			case resized <- now:
+				last = now
 			case <-ctx.Done():
 			}
 		}
-	}
+	}, 200*time.Millisecond, ctx.Done())
 }
 
-func sizeOf(screen int) node.TerminalSize {
+func sizeOf(screen int) size {
 	columns, rows, _ := term.GetSize(screen) // Zero leaves the size to the node.
-	return node.TerminalSize{Rows: uint(max(rows, 0)), Columns: uint(max(columns, 0))}
+	return size{Rows: uint(max(rows, 0)), Columns: uint(max(columns, 0))}
 }
