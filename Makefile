@@ -63,8 +63,8 @@ fuzz:
 
 # Gives the agent, which is compiled by itself, the versions that go.mod has.
 agent-modules:
-	dir=$$(mktemp -d) && cp go.mod go.sum images/agent/*.go "$$dir" && rm "$$dir"/*_test.go && \
-		(cd "$$dir" && $(GO) mod edit -module agent && $(GO) mod tidy) && \
+	dir=$$(mktemp -d) && cp -R go.mod go.sum images/agent/. "$$dir" && find "$$dir" -name '*_test.go' -delete && \
+		(cd "$$dir" && $(GO) mod edit -module github.com/kindlike/kindlike/images/agent && $(GO) mod tidy) && \
 		cp "$$dir/go.mod" images/agent/agent.mod && cp "$$dir/go.sum" images/agent/agent.sum && rm -r "$$dir"
 
 schema:

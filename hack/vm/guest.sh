@@ -18,7 +18,8 @@ kubectl() { kindlike exec kind-control-plane -- kubectl "$@"; }
 expect "the cgroup filesystem" "$(stat --file-system --format %T /sys/fs/cgroup)" cgroup2fs
 
 install agent.test /usr/local/bin/
-KINDLIKE_TEST_VM=1 agent.test -test.v -test.timeout 30m -test.parallel 1 -test.run 'WireGuard|RemovedHost|RepairsItself|Neighbour'
+KINDLIKE_TEST_VM=1 agent.test -test.v -test.timeout 30m -test.parallel 1 \
+  -test.run 'WireGuard|RemovedHost|RepairsItself|Neighbour'
 if [[ $(<scope) == network ]]; then
   touch passed
   exit

@@ -47,7 +47,7 @@ if [[ ${1:-} != network ]]; then
   install bin/kindlike "$share/"
 fi
 install hack/vm/guest.sh "$share/"
-CGO_ENABLED=0 go test -c -o "$share/agent.test" ./images/agent
+CGO_ENABLED=0 go test -c -o "$share/agent.test" ./images/agent/podnet
 rm -f "$share/passed"
 
 # A kernel that distrusts the emulated TSC reads a device for each look at the clock, and Go programs look all the time.

@@ -1,4 +1,4 @@
-module agent
+module github.com/kindlike/kindlike/images/agent
 
 go 1.26.3
 

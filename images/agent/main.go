@@ -1,9 +1,10 @@
 //go:build linux
 
-// The agent is the part of kindlike that runs on nodes.
+// The agent is the part of kindlike that runs on nodes. Each of its subcommands lives in a package below.
 //
-// It uses no libraries but those for WireGuard and nftables, and drives the node's own ip and iptables programs.
-// That keeps it small and quick to start.
+// It uses no libraries but those for WireGuard and nftables, and runs the node's own ip and iptables.
+// That keeps it small and quick to start. It is also compiled as a module of its own (agent.mod), so it
+// can import nothing else from this repository.
 package main
 
 import (
@@ -13,26 +14,36 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/kindlike/kindlike/images/agent/apilb"
+	"github.com/kindlike/kindlike/images/agent/boot"
+	"github.com/kindlike/kindlike/images/agent/host"
+	"github.com/kindlike/kindlike/images/agent/imageservice"
+	"github.com/kindlike/kindlike/images/agent/podnet"
+	"github.com/kindlike/kindlike/images/agent/portcheck"
+	"github.com/kindlike/kindlike/images/agent/relay"
+	"github.com/kindlike/kindlike/images/agent/servicelb"
 )
 
+// commands keep their names, because existing containers, units and DaemonSets call them.
 var commands = map[string]func(args []string) error{
-	"boot":             boot,
-	"before-boot":      beforeBoot,
-	"kubelet-cgroups":  prepareKubeletCgroups,
-	"setup-network":    setupNetwork,
-	"follow-uplink":    followUplink,
-	"follow-network":   followNetwork,
-	"restore-firewall": restoreFirewall,
-	"install-units":    installUnits,
-	"public-key":       printPublicKey,
-	"check-ports":      checkPorts,
-	"balance":          balance,
-	"claim-host":       claimHost,
-	"reset-host":       resetHost,
-	"serve-images":     serveImages,
-	"relay":            relay,
-	"load-balance":     loadBalance,
-	"forward":          forwardPort,
+	"boot":             boot.Run,
+	"before-boot":      boot.RunBeforeKindEntrypoint,
+	"kubelet-cgroups":  boot.PrepareKubeletCgroups,
+	"setup-network":    podnet.Setup,
+	"follow-uplink":    podnet.FollowUplink,
+	"follow-network":   podnet.Run,
+	"restore-firewall": podnet.RestoreFirewall,
+	"install-units":    podnet.InstallUnits,
+	"public-key":       podnet.PrintPublicKey,
+	"check-ports":      portcheck.Run,
+	"balance":          apilb.Run,
+	"claim-host":       host.Claim,
+	"reset-host":       host.Reset,
+	"serve-images":     imageservice.Run,
+	"relay":            relay.Run,
+	"load-balance":     servicelb.Run,
+	"forward":          servicelb.Forward,
 }
 
 func main() {

@@ -1,4 +1,4 @@
-// Package agent supplies the node agent as a Linux program, whatever system kindlike runs on.
+// Package agent supplies the node agent as a Linux binary, whatever system kindlike runs on.
 package agent
 
 import (
@@ -26,8 +26,8 @@ func Version() string { return embedded.Key("agent") }
 // version in it, so that an agent left from older source is never taken.
 func PrebuiltName(arch string) string { return fmt.Sprintf("agent-%s-%s.gz", arch, Version()) }
 
-// Binary returns the agent for arch: the one that this program carries, or else a freshly compiled one.
-func Binary(ctx context.Context, arch string, report progress.Reporter) (program []byte, err error) {
+// Binary returns the agent for arch: the one that kindlike carries, or else a freshly compiled one.
+func Binary(ctx context.Context, arch string, report progress.Reporter) (binary []byte, err error) {
 	if packed, err := images.Files.ReadFile("prebuilt/" + PrebuiltName(arch)); err == nil {
 		unpacked, err := gzip.NewReader(bytes.NewReader(packed))
 		if err != nil {
@@ -40,13 +40,13 @@ func Binary(ctx context.Context, arch string, report progress.Reporter) (program
 			"install Go, or build kindlike with 'make build'")
 	}
 	err = report.Step("Compiling the node agent", func() error {
-		program, err = Compile(ctx, arch)
+		binary, err = Compile(ctx, arch)
 		return err
 	})
-	return program, err
+	return binary, err
 }
 
-// Compile builds the agent from its embedded source. It needs Go, and the modules in agent.mod in Go's cache or from its proxy.
+// Compile builds the agent from its embedded source. It needs Go, which downloads the modules in agent.mod.
 func Compile(ctx context.Context, arch string) ([]byte, error) {
 	dir, err := os.MkdirTemp("", "kindlike-agent-")
 	if err != nil {
@@ -56,7 +56,8 @@ func Compile(ctx context.Context, arch string) ([]byte, error) {
 	// Under its real name, the module's file would keep the directory from being embedded.
 	realName := strings.NewReplacer("agent.mod", "go.mod", "agent.sum", "go.sum")
 	for _, file := range embedded.Tree("agent") {
-		err = errors.Join(err, os.WriteFile(filepath.Join(dir, realName.Replace(file.Path)), file.Data, file.Mode))
+		path := filepath.Join(dir, realName.Replace(file.Path))
+		err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, file.Data, file.Mode))
 	}
 	if err != nil {
 		return nil, err

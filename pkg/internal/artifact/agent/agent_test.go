@@ -12,15 +12,15 @@ import (
 )
 
 // This is what a kindlike from "go install" does on first use.
-func TestCompileMakesAStaticLinuxProgram(t *testing.T) {
+func TestCompileMakesAStaticLinuxBinary(t *testing.T) {
 	t.Setenv("GOOS", "darwin")
-	program, err := Compile(t.Context(), "arm64")
+	binary, err := Compile(t.Context(), "arm64")
 	if err != nil {
 		t.Fatal(err)
 	}
-	file, err := elf.NewFile(bytes.NewReader(program))
+	file, err := elf.NewFile(bytes.NewReader(binary))
 	if err != nil || file.Machine != elf.EM_AARCH64 || file.Section(".interp") != nil {
-		t.Errorf("not a static arm64 program: %v", err)
+		t.Errorf("not a static arm64 binary: %v", err)
 	}
 }
 

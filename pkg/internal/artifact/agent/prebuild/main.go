@@ -31,13 +31,13 @@ func prebuild(arch string) error {
 	if _, err := os.Stat(path); err == nil {
 		return nil
 	}
-	program, err := agent.Compile(context.Background(), arch)
+	binary, err := agent.Compile(context.Background(), arch)
 	if err != nil {
 		return err
 	}
 	var packed bytes.Buffer
 	packer := gzip.NewWriter(&packed)
-	_, writeErr := packer.Write(program)
+	_, writeErr := packer.Write(binary)
 	outdated, globErr := filepath.Glob(filepath.Join(dir, "agent-"+arch+"-*.gz"))
 	err = errors.Join(writeErr, packer.Close(), globErr)
 	for _, old := range outdated {
