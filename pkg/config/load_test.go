@@ -141,7 +141,7 @@ func TestProblems(t *testing.T) {
 		"a mount over what is patched": {header + "containerdConfigPatches: ['a = 1']\nnodes: [{extraMounts: [{hostPath: a, containerPath: /etc/containerd/}]}]", []string{"would overwrite your file"}},
 		"patches": {header + "kubeadmConfigPatches: ['a: [', '[a]']\nkubeadmConfigPatchesJSON6902: [{kind: K, patch: 'op: add'}]\ncontainerdConfigPatches: ['[a']\n", []string{
 			"c.yaml:3: kubeadmConfigPatches[0]: the patch is not valid YAML", "kubeadmConfigPatches[1]: the patch is not a set of fields",
-			"c.yaml:4: kubeadmConfigPatchesJSON6902[0].patch: the patch is not a list", "c.yaml:5: containerdConfigPatches[0]: it is not valid TOML",
+			"c.yaml:4: kubeadmConfigPatchesJSON6902[0].patch: the patch is not a list", "c.yaml:5: containerdConfigPatches[0]: invalid TOML",
 		}},
 		"empty":               {"# nothing\n", []string{"c.yaml: is empty"}},
 		"not YAML":            {header + "nodes:\n\t- role: worker", []string{"not valid YAML", "line 4 is indented with a tab"}},

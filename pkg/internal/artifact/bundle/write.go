@@ -70,9 +70,9 @@ func (b *Bundle) Copy(file, from string) error {
 	return b.Put(file, content)
 }
 
-// Unpack stores the wanted entries of a tar archive. wanted maps entries to the bundle's files.
-func (b *Bundle) Unpack(archive io.Reader, wanted map[string]string) error {
-	missing := maps.Clone(wanted)
+// Unpack stores some entries of a tar archive. files maps those entries to the bundle's files.
+func (b *Bundle) Unpack(archive io.Reader, files map[string]string) error {
+	missing := maps.Clone(files)
 	for entries := tar.NewReader(archive); len(missing) > 0; {
 		header, err := entries.Next()
 		if errors.Is(err, io.EOF) {

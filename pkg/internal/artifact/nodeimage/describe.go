@@ -159,12 +159,12 @@ func Preview(name string, request Request) (Image, error) {
 	case pinned == packages.Name:
 		from, err = packages.New(version, "", cache.Cache{})
 	default:
-		supplied, err := bundle.Open(forArch(forArch(pinned, "amd64"), "arm64"))
+		custom, err := bundle.Open(forArch(forArch(pinned, "amd64"), "arm64"))
 		if err != nil {
 			return image, err
 		}
-		image.Images = supplied.Images
-		image.Version, err = parseSupported(supplied.KubernetesVersion)
+		image.Images = custom.Images
+		image.Version, err = parseSupported(custom.KubernetesVersion)
 		return image, err
 	}
 	if err != nil {

@@ -123,25 +123,25 @@ func forArch(dir, arch string) string {
 }
 
 func directory(dir string, requested kubeversion.Version, arch string, archPinned bool) (origin, error) {
-	supplied, err := bundle.Open(forArch(dir, arch))
+	custom, err := bundle.Open(forArch(dir, arch))
 	if err != nil {
 		return origin{}, err
 	}
 	const remedy = "use another bundle"
-	version, err := parseSupported(supplied.KubernetesVersion)
+	version, err := parseSupported(custom.KubernetesVersion)
 	switch {
 	case err != nil:
 		err = fmt.Errorf("cannot be used: %w", err)
 	case !requested.Admits(version):
 		err = fmt.Errorf("has Kubernetes %s, not %s; leave the version out, or %s", version, requested, remedy)
-	case supplied.Arch != arch && archPinned:
-		err = fmt.Errorf("is for %s, not %s; %s", supplied.Arch, arch, remedy)
-	case supplied.Arch != arch:
-		err = fmt.Errorf("is for %s, and the engine runs on %s; %s, or build with --arch %[1]s", supplied.Arch, arch, remedy)
+	case custom.Arch != arch && archPinned:
+		err = fmt.Errorf("is for %s, not %s; %s", custom.Arch, arch, remedy)
+	case custom.Arch != arch:
+		err = fmt.Errorf("is for %s, and the engine runs on %s; %s, or build with --arch %[1]s", custom.Arch, arch, remedy)
 	}
 	if err != nil {
 		return origin{}, fmt.Errorf("the bundle in %s %w", dir, err)
 	}
-	open := func(context.Context) (*bundle.Bundle, error) { return supplied, nil }
-	return origin{name: customSource, key: supplied.Key(), version: version, open: open}, nil
+	open := func(context.Context) (*bundle.Bundle, error) { return custom, nil }
+	return origin{name: customSource, key: custom.Key(), version: version, open: open}, nil
 }

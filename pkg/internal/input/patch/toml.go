@@ -14,7 +14,7 @@ func ParseTOML(text string) (Object, error) {
 		parsed, err = Convert[Object](parsed)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("it is not valid TOML: %w", err)
+		return nil, fmt.Errorf("invalid TOML: %w", err)
 	}
 	return parsed, nil
 }

@@ -27,7 +27,7 @@ type system struct {
 
 func nodeSystem() system { return system{"the node", "apt", embedded.BasePackages()} }
 
-// proxySystem also supplies busybox, and the loader that conda-forge's servers need.
+// proxySystem also provides busybox, and the loader that conda-forge's servers need.
 var proxySystem = system{"kube-proxy", "extract", []string{
 	"base-files", "busybox-static", "conntrack", "ipset", "iptables", "kmod", "nftables",
 }}

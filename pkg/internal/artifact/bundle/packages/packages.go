@@ -55,7 +55,7 @@ func New(version kubeversion.Version, arch string, c cache.Cache) (*Source, erro
 // Name returns [Name].
 func (s *Source) Name() string { return Name }
 
-// Version is the Kubernetes that the source supplies.
+// Version is the Kubernetes version that the source provides.
 func (s *Source) Version() kubeversion.Version { return s.version }
 
 // Key changes whenever the recipe does.
