@@ -116,12 +116,8 @@ func (l *lab) asNewClient() user {
 	config := "Host gate\n  HostName " + l.address(0, 2) + "\n  User ops\n  IdentityFile ~/.ssh/lab\n"
 	Expect(os.WriteFile(filepath.Join(dir, "config"), []byte(config), 0o600)).To(Succeed())
 	// The bundle and the engine are still the real user's.
-	cache := os.Getenv("KINDLIKE_CACHE_DIR")
-	if cache == "" {
-		cache = filepath.Join(must(os.UserCacheDir()), "kindlike")
-	}
-	return u.with("HOME="+u.dir, "KINDLIKE_CACHE_DIR="+cache, "DOCKER_HOST=unix://"+engineSocket(), "SSH_AUTH_SOCK=",
-		"KINDLIKE_SSH_PASSPHRASE=open sesame", "KINDLIKE_SUDO_PASSWORD="+opsPassword)
+	return u.with("HOME="+u.dir, "KINDLIKE_CACHE_DIR="+cacheDir(), "DOCKER_HOST=unix://"+engineSocket(),
+		"SSH_AUTH_SOCK=", "KINDLIKE_SSH_PASSPHRASE=open sesame", "KINDLIKE_SUDO_PASSWORD="+opsPassword)
 }
 
 func (l *lab) sshFile(name string) string { return filepath.Join(l.dir, ".ssh", name) }

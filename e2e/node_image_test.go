@@ -25,11 +25,15 @@ var noUpstream = []string{
 	"KINDLIKE_SOURCE=", "KINDLIKE_FILE_MIRROR=http://127.0.0.1:1", "KINDLIKE_REGISTRY_MIRROR=http://127.0.0.1:1",
 }
 
+func cacheDir() string {
+	return cmp.Or(os.Getenv("KINDLIKE_CACHE_DIR"), filepath.Join(must(os.UserCacheDir()), "kindlike"))
+}
+
 // suiteBundle returns the directory of the bundle that the suite's node image was built from.
 func suiteBundle() string {
-	cache := cmp.Or(os.Getenv("KINDLIKE_CACHE_DIR"), filepath.Join(must(os.UserCacheDir()), "kindlike"))
 	version, _, _ := strings.Cut(strings.TrimPrefix(suite.nodeImage, "kindlike/node:"), "-")
-	pattern := filepath.Join(cache, "bundles", "kubeadm-"+version+"-"+runtime.GOARCH+"-"+suite.source+"-*", "bundle.json")
+	name := "kubeadm-" + version + "-" + runtime.GOARCH + "-" + suite.source + "-*"
+	pattern := filepath.Join(cacheDir(), "bundles", name, "bundle.json")
 	if len(must(filepath.Glob(pattern))) == 0 {
 		// The image has outlived the cache.
 		docker("rmi", suite.nodeImage)

@@ -26,6 +26,8 @@ jobs:
       KINDLIKE_E2E_K3S: download
     steps:
     - uses: actions/checkout@v7
+      # Some specs build the first release.
+      with: {fetch-depth: 0}
     - uses: actions/setup-go@v7
       with: {go-version-file: go.mod, cache: false}
     - uses: mamba-org/setup-micromamba@v3
