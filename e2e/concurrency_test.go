@@ -38,14 +38,4 @@ var _ = Describe("Creates at the same time", func() {
 		Expect(cas).To(HaveLen(4))
 		Expect(networksNamed(network, "kindlike-trial")).To(ConsistOf(network))
 	})
-
-	It("leave one winner, whole, with one name", func() {
-		u, name := newUser(), clusterName("same")
-		first, second := u.start(createArgs(name)...), u.start(createArgs(name)...)
-		Expect([]result{finish(first), finish(second)}).To(ConsistOf(
-			HaveField("Status", 0),
-			failWith("already exist")))
-		Expect(containersOf(name)).To(HaveLen(2))
-		u.api(name).expectUsable(1)
-	})
 })

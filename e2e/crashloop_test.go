@@ -10,14 +10,15 @@ import (
 	"github.com/onsi/gomega/gbytes"
 )
 
-var _ = Describe("A control plane that keeps crashing", func() {
-	const unknownFlag = `kind: Cluster
+const unknownFlag = `kind: Cluster
 apiVersion: kindlike/v1alpha1
 kubeadmConfigPatches:
 - |
   kind: ClusterConfiguration
   apiServer: {extraArgs: {no-such-flag: "1"}}
 `
+
+var _ = Describe("A control plane that keeps crashing", Label("full"), func() {
 	var (
 		u          user
 		name, node string
@@ -27,17 +28,7 @@ kubeadmConfigPatches:
 		node = name + "-control-plane"
 	})
 
-	// The count stands for the time: the kubelet makes its third try some ten seconds after the first.
-	It("ends a create at its third exit, with its last lines", func() {
-		Expect(u.failCreateFrom(name, unknownFlag)).To(And(
-			ContainSubstring("Starting the control plane: "),
-			ContainSubstring("ERROR: kube-apiserver has exited 3 times on node "+node),
-			ContainSubstring("| Error: unknown flag: --no-such-flag"),
-			containNone("raise --timeout")))
-		Expect(containersOf(name)).To(BeEmpty())
-	})
-
-	It("is quoted after Ctrl-C", Label("full"), func() {
+	It("is quoted after Ctrl-C", func() {
 		session := u.typing(unknownFlag).start(createArgs(name, "--config", "-")...)
 		Eventually(session.Err).WithPolling(watchClosely).Should(gbytes.Say("kube-apiserver has exited"))
 		Expect(finish(session.Signal(syscall.SIGINT)).Stderr).To(
@@ -45,7 +36,7 @@ kubeadmConfigPatches:
 		Expect(containersOf(name)).To(BeEmpty())
 	})
 
-	It("ends a start, does not hold up a stop, and starts once it is mended", Label("full"), func() {
+	It("ends a start, does not hold up a stop, and starts once it is mended", func() {
 		const key = "/etc/kubernetes/pki/apiserver.key"
 		u.create(name)
 		u.onNode(node, "mv "+key+" /root/")

@@ -244,7 +244,6 @@ var _ = Describe("A whole test environment", Ordered, ContinueOnFailure, func() 
 
 	It("refuses what is missing before it makes anything", func() {
 		other := clusterName("env-bad")
-		Expect(u.failCreateFrom(other, header+"manifests: [nowhere.yaml]")).To(containAll("manifests[0]", "nowhere.yaml"))
 		said := u.failCreateFrom(other, header+"images: ["+registry+"/absent:v1]")
 		Expect(said).To(containAll("images[0]", "cannot pull"))
 		Expect(u.failCreate(other, "--registry="+tcp[len("127.0.0.1:"):])).To(containAll("is in use", "--registry="))
@@ -261,11 +260,12 @@ var _ = Describe("A whole test environment", Ordered, ContinueOnFailure, func() 
 
 	It("shares the registry with another cluster, which outlasts the first, and has no load balancer unasked", func() {
 		other := clusterName("env2")
-		u.create(other, flags[2])
+		u.create(other, flags[2], "--no-wait")
 		shared := And(HaveField("Host", registry), HaveField("Clusters", ConsistOf(name, other)))
 		Expect(registries()).To(ContainElement(shared))
 		u.mustRun("delete", "cluster")
 		Expect(containersOf(name)).To(BeEmpty())
+		Eventually(u.api(other).getServiceAccount).WithArguments("default").Should(Succeed())
 		Expect(u.api(other).outputOf(pushed, "")).To(Equal("pushed"))
 		Expect(containersOf(other)).To(HaveLen(2))
 

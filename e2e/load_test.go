@@ -71,16 +71,15 @@ func (a api) outputOf(image, node string) string {
 	return a.runPod(p)
 }
 
-var _ = Describe("Loading images", Ordered, ContinueOnFailure, func() {
+func loadSpecs(shared *sharedCluster) {
 	var (
 		u                             user
 		k                             api
 		cluster, controlPlane, worker string
 	)
 	BeforeAll(func() {
-		cluster = clusterName("load")
-		u, controlPlane, worker = newUser().with("KIND_CLUSTER_NAME="+cluster), cluster+"-control-plane", cluster+"-worker"
-		u.create(cluster, "--workers", "1")
+		cluster, controlPlane, worker = shared.name, shared.controlPlane, shared.worker
+		u = shared.with("KIND_CLUSTER_NAME=" + cluster)
 		k = u.api(cluster)
 	})
 	bytesWritten := func(node string) int {
@@ -212,7 +211,8 @@ var _ = Describe("Loading images", Ordered, ContinueOnFailure, func() {
 
 	It("fails if one node does", func() {
 		u.onNode(worker, "systemctl stop containerd")
+		DeferCleanup(func() { docker("exec", worker, "systemctl", "start", "containerd", "kubelet") })
 		archive := dockerArchive("example.invalid/x:v1", imageSaying("x"))
 		Expect(u.typing(archive).mustFail("load", "image-archive", "-")).To(containAll("node "+worker, "containerd"))
 	})
-})
+}

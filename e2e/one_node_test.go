@@ -45,16 +45,21 @@ current-context: work
 
 var _ = Describe("A one-node cluster", Ordered, func() {
 	var (
-		u          user
-		name, node string
-		created    result
-		before     []string
+		u             user
+		name, node    string
+		created, lost result
+		before        []string
 	)
 	BeforeAll(func() {
 		u, name, before = newUser(), clusterName("one"), inventory()
 		node = name + "-control-plane"
 		Expect(os.WriteFile(u.kubeconfig, []byte(ownKubeconfig), 0o600)).To(Succeed())
-		created = u.create(name, "-v", "3")
+		first, second := u.start(createArgs(name, "-v", "3")...), u.start(createArgs(name, "-v", "3")...)
+		created, lost = finish(first), finish(second)
+		if created.Status != 0 {
+			created, lost = lost, created
+		}
+		Expect(created.Status).To(BeZero(), created.Stderr+lost.Stderr)
 	})
 
 	It("is usable when create returns", func() {
@@ -64,6 +69,11 @@ var _ = Describe("A one-node cluster", Ordered, func() {
 			HaveField("Name", node), HaveField("Spec.Taints", BeEmpty()),
 			HaveField("Spec.ProviderID", "kind://docker/"+name+"/"+node),
 			HaveField("Labels", And(HaveKey(controlPlaneTaint), Not(HaveKey(corev1.LabelNodeExcludeBalancers))))))
+	})
+
+	It("is made by only one of two creates that start together", func() {
+		Expect(lost).To(failWith("already exist"))
+		Expect(containersOf(name)).To(HaveLen(2))
 	})
 
 	It("reports in plain lines on standard error", func() {

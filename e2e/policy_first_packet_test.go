@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -35,11 +36,11 @@ func onlyOn(os string) string {
 	return fmt.Sprintf(`{"spec": {"template": {"spec": {"nodeSelector": {"kubernetes.io/os": %q}}}}}`, os)
 }
 
-var _ = Describe("Under a default-deny NetworkPolicy", Ordered, func() {
+func defaultDenySpecs(shared *sharedCluster) {
 	var (
-		u                          user
-		k                          api
-		name, controlPlane, worker string
+		u                    user
+		k                    api
+		controlPlane, worker string
 		// No policy selects open, which notes each connection to port 80. guarded is the server.
 		open, guarded *corev1.Pod
 	)
@@ -83,10 +84,8 @@ var _ = Describe("Under a default-deny NetworkPolicy", Ordered, func() {
 	var newPod *corev1.Pod
 
 	BeforeAll(func() {
-		u, name = newUser(), clusterName("policy")
-		controlPlane, worker = name+"-control-plane", name+"-worker"
-		u.createFrom(name, "nodes: [{}, {role: worker}]")
-		k = u.api(name)
+		u, k = shared.user, shared.api(shared.name)
+		controlPlane, worker = shared.controlPlane, shared.worker2
 		Expect(u.onNode(worker, "iptables-save -t mangle")).NotTo(ContainSubstring("KINDLIKE"))
 		kubectl("create", "namespace", "open")
 		Eventually(k.getServiceAccount).WithArguments("open").Should(Succeed())
@@ -98,11 +97,12 @@ var _ = Describe("Under a default-deny NetworkPolicy", Ordered, func() {
 	It("a pod that connects once gets the policy's verdict", func() { expectVerdicts("first") })
 
 	It("a new pod neither reaches others nor is reached", func() {
-		// The worker's pods get these addresses, before and after a restart.
-		node := k.nodes()[1]
-		addresses := "$(seq 2 12 | sed 's/^/" + strings.TrimSuffix(node.Spec.PodCIDR, "0/24") + "/')"
+		friend := lasting("default", worker, "friend", call("friend", open.Status.PodIP+" "+guarded.Status.PodIP))
+		// The worker hands out addresses in order, and from the start after a restart, so these cover its next pods.
+		subnet := strings.TrimSuffix(k.node(worker).Spec.PodCIDR, "0/24")
+		latest := must(strconv.Atoi(strings.TrimPrefix(friend.Status.PodIP, subnet)))
+		addresses := fmt.Sprintf("$(seq 2 %d | sed 's/^/%s/')", latest+6, subnet)
 		lasting("open", controlPlane, "outsider", call("outsider", addresses))
-		lasting("default", worker, "friend", call("friend", open.Status.PodIP+" "+guarded.Status.PodIP))
 		lasting("open", worker, "outsider", call("outsider", open.Status.PodIP+" "+guarded.Status.PodIP))
 		control := lasting("open", worker, "open", noteCallers)
 		newPod = lasting("default", worker, "stranger", noteCallers+" & "+call("stranger", open.Status.PodIP))
@@ -151,7 +151,7 @@ var _ = Describe("Under a default-deny NetworkPolicy", Ordered, func() {
 		Eventually(u.onNode).WithArguments(worker, "iptables-save -t mangle").Should(containNone("KINDLIKE"))
 		Eventually(noted).WithArguments(open).Should(ContainElement("stranger"))
 	})
-})
+}
 
 var _ = It("A rebooted host holds pods back until kindnet runs, and reset leaves no rule", Label("full"), func() {
 	l := newLab("policy")

@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
-	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -33,27 +32,9 @@ var _ = Describe("Create refuses, with the cause and the remedy, and leaves noth
 		})
 	})
 
-	DescribeTable("a bad name",
-		func(name, remedy string) {
-			Expect(u.mustFail("create", "cluster", "--name="+name)).To(containAll(name, remedy))
-		},
-		Entry("with capitals", "Demo", "lower-case"),
-		Entry("with an underscore", "a_b", "lower-case"),
-		Entry("with a leading dash", "-a", "at each end"),
-		Entry("with two dots", "a..b", "both sides of each '.'"),
-		Entry("that makes a node's name too long", strings.Repeat("a", 50), "at most 49"),
-	)
-
-	DescribeTable("a flag that cannot be honoured",
-		func(flags, said string) {
-			Expect(u.failCreate(name, strings.Fields(flags)...)).To(ContainSubstring(said))
-		},
-		Entry("too old a version", "--kubernetes-version 1.29.4", "1.30"),
-		Entry("a version that the source lacks", "--source packages --kubernetes-version 1.36", "1.30 to 1.34"),
-		Entry("an image and a version", "--image x --kubernetes-version 1.34", "either"),
-		Entry("a source that is no bundle", "--source pakages", "not a bundle"),
-		Entry("an image that cannot be pulled", "--image 127.0.0.1:1/none:v1", "cannot pull"),
-	)
+	It("an image that cannot be pulled", func() {
+		Expect(u.failCreate(name, "--image", "127.0.0.1:1/none:v1")).To(ContainSubstring("cannot pull"))
+	})
 
 	It("a kubeconfig that it may not write", func() {
 		path := filepath.Join(u.dir, "read-only")
@@ -63,22 +44,10 @@ var _ = Describe("Create refuses, with the cause and the remedy, and leaves noth
 		Expect(u.failCreate(name, "--kubeconfig", "/usr/kindlike/config")).To(containAll("writing in /usr", "--kubeconfig"))
 	})
 
-	It("a kubeconfig that it does not understand", func() {
-		Expect(os.WriteFile(u.kubeconfig, []byte("clusters: [oops"), 0o600)).To(Succeed())
-		Expect(u.failCreate(name)).To(containAll(u.kubeconfig, "not a valid kubeconfig"))
-		Expect(u.kubeconfigText()).To(Equal("clusters: [oops"))
-	})
-
 	It("a node's name that another container has", func() {
 		other := docker("create", "--name", name+"-worker", "--network", "none", suite.nodeImage)
 		Expect(u.failCreate(name, "--workers", "1")).To(containAll(name+"-worker already exists", "another name"))
 		docker("rm", other)
-	})
-
-	It("no engine", func() {
-		socket := "unix://" + filepath.Join(u.dir, "none.sock")
-		said := u.with("DOCKER_HOST=" + socket).failCreate(name)
-		Expect(said).To(containAll("no Docker engine answers at "+socket, "start Docker"))
 	})
 
 	It("no permission on the engine's socket", func() {

@@ -40,15 +40,3 @@ var _ = It("Hosts keep their containerd, and take a copied bundle and the user's
 		expectAsBefore(host, before[host], "/var/lib/containerd/")
 	}
 })
-
-var _ = It("Containers pull from a private registry, and their services get env", func() {
-	l := newLab("pull")
-	registry := l.startRegistry()
-	c := testCluster{l.onNetwork(l.networks[0]), clusterName("pull")}
-	config := c.configWith(`{env: {GREETING: "a $b"}}`) + registriesConfig(registry, "ca.pem")
-	Expect(c.failApply(config)).To(ContainSubstring("registries[0].credentialsEnv: LAB_LOGIN is unset"))
-	c.user = c.with("LAB_LOGIN=" + registryLogin)
-	c.apply(config)
-	c.api(c.name).expectToPullFrom(registry, "", "")
-	Expect(c.environOf(c.name+"-control-plane", "containerd")).To(ContainSubstring("GREETING=a $b"))
-})

@@ -4,12 +4,9 @@ package e2e
 
 import (
 	"crypto/x509"
-	"strconv"
-	"syscall"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	"github.com/onsi/gomega/gbytes"
 	"k8s.io/client-go/util/cert"
 )
 
@@ -55,22 +52,6 @@ var _ = Describe("A cluster with --no-tuning", Label("full"), Ordered, func() {
 		Expect(u.onNode(controlPlane, "kubectl get csr")).To(ContainSubstring("system:bootstrap:"))
 		Expect(u.onNode(controlPlane, "kubectl -n kube-system get secrets -o name")).To(BeEmpty())
 	})
-})
-
-var _ = It("A control plane has more CPU weight than a worker only while it is made", func() {
-	u, name := newUser(), clusterName("weight")
-	controlPlane, worker := name+"-control-plane", name+"-worker"
-	weight := func(node string) int {
-		return must(strconv.Atoi(u.onNode(node, "cd /sys/fs/cgroup; cat cpu.weight 2>/dev/null || cat cpu/cpu.shares")))
-	}
-	session := u.start(createArgs(name, "--workers", "1", "--no-wait")...)
-	Eventually(session.Err).WithPolling(watchClosely).Should(gbytes.Say("• Booting nodes"))
-	session.Signal(syscall.SIGSTOP)
-	during := weight(controlPlane)
-	session.Signal(syscall.SIGCONT)
-	Expect(finish(session).Status).To(BeZero())
-	Expect(during).To(BeNumerically(">", weight(worker)))
-	Expect(weight(controlPlane)).To(Equal(weight(worker)))
 })
 
 var _ = It("A cluster whose API server has no RBAC, and so no roles, becomes usable", Label("full"), func() {

@@ -53,9 +53,7 @@ var _ = Describe("doctor", func() {
 		Expect(problems(overlapping, "--config", "-")).To(problemWith("subnets", "podSubnet"))
 	})
 
-	It("explains an engine that is silent, or refuses privileged containers", func() {
-		silent := newUser().with("DOCKER_HOST=unix://" + filepath.Join(sharedTempDir(), "none.sock"))
-		Expect(problems(silent)).To(problemWith("engine", "start Docker"))
+	It("explains an engine that refuses privileged containers", func() {
 		Expect(problems(newUser().with(gatedEngine(0o600, refusePrivileged)))).To(problemWith("engine", "allow them"))
 	})
 

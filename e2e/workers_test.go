@@ -3,27 +3,48 @@
 package e2e
 
 import (
+	"strconv"
 	"strings"
+	"syscall"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-var _ = Describe("A cluster of one control plane and two workers, from kind's config", Ordered, func() {
+// sharedCluster is one control plane and two workers. Several groups of specs use it in turn, to save creates.
+type sharedCluster struct {
+	testCluster
+	controlPlane, worker, worker2 string
+}
+
+var _ = Describe("A control plane and two workers, from kind's config", Ordered, ContinueOnFailure, func() {
 	var (
 		u                                     user
 		k                                     api
 		name, controlPlane, worker, otherNode string
 		created                               result
+		shared                                sharedCluster
+		weightAtBoot                          int
 	)
+	cpuWeight := func(node string) int {
+		return must(strconv.Atoi(u.onNode(node, "cd /sys/fs/cgroup; cat cpu.weight 2>/dev/null || cat cpu/cpu.shares")))
+	}
 	BeforeAll(func() {
 		u, name = newUser(), clusterName("workers")
 		controlPlane, worker, otherNode = name+"-control-plane", name+"-worker", name+"-worker2"
 		config := kindHeader + "name: " + name + "\nnodes:\n- role: control-plane\n- role: worker\n- role: worker\n"
-		created = u.typing(config).mustRun("create", "cluster", "--config", "-", "--timings")
+		session := u.typing(config).start("create", "cluster", "--config", "-", "--timings")
+		Eventually(session.Err).WithPolling(watchClosely).Should(gbytes.Say("• Booting nodes"))
+		session.Signal(syscall.SIGSTOP)
+		weightAtBoot = cpuWeight(controlPlane)
+		session.Signal(syscall.SIGCONT)
+		created = finish(session)
+		Expect(created.Status).To(BeZero(), created.Stderr)
 		k = u.api(name)
+		shared = sharedCluster{testCluster{u, name}, controlPlane, worker, otherNode}
 	})
 
 	It("is usable when create returns", func() {
@@ -31,6 +52,11 @@ var _ = Describe("A cluster of one control plane and two workers, from kind's co
 		Expect(k.nodes()).To(ConsistOf(
 			And(HaveField("Name", controlPlane), HaveField("Spec.Taints", ContainElement(HaveField("Key", controlPlaneTaint)))),
 			HaveField("Name", worker), HaveField("Name", otherNode)))
+	})
+
+	It("gives the control plane more CPU weight than a worker only during the create", func() {
+		Expect(weightAtBoot).To(BeNumerically(">", cpuWeight(worker)))
+		Expect(cpuWeight(controlPlane)).To(Equal(cpuWeight(worker)))
 	})
 
 	It("shows where the time went", func() {
@@ -85,6 +111,10 @@ var _ = Describe("A cluster of one control plane and two workers, from kind's co
 		Expect(k.systemSecrets()).To(BeEmpty())
 		k.expectNoRestarts()
 	})
+
+	// These restart services and nodes, so they come after the check for restarts.
+	Context("loading images", func() { loadSpecs(&shared) })
+	Context("under a default-deny NetworkPolicy", func() { defaultDenySpecs(&shared) })
 
 	It("follows a node that leaves, and is joined again by hand", func(ctx SpecContext) {
 		podRange := func() string { return k.nodes()[2].Spec.PodCIDR }
