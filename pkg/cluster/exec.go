@@ -1,15 +1,18 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 
+	"github.com/kindlike/kindlike/internal/suggest"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/node/terminal"
-	"github.com/kindlike/kindlike/pkg/internal/provider/container"
+	"github.com/kindlike/kindlike/pkg/internal/provider/backends"
 )
 
 // Command is a program to run on a node, as root and without a shell.
@@ -31,46 +34,39 @@ func (e *ExitError) Error() string { return fmt.Sprintf("exit status %d", e.Code
 // Exec runs a command on the node with the given name, such as "kind-worker".
 // If all three of its streams are a terminal, the command gets a terminal too.
 func (m *Manager) Exec(ctx context.Context, nodeName string, command Command) error {
-	hosted, err := listHosted()
+	owner, err := ownerOf(ctx, nodeName)
 	if err != nil {
 		return err
 	}
-	for _, info := range hosted {
-		if slices.ContainsFunc(info.Nodes, func(n Node) bool { return n.Name == nodeName }) {
-			return m.operate(ctx, "exec", info.Name, 0, func(j job) error {
-				host, err := j.hosts.Host(nodeName)
-				if err == nil {
-					// Any question about a key or a password must come before the terminal is lent.
-					err = host.Connect(ctx)
-				}
-				if err != nil {
-					return err
-				}
-				return runOn(ctx, host, command)
-			})
-		}
-	}
-	all, err := connect(ctx, "")
-	if err != nil {
-		return err
-	}
-	defer all.close()
-	var containers []*container.Container
-	for _, provider := range all {
-		found, err := provider.List(ctx, "")
+	return m.with(ctx, call{command: "exec", name: owner}, func(cluster *lifecycle.Cluster) error {
+		n, err := cluster.Node(ctx, nodeName)
 		if err != nil {
 			return err
 		}
-		containers = append(containers, found...)
+		return runOn(ctx, n, command)
+	})
+}
+
+// ownerOf returns the name of a node's cluster. It asks the default backend last, since that may have to connect.
+func ownerOf(ctx context.Context, nodeName string) (cluster string, problems error) {
+	var names []string
+	for _, backend := range slices.Backward(backends.All()) {
+		clusters, err := backend.List(ctx)
+		for _, each := range clusters {
+			for _, machine := range each.Machines {
+				if machine.Name == nodeName {
+					return each.Name, nil
+				}
+				names = append(names, machine.Name)
+			}
+		}
+		problems = errors.Join(problems, err)
 	}
-	i := slices.IndexFunc(containers, func(c *container.Container) bool { return c.Name() == nodeName })
-	if i < 0 {
-		return fmt.Errorf("node %q %w; 'kindlike get nodes -A' lists them", nodeName, ErrNotFound)
+	if len(names) == 0 && problems != nil {
+		return "", problems
 	}
-	if err := refuseNewer(ctx, containers[i:i+1]); err != nil {
-		return err
-	}
-	return runOn(ctx, containers[i], command)
+	advice := cmp.Or(suggest.DidYouMean(nodeName, names), "'kindlike get nodes -A' lists them")
+	return "", errors.Join(fmt.Errorf("node %q %w; %s", nodeName, ErrNotFound, advice), problems)
 }
 
 func runOn(ctx context.Context, n node.Node, command Command) error {

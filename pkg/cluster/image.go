@@ -26,16 +26,16 @@ type BuildOptions struct {
 
 // BuildNodeImage returns the name of a node image, which it pulls or builds unless the engine has it already.
 func (m *Manager) BuildNodeImage(ctx context.Context, options BuildOptions) (string, error) {
-	all, err := connect(ctx, options.Provider)
+	engines, err := engine.Choose(ctx, string(options.Provider))
 	if err != nil {
 		return "", err
 	}
-	defer all.close()
-	if err := checkEngine(ctx, all[0]); err != nil {
+	defer engines.Close()
+	if err := engines.Engines[0].CheckUsable(ctx); err != nil {
 		return "", err
 	}
 	defer m.keepFromPruning(ctx)()
-	builder, err := m.builder(all[0].Engine)
+	builder, err := m.builder(engines.Engines[0])
 	if err != nil {
 		return "", err
 	}

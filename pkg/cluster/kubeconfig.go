@@ -2,15 +2,9 @@ package cluster
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"net"
-	"strconv"
 
-	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/kube/kubeconfig"
-	"github.com/kindlike/kindlike/pkg/internal/provider/container"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
 )
 
 // KubeconfigOptions say which kubeconfig is wanted.
@@ -30,18 +24,8 @@ type ExportOptions struct {
 // Kubeconfig returns an administrator's kubeconfig for a cluster. Its context is "kind-<name>".
 // On hosts, it points at the cluster's controlPlaneEndpoint, or else at a control plane that works now.
 func (m *Manager) Kubeconfig(ctx context.Context, name string, options KubeconfigOptions) (entries []byte, err error) {
-	err = m.operate(ctx, "get kubeconfig", name, 0, func(j job) error {
-		if j.hosts != nil {
-			var reachable bool
-			if entries, reachable, err = hostedKubeconfig(ctx, j, options.Internal); err == nil && !reachable {
-				m.noteUnreachable(j.Cluster)
-			}
-			return err
-		}
-		containers, err := open(ctx, j.containers.Provider, name)
-		if err == nil {
-			entries, err = kubeconfigOf(ctx, containers, options.Internal)
-		}
+	err = m.with(ctx, call{name: name}, func(cluster *lifecycle.Cluster) (err error) {
+		entries, err = cluster.Kubeconfig(ctx, options.Internal)
 		return err
 	})
 	return entries, err
@@ -60,30 +44,28 @@ func (m *Manager) ExportKubeconfig(ctx context.Context, name string, options Exp
 	return kubeconfig.Merge(ctx, path, entries)
 }
 
-func kubeconfigOf(ctx context.Context, containers []*container.Container, internal bool) ([]byte, error) {
-	name, controlPlanes := containers[0].Cluster, withRole(containers, string(config.ControlPlane))
-	var admin []byte
-	err := errors.New("it has no control plane")
-	for _, c := range controlPlanes {
-		if admin, err = c.ReadFile(ctx, distro.AdminKubeconfig); err == nil {
-			break
-		}
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cluster %q has no kubeconfig: %w; if it is not still being created, delete it and create it again", name, err)
-	}
+// TunnelOptions say where to serve the API. Every field may be empty.
+type TunnelOptions struct {
+	// Port is on 127.0.0.1. The default is a free one.
+	Port int
+	// Kubeconfig is the file to point at the tunnel. The default follows kubectl's rules.
+	Kubeconfig string
+	// Ready, if set, is called with the tunnel's URL once it serves.
+	Ready func(url string)
+}
 
-	// kind's clusters have a load balancer only with several control planes.
-	entrance := append(withRole(containers, container.LoadBalancerRole), controlPlanes...)[0]
-	server := net.JoinHostPort(entrance.InternalHost(), strconv.Itoa(container.APIPort))
-	if !internal {
-		if server, err = entrance.PublishedAPI(ctx); err != nil {
-			return nil, err
-		}
-	}
-	entries, err := kubeconfig.FromAdmin(admin, name, "https://"+server)
+// Tunnel serves the API of a cluster on hosts on loopback, over SSH, and points the kubeconfig there.
+// When a control plane fails, new connections go to the next. When ctx ends, it puts the kubeconfig back
+// if that still points at the tunnel, and returns nil.
+func (m *Manager) Tunnel(ctx context.Context, name string, options TunnelOptions) error {
+	path, err := kubeconfig.Target(options.Kubeconfig)
 	if err != nil {
-		return nil, fmt.Errorf("%s of cluster %q is damaged: %w", distro.AdminKubeconfig, name, err)
+		return err
 	}
-	return entries, nil
+	if options.Ready == nil {
+		options.Ready = func(string) {}
+	}
+	return m.with(ctx, call{name: name}, func(cluster *lifecycle.Cluster) error {
+		return cluster.Tunnel(ctx, options.Port, path, options.Ready)
+	})
 }

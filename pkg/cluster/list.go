@@ -1,16 +1,14 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"strings"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
-	"github.com/kindlike/kindlike/pkg/internal/node/record"
-	"github.com/kindlike/kindlike/pkg/internal/provider/container"
+	"github.com/kindlike/kindlike/pkg/internal/provider"
+	"github.com/kindlike/kindlike/pkg/internal/provider/backends"
 )
 
 // Info describes a cluster.
@@ -36,88 +34,62 @@ type Node struct {
 }
 
 // List returns all clusters, stopped ones and kind's included, in the order of their names.
-// If there are clusters on hosts, an engine that does not answer is only noted.
+// An engine that does not answer is only noted, if there are clusters elsewhere.
 func (m *Manager) List(ctx context.Context) ([]Info, error) {
-	hosted, err := listHosted()
+	clusters, silent, err := list(ctx)
 	if err != nil {
 		return nil, err
 	}
-	all, err := connect(ctx, "")
-	if err != nil && len(hosted) > 0 {
-		m.reporter().Notef("Listing only clusters on hosts, because no Docker engine answers.")
-		return hosted, nil
-	} else if err != nil {
-		return nil, err
+	for _, each := range silent {
+		if len(clusters) == 0 && !each.Partial {
+			return nil, each
+		}
+		m.reporter().Notef("Leaving out the clusters of an engine that does not answer: %v", each)
 	}
-	defer all.close()
-	clusters := append([]Info{}, hosted...)
-	for _, provider := range all {
-		if provider.Unasked != nil {
-			m.reporter().Notef("Leaving out the clusters of an engine that does not answer: %v", provider.Unasked)
-		}
-		containers, err := provider.List(ctx, "")
-		if err != nil {
-			return nil, err
-		}
-		for len(containers) > 0 {
-			size := 1
-			for size < len(containers) && containers[size].Cluster == containers[0].Cluster {
-				size++
-			}
-			clusters, containers = append(clusters, describe(provider.Name, containers[:size])), containers[size:]
-		}
-	}
-	slices.SortFunc(clusters, func(a, b Info) int { return strings.Compare(a.Name, b.Name) })
 	return clusters, nil
 }
 
-func describe(provider config.Provider, containers []*container.Container) Info {
-	info := Info{Name: containers[0].Cluster, Provider: provider}
-	// Scripts written for kind run commands in every node, and expect a load balancer only with HA.
-	hideFront := len(withRole(containers, string(config.ControlPlane))) == 1
-	for _, c := range containers {
-		if c.Role == container.LoadBalancerRole && hideFront {
-			continue
+// ListAll is [Manager.List] for a caller that must not miss a cluster.
+// If an engine that is installed does not answer, it returns the other clusters, and an error.
+func (*Manager) ListAll(ctx context.Context) ([]Info, error) {
+	clusters, silent, err := list(ctx)
+	for _, each := range silent {
+		if !each.Absent || len(clusters) == 0 {
+			err = errors.Join(err, each)
 		}
-		described := Node{Name: c.Name(), Cluster: c.Cluster, Role: c.Role, State: c.State}
-		if c.Address.IsValid() {
-			described.Address = c.Address.String()
+	}
+	return clusters, err
+}
+
+func list(ctx context.Context) (clusters []Info, silent []*provider.UnavailableError, problems error) {
+	clusters = []Info{}
+	for _, backend := range backends.All() {
+		summaries, err := backend.List(ctx)
+		if unavailable, ok := errors.AsType[*provider.UnavailableError](err); ok {
+			silent = append(silent, unavailable)
+		} else {
+			problems = errors.Join(problems, err)
 		}
-		info.Nodes = append(info.Nodes, described)
+		for _, summary := range summaries {
+			clusters = append(clusters, infoOf(summary))
+		}
+	}
+	slices.SortFunc(clusters, func(a, b Info) int { return strings.Compare(a.Name, b.Name) })
+	return clusters, silent, problems
+}
+
+func infoOf(summary provider.Summary) Info {
+	info := Info{Name: summary.Name, Provider: summary.Provider}
+	var controlPlanes int
+	for _, m := range summary.Machines {
+		if m.Role == config.ControlPlane {
+			controlPlanes++
+		}
+		// Scripts written for kind run commands in every node, and expect a load balancer only with HA.
+		if m.Role != provider.LoadBalancerRole || controlPlanes != 1 {
+			info.Nodes = append(info.Nodes,
+				Node{Name: m.Name, Cluster: summary.Name, Role: string(m.Role), Address: m.Address, State: m.State})
+		}
 	}
 	return info
-}
-
-func withRole(containers []*container.Container, role string) (found []*container.Container) {
-	for _, c := range containers {
-		if c.Role == role {
-			found = append(found, c)
-		}
-	}
-	return found
-}
-
-// open returns the containers of a cluster that this version of kindlike can manage.
-func open(ctx context.Context, provider *container.Provider, name string) ([]*container.Container, error) {
-	name = cmp.Or(name, config.DefaultName)
-	containers, err := provider.List(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	if len(containers) == 0 {
-		return nil, lifecycle.ClusterNotFound(name)
-	}
-	return containers, refuseNewer(ctx, containers)
-}
-
-// refuseNewer reads the first record that there is. Half-made clusters and kind's have
-// none, and a damaged one must not keep a cluster from being deleted.
-func refuseNewer(ctx context.Context, containers []*container.Container) error {
-	for _, c := range containers {
-		_, err := record.Read(ctx, c)
-		if _, tooNew := errors.AsType[*record.TooNewError](err); tooNew || err == nil {
-			return err
-		}
-	}
-	return nil
 }

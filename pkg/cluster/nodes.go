@@ -11,6 +11,8 @@ import (
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/planner"
+	"github.com/kindlike/kindlike/pkg/internal/provider"
+	"github.com/kindlike/kindlike/pkg/internal/provider/backends"
 )
 
 // CreateNodesOptions say which nodes to add. Every field may be empty.
@@ -39,42 +41,35 @@ func (m *Manager) CreateNodes(ctx context.Context, name string, options CreateNo
 	if count < 1 || count >= config.MaxNodes {
 		return nil, fmt.Errorf("cannot add %d nodes; give a count from 1 to %d", count, config.MaxNodes-1)
 	}
-	err = m.operate(ctx, "create node", name, options.Timeout, func(j job) error {
-		ctx, end := j.Bound(ctx)
-		defer end()
-		ctx, hangUp := withEnginesRoute(ctx, j.engine)
-		defer hangUp()
-		j.Retain = options.Retain
-		if j.hosts != nil {
-			j.hosts.InstallPackages = options.InstallPackages
-		} else if options.InstallPackages {
-			return errPackagesAreForHosts
-		}
-		added, err := nodesToAdd(ctx, j, role, count, options.Hosts)
-		if err != nil {
-			return err
-		}
-		defer m.keepFromPruning(ctx)()
-		result, err := j.Converge(ctx, lifecycle.Request{Goal: planner.Goal{Add: added}, Furnish: m.newcomerFurnisher(j)})
-		if err == nil {
-			names = result.Joined
-			m.noteRemarked(result.Updated, "no longer take")
-		}
-		return err
-	})
-	return names, err
+	c := call{command: "create node", name: cmp.Or(name, config.DefaultName), timeout: options.Timeout}
+	c.options.InstallPackages = options.InstallPackages
+	c.awaitBoot = true
+	if c.backend, err = backends.Of(c.name); err != nil {
+		return nil, err
+	}
+	added, err := nodesToAdd(c, role, count, options.Hosts)
+	if err := errors.Join(err, checkInstallPackages(c)); err != nil {
+		return nil, err
+	}
+	result, _, err := m.converge(ctx, c, lifecycle.ApplyOptions{Goal: planner.Goal{Add: added}, Retain: options.Retain})
+	if err != nil {
+		return nil, err
+	}
+	m.noteRelabelled(result.Updated, "no longer take")
+	return result.Joined, nil
 }
 
-func nodesToAdd(ctx context.Context, j job, role config.Role, count int, hosts []config.SSH) ([]config.Node, error) {
-	switch {
-	case j.hosts == nil && len(hosts) > 0:
-		return nil, fmt.Errorf("there is no cluster %q on hosts; leave --host out, or name another cluster", j.Cluster)
-	case j.hosts == nil:
+func nodesToAdd(c call, role config.Role, count int, hosts []config.SSH) ([]config.Node, error) {
+	switch provisions := c.backend.Capabilities().ProvisionsMachines; {
+	case provisions && len(hosts) > 0:
+		return nil, fmt.Errorf("there is no cluster %q on hosts; leave --host out, or name another cluster", c.name)
+	case provisions:
 		return slices.Repeat([]config.Node{{Role: role}}, count), nil
 	case len(hosts) == 0 || count > 1:
-		return nil, fmt.Errorf("cluster %q is on hosts; name each new one with --host, and give no --count", j.Cluster)
+		return nil, fmt.Errorf("cluster %q is on hosts; name each new one with --host, and give no --count", c.name)
 	}
-	added := &config.Cluster{Name: j.Cluster, Provider: config.SSHProvider}
+	// A config is valid only with a control plane.
+	added := &config.Cluster{Name: c.name, Provider: c.backend.Names()[0]}
 	for _, host := range hosts {
 		added.Nodes = append(added.Nodes, config.Node{Role: config.ControlPlane, SSH: host})
 	}
@@ -88,8 +83,7 @@ func nodesToAdd(ctx context.Context, j job, role config.Role, count int, hosts [
 	for i := range added.Nodes {
 		added.Nodes[i].Role = role
 	}
-	j.awaitHosts()
-	return added.Nodes, j.hosts.Identify(ctx, added)
+	return added.Nodes, nil
 }
 
 // DeleteNodesOptions say how to remove nodes.
@@ -111,32 +105,41 @@ type DeleteNodesOptions struct {
 // It changes nothing if a volume cannot be saved; the error then wraps [ErrVolumesAtRisk].
 // Removing the last control plane, or one that etcd's quorum needs, is refused too.
 func (m *Manager) DeleteNodes(ctx context.Context, name string, nodes []string, options DeleteNodesOptions) error {
-	return m.deleteNodes(ctx, name, nodes, options, nil)
+	c := deleteNodesCall(name, options)
+	result, _, err := m.deleteNodes(ctx, c, nodes, options)
+	if err != nil {
+		return err
+	}
+	m.noteRelabelled(result.Updated, "now take")
+	if backend, err := backends.Of(c.name); err == nil && !backend.Capabilities().PublishesAPI && result.RemovedControlPlane {
+		m.reporter().Notef("If your kubeconfig pointed at a host that is gone, run 'kindlike export kubeconfig --name %s'.",
+			c.name)
+	}
+	return nil
 }
 
-func (m *Manager) deleteNodes(ctx context.Context, name string, nodes []string, options DeleteNodesOptions, dryRun *lifecycle.Rehearsal) error {
-	if len(nodes) == 0 {
-		return errors.New("name the nodes to delete")
+func deleteNodesCall(name string, options DeleteNodesOptions) call {
+	return call{
+		command: "delete node", name: cmp.Or(name, config.DefaultName), timeout: options.Timeout,
+		options: provider.Options{Forget: options.Forget},
 	}
-	return m.operate(ctx, "delete node", name, options.Timeout, func(j job) error {
-		j.DiscardVolumes, j.DryRun = options.DiscardVolumes, dryRun
-		if j.Forget = options.Forget; j.hosts != nil {
-			j.hosts.Forget = options.Forget
-		}
-		result, err := j.Converge(ctx, lifecycle.Request{Goal: planner.Goal{Remove: nodes}, Confirm: confirming(options.Confirm)})
-		if err != nil || dryRun != nil {
-			return err
-		}
-		m.noteRemarked(result.Updated, "now take")
-		if j.hosts != nil && result.RemovedControlPlane {
-			m.reporter().Notef("If your kubeconfig pointed at a host that is gone, run 'kindlike export kubeconfig --name %s'.", j.Cluster)
-		}
-		return nil
+}
+
+func (m *Manager) deleteNodes(
+	ctx context.Context, c call, nodes []string, options DeleteNodesOptions,
+) (lifecycle.Result, *Plan, error) {
+	if len(nodes) == 0 {
+		return lifecycle.Result{}, nil, errors.New("name the nodes to delete")
+	}
+	return m.converge(ctx, c, lifecycle.ApplyOptions{
+		Goal: planner.Goal{Remove: nodes}, Forget: options.Forget,
+		DiscardVolumes: options.DiscardVolumes, Confirm: confirming(options.Confirm),
 	})
 }
 
-func (m *Manager) noteRemarked(controlPlanes []string, verb string) {
+func (m *Manager) noteRelabelled(controlPlanes []string, verb string) {
 	if len(controlPlanes) > 0 {
-		m.reporter().Notef("The control planes %q %s ordinary pods, which they do only while there are no workers.", controlPlanes, verb)
+		m.reporter().Notef("The control planes %q %s ordinary pods, which they do only while there are no workers.",
+			controlPlanes, verb)
 	}
 }

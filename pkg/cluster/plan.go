@@ -2,13 +2,12 @@ package cluster
 
 import (
 	"context"
-	"log/slog"
 	"slices"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
-	"github.com/kindlike/kindlike/pkg/internal/lifecycle/addons/manifests"
 	"github.com/kindlike/kindlike/pkg/internal/node/containerdconfig"
+	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
 // Plan is what [Manager.Create], [Manager.Apply] or [Manager.DeleteNodes] would do.
@@ -73,76 +72,87 @@ type PlannedStep struct {
 	Nodes []string
 }
 
-// PlanCreate checks a config and returns what Create would do with it. It connects to nothing, so it checks no host, of
-// a named image it knows only the version in its tag, and it shows kindlike's own containerd config.
-func (m *Manager) PlanCreate(wanted *config.Cluster, options CreateOptions) (*Plan, error) {
-	wanted, j, err := m.accept("", wanted, options)
+// PlanCreate checks a config and returns what Create would do with it. It connects to nothing, so it checks no host
+// and does not inspect an image. It reads the Kubernetes version from a kindest/node tag, and it shows kindlike's
+// own containerd config.
+func (m *Manager) PlanCreate(given *config.Cluster, options CreateOptions) (*Plan, error) {
+	desired, c, err := m.accept(given, options)
 	if err != nil {
 		return nil, err
 	}
-	j.DryRun, j.Log = &lifecycle.Rehearsal{}, slog.New(slog.DiscardHandler)
-	objects, err := manifests.Read(context.Background(), wanted, false)
+	c.dryRun = true
+	cluster, err := m.open(c)
 	if err != nil {
 		return nil, err
 	}
-	if err := j.Rehearse(wanted, m.furnisher(j, objects)); err != nil {
+	defer cluster.Close()
+	if err := cluster.PreviewCreate(context.Background(), desired); err != nil {
 		return nil, err
 	}
-	return planOf(j.DryRun), nil
+	return planOf(cluster), nil
 }
 
-// PlanApply returns what Apply would do, and changes nothing. The plan has no steps for a cluster
-// that is as the config says, but for its registry, load balancer, images and manifests, which are seen to each time.
+// PlanApply returns what Apply would do, and changes nothing. The plan has no steps for a cluster that is
+// as the config says, but for its registry, load balancer, images and manifests, which are seen to each time.
 // Of a stopped cluster, it cannot know everything. New hosts are checked.
-func (m *Manager) PlanApply(ctx context.Context, wanted *config.Cluster, options ApplyOptions) (*Plan, error) {
-	return m.preview(ctx, wanted, options, lifecycle.Request{})
+func (m *Manager) PlanApply(ctx context.Context, desired *config.Cluster, options ApplyOptions) (*Plan, error) {
+	return m.preview(ctx, desired, options, false)
 }
 
-// PreflightCreate is PlanCreate with connections: it checks the hosts, and as Create does, refuses a cluster that exists.
-func (m *Manager) PreflightCreate(ctx context.Context, wanted *config.Cluster, options CreateOptions) (*Plan, error) {
-	return m.preview(ctx, wanted, ApplyOptions{CreateOptions: options}, lifecycle.Request{MustBeNew: true})
+// PreflightCreate is PlanCreate with connections: it checks the hosts, and refuses a cluster that exists.
+func (m *Manager) PreflightCreate(ctx context.Context, desired *config.Cluster, options CreateOptions) (*Plan, error) {
+	return m.preview(ctx, desired, ApplyOptions{CreateOptions: options}, true)
 }
 
-func (m *Manager) preview(ctx context.Context, wanted *config.Cluster, options ApplyOptions, request lifecycle.Request) (*Plan, error) {
-	wanted, j, err := m.accept("", wanted, options.CreateOptions)
+func (m *Manager) preview(ctx context.Context, given *config.Cluster, options ApplyOptions, mustBeNew bool) (*Plan, error) {
+	desired, c, err := m.accept(given, options.CreateOptions)
 	if err != nil {
 		return nil, err
 	}
-	j.DryRun, j.Log = &lifecycle.Rehearsal{}, slog.New(slog.DiscardHandler)
-	if _, err := m.converge(ctx, j, wanted, options, request); err != nil {
+	request, err := applyRequest(desired, options, mustBeNew)
+	if err != nil {
 		return nil, err
 	}
-	return planOf(j.DryRun), nil
+	c.dryRun = true
+	_, plan, err := m.converge(ctx, c, request)
+	return plan, err
 }
 
 // PlanDeleteNodes returns what DeleteNodes would do, or its refusal, and changes nothing.
 func (m *Manager) PlanDeleteNodes(ctx context.Context, name string, nodes []string, options DeleteNodesOptions) (*Plan, error) {
-	var rehearsed lifecycle.Rehearsal
-	if err := m.deleteNodes(ctx, name, nodes, options, &rehearsed); err != nil {
-		return nil, err
-	}
-	return planOf(&rehearsed), nil
+	c := deleteNodesCall(name, options)
+	c.dryRun = true
+	_, plan, err := m.deleteNodes(ctx, c, nodes, options)
+	return plan, err
 }
 
-func planOf(rehearsed *lifecycle.Rehearsal) *Plan {
-	plan := &Plan{Volumes: plannedVolumes(rehearsed.Volumes), Warnings: rehearsed.Warnings}
-	for _, n := range rehearsed.Nodes {
+func planOf(cluster *lifecycle.Cluster) *Plan {
+	plan := &Plan{Volumes: plannedVolumes(cluster.Preview.Volumes), Warnings: cluster.Preview.Warnings}
+	for _, n := range cluster.Preview.Nodes {
 		plan.Nodes = append(plan.Nodes, PlannedNode{
-			Name: n.Config.Name, Role: n.Config.Role, KubernetesVersion: n.Version.String(), Image: n.Name,
-			DistroConfig: n.ShownConfig, ContainerdConfig: containerdconfig.Shown(n.ContainerdConfig), Host: (*PlannedHost)(n.Footprint),
+			Name: n.Config.Name, Role: n.Config.Role, KubernetesVersion: n.Image.Version.String(), Image: n.Image.Name,
+			DistroConfig: n.ShownConfig, ContainerdConfig: containerdconfig.Shown(n.Image.ContainerdConfig),
+			Host: (*PlannedHost)(n.Image.Footprint),
 		})
 	}
-	for _, stage := range rehearsed.Stages {
-		first := len(plan.Steps)
-		for _, step := range stage {
-			i := first + slices.IndexFunc(plan.Steps[first:], func(s PlannedStep) bool { return s.Title == step.Title })
-			if i < first {
-				i, plan.Steps = len(plan.Steps), append(plan.Steps, PlannedStep{Title: step.Title})
-			}
-			if step.Node != "" && !slices.Contains(plan.Steps[i].Nodes, step.Node) {
-				plan.Steps[i].Nodes = append(plan.Steps[i].Nodes, step.Node)
+	for _, stage := range cluster.Listed {
+		plan.Steps = append(plan.Steps, groupByTitle(stage)...)
+	}
+	return plan
+}
+
+func groupByTitle(stage []*steps.Step) (groups []PlannedStep) {
+	for _, step := range stage {
+		i := slices.IndexFunc(groups, func(group PlannedStep) bool { return group.Title == step.Title })
+		if i < 0 {
+			i = len(groups)
+			groups = append(groups, PlannedStep{Title: step.Title})
+		}
+		for _, name := range append([]string{step.Node}, step.Nodes...) {
+			if name != "" && !slices.Contains(groups[i].Nodes, name) {
+				groups[i].Nodes = append(groups[i].Nodes, name)
 			}
 		}
 	}
-	return plan
+	return groups
 }

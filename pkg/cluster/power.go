@@ -2,10 +2,9 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"time"
 
-	"github.com/kindlike/kindlike/pkg/internal/kube/kubeconfig"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
 )
 
 // StopOptions say what to stop, and how. Every field may be empty.
@@ -22,7 +21,9 @@ type StopOptions struct {
 // and have their grace periods as far as the timeout allows. A note names any that had to be killed.
 // On hosts, it stops the kubelet and the pods. They stay stopped when the engine restarts. Stopping what is stopped is no error.
 func (m *Manager) Stop(ctx context.Context, name string, options StopOptions) error {
-	return m.operate(ctx, "stop", name, options.Timeout, func(j job) error { return j.Stop(ctx, options.Nodes, options.Kill) })
+	return m.with(ctx, call{command: "stop", name: name, timeout: options.Timeout}, func(cluster *lifecycle.Cluster) error {
+		return cluster.Stop(ctx, options.Nodes, options.Kill)
+	})
 }
 
 // StartOptions say what to start. Every field may be empty.
@@ -37,32 +38,6 @@ type StartOptions struct {
 // those that run already too, as they do after the engine has restarted, and repairs what keeps them from working. If Nodes leaves too few
 // control planes running for the API to work, Start returns once they have booted, with a note.
 func (m *Manager) Start(ctx context.Context, name string, options StartOptions) error {
-	return m.operate(ctx, "start", name, options.Timeout, func(j job) error {
-		ctx, end := j.Bound(ctx)
-		defer end()
-		j.awaitHosts()
-		var registryErr error
-		if j.hosts == nil {
-			// It comes first, for the pods that pull from it. Its failure need not keep the nodes down.
-			registryErr = j.containers.StartRegistry(ctx)
-		}
-		err := j.Start(ctx, options.Nodes)
-		if err == nil && j.hosts == nil {
-			err = followPublishedPort(ctx, j)
-		}
-		return errors.Join(err, registryErr)
-	})
-}
-
-// followPublishedPort keeps the kubeconfig working when the front container has been made again, or the engine picks its port.
-func followPublishedPort(ctx context.Context, j job) error {
-	containers, err := open(ctx, j.containers.Provider, j.Cluster)
-	if err != nil {
-		return err
-	}
-	entries, err := kubeconfigOf(ctx, containers, false)
-	if err != nil {
-		return err
-	}
-	return kubeconfig.FollowPort(ctx, entries)
+	c := call{command: "start", name: name, timeout: options.Timeout, awaitBoot: true}
+	return m.with(ctx, c, func(cluster *lifecycle.Cluster) error { return cluster.Start(ctx, options.Nodes) })
 }

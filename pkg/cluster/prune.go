@@ -4,11 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/kindlike/kindlike/pkg/internal/artifact/cache"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/unused"
+	"github.com/kindlike/kindlike/pkg/internal/provider"
+	"github.com/kindlike/kindlike/pkg/internal/provider/backends"
 )
 
 // PruneOptions say how much to prune.
@@ -44,18 +45,8 @@ func (m *Manager) Prune(ctx context.Context, options PruneOptions) (pruned []Pru
 		}
 		defer release()
 	}
-	all, problems := connect(ctx, "")
-	defer all.close()
-	if hosted, _ := listHosted(); problems != nil && len(hosted) > 0 {
-		problems = nil
-		m.reporter().Notef("Pruning only the cache, because no engine answers.")
-	}
-	var items []unused.Item
-	for _, provider := range all {
-		leftovers, leftoversErr := provider.Unused(ctx)
-		images, imagesErr := (&nodeimage.Builder{Engine: provider.Engine, Cache: store}).UnusedOnEngine(ctx, options.All)
-		items, problems = slices.Concat(items, leftovers, images), errors.Join(problems, leftoversErr, imagesErr)
-	}
+	items, release, problems := m.prunable(ctx, store, options.All)
+	defer release()
 	cached, err := nodeimage.UnusedInCache(store, options.All)
 	for _, item := range append(items, cached...) {
 		if !options.DryRun {
@@ -67,6 +58,32 @@ func (m *Manager) Prune(ctx context.Context, options PruneOptions) (pruned []Pru
 		pruned = append(pruned, Pruned{Kind: string(item.Kind), Name: item.Name, Size: item.Size})
 	}
 	return pruned, withCause(ctx, errors.Join(problems, err))
+}
+
+func (m *Manager) prunable(ctx context.Context, store cache.Cache, all bool) (items []unused.Item, release func(), problems error) {
+	var releases []func()
+	for _, backend := range backends.All() {
+		pruner, ok := backend.(provider.PruneBackend)
+		if !ok {
+			continue
+		}
+		found, release, err := pruner.Prunable(ctx, store, all)
+		if _, silent := errors.AsType[*provider.UnavailableError](err); silent {
+			// Someone whose clusters are all elsewhere may have no engine.
+			if elsewhere, _, _ := list(ctx); len(elsewhere) > 0 {
+				m.reporter().Notef("Pruning only the cache, because no engine answers.")
+				err = nil
+			}
+		}
+		items = append(items, found...)
+		releases = append(releases, release)
+		problems = errors.Join(problems, err)
+	}
+	return items, func() {
+		for _, release := range releases {
+			release()
+		}
+	}, problems
 }
 
 // keepFromPruning protects the images and bundles that a call is about to use.

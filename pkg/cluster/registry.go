@@ -7,6 +7,8 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/node/localregistry"
+	"github.com/kindlike/kindlike/pkg/internal/provider"
+	"github.com/kindlike/kindlike/pkg/internal/provider/backends"
 )
 
 // Registry is a local registry, which clusters get with [config.Cluster.RegistryPort].
@@ -23,23 +25,31 @@ type Registry struct {
 
 // Registries lists the local registries.
 func (m *Manager) Registries(ctx context.Context) (registries []Registry, err error) {
-	all, err := connect(ctx, "")
-	if err != nil {
-		return nil, err
-	}
-	defer all.close()
-	for _, provider := range all {
-		found, err := provider.Registries(ctx)
+	err = eachRegistry(ctx, func(_ provider.RegistryBackend, r provider.Registry) error {
+		registries = append(registries, Registry{
+			Host: r.Port.Host(), Port: int32(r.Port), Provider: r.Provider,
+			State: r.State, Clusters: append([]string{}, r.Clusters...),
+		})
+		return nil
+	})
+	return registries, err
+}
+
+func eachRegistry(ctx context.Context, do func(provider.RegistryBackend, provider.Registry) error) error {
+	for _, backend := range backends.All() {
+		keeper, ok := backend.(provider.RegistryBackend)
+		if !ok {
+			continue
+		}
+		found, err := keeper.Registries(ctx)
+		for i := 0; err == nil && i < len(found); i++ {
+			err = do(keeper, found[i])
+		}
 		if err != nil {
-			return nil, err
-		}
-		for _, r := range found {
-			registries = append(registries, Registry{
-				Host: r.Port.Host(), Port: int32(r.Port), Provider: provider.Name, State: r.State, Clusters: append([]string{}, r.Clusters...),
-			})
+			return err
 		}
 	}
-	return registries, nil
+	return nil
 }
 
 // DeleteRegistryOptions say how to delete a registry.
@@ -52,29 +62,19 @@ type DeleteRegistryOptions struct {
 // A registry that is not there is no error.
 func (m *Manager) DeleteRegistry(ctx context.Context, port int32, options DeleteRegistryOptions) error {
 	wanted := localregistry.Port(cmp.Or(port, config.DefaultRegistryPort))
-	all, err := connect(ctx, "")
+	deleted := false
+	err := eachRegistry(ctx, func(keeper provider.RegistryBackend, r provider.Registry) error {
+		if r.Port != wanted {
+			return nil
+		}
+		if len(r.Clusters) > 0 && !options.Force {
+			return fmt.Errorf("the clusters %q use the registry %s; delete them first, or add --force", r.Clusters, r.Port.Host())
+		}
+		deleted = true
+		return keeper.DeleteRegistry(ctx, r)
+	})
 	if err != nil {
 		return err
-	}
-	defer all.close()
-	deleted := false
-	for _, provider := range all {
-		found, err := provider.Registries(ctx)
-		if err != nil {
-			return err
-		}
-		for _, r := range found {
-			if r.Port != wanted {
-				continue
-			}
-			if len(r.Clusters) > 0 && !options.Force {
-				return fmt.Errorf("the clusters %q use the registry %s; delete them first, or add --force", r.Clusters, wanted.Host())
-			}
-			if err := provider.DeleteRegistry(ctx, wanted); err != nil {
-				return err
-			}
-			deleted = true
-		}
 	}
 	if deleted {
 		m.reporter().Notef("Deleted the registry %s, and its images.", wanted.Host())

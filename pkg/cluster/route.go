@@ -18,11 +18,15 @@ func withEnginesRoute(ctx context.Context, named config.Provider) (_ context.Con
 	return download.WithRoute(ctx, nil, func() download.Route {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), routeLimit)
 		defer cancel()
-		all, err := connect(ctx, named)
+		engines, err := engine.Choose(ctx, string(named))
+		if err != nil {
+			// The name may be that of a provider with no engine.
+			engines, err = engine.Choose(ctx, "")
+		}
 		if err != nil {
 			return engine.Route(ctx, nil)
 		}
-		defer all.close()
-		return engine.Route(ctx, all[0].Engine)
+		defer engines.Close()
+		return engine.Route(ctx, engines.Engines[0])
 	})
 }

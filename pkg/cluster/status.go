@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
 )
 
 // StatusOptions say how to look at a cluster.
@@ -51,34 +53,38 @@ type EtcdMember struct {
 // Status looks at a cluster. That it is unhealthy is no error.
 func (m *Manager) Status(ctx context.Context, name string, options StatusOptions) (*Status, error) {
 	var status *Status
-	err := m.operate(ctx, "status", name, options.Timeout, func(j job) error {
+	err := m.with(ctx, call{name: name, timeout: options.Timeout}, func(cluster *lifecycle.Cluster) error {
 		// Servers that do not answer are findings, so a short timeout must leave each its turn.
-		limit := max(j.Timeout, 10*j.Brief())
-		ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the nodes have not answered in %v; check their engine or hosts", limit))
+		limit := max(cluster.Timeout, 10*cluster.ProbeTimeout())
+		silent := fmt.Errorf("the nodes have not answered in %v; check their engine or hosts", limit)
+		ctx, cancel := context.WithTimeoutCause(ctx, limit, silent)
 		defer cancel()
-		found, err := j.Status(ctx)
-		if err != nil {
-			return withCause(ctx, err)
+		found, err := cluster.Status(ctx)
+		if err == nil {
+			status = statusOf(found)
 		}
-		status = &Status{
-			Name: j.Cluster, Healthy: len(found.Problems) == 0, Problems: append([]string{}, found.Problems...), Nodes: []NodeStatus{}, Etcd: []EtcdMember{},
-		}
-		for _, n := range found.Nodes {
-			described := NodeStatus{Node: Node{Name: n.Name(), Cluster: j.Cluster, Role: string(n.Role), State: n.State}, Ready: slices.Contains(found.Ready, n.Name())}
-			if address := n.Addresses.Primary(); address.IsValid() {
-				described.Address = address.String()
-			}
-			if n.Object != nil {
-				described.Version = n.Object.Status.NodeInfo.KubeletVersion
-			}
-			status.Nodes = append(status.Nodes, described)
-		}
-		for _, member := range found.Etcd {
-			status.Etcd = append(status.Etcd, EtcdMember{
-				ID: fmt.Sprintf("%x", member.ID), Node: member.Node, PeerURL: member.PeerURL, Healthy: member.Problem == nil, Leader: member.Leader, Learner: member.Learner,
-			})
-		}
-		return nil
+		return withCause(ctx, err)
 	})
 	return status, err
+}
+
+func statusOf(found lifecycle.Status) *Status {
+	status := &Status{
+		Name: found.Name, Healthy: len(found.Problems) == 0,
+		Problems: append([]string{}, found.Problems...), Nodes: []NodeStatus{}, Etcd: []EtcdMember{},
+	}
+	for _, n := range found.Nodes {
+		described := NodeStatus{Node: nodeOf(found.Name, n.Machine), Ready: slices.Contains(found.Ready, n.Name())}
+		if n.Object != nil {
+			described.Version = n.Object.Status.NodeInfo.KubeletVersion
+		}
+		status.Nodes = append(status.Nodes, described)
+	}
+	for _, member := range found.Etcd {
+		status.Etcd = append(status.Etcd, EtcdMember{
+			ID: fmt.Sprintf("%x", member.ID), Node: member.Node, PeerURL: member.PeerURL,
+			Healthy: member.Problem == nil, Leader: member.Leader, Learner: member.Learner,
+		})
+	}
+	return status
 }

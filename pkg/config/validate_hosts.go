@@ -29,7 +29,8 @@ func validUser(user string) bool {
 
 // validateProvider refuses each field that the provider cannot honour.
 func (c *Cluster) validateProvider(p *problems) {
-	if !checkChoice(p, "provider", c.Provider, providers) {
+	// Which providers there are is for package cluster to say.
+	if !slices.Contains(providers, c.Provider) {
 		return
 	}
 	only := func(provider Provider, field string, set bool) {

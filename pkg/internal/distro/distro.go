@@ -103,6 +103,7 @@ type RenderedNode struct {
 type Cluster struct {
 	// Config has its defaults and every node's name set.
 	Config *config.Cluster
+	node.Capabilities
 	// InitNode is the node whose patches hold for the whole cluster. It need not be a member any more.
 	InitNode config.Node
 	// Members are in the order of Config.Nodes.
@@ -141,8 +142,11 @@ type Member struct {
 
 	// The rest is set only on a new member.
 
-	// Images are those of the member's bundle. A node image of kind's has no bundle, and brings its own pod network.
-	Images bundle.Images
+	// Images are those of the member's bundle. One of kind's node images has none, and brings its own pod network.
+	Images    bundle.Images
+	KindImage bool
+	// Uninspected is set in a preview if the user has named the image.
+	Uninspected bool
 	// CgroupFS is set if its containerd manages cgroups without systemd.
 	CgroupFS bool
 	// Prepared is the step after which the machine is the distribution's. After Writable,
@@ -150,12 +154,9 @@ type Member struct {
 	Prepared, Writable *steps.Step
 }
 
-// OnHosts reports whether the nodes are machines of their own, and not containers that share a kernel and a link.
-func (c Cluster) OnHosts() bool { return c.Config.Provider == config.SSHProvider }
-
 // FilesDir is where nodes have their manifests, and get their config. In containers it is where kind has them, and where scripts look.
 func (c Cluster) FilesDir() string {
-	if c.OnHosts() {
+	if !c.NodeImages {
 		return "/etc/kindlike"
 	}
 	return "/kind"

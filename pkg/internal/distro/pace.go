@@ -27,7 +27,7 @@ func (c Cluster) TimeoutScale() TimeoutScale { return TimeoutScaleFor(c.CreateTi
 // always safe. The long lease keeps a leader on a starved machine, and the short retry finds one quickly.
 // Hosts keep the defaults, with which a failed control plane is replaced three times as fast.
 func (c Cluster) LeaderElection() []string {
-	if c.Config.NoTuning || c.OnHosts() {
+	if c.Config.NoTuning || !c.SharedKernel {
 		return nil
 	}
 	pace := c.TimeoutScale()

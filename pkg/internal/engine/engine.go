@@ -20,6 +20,8 @@ const answerLimit = 20 * time.Second
 // Engine is a connection to an engine that has answered.
 type Engine struct {
 	*client.Client
+	// Name is how the engine was chosen: [Docker] or [Podman].
+	Name string
 	// Host is the engine's address, as the user knows it.
 	Host string
 
@@ -45,7 +47,7 @@ func Connect(ctx context.Context) (*Engine, error) {
 func open(ctx context.Context, host string, options []client.Opt, say remedies) (*Engine, error) {
 	api, err := client.NewClientWithOpts(append(options, client.WithAPIVersionNegotiation())...)
 	if err != nil {
-		return nil, fmt.Errorf("cannot use the %s engine at %s: %w; %s", say.product, host, err, say.address)
+		return nil, &Problem{Cause: fmt.Sprintf("cannot use the %s engine at %s: %v", say.product, host, err), Remedy: say.address}
 	}
 	pingCtx, cancel := context.WithTimeout(ctx, answerLimit)
 	defer cancel()
@@ -54,17 +56,20 @@ func open(ctx context.Context, host string, options []client.Opt, say remedies) 
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
 	case errors.Is(err, fs.ErrPermission):
-		err = fmt.Errorf("no permission to use the %s engine at %s; %s", say.product, host, say.permission)
+		err = &Problem{Cause: fmt.Sprintf("no permission to use the %s engine at %s", say.product, host), Remedy: say.permission}
 	case err != nil:
-		err = fmt.Errorf("no %s engine answers at %s; %s\n  | %w", say.product, host, say.silence, err)
+		err = &Problem{Cause: fmt.Sprintf("no %s engine answers at %s", say.product, host), Remedy: say.silence, Err: err}
 	case ping.OSType == "windows":
-		err = fmt.Errorf("the %s engine at %s runs Windows containers; switch it to Linux containers", say.product, host)
+		err = &Problem{
+			Cause:  fmt.Sprintf("the %s engine at %s runs Windows containers", say.product, host),
+			Remedy: "switch it to Linux containers",
+		}
 	}
 	if err != nil {
 		return nil, errors.Join(err, api.Close())
 	}
 	api.NegotiateAPIVersionPing(ping)
-	return &Engine{Client: api, Host: host}, nil
+	return &Engine{Client: api, Name: strings.ToLower(say.product), Host: host}, nil
 }
 
 // Says reports whether err has any of these phrases. The API gives most refusals no code of their own.

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/system"
+	"github.com/docker/docker/api/types/versions"
 )
 
 // remembered is an answer that is asked for once, because the engine runs programs to give it.
@@ -59,16 +59,26 @@ func (e *Engine) InVM(info system.Info) bool {
 	return e.Local() && (runtime.GOOS != "linux" || info.OperatingSystem == "Docker Desktop")
 }
 
-// RefuseRootless returns an error, with the remedy, for an engine that does not run as root.
-func (e *Engine) RefuseRootless(ctx context.Context) error {
-	info, err := e.Info(ctx)
-	switch {
-	case err != nil || !slices.Contains(info.SecurityOptions, "name=rootless"):
-		return err
-	case !e.IsPodman(ctx):
-		return errors.New("this Docker is rootless, and nodes do not run there yet; use the system's: 'docker context use default', and unset DOCKER_HOST")
-	case runtime.GOOS != "linux":
-		return errors.New("this Podman is rootless, and nodes do not run there yet; run 'podman machine stop; podman machine set --rootful; podman machine start'")
+// CheckUsable returns a [*Problem] for an engine on which no node can run.
+func (e *Engine) CheckUsable(ctx context.Context) error {
+	// This version brought cgroup namespaces.
+	if version := e.ClientVersion(); versions.LessThan(version, "1.41") {
+		return &Problem{
+			Cause:  fmt.Sprintf("the engine speaks version %s of Docker's API, and nodes need 1.41", version),
+			Remedy: "upgrade to Docker 20.10 or Podman 4, and unset DOCKER_API_VERSION",
+		}
 	}
-	return errors.New("this Podman is rootless, and nodes do not run there yet; run 'sudo systemctl enable --now podman.socket', and kindlike with sudo and without " + PodmanHostVariable)
+	info, err := e.Info(ctx)
+	if err != nil || !slices.Contains(info.SecurityOptions, "name=rootless") {
+		return err
+	}
+	product := "Podman"
+	remedy := "run 'sudo systemctl enable --now podman.socket', and kindlike with sudo and without " + PodmanHostVariable
+	switch {
+	case !e.IsPodman(ctx):
+		product, remedy = "Docker", "use the system's: 'docker context use default', and unset DOCKER_HOST"
+	case runtime.GOOS != "linux":
+		remedy = "run 'podman machine stop; podman machine set --rootful; podman machine start'"
+	}
+	return &Problem{Cause: "this " + product + " is rootless, and nodes do not run there yet", Remedy: remedy}
 }

@@ -13,6 +13,7 @@ func TestRootlessEnginesAreToldSo(t *testing.T) {
 		{"Engine", "name=rootless", "this Docker is rootless"}, {"Podman Engine", "name=rootless", "this Podman is rootless"}, {"Podman Engine", "name=seccomp", "<nil>"},
 	} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Api-Version", "1.45")
 			_, _ = fmt.Fprintf(w, `{"SecurityOptions": [%q], "Components": [{"Name": %q}]}`, test.security, test.component)
 		}))
 		t.Setenv(PodmanHostVariable, "tcp://"+server.Listener.Addr().String())
@@ -20,7 +21,7 @@ func TestRootlessEnginesAreToldSo(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := fmt.Sprint(e.RefuseRootless(t.Context())); !strings.Contains(got, test.want) {
+		if got := fmt.Sprint(e.CheckUsable(t.Context())); !strings.Contains(got, test.want) {
 			t.Errorf("%+v: got %s", test, got)
 		}
 		server.Close()

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/session"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 	"github.com/kindlike/kindlike/pkg/internal/task/crashloop"
@@ -22,11 +24,13 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
-// slowProvider has a lock that is free after a time, takes an hour to get software and to delete, and never ends a look.
+// slowProvider has a lock that is free after a time, takes an hour to prepare and to delete, and never discovers.
 type slowProvider struct {
 	provider.Provider
 	freeAt time.Time
 }
+
+func (slowProvider) Close() {}
 
 func (p slowProvider) TryLock(context.Context, string, func(error)) (func(), error) {
 	if time.Now().Before(p.freeAt) {
@@ -40,15 +44,17 @@ func (slowProvider) Discover(ctx context.Context) (provider.Infrastructure, erro
 	return provider.Infrastructure{}, ctx.Err()
 }
 
-func (slowProvider) Prepare(ctx context.Context, _ provider.Request) (provider.Resolved, error) {
+func (slowProvider) Prepare(ctx context.Context, _ provider.Request) (provider.Batch, error) {
 	time.Sleep(time.Hour)
-	return provider.Resolved{}, ctx.Err()
+	return nil, cmp.Or(ctx.Err(), errPrepared)
 }
 
 func (slowProvider) Delete(ctx context.Context) ([]string, error) {
 	time.Sleep(time.Hour)
 	return nil, ctx.Err()
 }
+
+var errPrepared = errors.New("prepared")
 
 // sickDriver has an API server on cp1 that has exited once more for every ten seconds since a time.
 type sickDriver struct {
@@ -68,9 +74,9 @@ func (d sickDriver) WatchCrashes(n node.Node, _ crashloop.Options) crashloop.Che
 	}
 }
 
-// waitTrial is an operation with a timeout of one minute.
+// waitTrial is a session with a timeout of one minute.
 type waitTrial struct {
-	*Operation
+	*Cluster
 	began  time.Time
 	checks int
 
@@ -80,9 +86,11 @@ type waitTrial struct {
 
 func newWaitTrial(lockedFor time.Duration, controlPlanes ...string) *waitTrial {
 	tr := &waitTrial{began: time.Now()}
-	tr.Operation = &Operation{Timeout: time.Minute, Log: slog.New(slog.DiscardHandler), observed: &observe.Cluster{}}
-	tr.Provider = tr.Clocked(slowProvider{freeAt: time.Now().Add(lockedFor)})
-	tr.driver = sickDriver{since: time.Now(), checks: &tr.checks}
+	tr.Cluster = &Cluster{
+		Session:  &session.Session{Timeout: time.Minute, Log: slog.New(slog.DiscardHandler)},
+		provider: slowProvider{freeAt: time.Now().Add(lockedFor)}, driver: sickDriver{since: time.Now(), checks: &tr.checks},
+		observed: &observe.Cluster{}, crashChecks: map[*observe.Node]crashloop.Check{},
+	}
 	tr.Report = func(e progress.Event) {
 		tr.mu.Lock()
 		defer tr.mu.Unlock()
@@ -100,8 +108,9 @@ func newWaitTrial(lockedFor time.Duration, controlPlanes ...string) *waitTrial {
 // retryLocked takes the lock, and runs a step that retries.
 func (tr *waitTrial) retryLocked(ctx context.Context, try func(context.Context) error) error {
 	defer tr.Close()
-	ctx, err := tr.lock(ctx)
-	if err != nil {
+	ctx, end := tr.Bound(ctx)
+	defer end()
+	if err := tr.Lock(ctx, tr.provider.(slowProvider)); err != nil {
 		return err
 	}
 	var plan steps.Plan
@@ -147,10 +156,10 @@ func TestTheWaitForTheLockCountsAndExplainsItself(t *testing.T) {
 	}
 }
 
-func TestALookOutsideAnyStepIsBounded(t *testing.T) {
+func TestADiscoveryOutsideAnyStepIsBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tr := newWaitTrial(0)
-		if _, err := tr.open(t.Context()); !isTimeout(err) || time.Since(tr.began) != tr.Timeout {
+		if err := tr.lock(t.Context()); !session.IsTimeout(err) || time.Since(tr.began) != tr.Timeout {
 			t.Errorf("got %v after %v", err, time.Since(tr.began))
 		}
 	})
@@ -162,10 +171,10 @@ func TestGettingSoftwareAndDeletingAreOffTheClock(t *testing.T) {
 		ctx, end := tr.Bound(t.Context())
 		defer end()
 		time.Sleep(20 * time.Second)
-		_, prepareErr := tr.Provider.Prepare(ctx, provider.Request{})
-		_, deleteErr := tr.Provider.Delete(ctx)
+		prepareErr := (&provisioning{Cluster: tr.Cluster}).resolveImages(ctx)
+		_, err := tr.deleteMachines(ctx)
 		<-ctx.Done()
-		if err := errors.Join(prepareErr, deleteErr); err != nil || time.Since(tr.began) != 2*time.Hour+tr.Timeout {
+		if !errors.Is(prepareErr, errPrepared) || err != nil || time.Since(tr.began) != 2*time.Hour+tr.Timeout {
 			t.Errorf("got %v; the context ended after %v", err, time.Since(tr.began))
 		}
 	})
@@ -216,7 +225,6 @@ func TestAHealthyCreateIsSeldomCheckedForCrashes(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			tr := newWaitTrial(0, "cp1")
 			tr.observed.Nodes[0].AwaitBoot = func(context.Context) error { return nil }
-			tr.begin()
 			var plan steps.Plan
 			for range seconds {
 				plan.Then(steps.Step{Do: func(context.Context) error {
@@ -255,16 +263,14 @@ func TestATimeoutIsDiagnosedAndUndone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tr := newWaitTrial(0, "cp2")
 		defer tr.Close()
-		ctx, err := tr.lock(t.Context())
-		if err != nil {
-			t.Fatal(err)
-		}
+		ctx, end := tr.Bound(t.Context())
+		defer end()
 		var plan steps.Plan
 		plan.Add(steps.Step{Title: "Starting", Undo: context.Cause, Do: func(ctx context.Context) error {
 			<-ctx.Done()
 			return ctx.Err()
 		}})
-		err = tr.run(ctx, &plan)
+		err := tr.run(ctx, &plan)
 		if undoErr := tr.undo(ctx, "Undoing", &plan); undoErr != nil || !strings.HasSuffix(err.Error(), "the journal of cp2") {
 			t.Errorf("got %q, and from the undo %v", err, undoErr)
 		}

@@ -1,6 +1,8 @@
 package lifecycle_test
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -14,7 +16,9 @@ import (
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/planner"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/session"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/simulation"
+	"github.com/kindlike/kindlike/pkg/internal/provider"
 	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
@@ -125,21 +129,13 @@ func (u *user) interrupt(command string, mode simulation.Mode, words string) res
 
 func (u *user) runWith(command string, fault simulation.Fault) (r result) {
 	u.t.Helper()
-	session, ctx := u.Connect(u.t.Context(), u.seed, fault)
-	defer session.Close()
-	var words, flags []string
-	for word := range strings.FieldsSeq(command) {
-		if strings.HasPrefix(word, "--") {
-			flags = append(flags, word)
-		} else {
-			words = append(words, word)
-		}
-	}
+	connection, ctx := u.Connect(u.t.Context(), u.seed, fault)
+	defer connection.Close()
 	var mu sync.Mutex
 	var titles []string
-	o := &lifecycle.Operation{
-		Cluster: clusterName, Provider: session.Provider(), NewDriver: session.NewDriver,
-		Log: slog.New(slog.DiscardHandler), Timeout: u.timeout,
+	s := &session.Session{
+		Name: clusterName, Timeout: u.timeout, DryRun: strings.Contains(command, "--dry-run"),
+		Log: slog.New(slog.DiscardHandler),
 		Report: func(e progress.Event) {
 			mu.Lock()
 			defer mu.Unlock()
@@ -153,47 +149,10 @@ func (u *user) runWith(command string, fault simulation.Fault) (r result) {
 			}
 		},
 	}
-	if slices.Contains(flags, "--dry-run") {
-		o.DryRun = &lifecycle.Rehearsal{}
-	}
-	if o.DiscardVolumes = slices.Contains(flags, "--discard-volumes"); o.DiscardVolumes && o.DryRun == nil {
-		u.AllowLoss()
-	}
-	var goal planner.Goal
-	switch verb, names := strings.Join(words[:min(2, len(words))], " "), words[min(2, len(words)):]; {
-	case words[0] == "apply":
-		if len(words) > 1 {
-			u.file = strings.Join(words[1:], " ")
-		}
-		goal = planner.Goal{Config: configOf(u.file), Prune: slices.Contains(flags, "--prune")}
-	case verb == "create cluster":
-		goal.Config = configOf(u.file)
-	case verb == "create node":
-		goal.Add = []config.Node{{Role: config.Role(append(names, "worker")[0])}}
-	case verb == "delete node":
-		goal.Remove = names
-	case verb == "delete cluster":
-		u.Abandon()
-		_, r.err = o.Delete(ctx)
-	case words[0] == "stop":
-		r.err = o.Stop(ctx, names, slices.Contains(flags, "--kill"))
-	case words[0] == "start":
-		r.err = o.Start(ctx, names)
-	case verb == "kubectl delete":
-		u.DropObstacles()
-	case verb == "status":
-		status, err := o.Status(ctx)
-		if r.err = err; len(status.Problems) > 0 {
-			r.err = errors.New(strings.Join(status.Problems, "\n"))
-		}
-	default:
-		u.check(fmt.Errorf("there is no command %q", command))
-	}
-	if goal.Config != nil || len(goal.Add)+len(goal.Remove) > 0 {
-		r.done, r.err = o.Converge(ctx, lifecycle.Request{Goal: goal, MustBeNew: strings.HasPrefix(command, "create cluster")})
-	}
-	o.Close()
-	r.Session, r.steps = session, stepsOf(o, titles)
+	c := lifecycle.Open(s, connection.Backend(), provider.Options{}, connection.NewDriver)
+	r.done, r.err = u.execute(ctx, c, command)
+	c.Close()
+	r.Session, r.steps = connection, stepsOf(s, titles)
 	if fault.Mode != "" {
 		command += fmt.Sprintf(", %s at %q #%d", fault.Mode, fault.Call.What, fault.Call.Repeat)
 	}
@@ -202,18 +161,55 @@ func (u *user) runWith(command string, fault simulation.Fault) (r result) {
 	return r
 }
 
-func stepsOf(o *lifecycle.Operation, titles []string) (all []string) {
-	for _, span := range o.Timeline.Spans() {
+func (u *user) execute(ctx context.Context, c *lifecycle.Cluster, command string) (none lifecycle.Result, err error) {
+	words := slices.DeleteFunc(strings.Fields(command), func(word string) bool { return strings.HasPrefix(word, "--") })
+	verb, names := strings.Join(words[:min(2, len(words))], " "), words[min(2, len(words)):]
+	options := lifecycle.ApplyOptions{DiscardVolumes: strings.Contains(command, "--discard-volumes")}
+	if options.DiscardVolumes && !c.DryRun {
+		u.AllowLoss()
+	}
+	switch {
+	case words[0] == "apply":
+		u.file = cmp.Or(strings.Join(words[1:], " "), u.file)
+		options.Goal = planner.Goal{Config: configOf(u.file), Prune: strings.Contains(command, "--prune")}
+	case verb == "create cluster":
+		options.Config, options.MustBeNew = configOf(u.file), true
+	case verb == "create node":
+		options.Add = []config.Node{{Role: config.Role(append(names, "worker")[0])}}
+	case verb == "delete node":
+		options.Remove = names
+	case verb == "delete cluster":
+		u.Abandon()
+		_, err = c.Delete(ctx)
+		return none, err
+	case words[0] == "stop":
+		return none, c.Stop(ctx, names, strings.Contains(command, "--kill"))
+	case words[0] == "start":
+		return none, c.Start(ctx, names)
+	case verb == "kubectl delete":
+		u.DropObstacles()
+		return none, nil
+	case verb == "status":
+		status, err := c.Status(ctx)
+		if len(status.Problems) > 0 {
+			err = errors.New(strings.Join(status.Problems, "\n"))
+		}
+		return none, err
+	default:
+		u.check(fmt.Errorf("there is no command %q", command))
+	}
+	return c.Apply(ctx, options)
+}
+
+func stepsOf(s *session.Session, titles []string) (all []string) {
+	for _, span := range s.Timeline.Spans() {
 		if slices.Contains(titles, span.Title) {
 			all = append(all, span.Title+": "+span.Node)
 		}
 	}
-	if o.DryRun != nil {
-		for _, step := range slices.Concat(o.DryRun.Stages...) {
-			// A real run makes all machines in one step.
-			if (step.Do != nil || step.Node != "") && (step.Title != "Creating nodes" || step.Node == "") {
-				all = append(all, step.Title+": "+step.Node)
-			}
+	for _, step := range slices.Concat(s.Listed...) {
+		if step.Do != nil || step.Node != "" {
+			all = append(all, step.Title+": "+step.Node)
 		}
 	}
 	slices.Sort(all)

@@ -5,69 +5,128 @@ import (
 	"slices"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/distro/podnetwork"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/kube/readiness"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/provider"
 	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
-const checkingFirewalls = "Checking the hosts' firewalls"
+// podNetwork keeps a cluster's pod network up to date, and waits until nodes are usable through it.
+type podNetwork struct {
+	*Cluster
+	api      *kube.Client
+	rendered distro.Rendered
+}
+
+func (c *Cluster) podNetwork(rendered distro.Rendered) podNetwork {
+	return podNetwork{c, c.via().API, rendered}
+}
 
 func hasEarlierAgent(n *observe.Node) bool { return n.UpdateAgent != nil }
 
-// planPodNetwork gives nodes what they lack of the pod network, after all that is in the plan.
-func (o *Operation) planPodNetwork(plan *steps.Plan, api *kube.Client, nodes []*observe.Node) {
+// planUpdate gives nodes what they lack of the pod network, after all that is in the plan.
+func (p podNetwork) planUpdate(plan *steps.Plan, nodes []*observe.Node) {
+	tunnel, outdated := p.rendered.Network.Tunnel, filter(nodes, hasEarlierAgent)
 	// Earlier agents of k0s and k3s had no tunnel, so its port may be closed between hosts whose pods work.
-	if o.network.Tunnel != "" && o.record.Distribution != string(config.Kubeadm) && slices.ContainsFunc(nodes, hasEarlierAgent) {
-		requirements, network := o.driver.Requirements(), o.network
-		plan.Then(steps.Step{Title: checkingFirewalls, Do: func(ctx context.Context) error {
-			certain, _ := o.Provider.CheckNetwork(ctx, requirements, network)
+	if tunnel != "" && p.records.Distribution != string(config.Kubeadm) && len(outdated) > 0 {
+		plan.Then(steps.Step{Title: "Checking the hosts' firewalls", NoDiagnosis: true, Do: func(ctx context.Context) error {
+			certain, _ := p.checkFirewalls(ctx)
 			return certain
 		}})
 	}
 	before := plan.All()
+	perNode(plan, steps.Step{Title: "Updating the pod network"}, outdated, updateAgent)
 	for _, n := range nodes {
-		if hasEarlierAgent(n) {
-			plan.Add(steps.Step{Title: "Updating the pod network", Node: n.Name(), After: before, Do: func(ctx context.Context) error {
-				err := n.UpdateAgent(ctx)
-				if err == nil {
-					n.UpdateAgent = nil
-				}
-				return err
-			}})
-		}
-		if o.network.Tunnel == node.WireGuard && !podnetwork.IsPeer(n.Object) {
-			plan.Add(steps.Step{Title: "Publishing WireGuard keys", Node: n.Name(), After: before, Do: func(ctx context.Context) error {
-				return podnetwork.PublishKey(ctx, api, n, n.Recorded.KubernetesName)
-			}})
+		if tunnel == node.WireGuard && !podnetwork.IsPeer(n.Object) {
+			plan.Add(steps.Step{
+				Title: "Publishing WireGuard keys", Node: n.Name(), After: before,
+				Do: func(ctx context.Context) error {
+					return podnetwork.PublishKey(ctx, p.api, n, n.Recorded.KubernetesName)
+				},
+			})
 		}
 	}
 }
 
-// planRoutes waits for the routes among running nodes, where those are up to kind's pod network. A node may be listed twice.
-func planRoutes(plan *steps.Plan, api *kube.Client, expected readiness.Expectation, running []*observe.Node) {
+func updateAgent(ctx context.Context, n *observe.Node) error {
+	err := n.UpdateAgent(ctx)
+	if err == nil {
+		n.UpdateAgent = nil
+	}
+	return err
+}
+
+func (p podNetwork) checkFirewalls(ctx context.Context) (certain, suspected error) {
+	if checker, ok := p.provider.(provider.NetworkChecker); ok {
+		return checker.CheckNetwork(ctx, p.driver.Requirements(), p.rendered.Network)
+	}
+	return nil, nil
+}
+
+// revised expects only as much as the cluster can do as it is now, after users have changed it and stopped nodes.
+func (p podNetwork) revised(ctx context.Context) (podNetwork, error) {
+	err := p.Effect(func() (err error) {
+		var down []string
+		for _, n := range p.observed.Select(func(n *observe.Node) bool { return !n.Running }) {
+			down = append(down, n.Recorded.KubernetesName)
+		}
+		ctx, cancel := p.WithDeadline(ctx)
+		defer cancel()
+		p.rendered.Expected, err = p.rendered.Expected.Revise(ctx, p.api, down)
+		return err
+	})
+	return p, err
+}
+
+// awaitUsable waits, after all that is in a plan, until nodes of a cluster that has been in use are usable.
+func (p podNetwork) awaitUsable(ctx context.Context, plan *steps.Plan, nodes []*observe.Node) error {
+	p, err := p.revised(ctx)
+	if err != nil {
+		return err
+	}
+	return p.runUntilUsable(ctx, plan, plan.All(), nodes)
+}
+
+// runUntilUsable runs a plan, with the waits for nodes added after some of its steps.
+func (p podNetwork) runUntilUsable(
+	ctx context.Context, plan *steps.Plan, after []*steps.Step, nodes []*observe.Node,
+) error {
+	expected := p.rendered.Expected
+	readiness.Plan(plan, after, p.api, targets(nodes), expected, p.prober(nodes))
+	// On kind's images, the routes among nodes are up to kind's pod network.
+	running := slices.Concat(p.working(), nodes)
 	if expected.NoNetwork == "" && slices.ContainsFunc(running, func(n *observe.Node) bool { return n.KindImage }) {
-		readiness.PlanRoutes(plan, api, targets(running))
+		readiness.PlanRoutes(plan, p.api, targets(running))
 	}
-}
-
-// working returns the members that run, as far as is known.
-func (o *Operation) working() []*observe.Node {
-	return o.observed.Select(func(n *observe.Node) bool { return n.Running && n.Fault == "" && o.isMember(n) })
+	if err := p.run(ctx, plan); err != nil {
+		return err
+	}
+	if caveat := expected.Caveat(); caveat != "" {
+		p.Announce("%s", caveat)
+	}
+	return nil
 }
 
 // prober tries the pod network among the working members and some more nodes. It is nil where that has no probes.
-func (o *Operation) prober(api *kube.Client, expected readiness.Expectation, more []*observe.Node) *readiness.Prober {
-	if !expected.Probed {
+func (p podNetwork) prober(more []*observe.Node) *readiness.Prober {
+	if !p.rendered.Expected.Probed {
 		return nil
 	}
-	outdated := func(n *observe.Node) bool { return hasEarlierAgent(n) && o.DryRun == nil }
-	requirements, network := o.driver.Requirements(), o.network
+	// A dry run has only listed the agents' updates.
+	answersProbes := func(n *observe.Node) bool { return p.DryRun || !hasEarlierAgent(n) }
 	return &readiness.Prober{
-		API: api, Expected: expected, Timeout: o.Brief() / 2,
-		Members: targets(slices.DeleteFunc(slices.Concat(o.working(), more), outdated)),
-		Explain: func(ctx context.Context) (error, error) { return o.Provider.CheckNetwork(ctx, requirements, network) },
+		API: p.api, Expected: p.rendered.Expected, Timeout: p.ProbeTimeout() / 2, Explain: p.checkFirewalls,
+		Members: targets(filter(slices.Concat(p.working(), more), answersProbes)),
 	}
+}
+
+func targets(nodes []*observe.Node) (all []readiness.Target) {
+	for _, n := range nodes {
+		all = append(all, readiness.Target{Node: n.Node, KubernetesName: n.Recorded.KubernetesName})
+	}
+	return all
 }

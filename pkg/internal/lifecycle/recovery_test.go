@@ -45,3 +45,27 @@ func TestARemovalSaysWhetherItTookAControlPlane(t *testing.T) {
 func TestADryRunOfCreateRefusesAClusterThatExists(t *testing.T) {
 	onEachKind(t, "cp1", nil, func(u *user) { u.refused("create cluster --dry-run", "already exist") })
 }
+
+func TestTheNameOfAStoppedClusterGetsTheAdviceToStartIt(t *testing.T) {
+	const forScripts = `node(s) already exist for a cluster with the name "c"`
+	onEachKind(t, "cp1", nil, func(u *user) {
+		u.refused("create cluster", forScripts, "'kindlike delete cluster --name c'")
+		u.must("stop cluster")
+		u.refused("create cluster", forScripts, "'kindlike start cluster --name c'")
+		u.must("start cluster")
+	})
+}
+
+func TestAMistypedNodeGetsTheNearestNames(t *testing.T) {
+	onEachKind(t, "cp1 worker", nil, func(u *user) {
+		u.refused("delete node wroker", `did you mean "worker"?`)
+		u.refused("stop node wroker", `did you mean "worker"?`)
+	})
+}
+
+func TestACreateRendersOnceBeforeItsMachinesExistAndOnceAfter(t *testing.T) {
+	onEachKind(t, "", nil, func(u *user) {
+		renders := u.must("apply cp1 w1").Renders
+		u.expect(renders == 2, "it rendered %d times", renders)
+	})
+}

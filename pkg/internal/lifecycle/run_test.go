@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -26,26 +25,22 @@ func (journalReader) Diagnose(ctx context.Context, n node.Node) string {
 }
 
 // runEndlessStep runs a step on node n1 that ends only with its context.
-func runEndlessStep(ctx context.Context, title string) error {
-	o := &Operation{Timeout: time.Minute, Log: slog.New(slog.DiscardHandler), driver: journalReader{}}
-	o.observed = &observe.Cluster{Nodes: []*observe.Node{{Machine: provider.Machine{Node: node.Absent("n1")}}}}
-	o.begin()
+func runEndlessStep(ctx context.Context, noDiagnosis bool) error {
+	tr := newWaitTrial(0)
+	tr.observed.Nodes = []*observe.Node{{Machine: provider.Machine{Node: node.Absent("n1")}}}
 	var plan steps.Plan
-	plan.Add(steps.Step{Title: title, Node: "n1", Do: func(ctx context.Context) error {
+	plan.Add(steps.Step{Title: "Starting", Node: "n1", NoDiagnosis: noDiagnosis, Do: func(ctx context.Context) error {
 		<-ctx.Done()
 		return ctx.Err()
 	}})
-	return o.run(ctx, &plan)
+	return tr.run(ctx, &plan)
 }
 
 func TestATimeoutIsExplainedWhereLogsCanHelp(t *testing.T) {
-	const timedOut = " failed on node n1: timed out after 1m0s, with no sign of progress"
-	for title, want := range map[string]string{
-		"Starting": `step "Starting"` + timedOut + "\nthe journal of n1",
-		draining:   `step "Draining nodes"` + timedOut,
-	} {
+	const timedOut = `step "Starting" failed on node n1: timed out after 1m0s, with no sign of progress`
+	for want, noDiagnosis := range map[string]bool{timedOut + "\nthe journal of n1": false, timedOut: true} {
 		synctest.Test(t, func(t *testing.T) {
-			if err := runEndlessStep(t.Context(), title); !errors.Is(err, context.DeadlineExceeded) || err.Error() != want {
+			if err := runEndlessStep(t.Context(), noDiagnosis); !errors.Is(err, context.DeadlineExceeded) || err.Error() != want {
 				t.Errorf("got %q, want %q", err, want)
 			}
 		})
@@ -58,7 +53,7 @@ func TestAnInterruptGivesItsCauseAlone(t *testing.T) {
 		ctx, interrupt := context.WithCancelCause(t.Context())
 		time.AfterFunc(time.Second, func() { interrupt(interrupted) })
 		const want = `step "Starting" failed on node n1: interrupted`
-		if err := runEndlessStep(ctx, "Starting"); !errors.Is(err, interrupted) || err.Error() != want {
+		if err := runEndlessStep(ctx, false); !errors.Is(err, interrupted) || err.Error() != want {
 			t.Errorf("got %q, want %q", err, want)
 		}
 	})

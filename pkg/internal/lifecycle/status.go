@@ -3,17 +3,15 @@ package lifecycle
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
-	"sync"
 
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/kube/readiness"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
-	"github.com/kindlike/kindlike/pkg/internal/lifecycle/planner"
+	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 )
 
-// Status is a cluster as it was found, and what is wrong with it.
+// Status is a cluster as it was observed, and what is wrong with it.
 type Status struct {
 	*observe.Cluster
 	// Ready names the nodes that are Ready, and whose kubelet says so itself.
@@ -21,46 +19,37 @@ type Status struct {
 	Problems []string
 }
 
+// health probes a cluster whose API works.
+type health struct {
+	*Cluster
+	api *kube.Client
+	// nodes run, and have a Node object.
+	nodes []*observe.Node
+}
+
 // Status takes no lock, and changes nothing.
-func (o *Operation) Status(ctx context.Context) (Status, error) {
-	if _, err := o.Observe(ctx); err != nil {
+func (c *Cluster) Status(ctx context.Context) (Status, error) {
+	if err := inOrder(ctx, c.observe, c.checkExists); err != nil {
 		return Status{}, err
 	}
-	status := Status{Cluster: o.observed}
-	if err := planner.CheckManageable(o.observed); err != nil {
-		status.Problems = []string{err.Error()}
+	if err := c.checkManageable(ctx); err != nil {
+		return Status{Cluster: c.observed, Problems: []string{err.Error()}}, nil
+	}
+	status := Status{Cluster: c.observed, Problems: c.observed.Problems()}
+	if c.observed.APIProblem != nil {
 		return status, nil
 	}
-	if status.Problems = o.observed.Problems(); o.observed.APIProblem != nil {
-		return status, nil
+	h := health{c, c.via().API, c.observed.Select(func(n *observe.Node) bool { return n.Running && n.Object != nil })}
+	var probes []phase
+	for _, n := range h.nodes {
+		probes = append(probes, func(ctx context.Context) error { return h.checkNode(ctx, n) })
 	}
-
-	api, nodes := o.via().API, o.observed.Select(func(n *observe.Node) bool { return n.Running && n.Object != nil })
-	findings := make([]error, len(nodes)+2)
-	var probes sync.WaitGroup
-	probe := func(i int, ask func(context.Context) error) {
-		probes.Go(func() { findings[i] = o.observer.Within(ctx, ask) })
-	}
-	for i, n := range nodes {
-		probe(i, func(ctx context.Context) error {
-			err := kube.CheckReady(n.Object)
-			if err == nil {
-				err = api.CheckKubelet(ctx, n.Recorded.KubernetesName)
-			}
-			if err != nil {
-				return fmt.Errorf("on %s, %w", n.Name(), err)
-			}
-			return nil
-		})
-	}
-	probe(len(nodes), func(ctx context.Context) error { return o.checkLeaders(ctx, api, false) })
-	probes.Go(func() { findings[len(nodes)+1] = o.checkPodNetwork(ctx, nodes) })
-	probes.Wait()
-	for i, finding := range findings {
+	probes = append(probes, h.checkLeaders, h.checkPodNetwork)
+	for i, finding := range parallel.Map(probes, func(probe phase) error { return probe(ctx) }) {
 		if finding != nil {
-			status.Problems = slices.Concat(status.Problems, lines(finding))
-		} else if i < len(nodes) {
-			status.Ready = append(status.Ready, nodes[i].Name())
+			status.Problems = append(status.Problems, lines(finding)...)
+		} else if i < len(h.nodes) {
+			status.Ready = append(status.Ready, h.nodes[i].Name())
 		}
 	}
 	return status, context.Cause(ctx)
@@ -78,37 +67,53 @@ func lines(err error) (texts []string) {
 	return texts
 }
 
+func (h health) checkNode(ctx context.Context, n *observe.Node) error {
+	err := kube.CheckReady(n.Object)
+	if err == nil {
+		err = h.observer.Within(ctx, func(ctx context.Context) error {
+			return h.api.CheckKubelet(ctx, n.Recorded.KubernetesName)
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("on %s, %w", n.Name(), err)
+	}
+	return nil
+}
+
+func (h health) checkLeaders(ctx context.Context) error {
+	return h.observer.Within(ctx, leaders{h.Cluster, h.api}.check)
+}
+
 // checkPodNetwork passes for a cluster that is not meant to have one, or no DNS.
-func (o *Operation) checkPodNetwork(ctx context.Context, nodes []*observe.Node) error {
-	design, err := o.design(o.recorded(), nil, o.observed.Infrastructure.Endpoint)
+func (h health) checkPodNetwork(ctx context.Context) error {
+	rendered, err := h.renderMembers()
 	if err != nil {
 		return err
 	}
-	via, expected := o.via(), design.Rendered().Expected
-	outdated := slices.DeleteFunc(o.working(), func(n *observe.Node) bool { return !hasEarlierAgent(n) })
-	if expected.Probed && len(outdated) > 0 {
-		problem := fmt.Errorf("an earlier pod network, which other machines can reach and which cannot be checked, is on %s; "+
-			"'kindlike start cluster --name %s' updates it", strings.Join(observe.Names(outdated), ", "), o.Cluster)
+	expected := &rendered.Expected
+	if outdated := filter(h.working(), hasEarlierAgent); expected.Probed && len(outdated) > 0 {
+		problem := fmt.Errorf("an earlier pod network, which other machines can reach and which cannot be checked, "+
+			"is on %s; 'kindlike start cluster --name %s' updates it", strings.Join(observe.Names(outdated), ", "), h.Name)
 		// Only beside the current one may it not work.
-		if len(outdated) < len(o.working()) {
+		if len(outdated) < len(h.working()) {
 			return problem
 		}
-		o.Report.Notef("Warning: %v", problem)
+		h.Report.Notef("Warning: %v", problem)
 		expected.Probed = false
 	}
-	err = o.observer.Within(ctx, func(ctx context.Context) (err error) {
-		expected, err = expected.Revise(ctx, via.API, nil)
+	err = h.observer.Within(ctx, func(ctx context.Context) (err error) {
+		*expected, err = expected.Revise(ctx, h.api, nil)
 		if err != nil || expected.Probed || expected.Caveat() != "" {
 			return err
 		}
-		return readiness.CheckDNS(ctx, via.API, via, expected)
+		return readiness.CheckDNS(ctx, h.api, h.via(), *expected)
 	})
 	if err != nil {
 		return fmt.Errorf("cluster DNS does not answer: %w", err)
 	}
-	if prober := o.prober(via.API, expected, nil); prober != nil {
+	if prober := h.podNetwork(rendered).prober(nil); prober != nil {
 		// A node that is not Ready is a problem already.
-		return prober.CheckAll(ctx, targets(slices.DeleteFunc(slices.Clone(nodes), func(n *observe.Node) bool { return !n.Ready() })))
+		return prober.CheckAll(ctx, targets(filter(h.nodes, (*observe.Node).Ready)))
 	}
 	return nil
 }

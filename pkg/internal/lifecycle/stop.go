@@ -2,13 +2,10 @@ package lifecycle
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/node/kubelet"
@@ -18,172 +15,132 @@ import (
 
 const stoppingNodes = "Stopping nodes"
 
+// stop stops nodes, or a whole cluster.
+type stop struct {
+	power
+	names []string
+	kill  bool
+
+	nodes []*observe.Node
+	// graces has, for each node, the time that its shutdown must leave to pods.
+	graces []time.Duration
+}
+
 // Stop stops the named nodes, or with no names, the whole cluster. With kill, it cuts their power.
-func (o *Operation) Stop(ctx context.Context, names []string, kill bool) error {
-	ctx, nodes, err := o.choose(ctx, names)
-	if err != nil {
-		return err
+func (c *Cluster) Stop(ctx context.Context, names []string, kill bool) error {
+	ctx, end := c.Bound(ctx)
+	defer end()
+	s := &stop{power: power{c}, names: names, kill: kill}
+	return inOrder(ctx, c.lock, c.discover, c.checkManageable, s.chooseNodes, s.stopNodes, s.electNewLeaders)
+}
+
+func (s *stop) wholeCluster() bool { return len(s.names) == 0 }
+
+func (s *stop) chooseNodes(context.Context) (err error) {
+	s.nodes, err = s.choose(s.names)
+	s.graces = make([]time.Duration, len(s.nodes))
+	return err
+}
+
+func (s *stop) stopNodes(ctx context.Context) error {
+	plan := &steps.Plan{NoDiagnosis: true}
+	if !s.kill {
+		// Users' pods end on all nodes first, while their hooks still have the API, DNS and Services.
+		endsAPI := func(n *observe.Node) bool { return n.ControlPlane() && s.driver.ServiceRunsEtcd() }
+		step := steps.Step{Title: stoppingNodes, Detail: "Stopping pods"}
+		perNode(plan, step, filter(s.nodes, func(n *observe.Node) bool { return n.Running && !endsAPI(n) }), s.stopUsersPods)
+		perNode(plan, step, filter(s.nodes, func(n *observe.Node) bool { return n.Running && endsAPI(n) }), s.stopUsersPods)
 	}
-	var plan steps.Plan
-	graces := make([]time.Duration, len(nodes))
-	if !kill {
-		o.planStoppingPods(&plan, nodes, graces)
+	podsStopped := plan.All()
+	reachableFirst(plan, steps.Step{Title: stoppingNodes}, s.nodes, s.stopNode)
+	for _, m := range s.besideNodes() {
+		plan.Add(steps.Step{Title: stoppingNodes, Node: m.Name(), After: podsStopped, Do: func(ctx context.Context) error {
+			if s.kill {
+				return m.Stop(ctx, true)
+			}
+			return s.shutDown(ctx, m, 0)
+		}})
 	}
-	podsStopped, whole := plan.All(), len(names) == 0
-	reachableFirst(&plan, stoppingNodes, nodes, func(ctx context.Context, n *observe.Node) error {
-		if n.Running && !kill {
-			o.updateServices(ctx, n)
-			o.stopSystemPods(ctx, n, whole)
-		}
-		unsaved, err := o.saveEtcd(ctx, n)
-		if err != nil {
-			return err
-		}
-		// A shutdown saves etcd's data by itself.
-		if n.Running = false; kill && !unsaved {
-			return n.Stop(ctx, true)
-		}
-		return o.powerOff(ctx, n.Machine, graces[slices.Index(nodes, n)])
-	})
-	if whole {
-		beside := o.observed.Infrastructure.ServiceProxies
-		if balancer := o.observed.Infrastructure.LoadBalancer; balancer != nil {
-			beside = append(slices.Clone(beside), *balancer)
-		}
-		for _, m := range beside {
-			plan.Add(steps.Step{Title: stoppingNodes, Node: m.Name(), After: podsStopped, Do: func(ctx context.Context) error {
-				if kill {
-					return m.Stop(ctx, true)
-				}
-				return o.powerOff(ctx, m, 0)
-			}})
-		}
-	}
-	if err := o.run(ctx, &plan); err != nil {
-		return fmt.Errorf("%w\nRun the command again to finish the stop, or 'kindlike start cluster --name %s' to take it back", err, o.Cluster)
-	}
-	if whole || !slices.ContainsFunc(nodes, (*observe.Node).ControlPlane) {
-		return nil
-	}
-	if !o.noteShortfall() && !kill && o.observer.Connect(ctx, o.observed) == nil {
-		o.hurryElection(ctx, o.via())
+	if err := s.run(ctx, plan); err != nil {
+		return fmt.Errorf("%w\nRun the command again to finish the stop, "+
+			"or 'kindlike start cluster --name %s' to take it back", err, s.Name)
 	}
 	return nil
 }
 
-// planStoppingPods ends users' pods on all nodes first, while their hooks still have the API, DNS and Services.
-// It fills in the time that each node's shutdown must leave to pods.
-func (o *Operation) planStoppingPods(plan *steps.Plan, nodes []*observe.Node, graces []time.Duration) {
-	for _, endsAPI := range []bool{false, true} {
-		before := plan.All()
-		for i, n := range nodes {
-			if !n.Running || endsAPI != (n.ControlPlane() && o.driver.ServiceRunsEtcd()) {
-				continue
-			}
-			plan.Add(steps.Step{Title: stoppingNodes, Detail: "Stopping pods", Node: n.Name(), After: before, Do: func(ctx context.Context) error {
-				// A sick node must be stoppable too.
-				limited, cancel := context.WithDeadline(ctx, o.deadline().Add(-o.shutdownTime()*3/4))
-				defer cancel()
-				var err error
-				if graces[i], err = o.stopPods(limited, n); err != nil && ctx.Err() == nil {
-					o.Report.Notef("Warning: the pods on %s could not be stopped in order: %v", n.Name(), err)
-				}
-				return context.Cause(ctx)
-			}})
-		}
+// besideNodes returns the load balancers and port forwards that stop too.
+func (s *stop) besideNodes() []provider.Machine {
+	if !s.wholeCluster() {
+		return nil
 	}
+	machines := slices.Clone(s.observed.Infrastructure.ServiceProxies)
+	if balancer := s.observed.Infrastructure.LoadBalancer; balancer != nil {
+		machines = append(machines, *balancer)
+	}
+	return machines
 }
 
-// shutdownTime is kept at the end of the timeout for what follows the pods.
-func (o *Operation) shutdownTime() time.Duration { return min(o.Timeout/2, 20*time.Second) }
-
-func (o *Operation) kubeletOf(n *observe.Node) kubelet.Service {
-	return kubelet.On(n.Node, o.driver.Requirements(), n.Role)
+// stopUsersPods only warns of a failure, since a sick node must be stoppable too.
+func (s *stop) stopUsersPods(ctx context.Context, n *observe.Node) error {
+	limited, cancel := context.WithDeadline(ctx, s.Deadline().Add(-s.shutdownTime()*3/4))
+	defer cancel()
+	grace, err := s.stopPods(limited, n)
+	s.graces[slices.Index(s.nodes, n)] = grace
+	if err != nil && ctx.Err() == nil {
+		s.Report.Notef("Warning: the pods on %s could not be stopped in order: %v", n.Name(), err)
+	}
+	return context.Cause(ctx)
 }
 
-// stopPods stops a node's kubelet and its users' pods, and says where that was not as they asked.
-// Where it has to leave the containers to the machine's shutdown, it returns their longest grace period.
-func (o *Operation) stopPods(ctx context.Context, n *observe.Node) (grace time.Duration, err error) {
-	var outcome kubelet.Outcome
-	if limit := o.deadline().Add(-o.shutdownTime()); o.driver.Requirements().OwnContainerd {
-		outcome, err = kubelet.RunHooks(ctx, n, limit)
-	} else if err = o.kubeletOf(n).Stop(ctx); err == nil {
-		outcome, err = kubelet.StopPods(ctx, n, limit)
+func (s *stop) stopNode(ctx context.Context, n *observe.Node) error {
+	if n.Running && !s.kill {
+		s.updateServices(ctx, n)
+		s.stopSystemPods(ctx, n)
 	}
-	for _, hook := range outcome.FailedHooks {
-		o.Report.Notef("Warning: a preStop hook failed in pod %s", hook)
+	unsaved, err := s.saveEtcd(ctx, n)
+	if err != nil {
+		return err
 	}
-	if len(outcome.Killed) > 0 {
-		o.Report.Notef("Warning: killed these pods on %s, which did not end within their grace period or --timeout: %s",
-			n.Name(), strings.Join(outcome.Killed, ", "))
+	n.Running = false
+	// A shutdown saves etcd's data by itself.
+	if s.kill && !unsaved {
+		return n.Stop(ctx, true)
 	}
-	return outcome.GraceLeft, err
+	return s.shutDown(ctx, n.Machine, s.graces[slices.Index(s.nodes, n)])
 }
 
 // updateServices may fail, since the next stop tries again.
-func (o *Operation) updateServices(ctx context.Context, n *observe.Node) {
-	command := o.driver.Requirements().UpdateServices
+func (s *stop) updateServices(ctx context.Context, n *observe.Node) {
+	command := s.driver.Requirements().UpdateServices
 	if command == nil {
 		return
 	}
-	if err := o.observer.Within(ctx, func(ctx context.Context) error { return node.Exec(ctx, n, command...) }); err != nil {
-		o.Log.Info("could not update the services: "+err.Error(), "node", n.Name())
+	if err := s.observer.Within(ctx, func(ctx context.Context) error { return node.Exec(ctx, n, command...) }); err != nil {
+		s.Log.Info("could not update the services: "+err.Error(), "node", n.Name())
 	}
 }
 
 // stopSystemPods may fail, since the machine's shutdown ends them too.
-func (o *Operation) stopSystemPods(ctx context.Context, n *observe.Node, wholeCluster bool) {
-	handOver := n.ControlPlane() && !wholeCluster
-	if handOver {
-		o.stopKubernetes(ctx, n)
+func (s *stop) stopSystemPods(ctx context.Context, n *observe.Node) {
+	othersTakeOver := n.ControlPlane() && !s.wholeCluster()
+	if othersTakeOver {
+		s.stopServices(ctx, n)
 	}
-	if o.driver.Requirements().OwnContainerd {
+	if s.driver.Requirements().OwnContainerd {
 		return
 	}
-	if err := o.observer.Within(ctx, func(ctx context.Context) error { return kubelet.StopSystemPods(ctx, n, handOver) }); err != nil {
-		o.Log.Info("could not stop the cluster's own pods: "+err.Error(), "node", n.Name())
-	}
-}
-
-// hasStaticEtcd reports whether a node may have etcd on a tmpfs that goes with a stop. A host stays on.
-func (o *Operation) hasStaticEtcd(n *observe.Node) bool {
-	return n.ControlPlane() && !o.driver.ServiceRunsEtcd() && o.record.Provider != string(config.SSHProvider)
-}
-
-// saveEtcd fails if a node's etcd is in memory and cannot be saved. It returns true if that is so of a node that does not answer.
-func (o *Operation) saveEtcd(ctx context.Context, n *observe.Node) (unsaved bool, err error) {
-	if !o.hasStaticEtcd(n) {
-		return false, nil
-	}
-	var onTmpfs bool
-	if n.Running {
-		err = o.observer.Within(ctx, func(ctx context.Context) (err error) {
-			onTmpfs, err = kubelet.KeepEtcd(ctx, n)
-			return err
-		})
-	}
-	if !onTmpfs {
-		// A node that is paused does not count as running.
-		return (!n.Running || err != nil) && kubelet.KeepsEtcd(ctx, n), context.Cause(ctx)
-	}
-	if err == nil {
-		err = kubelet.SaveEtcd(ctx, n)
-	}
+	err := s.observer.Within(ctx, func(ctx context.Context) error { return kubelet.StopSystemPods(ctx, n, othersTakeOver) })
 	if err != nil {
-		return true, fmt.Errorf("etcd's data is in memory and could not be saved, so the node stays on; free some disk: %w", node.WithoutCommand(err))
+		s.Log.Info("could not stop the cluster's own pods: "+err.Error(), "node", n.Name())
 	}
-	return false, nil
 }
 
-// powerOff cuts the power of a machine that does not shut down in time, and says so. grace is for the pods that still run.
-func (o *Operation) powerOff(ctx context.Context, m provider.Machine, grace time.Duration) error {
-	limit := min(time.Until(o.deadline())-o.shutdownTime()/4, max(grace+o.Brief(), 4*o.Brief()))
-	limited, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	err := m.Stop(limited, false)
-	if err == nil || ctx.Err() != nil || !errors.Is(limited.Err(), context.DeadlineExceeded) {
-		return err
+func (s *stop) electNewLeaders(ctx context.Context) error {
+	if s.wholeCluster() || !slices.ContainsFunc(s.nodes, (*observe.Node).ControlPlane) {
+		return nil
 	}
-	o.Report.Notef("Warning: killed %s, which did not shut down within %v", m.Name(), limit.Round(time.Second))
-	return m.Stop(ctx, true)
+	if s.checkQuorum() && !s.kill && s.observer.Connect(ctx, s.observed) == nil {
+		leaders{s.Cluster, s.via().API}.hurryElection(ctx)
+	}
+	return nil
 }

@@ -83,6 +83,7 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 			Paths:          []string{"/run/k0s", "/usr/libexec/k0s", "/root/.cache/helm", "/root/.config/helm"},
 			Contents:       []string{dataDir, "/etc/k0s"},
 			UpdateServices: renewalCommand(dataDir),
+			ForwardsIPv6:   true,
 			Mounts:         []string{"/run/k0s/"},
 			InstallMarkers: []string{
 				dataDir + "/bin", dataDir + "/pki", usualDataDir + "/bin", configPath, tokenPath,
@@ -91,6 +92,7 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 			Wipe: append([]string{"sh", "-c", string(embedded.Read("distro/k0s-wipe.sh")), "sh"}, slices.Compact([]string{dataDir, usualDataDir})...),
 		},
 	}
+	f.layout.HostRequirements = distro.WithKubernetes(f.layout.HostRequirements, settings)
 	return &singlebinary.Driver{Flavor: f, Layout: f.layout, Report: report}, nil
 }
 

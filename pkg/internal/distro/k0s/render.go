@@ -195,7 +195,7 @@ func (r *rendering) images(member distro.Member) images {
 
 func (r *rendering) kubelet(member distro.Member) kubeletSettings {
 	var settings kubeletSettings
-	if !r.OnHosts() {
+	if r.SharedKernel {
 		settings = kubeletSettings{CgroupRoot: "/kubelet", ImageGCHighThresholdPercent: 100, EvictionHard: distro.NoEviction}
 	}
 	if member.Version.Minor >= 31 {
@@ -229,7 +229,7 @@ func (r *rendering) arguments(member distro.Member) []string {
 	if !r.layout.OwnContainerd {
 		args = append(args, "--cri-socket=remote:unix:///run/containerd/containerd.sock")
 	}
-	if !r.OnHosts() {
+	if r.SharedKernel {
 		// In a container, they would judge a kernel that the user does not choose.
 		args = append(args, "--ignore-pre-flight-checks")
 	}

@@ -90,6 +90,7 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 			UpdateServices: []string{"sh", "-ec", stopNotifying, "sh", "/etc/systemd/system/k3s.service", "/etc/systemd/system/k3s-agent.service"},
 			Paths:          []string{"/run/k3s", "/run/flannel", "/etc/rancher/node"},
 			Contents:       []string{dataDir, usualDataDir, configDir},
+			EtcdPorts:      []int{2381},
 			Mounts:         []string{"/run/k3s/"},
 			InstallMarkers: []string{
 				dataDir + "/agent", dataDir + "/server", configPath, configPath + ".d", "/etc/systemd/system/k3s.service", "/etc/systemd/system/k3s-agent.service",
@@ -97,6 +98,7 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 			},
 		},
 	}
+	f.layout.HostRequirements = distro.WithKubernetes(f.layout.HostRequirements, settings)
 	return &singlebinary.Driver{Flavor: f, Layout: f.layout, Report: report}, nil
 }
 

@@ -93,8 +93,10 @@ func (tr *trial) converge(ctx context.Context, via string, added ...string) (err
 		}
 		tr.members = append(tr.members, member)
 	}
+	inContainers := tr.settings.Provider != config.SSHProvider
 	design, err := tr.driver.Design(distro.Cluster{
-		Config: tr.settings, Members: tr.members, Bootstrapping: via == "", Timeout: time.Minute,
+		Capabilities: node.Capabilities{NodeImages: inContainers, SharedKernel: inContainers, PrivateNetwork: inContainers},
+		Config:       tr.settings, Members: tr.members, Bootstrapping: via == "", Timeout: time.Minute,
 		Endpoint: node.Addresses{V4: netip.MustParseAddr("192.0.2.1")}, APINames: []string{"192.0.2.1"},
 	})
 	if err != nil {

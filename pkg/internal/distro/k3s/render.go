@@ -198,7 +198,7 @@ func (r *rendering) defaults(member distro.Member) settings {
 func (r *rendering) proxySync() []string {
 	// kube-proxy refuses a period that is shorter than the minimum.
 	given := joined(r.overlay["kube-proxy-arg"]) + joined(r.overlay["kube-proxy-arg+"])
-	if !r.OnHosts() || strings.Contains(given, "min-sync-period") {
+	if r.SharedKernel || strings.Contains(given, "min-sync-period") {
 		return nil
 	}
 	return []string{"iptables-sync-period=5s", "ipvs-sync-period=5s"}
@@ -212,13 +212,13 @@ var defaultEviction = []string{
 
 func (r *rendering) kubeletArgs(member distro.Member) []string {
 	args := []string{"eviction-hard=" + strings.ReplaceAll(distro.JoinPairs(distro.NoEviction), "=", "<"), "image-gc-high-threshold=100"}
-	if r.OnHosts() {
+	if !r.SharedKernel {
 		args = slices.Clone(defaultEviction)
 	}
 	if !r.layout.OwnContainerd && !member.CgroupFS {
 		args = append(args, "cgroup-driver=systemd")
 	}
-	if !r.OnHosts() {
+	if r.SharedKernel {
 		args = append(args, "cgroup-root=/kubelet")
 	}
 	// The cloud controller gives its own only to a Node that has none.

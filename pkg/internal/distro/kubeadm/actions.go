@@ -62,7 +62,7 @@ if grep -qs Probe -- "$1"/kube-apiserver*; then rm -f "$3"; fi`
 			return err
 		}
 	}
-	if in.OnHosts() && member.Wanted.Role == config.ControlPlane {
+	if !in.SharedKernel && member.Wanted.Role == config.ControlPlane {
 		return in.eachPhase([]string{"preflight"}, preflight)(ctx, member)
 	}
 	return nil
@@ -110,7 +110,7 @@ func (in *installer) installProxy(ctx context.Context, via distro.Member) error 
 
 func (in *installer) joinWorker(ctx context.Context, worker distro.Member) error {
 	args := []string{"kubeadm", "join", "--config", in.configPath()}
-	if !in.OnHosts() {
+	if in.SharedKernel {
 		// In a container, preflight would judge the host's kernel and try to pull images.
 		args = append(args, "--skip-phases=preflight")
 	}

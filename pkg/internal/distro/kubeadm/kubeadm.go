@@ -27,7 +27,8 @@ import (
 type Driver struct {
 	distro.SharedPKI
 	// token is for the workers that run "kubeadm join".
-	token jointoken.Token
+	token    jointoken.Token
+	settings *config.Cluster
 }
 
 var _ distro.Driver = (*Driver)(nil)
@@ -35,7 +36,7 @@ var _ distro.Driver = (*Driver)(nil)
 // New returns a driver with a join token of its own, and no keys yet.
 func New(settings *config.Cluster) *Driver {
 	return &Driver{
-		token: jointoken.New(),
+		token: jointoken.New(), settings: settings,
 		SharedPKI: distro.SharedPKI{
 			Dir: "/etc/kubernetes/pki", Server: "ca", Client: "ca", Etcd: "etcd/ca", More: []string{"front-proxy-ca"}, AccountKey: "sa", RSA: settings.NoTuning,
 		},
@@ -43,8 +44,13 @@ func New(settings *config.Cluster) *Driver {
 }
 
 // Requirements is a plain kubelet.
-func (*Driver) Requirements() node.HostRequirements {
-	return node.HostRequirements{APIPort: distro.APIPort}
+func (d *Driver) Requirements() node.HostRequirements {
+	return distro.WithKubernetes(node.HostRequirements{
+		APIPort:    distro.APIPort,
+		EtcdPorts:  []int{2381},
+		Contents:   []string{"/var/lib/etcd"},
+		ListImages: `kubeadm config images list --kubernetes-version "$(kubeadm version -o short)"`,
+	}, d.settings)
 }
 
 // FetchBinaries has nothing to get: a bundle has it all.
@@ -59,7 +65,7 @@ type installer struct {
 
 // Design renders every member's config.
 func (d *Driver) Design(cluster distro.Cluster) (distro.Installer, error) {
-	if cluster.OnHosts() {
+	if !cluster.NodeImages {
 		cluster.Members = slices.Clone(cluster.Members)
 		for i, member := range cluster.Members {
 			cluster.Members[i].Node = &proxiedHost{Node: member.Node}
@@ -74,7 +80,7 @@ func (in *installer) of(member distro.Member) render.Node { return in.rendered.N
 func (in *installer) Rendered() distro.Rendered {
 	network, isDefault := in.rendered.Network, !in.Config.Networking.DisableDefaultCNI
 	outcome := distro.Rendered{Expected: in.rendered.Expected, Endpoint: network.API, Network: network.Describe(isDefault), Warnings: in.rendered.Warnings}
-	outcome.Network.ExternalEtcd, outcome.Expected.Probed = in.rendered.ExternalEtcd, in.OnHosts() && isDefault
+	outcome.Network.ExternalEtcd, outcome.Expected.Probed = in.rendered.ExternalEtcd, !in.PrivateNetwork && isDefault
 	for _, n := range in.rendered.Nodes {
 		outcome.Nodes = append(outcome.Nodes, distro.RenderedNode{
 			KubernetesName: n.Registration.Name, LabelsAndTaints: n.LabelsAndTaints, ShownConfig: secret.HideInYAML(string(n.Config)),

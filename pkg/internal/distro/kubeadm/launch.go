@@ -27,7 +27,7 @@ const (
 
 // holdsKubelet reports whether a member's kubelet is set up ahead of its start, and so needs no reload of systemd.
 func (in *installer) holdsKubelet(member distro.Member) bool {
-	return !in.OnHosts() && member.Images != nil && !in.of(member).Joins && !in.of(member).Skips("kubelet-start")
+	return in.NodeImages && member.Images != nil && !in.of(member).Joins && !in.of(member).Skips("kubelet-start")
 }
 
 // generate makes what a member needs before its kubelet starts. The etcd of a control plane that joins is left for when its peers are known.

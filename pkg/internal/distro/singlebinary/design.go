@@ -29,7 +29,7 @@ type installer struct {
 // Design renders every member's config.
 func (d *Driver) Design(cluster distro.Cluster) (distro.Installer, error) {
 	for _, member := range cluster.Members {
-		if cluster.Bootstrapping && member.Images == nil && member.Arch != "" {
+		if cluster.Bootstrapping && member.KindImage && !member.Uninspected {
 			return nil, fmt.Errorf("%s needs a node image of kindlike's, and %s has one of kind's; name no image", d.Layout.Name, member.Name())
 		}
 	}
@@ -56,7 +56,7 @@ func (d *Driver) Design(cluster distro.Cluster) (distro.Installer, error) {
 	}
 	return &installer{Driver: d, Cluster: cluster, rendering: rendering, facts: facts, network: &podnetwork.Network{
 		PodSubnets: facts.PodSubnets, ServiceSubnets: facts.ServiceSubnets, API: cluster.EndpointIn(facts.ServiceSubnets[0]),
-		Tunnel: cluster.Tunnel, OnHosts: cluster.OnHosts(), Proxied: !facts.NoProxy,
+		Tunnel: cluster.Tunnel, OnHosts: !cluster.PrivateNetwork, Proxied: !facts.NoProxy,
 	}}, nil
 }
 
@@ -66,7 +66,7 @@ func (in *installer) defaultNetwork() bool {
 
 func (in *installer) Rendered() distro.Rendered {
 	outcome := distro.Rendered{Endpoint: in.network.API, Network: in.network.Describe(in.defaultNetwork()), Warnings: in.facts.Warnings}
-	outcome.Expected.Probed = in.OnHosts() && in.defaultNetwork()
+	outcome.Expected.Probed = !in.PrivateNetwork && in.defaultNetwork()
 	takesDNS := false
 	for _, member := range in.Members {
 		marks := in.LabelsAndTaints(member)

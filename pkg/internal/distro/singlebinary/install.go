@@ -52,7 +52,7 @@ func (in *installer) helpers(member distro.Member) []tarstream.File {
 	if member.Wanted.Role == config.ControlPlane {
 		files = append(files, tarstream.File{Path: distro.AdminKubeconfig, Link: in.Layout.AdminKubeconfig})
 	}
-	if !in.OnHosts() {
+	if in.NodeImages {
 		return files
 	}
 	scripts, fill := in.Requirements().Scripts, strings.NewReplacer("@NAME@", in.Layout.Name, "@UNIT@", in.Layout.Services[member.Wanted.Role])
@@ -107,7 +107,7 @@ func (in *installer) supplyImages(ctx context.Context, member distro.Member, pro
 		_, err = node.Script(ctx, member, handOverScript, in.Layout.ImageDir, imagesPath)
 	} else if program.images.From != "" {
 		script := importScript
-		if in.OnHosts() {
+		if !in.NodeImages {
 			script = cri.PinningNew(script)
 		}
 		_, err = node.Script(ctx, member, script, imagesPath)
@@ -118,7 +118,7 @@ func (in *installer) supplyImages(ctx context.Context, member distro.Member, pro
 // pinHandedOver keeps a host's kubelet from collecting what the embedded containerd has imported.
 // From 1.31, both distributions see to that themselves.
 func (in *installer) pinHandedOver(ctx context.Context, member distro.Member) error {
-	if !in.OnHosts() || !in.Layout.OwnContainerd || member.Version.Minor >= 31 {
+	if in.NodeImages || !in.Layout.OwnContainerd || member.Version.Minor >= 31 {
 		return nil
 	}
 	_, err := node.Script(ctx, member, cri.PinAllScript)

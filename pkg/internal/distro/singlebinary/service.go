@@ -49,7 +49,7 @@ func (in *installer) unit(args []string) ([]byte, error) {
 		Layout
 		OnHosts               bool
 		Command, Precondition string
-	}{in.Layout, in.OnHosts(), CommandLine(append([]string{in.Layout.BinaryPath()}, args...)), CommandLine(precondition)})
+	}{in.Layout, !in.NodeImages, CommandLine(append([]string{in.Layout.BinaryPath()}, args...)), CommandLine(precondition)})
 	return text.Bytes(), err
 }
 

@@ -44,8 +44,8 @@ type Target struct {
 	KubernetesName string
 }
 
-// PodNetworkTitle is that of the steps that probe.
-const PodNetworkTitle = "Waiting for the pod network"
+// podNetworkTitle is that of the steps that probe.
+const podNetworkTitle = "Waiting for the pod network"
 
 // Plan adds the waiting to a plan, after the steps in installed. prober may be nil.
 func Plan(plan *steps.Plan, installed []*steps.Step, api *kube.Client, members []Target, expected Expectation, prober *Prober) {
@@ -66,7 +66,7 @@ func Plan(plan *steps.Plan, installed []*steps.Step, api *kube.Client, members [
 	for _, member := range members {
 		if prober != nil {
 			// It does not wait for the DNS pods, which a firewall may keep from ever being ready.
-			plan.Add(steps.Step{Title: PodNetworkTitle, Node: member.Name(), After: nodesReady, Do: func(ctx context.Context) error {
+			plan.Add(steps.Step{Title: podNetworkTitle, NoDiagnosis: true, Node: member.Name(), After: nodesReady, Do: func(ctx context.Context) error {
 				crashloop.Need(ctx, "")
 				return prober.Await(ctx, member)
 			}})

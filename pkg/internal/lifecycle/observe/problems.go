@@ -43,7 +43,7 @@ func (c *Cluster) EndpointProblem() string {
 	switch balancer := c.Infrastructure.LoadBalancer; {
 	case !c.EndpointDown():
 		return ""
-	case c.Infrastructure.LoadBalancerLost:
+	case c.Infrastructure.LoadBalancerLost():
 		return "the load balancer is gone, so nothing reaches the API; make it again with " + start
 	case !balancer.Running:
 		return fmt.Sprintf("the load balancer %s is not running, so nothing reaches the API; start it with %s", balancer.Name(), start)

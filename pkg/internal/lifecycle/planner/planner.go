@@ -3,10 +3,12 @@
 package planner
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/kindlike/kindlike/internal/suggest"
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
 	"github.com/kindlike/kindlike/pkg/internal/node/record"
@@ -43,6 +45,9 @@ type Change struct {
 	// Extra is not in the config, and stays.
 	Extra []string
 }
+
+// Leaving names the nodes whose machines are destroyed.
+func (c Change) Leaving() []string { return slices.Concat(c.Clear, c.Remove) }
 
 // Plan returns the change, or every reason against it.
 func Plan(goal Goal, observed *observe.Cluster) (Change, error) {
@@ -231,5 +236,11 @@ func NodeNotFound(observed *observe.Cluster, name string) error {
 	if balancer := observed.Infrastructure.LoadBalancer; balancer != nil && balancer.Name() == name {
 		return fmt.Errorf("%s is the load balancer, which comes and goes with the cluster; name a control plane or a worker", name)
 	}
-	return fmt.Errorf("node %q %w in cluster %q; 'kindlike status --name %[3]s' lists them", name, ErrNotFound, observed.Name)
+	return NoSuchNode(observed.Name, name, observe.Names(observed.Nodes))
+}
+
+// NoSuchNode is the error for a name that is not among a cluster's nodes.
+func NoSuchNode(cluster, name string, nodes []string) error {
+	advice := cmp.Or(suggest.DidYouMean(name, nodes), fmt.Sprintf("'kindlike get nodes --name %s' lists them", cluster))
+	return fmt.Errorf("node %q %w in cluster %q; %s", name, ErrNotFound, cluster, advice)
 }

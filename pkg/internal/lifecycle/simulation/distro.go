@@ -13,6 +13,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/kube/readiness"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/task/crashloop"
+	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
@@ -21,7 +22,9 @@ const localAPI = "localhost:6443"
 type driver struct{ *Session }
 
 // NewDriver returns the session's distribution.
-func (s *Session) NewDriver(*config.Cluster) (distro.Driver, error) { return driver{s}, nil }
+func (s *Session) NewDriver(*config.Cluster, progress.Reporter) (distro.Driver, error) {
+	return driver{s}, nil
+}
 
 // reach returns the handle of whichever machine has a node's name now.
 func (s *Session) reach(n node.Node) handle { return handle{Session: s, name: n.Name()} }
@@ -91,6 +94,7 @@ type design struct {
 
 func (d driver) Design(cluster distro.Cluster) (distro.Installer, error) {
 	d.Designed = cluster
+	d.Renders++
 	return design{d, cluster}, nil
 }
 

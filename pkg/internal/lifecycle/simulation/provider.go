@@ -20,15 +20,44 @@ var endpoint = provider.Endpoint{Addresses: node.Addresses{V4: netip.MustParseAd
 
 type machines struct{ *Session }
 
-// Provider returns the session's way to machines.
-func (s *Session) Provider() provider.Provider { return machines{s} }
+// Backend returns the session's way to machines.
+func (s *Session) Backend() provider.Backend { return machines{s} }
 
-func (p machines) Name() string {
+func (machines) Name() config.Provider { return "simulation" }
+
+func (p machines) Names() []config.Provider { return []config.Provider{p.Name()} }
+
+// Capabilities leave out PublishesAPI, since there is no kubeconfig.
+func (p machines) Capabilities() node.Capabilities {
 	if p.world.Hosts {
-		return string(config.SSHProvider)
+		return node.Capabilities{PrivateNetwork: true}
 	}
-	return string(config.DockerProvider)
+	return node.Capabilities{
+		ProvisionsMachines: true, NodeImages: true, SharedKernel: true, PrivateNetwork: true, PowersOff: true,
+	}
 }
+
+func (machines) Knows(string) (bool, error) { return true, nil }
+
+func (machines) List(context.Context) ([]provider.Summary, error) { return nil, errors.ErrUnsupported }
+
+func (p machines) Open(provider.Options) provider.Connector { return p }
+
+func (p machines) Connect(context.Context) (provider.Provider, error) { return p, nil }
+
+func (machines) Close() {}
+
+func (machines) Identify(_ context.Context, desired *config.Cluster) (*config.Cluster, error) {
+	return desired, nil
+}
+
+func (machines) Node(context.Context, string) (node.Node, error) { return nil, errors.ErrUnsupported }
+
+func (machines) APIServers(context.Context, provider.Machine, int, bool) ([]provider.APIServer, error) {
+	return nil, errors.ErrUnsupported
+}
+
+func (machines) CleanUp(context.Context, []string) error { return nil }
 
 func (p machines) Discover(ctx context.Context) (infra provider.Infrastructure, err error) {
 	w := p.world
@@ -39,7 +68,10 @@ func (p machines) Discover(ctx context.Context) (infra provider.Infrastructure, 
 		slices.SortStableFunc(infra.Machines, func(a, b provider.Machine) int {
 			return strings.Compare(string(a.Role), string(b.Role))
 		})
-		infra.Endpoint, infra.LoadBalancerLost = endpoint, !w.Hosts && w.balancer == nil
+		infra.Endpoint, infra.Locker = endpoint, p
+		if !w.Hosts && w.balancer == nil {
+			infra.RestoreLoadBalancer = p.RestoreLoadBalancer
+		}
 		if w.balancer != nil {
 			infra.LoadBalancer = &provider.Machine{
 				Node: node.Absent(w.Name + "-balancer"), Power: balancerPower(p), Running: w.balancer.running,
@@ -53,7 +85,8 @@ func (p machines) Discover(ctx context.Context) (infra provider.Infrastructure, 
 func (s *Session) describe(m *machine) provider.Machine {
 	h := handle{Session: s, name: m.name, address: m.address}
 	return provider.Machine{
-		Node: h, Power: h, Role: m.role, Addresses: node.Addresses{V4: m.address}, Running: m.running, Hostname: m.name,
+		Node: h, Power: h, Role: m.role, Addresses: node.Addresses{V4: m.address}, Hostname: m.name,
+		Running: m.running, Stopped: !m.running,
 	}
 }
 
@@ -64,22 +97,26 @@ func (p machines) TryLock(ctx context.Context, _ string, _ func(error)) (func(),
 
 func (machines) Preview(request provider.Request) (provider.Resolved, error) {
 	version, err := kubeversion.Parse("1.34.3")
-	resolved := provider.Resolved{Nodes: map[string]provider.NodeImage{}, Example: endpoint, ExampleAddresses: endpoint.Addresses}
+	resolved := provider.Resolved{Nodes: map[string]provider.ResolvedImage{}, Example: endpoint}
 	for _, i := range request.New {
-		resolved.Nodes[request.Config.Nodes[i].Name] = provider.NodeImage{Version: version}
+		resolved.Nodes[request.Config.Nodes[i].Name] = provider.ResolvedImage{Version: version}
 	}
 	return resolved, err
 }
 
-func (p machines) Preflight(ctx context.Context, _ provider.Request) error {
-	return p.read(ctx, "inspect", func() error { return nil })
-}
-
-func (p machines) Prepare(ctx context.Context, request provider.Request) (provider.Resolved, error) {
-	if err := p.Preflight(ctx, request); err != nil {
+func (p machines) Preflight(ctx context.Context, request provider.Request) (provider.Resolved, error) {
+	if err := p.read(ctx, "preflight", func() error { return nil }); err != nil {
 		return provider.Resolved{}, err
 	}
 	return p.Preview(request)
+}
+
+func (p machines) Prepare(ctx context.Context, request provider.Request) (provider.Batch, error) {
+	resolved, err := p.Preflight(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	return &batch{Session: p.Session, Locker: p, request: request, resolved: resolved}, nil
 }
 
 func (p machines) SetAPIBackends(ctx context.Context, controlPlanes []node.Addresses, _ int) error {
@@ -137,28 +174,30 @@ func (w *World) remove(name string) {
 
 type batch struct {
 	*Session
-	order        provider.Request
+	provider.Locker
+	resolved     provider.Resolved
+	request      provider.Request
 	made         []string
 	madeBalancer bool
 }
 
-func (p machines) NewBatch(request provider.Request, _ provider.Resolved) provider.Batch {
-	return &batch{Session: p.Session, order: request}
-}
+func (b *batch) Resolved() provider.Resolved { return b.resolved }
 
-func (b *batch) Make(ctx context.Context, _ func(error)) (made []provider.Machine, _ provider.Endpoint, err error) {
+func (b *batch) Provision(
+	ctx context.Context, _ node.Network, _ func(error),
+) (made []provider.Machine, _ provider.Endpoint, err error) {
 	w := b.world
-	if !b.order.Joining && !w.Hosts {
+	if !b.request.Joining && !w.Hosts {
 		err = b.change(ctx, "make the balancer", func() error {
 			w.balancer, b.madeBalancer = &balancer{running: true}, true
 			return nil
 		})
 	}
-	for _, i := range b.order.New {
+	for _, i := range b.request.New {
 		if err != nil {
 			break
 		}
-		wanted := b.order.Config.Nodes[i]
+		wanted := b.request.Config.Nodes[i]
 		err = b.change(ctx, "make "+wanted.Name, func() error {
 			m, err := w.makeMachine(wanted)
 			if err != nil {
@@ -247,8 +286,4 @@ func (balancerPower) Destroy(context.Context) error { return errors.ErrUnsupport
 
 func (balancerPower) OpenDisk(context.Context, []string) (node.Node, func(), error) {
 	return nil, nil, errors.ErrUnsupported
-}
-
-func (machines) CheckNetwork(context.Context, node.HostRequirements, node.Network) (certain, suspected error) {
-	return nil, nil
 }

@@ -48,6 +48,7 @@ type Session struct {
 	Struck bool
 	// Designed is what the distribution was last asked to render.
 	Designed distro.Cluster
+	Renders  int
 
 	world     *World
 	seed      uint64

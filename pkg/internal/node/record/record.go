@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/input/format"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
@@ -129,15 +130,17 @@ func (r Record) Without(names ...string) Record {
 	return r
 }
 
-// TooNewError is a record that a later kindlike wrote.
-type TooNewError struct {
-	Node          string
-	FormatVersion int
-}
-
-func (e *TooNewError) Error() string {
-	return fmt.Sprintf("node %s was made by a newer kindlike: its record has format version %d, and this kindlike knows up to %d; "+
-		"upgrade kindlike to manage this cluster", e.Node, e.FormatVersion, FormatVersion)
+// Pick returns the record that counts among those of a cluster's machines: the one of the highest generation.
+// conflicts marks those of another cluster with the same name. The first that was ever changed decides which is ours.
+func Pick(records []Record) (newest Record, conflicts []bool) {
+	conflicts = make([]bool, len(records))
+	for i, own := range records {
+		conflicts[i] = own.ID != newest.ID && own.Generation > 1 && newest.Generation > 1
+		if !conflicts[i] && own.Generation > newest.Generation {
+			newest = own
+		}
+	}
+	return newest, conflicts
 }
 
 func (r Record) encode() ([]byte, error) {
@@ -164,16 +167,9 @@ func Read(ctx context.Context, n node.Node) (Record, error) {
 }
 
 func parse(data []byte, nodeName string) (Record, error) {
-	// The version is read alone first: a newer format may give other fields other types.
-	var header struct {
-		FormatVersion int `json:"formatVersion"`
-	}
-	if json.Unmarshal(data, &header) == nil && header.FormatVersion > FormatVersion {
-		return Record{}, &TooNewError{Node: nodeName, FormatVersion: header.FormatVersion}
-	}
-	var r Record
-	if err := json.Unmarshal(data, &r); err != nil {
-		return Record{}, fmt.Errorf("%s on node %s is damaged: %w", Path, nodeName, err)
+	r, err := format.Decode[Record](Path+" on node "+nodeName, data, FormatVersion)
+	if err != nil {
+		return Record{}, err
 	}
 	if r.Config == nil || r.Generation == 0 {
 		return Record{}, fmt.Errorf("%s on node %s is damaged: it lacks the config or the generation", Path, nodeName)

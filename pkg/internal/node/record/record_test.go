@@ -4,6 +4,8 @@ import (
 	"errors"
 	"os"
 	"testing"
+
+	"github.com/kindlike/kindlike/pkg/internal/input/format"
 )
 
 // Records outlive the program that wrote them, so testdata keeps one of each format.
@@ -22,7 +24,7 @@ func TestFormatVersion1Opens(t *testing.T) {
 func TestANewerFormatIsToldFromDamage(t *testing.T) {
 	for text, wantTooNew := range map[string]bool{`{"nodes": 7, "formatVersion": 3}`: true, `{"nodes": 7, "formatVersion": 1}`: false, `{"form`: false, `{}`: false} {
 		_, err := parse([]byte(text), "n")
-		if _, tooNew := errors.AsType[*TooNewError](err); err == nil || tooNew != wantTooNew {
+		if _, tooNew := errors.AsType[*format.TooNewError](err); err == nil || tooNew != wantTooNew {
 			t.Errorf("%s: got %v", text, err)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
 	"github.com/kindlike/kindlike/pkg/internal/engine"
+	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/node/containerdconfig"
 	"github.com/kindlike/kindlike/pkg/internal/node/nodefiles"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
@@ -38,6 +39,8 @@ var collisionWords = []string{"address already in use", "ports are not available
 // batch is the making of an order's containers.
 type batch struct {
 	provider.Request
+	provider.Locker
+	resolved provider.Resolved
 	provider *Provider
 	specs    []nodeSpec
 	id       string
@@ -55,9 +58,8 @@ type batch struct {
 	nodes []*starting
 }
 
-// NewBatch makes nothing yet.
-func (c *Cluster) NewBatch(request provider.Request, resolved provider.Resolved) provider.Batch {
-	b := &batch{Request: request, provider: c.Provider, id: rand.Text()}
+func (c *Cluster) newBatch(request provider.Request, resolved provider.Resolved) *batch {
+	b := &batch{Request: request, Locker: c, resolved: resolved, provider: c.Provider, id: rand.Text()}
 	for i, name := range c.imageNames(request) {
 		spec := nodeSpec{Node: request.Config.Nodes[request.New[i]], image: c.images[name]}
 		spec.files = slices.Clone(c.registryFiles)
@@ -69,7 +71,12 @@ func (c *Cluster) NewBatch(request provider.Request, resolved provider.Resolved)
 	return b
 }
 
-func (b *batch) Make(ctx context.Context, stopped func(error)) (machines []provider.Machine, endpoint provider.Endpoint, err error) {
+func (b *batch) Resolved() provider.Resolved { return b.resolved }
+
+func (b *batch) Provision(
+	ctx context.Context, network node.Network, stopped func(error),
+) (machines []provider.Machine, endpoint provider.Endpoint, err error) {
+	b.Network = network
 	if err := b.start(ctx); err != nil {
 		return nil, endpoint, err
 	}
@@ -80,9 +87,9 @@ func (b *batch) Make(ctx context.Context, stopped func(error)) (machines []provi
 			}
 		}()
 	}
-	for i, s := range b.nodes {
+	for _, s := range b.nodes {
 		machine := s.machine()
-		machine.KindImage = b.specs[i].image.Images == nil
+		machine.KindImage = b.resolved.Nodes[s.name].KindImage
 		// The entrypoint of one of kind's images acts on the files that it finds.
 		machine.WritableAtOnce = !machine.KindImage
 		machine.AwaitBoot, machine.Running = s.AwaitBoot, true

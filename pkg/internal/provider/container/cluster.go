@@ -1,11 +1,15 @@
 package container
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/docker/docker/api/types/container"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
@@ -17,18 +21,12 @@ import (
 
 // Cluster supplies one cluster's machines.
 type Cluster struct {
-	// Provider and NewBuilder may be nil for a cluster that is only foreseen.
-	Provider   *Provider
-	NewBuilder func(*engine.Engine) (*nodeimage.Builder, error)
+	provider.Options
+	// Provider is nil until Connect.
+	Provider *Provider
 
-	ClusterName string
-	// Request says which image to build for nodes that name none.
-	Request nodeimage.Request
-	// ImageFromFlag is set if the nodes' images are not the config file's, and so not its fault.
-	ImageFromFlag bool
-	// Check, if set, looks at the engine's machine once, before machines are made. Its error stops that.
-	Check func(context.Context, provider.Request) error
-
+	engines       engine.Set
+	engineChecked bool
 	// images are by the name that was asked for.
 	images        map[string]nodeimage.Image
 	registryFiles []tarstream.File
@@ -39,19 +37,24 @@ type Cluster struct {
 	}
 }
 
-var _ provider.Provider = (*Cluster)(nil)
+var (
+	_ provider.EngineProvider       = (*Cluster)(nil)
+	_ provider.RegistryProvider     = (*Cluster)(nil)
+	_ provider.ServiceProxyProvider = (*Cluster)(nil)
+)
 
-// Name is "docker" or "podman".
-func (c *Cluster) Name() string {
-	if c.Provider == nil {
-		return string(config.DockerProvider)
+// Node returns a container, be it running or not.
+func (c *Cluster) Node(ctx context.Context, name string) (node.Node, error) {
+	containers, err := c.Provider.List(ctx, c.Cluster)
+	if i := slices.IndexFunc(containers, func(each *Container) bool { return each.name == name }); i >= 0 {
+		return containers[i], nil
 	}
-	return string(c.Provider.Name)
+	return nil, cmp.Or(err, fmt.Errorf("cluster %q has no node %s", c.Cluster, name))
 }
 
 // Discover returns the cluster's containers.
 func (c *Cluster) Discover(ctx context.Context) (infra provider.Infrastructure, err error) {
-	containers, err := c.Provider.labelled(ctx, clusterLabel+"="+c.ClusterName)
+	containers, err := c.Provider.labelled(ctx, clusterLabel+"="+c.Cluster)
 	if err != nil {
 		return infra, err
 	}
@@ -66,14 +69,16 @@ func (c *Cluster) Discover(ctx context.Context) (infra provider.Infrastructure, 
 		switch {
 		case container.Role == LoadBalancerRole:
 			infra.LoadBalancer, infra.Endpoint = &machine, container.endpoint()
+			infra.ServiceAddresses = strings.Fields(container.labels[poolLabel])
 		case container.isHelper():
 			infra.ServiceProxies = append(infra.ServiceProxies, machine)
 		default:
 			infra.Machines = append(infra.Machines, machine)
 		}
 	}
-	infra.LoadBalancerLost = infra.LoadBalancer == nil
-	if infra.LoadBalancerLost {
+	infra.Locker = c
+	if infra.LoadBalancer == nil {
+		infra.RestoreLoadBalancer = c.RestoreLoadBalancer
 		infra.Endpoint, err = c.lostEndpoint(ctx, containers)
 	}
 	return infra, err
@@ -83,6 +88,8 @@ func (c *Container) machine() provider.Machine {
 	return provider.Machine{
 		Node: c, Power: c, Role: config.Role(c.Role), Addresses: node.Addresses{V4: c.Address, V6: c.IPv6Address},
 		Running: c.Running(), State: c.State, Image: c.image, Hostname: c.name, KindImage: !nodeimage.IsOurs(c.labels),
+		// One that has never run may be another command's, which is about to start it.
+		Stopped: !c.Running() && c.State != container.StateCreated, Created: c.created, Ports: c.ports,
 	}
 }
 
@@ -92,7 +99,7 @@ func (c *Container) endpoint() provider.Endpoint {
 
 // SetAPIBackends rewrites the front container's list, which it reads again by itself.
 func (c *Cluster) SetAPIBackends(ctx context.Context, controlPlanes []node.Addresses, port int) error {
-	front, wanted := LoadBalancerName(c.ClusterName), backendsList(ipv4Of(controlPlanes), port)
+	front, wanted := LoadBalancerName(c.Cluster), backendsList(ipv4Of(controlPlanes), port)
 	if old, err := c.Provider.Engine.ReadFile(ctx, front, backendsFile); err == nil && string(old) == string(wanted.Data) {
 		return nil
 	}
@@ -112,8 +119,8 @@ func ipv4Of(machines []node.Addresses) (addresses []netip.Addr) {
 // Delete removes the cluster's containers and their volumes.
 func (c *Cluster) Delete(ctx context.Context) ([]string, error) {
 	// They go first, because they keep the nodes' volumes in use.
-	if err := removeTools(ctx, c.Provider.Engine, toolClusterLabel+"="+c.ClusterName); err != nil {
+	if err := removeTools(ctx, c.Provider.Engine, toolClusterLabel+"="+c.Cluster); err != nil {
 		return nil, err
 	}
-	return c.Provider.removeLabelled(ctx, clusterLabel+"="+c.ClusterName)
+	return c.Provider.removeLabelled(ctx, clusterLabel+"="+c.Cluster)
 }

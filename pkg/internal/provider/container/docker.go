@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/network"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/engine"
+	"github.com/kindlike/kindlike/pkg/internal/provider"
 )
 
 const (
@@ -31,8 +33,7 @@ const (
 	// runLabel tells what one run made from what another of the same name did.
 	runLabel = "kindlike.run"
 
-	// LoadBalancerRole is the role of the container that owns the cluster's API address.
-	LoadBalancerRole = "external-load-balancer"
+	LoadBalancerRole = string(provider.LoadBalancerRole)
 	controlPlaneRole = "control-plane"
 	workerRole       = "worker"
 )
@@ -40,19 +41,17 @@ const (
 // Provider makes, finds and removes nodes on one engine.
 type Provider struct {
 	Engine *engine.Engine
-	// Name is how the engine was chosen: docker or podman.
-	Name config.Provider
-	// Unasked is set if there are signs of another engine, which did not answer and may have clusters too.
-	Unasked error
 }
 
 // Container is a node, or a cluster's front container.
 type Container struct {
-	engine *engine.Engine
-	id     string
-	name   string
-	image  string
-	labels map[string]string
+	engine  *engine.Engine
+	id      string
+	name    string
+	image   string
+	labels  map[string]string
+	created time.Time
+	ports   []config.PortMapping
 	// endpoints are by network, as they were when the container was listed.
 	endpoints map[string]*network.EndpointSettings
 
@@ -88,6 +87,7 @@ func (p *Provider) labelled(ctx context.Context, label string) ([]*Container, er
 			engine: p.Engine, id: summary.ID, name: ownName(summary), image: summary.Image, labels: summary.Labels, IPv6Address: fixedIPv6Address(summary),
 			Cluster: summary.Labels[clusterLabel], Role: summary.Labels[roleLabel], State: summary.State,
 		}
+		c.created, c.ports = time.Unix(summary.Created, 0), publishedPorts(summary)
 		if summary.NetworkSettings != nil {
 			c.endpoints = summary.NetworkSettings.Networks
 		}

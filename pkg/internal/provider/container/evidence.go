@@ -55,9 +55,9 @@ func (c *Container) ReadTree(ctx context.Context, dir string) (io.ReadCloser, er
 	return archive, err
 }
 
-// WriteInfo writes what the engine says about itself.
-func (p *Provider) WriteInfo(ctx context.Context, w io.Writer) error {
-	info, err := p.Engine.Info(ctx)
+// WriteEngineInfo writes what the engine says about itself.
+func (c *Cluster) WriteEngineInfo(ctx context.Context, w io.Writer) error {
+	info, err := c.Engine().Info(ctx)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/provider"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
 
@@ -30,7 +31,7 @@ func (b *batch) frontContainer(shared sharedNetwork, address netip.Addr, nodes [
 func (b *batch) defineFront(
 	shared sharedNetwork, address netip.Addr, pool netip.Prefix, image nodeimage.Image, files ...tarstream.File,
 ) (definition, error) {
-	spec := nodeSpec{Node: config.Node{Name: LoadBalancerName(b.Config.Name), Role: LoadBalancerRole}, image: image, files: files}
+	spec := nodeSpec{Node: config.Node{Name: LoadBalancerName(b.Config.Name), Role: provider.LoadBalancerRole}, image: image, files: files}
 	d := b.define(spec, shared, address)
 	d.Entrypoint = []string{node.AgentPath, "balance", ":" + strconv.Itoa(APIPort), backendsFile}
 	d.StopSignal, d.Env = "SIGTERM", append(d.Env, "KINDLIKE_HOST="+strings.Join(b.hostNames, " "))

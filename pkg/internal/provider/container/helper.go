@@ -12,6 +12,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/provider"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
 
@@ -22,15 +23,12 @@ const (
 	forwardRole  = "forward"
 )
 
-// ServiceAccountToken is a service account's way into the API.
-type ServiceAccountToken struct{ CA, Token []byte }
-
 func (c *Container) isHelper() bool { return c.Role == balancerRole || c.Role == forwardRole }
 
 func (c *Container) isNode() bool { return c.Role == controlPlaneRole || c.Role == workerRole }
 
 func (c *Cluster) withRole(ctx context.Context, role string) ([]*Container, error) {
-	containers, err := c.Provider.labelled(ctx, clusterLabel+"="+c.ClusterName)
+	containers, err := c.Provider.labelled(ctx, clusterLabel+"="+c.Cluster)
 	return slices.DeleteFunc(containers, func(each *Container) bool { return each.Role != role }), err
 }
 
@@ -41,7 +39,7 @@ func (c *Cluster) front(ctx context.Context) (front *Container, networkName stri
 	}
 	if len(fronts) == 0 || fronts[0].isUnfinishedFront() {
 		return nil, "", fmt.Errorf("cluster %q has lost its container %s; restore it with 'kindlike start cluster --name %[1]s'",
-			c.ClusterName, LoadBalancerName(c.ClusterName))
+			c.Cluster, LoadBalancerName(c.Cluster))
 	}
 	details, err := c.Provider.Engine.ContainerInspect(ctx, fronts[0].id)
 	if err != nil {
@@ -51,7 +49,7 @@ func (c *Cluster) front(ctx context.Context) (front *Container, networkName stri
 }
 
 // startHelper makes a helper from a definition that has its name, role, arguments and ports, and returns when it serves.
-func (c *Cluster) startHelper(ctx context.Context, d definition, login ServiceAccountToken) error {
+func (c *Cluster) startHelper(ctx context.Context, d definition, login provider.ServiceAccountToken) error {
 	front, networkName, err := c.front(ctx)
 	if err != nil {
 		return err
@@ -60,7 +58,7 @@ func (c *Cluster) startHelper(ctx context.Context, d definition, login ServiceAc
 	if err != nil {
 		return err
 	}
-	d.Image, d.Tty, d.StopSignal, d.Labels[clusterLabel] = image.Name, true, "SIGTERM", c.ClusterName
+	d.Image, d.Tty, d.StopSignal, d.Labels[clusterLabel] = image.Name, true, "SIGTERM", c.Cluster
 	// A create that fails removes what has its label.
 	d.Labels[runLabel] = front.labels[runLabel]
 	d.Entrypoint = append([]string{node.AgentPath}, d.Entrypoint...)
@@ -91,8 +89,8 @@ func (c *Cluster) startHelper(ctx context.Context, d definition, login ServiceAc
 	return err
 }
 
-// EnsureLoadBalancer starts the helper that serves the addresses which the cluster claimed when it was made.
-func (c *Cluster) EnsureLoadBalancer(ctx context.Context, login ServiceAccountToken) error {
+// EnsureServiceLoadBalancer starts the helper that serves the addresses which the cluster claimed when it was made.
+func (c *Cluster) EnsureServiceLoadBalancer(ctx context.Context, login provider.ServiceAccountToken) error {
 	old, err := c.withRole(ctx, balancerRole)
 	if err != nil || (len(old) > 0 && old[0].Running()) {
 		return err
@@ -105,7 +103,7 @@ func (c *Cluster) EnsureLoadBalancer(ctx context.Context, login ServiceAccountTo
 	if err != nil {
 		return err
 	}
-	return c.startHelper(ctx, definition{name: c.ClusterName + "-" + balancerRole, Config: container.Config{
+	return c.startHelper(ctx, definition{name: c.Cluster + "-" + balancerRole, Config: container.Config{
 		Entrypoint: append([]string{"load-balance"}, strings.Fields(front.labels[poolLabel])...), Labels: map[string]string{roleLabel: balancerRole},
 	}}, login)
 }

@@ -26,7 +26,7 @@ const (
 	startAllowance = 5 * time.Second
 )
 
-func (c *Cluster) lockName() string { return c.ClusterName + "-kindlike-lock" }
+func (c *Cluster) lockName() string { return c.Cluster + "-kindlike-lock" }
 
 // TryLock takes the cluster's lock.
 func (c *Cluster) TryLock(ctx context.Context, holder string, lost func(error)) (release func(), err error) {
@@ -64,8 +64,8 @@ func (c *Cluster) TryLock(ctx context.Context, holder string, lost func(error)) 
 		<-ended
 		ctx, cancel := context.WithTimeout(lasting, time.Minute)
 		defer cancel()
-		_ = c.Provider.ResetCPUWeights(ctx, c.ClusterName) // A create that was killed has left them raised.
-		_ = on.Remove(ctx, created.ID)                     // A lock that stays clears itself.
+		_ = c.Provider.ResetCPUWeights(ctx, c.Cluster) // A create that was killed has left them raised.
+		_ = on.Remove(ctx, created.ID)                 // A lock that stays clears itself.
 	}), nil
 }
 
@@ -91,12 +91,12 @@ func (c *Cluster) lockImage(ctx context.Context) (string, error) {
 	for _, image := range c.images {
 		return image.Name, nil
 	}
-	containers, err := c.Provider.List(ctx, c.ClusterName)
+	containers, err := c.Provider.List(ctx, c.Cluster)
 	if err != nil {
 		return "", err
 	}
 	if len(containers) == 0 {
-		return "", fmt.Errorf("cluster %q has just been deleted", c.ClusterName)
+		return "", fmt.Errorf("cluster %q has just been deleted", c.Cluster)
 	}
 	return containers[0].image, nil
 }

@@ -23,6 +23,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
 	"github.com/kindlike/kindlike/pkg/internal/engine"
+	"github.com/kindlike/kindlike/pkg/internal/provider"
 )
 
 // mockContainer is a container of a mockEngine. Its name is its ID.
@@ -71,7 +72,7 @@ func newMockEngine(t *testing.T) *mockEngine {
 		t.Fatal(err)
 	}
 	m.cluster = &Cluster{
-		Provider: &Provider{Engine: &engine.Engine{Client: api}}, ClusterName: "c",
+		Provider: &Provider{Engine: &engine.Engine{Client: api}}, Options: provider.Options{Cluster: "c"},
 		images: map[string]nodeimage.Image{"node": {Name: "node"}},
 	}
 	return m

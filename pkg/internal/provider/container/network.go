@@ -20,7 +20,6 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/engine"
-	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 )
 
@@ -46,7 +45,7 @@ type sharedNetwork struct {
 
 // NetworkName is that of the network for new clusters, which kind's variables can choose.
 func (p *Provider) NetworkName() string {
-	return cmp.Or(os.Getenv("KIND_EXPERIMENTAL_"+strings.ToUpper(string(p.Name))+"_NETWORK"), defaultNetwork)
+	return cmp.Or(os.Getenv("KIND_EXPERIMENTAL_"+strings.ToUpper(p.Engine.Name)+"_NETWORK"), defaultNetwork)
 }
 
 // Subnet returns the IPv4 subnet of that network, which is invalid if the network is yet to be made.
@@ -198,9 +197,4 @@ func (p *Provider) hostNames(info system.Info, shared sharedNetwork) []string {
 		return []string{"host.docker.internal"}
 	}
 	return shared.gateways()
-}
-
-// CheckNetwork finds nothing: containers share a link, and have no firewalls of their own.
-func (*Cluster) CheckNetwork(context.Context, node.HostRequirements, node.Network) (certain, suspected error) {
-	return nil, nil
 }

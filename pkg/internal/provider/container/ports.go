@@ -1,6 +1,7 @@
 package container
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,11 +10,15 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
 	"syscall"
+
+	"github.com/docker/docker/api/types/container"
 
 	"github.com/docker/go-connections/nat"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/provider"
 )
 
 // enginePicks is the host port that leaves the choice to the engine, at each start.
@@ -87,4 +92,39 @@ func (c *Container) PublishedAPI(ctx context.Context) (string, error) {
 		}
 	}
 	return "", fmt.Errorf("%s has no published API port; run 'kindlike start cluster --name %s'", c.name, c.Cluster)
+}
+
+func publishedPorts(summary container.Summary) (ports []config.PortMapping) {
+	for _, port := range summary.Ports {
+		if port.PublicPort != 0 {
+			ports = append(ports, config.PortMapping{
+				ContainerPort: int32(port.PrivatePort), HostPort: int32(port.PublicPort),
+				ListenAddress: port.IP, Protocol: config.Protocol(strings.ToUpper(port.Type)),
+			})
+		}
+	}
+	slices.SortFunc(ports, func(a, b config.PortMapping) int { return cmp.Compare(a.HostPort, b.HostPort) })
+	return ports
+}
+
+// APIServers has the API load balancer's address. kind's clusters have one only with several control planes.
+func (c *Cluster) APIServers(
+	ctx context.Context, controlPlane provider.Machine, _ int, internal bool,
+) ([]provider.APIServer, error) {
+	containers, err := c.Provider.List(ctx, c.Cluster)
+	if err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(containers, func(each *Container) bool { return each.Role == LoadBalancerRole })
+	if i < 0 {
+		i = slices.IndexFunc(containers, func(each *Container) bool { return each.name == controlPlane.Name() })
+	}
+	if i < 0 {
+		return nil, fmt.Errorf("cluster %q has just been deleted", c.Cluster)
+	}
+	address := net.JoinHostPort(containers[i].InternalHost(), strconv.Itoa(APIPort))
+	if !internal {
+		address, err = containers[i].PublishedAPI(ctx)
+	}
+	return []provider.APIServer{{Address: address}}, err
 }

@@ -41,7 +41,7 @@ func mockCluster(t *testing.T, s shape) *mockEngine {
 		settings.Nodes[i].Image = "node"
 	}
 	request := provider.Request{Config: settings, New: []int{0, 1}, Requirements: node.HostRequirements{APIPort: APIPort}}
-	b := m.cluster.NewBatch(request, provider.Resolved{}).(*batch)
+	b := m.cluster.newBatch(request, provider.Resolved{})
 	defer b.Close()
 	b.addressInside = s.inside
 	must(t, b.start(t.Context()))
@@ -324,8 +324,8 @@ func TestALostFrontIsRestoredWhereverThatIsCutOff(t *testing.T) {
 			}
 			healed.Store(true)
 			lost := m.look(t)
-			if !lost.LoadBalancerLost || !cmp.Equal(lost.Endpoint, before.Endpoint, cmpopts.EquateComparable(netip.Addr{})) {
-				t.Errorf("%s, %s: lost: %v, at %v", name, at, lost.LoadBalancerLost, lost.Endpoint)
+			if !lost.LoadBalancerLost() || !cmp.Equal(lost.Endpoint, before.Endpoint, cmpopts.EquateComparable(netip.Addr{})) {
+				t.Errorf("%s, %s: lost: %v, at %v", name, at, lost.LoadBalancerLost(), lost.Endpoint)
 			}
 			must(t, m.restore(t, mockSettings()))
 			m.expect(t, frontName, container.StateRunning, 1)

@@ -30,16 +30,8 @@ const (
 	usesRegistryLabel = "kindlike.uses-registry"
 )
 
-// Registry is a local registry. It belongs to no cluster.
-type Registry struct {
-	Port localregistry.Port
-	// State is the engine's word, or "missing" if only the content is left.
-	State    string
-	Clusters []string
-}
-
 // Registries returns them in the order of their ports.
-func (p *Provider) Registries(ctx context.Context) (all []Registry, err error) {
+func (p *Provider) Registries(ctx context.Context) (all []provider.Registry, err error) {
 	volumes, volumesErr := p.Engine.VolumeList(ctx, volume.ListOptions{Filters: filters.NewArgs(filters.Arg("label", registryLabel))})
 	containers, containersErr := p.labelled(ctx, registryLabel)
 	users, usersErr := p.labelled(ctx, usesRegistryLabel)
@@ -58,7 +50,7 @@ func (p *Provider) Registries(ctx context.Context) (all []Registry, err error) {
 		states[portIn(c.labels[registryLabel])] = c.State
 	}
 	for _, port := range slices.Sorted(maps.Keys(states)) {
-		registry := Registry{Port: port, State: states[port]}
+		registry := provider.Registry{Port: port, Provider: config.Provider(p.Engine.Name), State: states[port]}
 		for _, user := range users {
 			if portIn(user.labels[usesRegistryLabel]) == port && !slices.Contains(registry.Clusters, user.Cluster) {
 				registry.Clusters = append(registry.Clusters, user.Cluster)

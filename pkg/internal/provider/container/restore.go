@@ -101,7 +101,7 @@ func (c *Cluster) lostEndpoint(ctx context.Context, containers []*Container) (pr
 	if err != nil || !front.Address.IsValid() {
 		return provider.Endpoint{}, err
 	}
-	lost := Container{name: LoadBalancerName(c.ClusterName), Address: front.Address}
+	lost := Container{name: LoadBalancerName(c.Cluster), Address: front.Address}
 	if sibling := nodes[0].IPv6Address; sibling.IsValid() {
 		lost.IPv6Address = sharedNetwork{ipv6Subnet: netip.PrefixFrom(sibling, 96)}.ipv6For(front.Address)
 	}
@@ -111,14 +111,14 @@ func (c *Cluster) lostEndpoint(ctx context.Context, containers []*Container) (pr
 // RestoreLoadBalancer makes the front container again.
 func (c *Cluster) RestoreLoadBalancer(ctx context.Context, settings *config.Cluster, controlPlanes []node.Addresses, port int) error {
 	settings = settings.WithDefaults()
-	settings.Name = c.ClusterName
+	settings.Name = c.Cluster
 	err := c.restoreFront(ctx, settings, controlPlanes, port)
 	if engine.IsNameConflict(err) {
 		// The engine may just have finished the request of a run that was killed.
 		err = c.restoreFront(ctx, settings, controlPlanes, port)
 	}
 	if engine.IsNameConflict(err) {
-		return fmt.Errorf("a container named %s is in the way of the cluster's own; remove or rename it", LoadBalancerName(c.ClusterName))
+		return fmt.Errorf("a container named %s is in the way of the cluster's own; remove or rename it", LoadBalancerName(c.Cluster))
 	}
 	if err != nil {
 		return err
@@ -127,7 +127,7 @@ func (c *Cluster) RestoreLoadBalancer(ctx context.Context, settings *config.Clus
 }
 
 func (c *Cluster) restoreFront(ctx context.Context, settings *config.Cluster, controlPlanes []node.Addresses, port int) error {
-	containers, err := c.Provider.labelled(ctx, clusterLabel+"="+c.ClusterName)
+	containers, err := c.Provider.labelled(ctx, clusterLabel+"="+c.Cluster)
 	if err != nil {
 		return err
 	}
@@ -174,7 +174,7 @@ func (c *Cluster) redefineFront(
 	}
 	if !front.Address.IsValid() {
 		return d, 0, fmt.Errorf("no node of cluster %q knows the address of %s; delete the cluster and create it again",
-			c.ClusterName, LoadBalancerName(c.ClusterName))
+			c.Cluster, LoadBalancerName(c.Cluster))
 	}
 	details, err := on.ContainerInspect(ctx, nodes[0].id)
 	if err != nil {
@@ -231,7 +231,7 @@ func (c *Cluster) lostPool(ctx context.Context, shared sharedNetwork, containers
 		return netip.Prefix{}, err
 	}
 	taken[front] = true
-	return pickPool(shared.subnet, taken, c.ClusterName)
+	return pickPool(shared.subnet, taken, c.Cluster)
 }
 
 // runFront leaves nothing if it fails.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 
 	"github.com/kindlike/kindlike/pkg/config"
@@ -17,11 +16,19 @@ import (
 
 // Preview needs no engine, so of a named image it knows only the version in its tag.
 func (c *Cluster) Preview(request provider.Request) (provider.Resolved, error) {
-	return c.offer(request, func(name string) (nodeimage.Image, error) { return nodeimage.Preview(name, c.Request) })
+	return c.offer(request, func(name string) (nodeimage.Image, error) { return nodeimage.Preview(name, c.Software) })
 }
 
-// Preflight reads the files and variables that the registries need, and refuses mounts that would be written to.
-func (c *Cluster) Preflight(_ context.Context, request provider.Request) (err error) {
+// Preflight is a preview, once the files and mounts are checked.
+func (c *Cluster) Preflight(_ context.Context, request provider.Request) (provider.Resolved, error) {
+	if err := c.checkFiles(request); err != nil {
+		return provider.Resolved{}, err
+	}
+	return c.Preview(request)
+}
+
+// checkFiles reads the files and variables that the registries need, and refuses mounts that would be written to.
+func (c *Cluster) checkFiles(request provider.Request) (err error) {
 	c.registryFiles, err = nodefiles.Registries(request.Config, nodefiles.RegistryDir)
 	for _, i := range request.New {
 		files := slices.Concat(c.registryFiles, envFiles(request.Config.Nodes[i]))
@@ -31,16 +38,21 @@ func (c *Cluster) Preflight(_ context.Context, request provider.Request) (err er
 }
 
 // Prepare checks the host's ports, and builds or pulls the images.
-func (c *Cluster) Prepare(ctx context.Context, request provider.Request) (provider.Resolved, error) {
-	if err := errors.Join(c.checkPorts(request), c.checkRegistryPort(ctx, request), c.Preflight(ctx, request)); err != nil {
-		return provider.Resolved{}, err
+func (c *Cluster) Prepare(ctx context.Context, request provider.Request) (provider.Batch, error) {
+	if err := errors.Join(c.checkPorts(request), c.checkRegistryPort(ctx, request), c.checkFiles(request)); err != nil {
+		return nil, err
 	}
-	if check := c.Check; check != nil {
-		c.Check = nil
-		if err := check(ctx, request); err != nil {
-			return provider.Resolved{}, err
-		}
+	if err := c.checkEngine(ctx, request); err != nil {
+		return nil, err
 	}
+	resolved, err := c.ensureImages(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	return c.newBatch(request, resolved), nil
+}
+
+func (c *Cluster) ensureImages(ctx context.Context, request provider.Request) (provider.Resolved, error) {
 	obtain := func(name string) (nodeimage.Image, error) { return c.obtain(ctx, name, request.Config) }
 	resolved, err := c.offer(request, obtain)
 	if err != nil {
@@ -82,13 +94,13 @@ func (c *Cluster) obtain(ctx context.Context, name string, wanted *config.Cluste
 	if image, known := c.images[name]; known {
 		return image, nil
 	}
-	builder, err := c.NewBuilder(c.Provider.Engine)
+	builder, err := c.newBuilder()
 	if err != nil {
 		return image, err
 	}
 	found := name
 	if name == "" {
-		found, err = builder.Ensure(ctx, c.Request)
+		found, err = builder.Ensure(ctx, c.Software)
 	} else {
 		err = builder.EnsurePulled(ctx, name)
 	}
@@ -121,7 +133,7 @@ func (c *Cluster) imageNames(request provider.Request) (names []string) {
 	}
 	followed := siteImage(request.Infrastructure)
 	// A node that joins gets the cluster's own Kubernetes, whichever patch "1.x" has come to mean.
-	if !c.Request.Chooses() || request.Joining {
+	if !c.Software.Chooses() || request.Joining {
 		followed = cmp.Or(followed, cmp.Or(names...))
 	}
 	for i := range names {
@@ -131,12 +143,9 @@ func (c *Cluster) imageNames(request provider.Request) (names []string) {
 }
 
 func (c *Cluster) offer(request provider.Request, describe func(name string) (nodeimage.Image, error)) (provider.Resolved, error) {
-	// These ranges are reserved for examples.
-	example := Container{name: LoadBalancerName(c.ClusterName), Address: netip.MustParseAddr("192.0.2.1")}
-	if request.Config.Networking.IPFamily != config.IPv4 {
-		example.IPv6Address = netip.MustParseAddr("2001:db8::1")
-	}
-	resolved := provider.Resolved{Nodes: map[string]provider.NodeImage{}, Example: example.endpoint(), ExampleAddresses: example.endpoint().Addresses}
+	addresses := request.ExampleAddresses()
+	example := Container{name: LoadBalancerName(c.Cluster), Address: addresses.V4, IPv6Address: addresses.V6}
+	resolved := provider.Resolved{Nodes: map[string]provider.ResolvedImage{}, Example: example.endpoint()}
 	names := c.imageNames(request)
 	for i, name := range names {
 		wanted := request.Config.Nodes[request.New[i]]
@@ -157,8 +166,8 @@ func (c *Cluster) offer(request provider.Request, describe func(name string) (no
 			warnings = []string{fmt.Sprintf("%v (with kindlike's containerd config; that of %s may differ)", err, image.Name)}
 		}
 		resolved.Warnings = append(resolved.Warnings, slices.DeleteFunc(warnings, func(w string) bool { return slices.Contains(resolved.Warnings, w) })...)
-		resolved.Nodes[wanted.Name] = provider.NodeImage{
-			Name: image.Name, Version: image.Version, Images: image.Images, ContainerdConfig: containerd, Uninspected: image.Uninspected,
+		resolved.Nodes[wanted.Name] = provider.ResolvedImage{
+			KindImage: image.Images == nil, Name: image.Name, Version: image.Version, Images: image.Images, ContainerdConfig: containerd, Uninspected: image.Uninspected,
 		}
 	}
 	return resolved, nil

@@ -55,7 +55,7 @@ func (p *Provider) strayHelpers(ctx context.Context) ([]*Container, error) {
 func (c *Cluster) DeleteStrayHelpers(ctx context.Context) error {
 	helpers, err := c.Provider.strayHelpers(ctx)
 	for _, helper := range helpers {
-		if helper.Cluster == c.ClusterName {
+		if helper.Cluster == c.Cluster {
 			err = errors.Join(err, helper.Destroy(ctx))
 		}
 	}

@@ -15,7 +15,7 @@ const firewallUnit = "kindlike-firewall.service"
 
 // additions is for a dry run.
 func (m *member) additions(request provider.Request) (a provider.Footprint, err error) {
-	in := &install{member: m, config: request.Config, guest: request.Requirements}
+	in := &install{member: m, config: request.Config, requirements: request.Requirements}
 	footprint, err := in.footprint()
 	a.Files = slices.Concat([]string{ownDir, softwareDir, node.AgentPath}, footprint.Paths, footprint.Contents)
 	a.Units = in.units()

@@ -44,7 +44,7 @@ func (c *Cluster) agentImage(ctx context.Context, arch string) (image node.Uploa
 	}
 	c.agentsMu.Lock()
 	defer c.agentsMu.Unlock()
-	builder, err := c.NewBuilder()
+	builder, err := c.newBuilder()
 	if err != nil {
 		return image, err
 	}

@@ -17,25 +17,30 @@ import (
 // batch is the setting up of an order's hosts.
 type batch struct {
 	provider.Request
+	provider.Locker
+	resolved provider.Resolved
 	cluster  *Cluster
 	installs []*install
 }
 
-// NewBatch changes nothing yet.
-func (c *Cluster) NewBatch(request provider.Request, resolved provider.Resolved) provider.Batch {
-	b := &batch{Request: request, cluster: c}
+func (c *Cluster) newBatch(request provider.Request, resolved provider.Resolved) *batch {
+	b := &batch{Request: request, Locker: c, resolved: resolved, cluster: c}
 	for _, i := range request.New {
 		m := c.named(request.Config.Nodes[i].Name)
 		b.installs = append(b.installs, &install{
-			member: m, config: request.Config, guest: request.Requirements, payload: c.bundles[m.setup.facts.arch()], containerdConfig: resolved.Nodes[m.name].ContainerdConfig,
+			member: m, config: request.Config, requirements: request.Requirements, payload: c.bundles[m.setup.facts.arch()], containerdConfig: resolved.Nodes[m.name].ContainerdConfig,
 		})
 	}
 	return b
 }
 
-func (b *batch) Make(ctx context.Context, _ func(error)) (machines []provider.Machine, endpoint provider.Endpoint, err error) {
+func (b *batch) Resolved() provider.Resolved { return b.resolved }
+
+func (b *batch) Provision(
+	ctx context.Context, network node.Network, _ func(error),
+) (machines []provider.Machine, endpoint provider.Endpoint, err error) {
 	for _, in := range b.installs {
-		if err := checkOutside(b.Network.Subnets(), in.setup.addresses); err != nil {
+		if err := checkOutside(network.Subnets(), in.setup.addresses); err != nil {
 			return nil, endpoint, fmt.Errorf("host %s: %w", in.Host, err)
 		}
 	}
@@ -107,7 +112,7 @@ func (*batch) Close() {}
 func (in *install) claimHost(ctx context.Context) error {
 	in.begun = true
 	return in.writeClaim(ctx, &claim{
-		FormatVersion: claimFormat, Cluster: in.cluster.ClusterName, Node: in.name, Role: in.setup.wanted.Role, Addresses: in.setup.addresses,
-		Service: in.units()[0], Scripts: in.guest.Scripts, AgentRevision: agentRevision,
+		FormatVersion: claimFormat, Cluster: in.cluster.Cluster, Node: in.name, Role: in.setup.wanted.Role, Addresses: in.setup.addresses,
+		Service: in.units()[0], Scripts: in.requirements.Scripts, AgentRevision: agentRevision,
 	})
 }

@@ -13,18 +13,15 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 )
 
-// What kubeadm's own preflight asks of a control plane, and what a worker and our software need.
+// What our own software needs.
 const (
-	controlPlaneCPUs     = 2
-	controlPlaneMemoryMB = 1700
-	workerMemoryMB       = 512
-	dataDiskMB           = 2048
-	softwareDiskMB       = 1024
+	dataDiskMB     = 2048
+	softwareDiskMB = 1024
 	// The kubelet evicts pods while less than this of its disk is free.
 	freeDiskPercent = 15
 )
 
-func (v *verdict) checkSystem(f facts, wanted *config.Cluster, role config.Role, tunnel node.Tunnel) {
+func (v *verdict) checkSystem(f facts, wanted *config.Cluster, tunnel node.Tunnel) {
 	if f.one("systemd") == "" {
 		v.refuse("it does not run systemd, which kindlike needs")
 	}
@@ -56,7 +53,6 @@ func (v *verdict) checkSystem(f facts, wanted *config.Cluster, role config.Role,
 	if f.one("selinux") != "" {
 		v.warn("SELinux is enforcing, with which kindlike is not tested")
 	}
-	v.checkSize(f, role)
 	v.checkEviction(f, wanted)
 	v.checkResolver(f)
 }
@@ -65,13 +61,11 @@ func lacks(f facts, key string, needed ...string) string {
 	return strings.Join(slices.DeleteFunc(needed, func(name string) bool { return f.has(key, name) }), ", ")
 }
 
-func (v *verdict) checkSize(f facts, role config.Role) {
-	memory := int64(workerMemoryMB)
-	if role == config.ControlPlane {
-		if memory = controlPlaneMemoryMB; f.number("cpus") < controlPlaneCPUs {
-			v.refuse("it has %d processor, and a control plane needs %d", f.number("cpus"), controlPlaneCPUs)
-		}
+func (v *verdict) checkSize(f facts, requirements node.HostRequirements, role config.Role) {
+	if cpus := int64(requirements.ControlPlaneCPUs); role == config.ControlPlane && f.number("cpus") < cpus {
+		v.refuse("it has %d processor, and a control plane needs %d", f.number("cpus"), cpus)
 	}
+	memory := int64(requirements.MemoryMB[role])
 	if has := f.number("memory-kb") / 1024; has < memory {
 		v.refuse("it has %d MiB of memory, and a %s needs %d", has, role, memory)
 	}
@@ -129,15 +123,12 @@ func (v *verdict) checkUnused(f facts, request provider.Request, role config.Rol
 			}
 		}
 	}
-	ports := append([]int{10248, kubeletPort}, requirements.LocalPorts[role]...)
-	if wanted.Networking.KubeProxyMode != config.NoProxy {
-		ports = append(ports, 10249, 10256)
-	}
+	ports := slices.Clone(requirements.LocalPorts[role])
 	if role == config.ControlPlane {
-		ports = slices.Concat(ports, []int{requirements.APIPort, 10257, 10259}, requirements.Ports)
+		ports = slices.Concat(ports, []int{requirements.APIPort}, requirements.Ports)
 	}
 	if role == config.ControlPlane && !request.Network.ExternalEtcd {
-		ports = append(ports, 2379, 2380, 2381)
+		ports = append(ports, requirements.EtcdPorts...)
 	}
 	if wanted.ControlPlaneEndpoint == "" {
 		ports = append(ports, balancerPort)

@@ -13,7 +13,9 @@ import (
 func TestFaultsOfOtherMachines(t *testing.T) {
 	f := parseFacts("arch riscv64\ncpus 1\nmemory-kb 1048576\nfree-kb 1024\nfree-percent 14\nswap /dev/sda2\nnameserver 127.0.0.1\ncgroup cpu\ncgroup cpuset\ncgroup pids\nmodule overlay\n")
 	var v verdict
-	v.checkSystem(f, new(config.Cluster).WithDefaults(), config.ControlPlane, node.VXLAN)
+	v.checkSystem(f, new(config.Cluster).WithDefaults(), node.VXLAN)
+	needs := node.HostRequirements{ControlPlaneCPUs: 2, MemoryMB: map[config.Role]int{config.ControlPlane: 1700}}
+	v.checkSize(f, needs, config.ControlPlane)
 	got := strings.Join(append(v.problems, v.warnings...), "\n")
 	for _, want := range []string{
 		"does not run systemd", "architecture is riscv64", "controllers memory;", "modules veth, nf_conntrack, vxlan;", "14% of its disk",

@@ -6,27 +6,25 @@ package ssh
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
+	"github.com/kindlike/kindlike/pkg/internal/input/format"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/node/record"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 	"github.com/kindlike/kindlike/pkg/internal/provider/ssh/inventory"
 	"github.com/kindlike/kindlike/pkg/internal/provider/ssh/sshconn"
+	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
-
-// Name is what users and records call this provider.
-const Name = string(config.SSHProvider)
 
 // The places on a host.
 const (
@@ -47,35 +45,21 @@ const (
 
 // Cluster supplies one cluster's hosts. Close it when done.
 type Cluster struct {
-	ClusterName string
-	Dialer      *sshconn.Dialer
-	Report      progress.Reporter
-	NewBuilder  func() (*nodeimage.Builder, error)
-	// Request says which bundle new hosts get. In a cluster that exists, the default is the cluster's.
-	Request nodeimage.Request
-	// AdminKubeconfig is where a control plane has that.
-	AdminKubeconfig string
-	// Force has an install of the same distribution that is not ours wiped off new hosts.
-	Force bool
-	// InstallPackages has the programs that new hosts lack installed by their package manager.
-	InstallPackages bool
-	// BootTimeout is how long hosts that are needed may take to boot.
-	BootTimeout time.Duration
-	// Forget lets a host that cannot be reached be dropped as it is.
-	Forget bool
+	provider.Options
+	Dialer *sshconn.Dialer
 
 	defaults config.SSH
 	members  []*member
 	// record is the newest that the hosts had when they were last looked at.
-	record         record.Record
-	loaded, waited bool
-	bundles        map[string]*payload
+	record  record.Record
+	waited  bool
+	bundles map[string]*payload
 	// agents are by architecture.
 	agents   map[string][]byte
 	agentsMu sync.Mutex
 }
 
-var _ provider.Provider = (*Cluster)(nil)
+var _ provider.NetworkChecker = (*Cluster)(nil)
 
 // member is a host that is in the cluster, or is meant to be.
 type member struct {
@@ -92,6 +76,7 @@ type member struct {
 	claim    *claim
 	hostname string
 	stopped  bool
+	created  time.Time
 
 	// setup is what a new node is to be given.
 	setup *setup
@@ -111,11 +96,8 @@ type claim struct {
 }
 
 func (m *member) ours() bool {
-	return m.claim != nil && m.claim.Cluster == m.cluster.ClusterName && !m.namesake
+	return m.claim != nil && m.claim.Cluster == m.cluster.Cluster && !m.namesake
 }
-
-// Name returns [Name].
-func (*Cluster) Name() string { return Name }
 
 // Close ends the connections.
 func (c *Cluster) Close() {
@@ -156,24 +138,9 @@ func (c *Cluster) add(target config.SSH, name string, role config.Role) *member 
 	return m
 }
 
-func (c *Cluster) load() error {
-	if c.loaded {
-		return nil
-	}
-	known, err := inventory.Load(c.ClusterName)
-	if c.loaded = true; known == nil {
-		return err
-	}
-	c.defaults = known.Defaults
-	for _, host := range known.Hosts {
-		c.add(host.SSH, host.Node, host.Role)
-	}
-	return nil
-}
-
 // save keeps the hosts that are ours, or may be. With wanted, it adds those that are about to be.
 func (c *Cluster) save(wanted bool) error {
-	kept := inventory.Inventory{Cluster: c.ClusterName, Defaults: c.defaults}
+	kept := inventory.Inventory{Cluster: c.Cluster, Defaults: c.defaults}
 	for _, m := range c.inOrder() {
 		if m.name != "" && (m.ours() || (m.problem != nil && !m.wanted) || (m.problem != nil && c.record.Find(m.name) != nil) || (wanted && m.wanted && m.claim == nil)) {
 			kept.Hosts = append(kept.Hosts, inventory.Host{Node: m.name, Role: m.role, SSH: m.target})
@@ -193,35 +160,44 @@ func onEach(members []*member, do func(*member) error) error {
 	return errors.Join(failures...)
 }
 
+// probeScript prints the host's name, whether it is stopped, when it became a node, and its claim.
+const probeScript = `uname -n
+if [ -e "$1" ]; then echo stopped; else echo; fi
+stat -c %W "$3" 2>/dev/null || echo
+if [ -e "$2" ]; then cat "$2"; fi`
+
 func (m *member) probe(ctx context.Context, patience time.Duration) {
 	m.claim = nil
 	if m.problem = m.await(ctx, patience); m.problem != nil {
 		return
 	}
 	defer progress.WaitingOn(ctx, func() string { return "host " + m.String() + " is slow to run commands" })()
-	output, err := m.script(ctx, `uname -n; if [ -e "$1" ]; then echo stopped; else echo; fi; if [ -e "$2" ]; then cat "$2"; fi`, stoppedPath, claimPath)
-	lines := strings.SplitN(output, "\n", 3)
-	if m.problem = node.WithoutCommand(err); m.problem != nil || len(lines) < 3 {
+	output, err := m.script(ctx, probeScript, stoppedPath, claimPath, ownDir)
+	lines := strings.SplitN(output, "\n", 4)
+	m.problem = node.WithoutCommand(err)
+	if m.problem != nil || len(lines) < 4 {
 		return
 	}
-	if m.hostname, m.stopped = lines[0], lines[1] != ""; lines[2] == "" {
+	m.hostname, m.stopped = lines[0], lines[1] != ""
+	if seconds, _ := strconv.ParseInt(lines[2], 10, 64); seconds > 0 {
+		m.created = time.Unix(seconds, 0)
+	}
+	if lines[3] == "" {
 		return
 	}
-	found := &claim{}
-	if err := json.Unmarshal([]byte(lines[2]), found); found.FormatVersion > claimFormat {
-		m.problem = fmt.Errorf("host %s was set up by a newer kindlike; upgrade kindlike to manage it", m.Host)
-	} else if err != nil {
-		m.problem = fmt.Errorf("host %s: %s is damaged: %w", m.Host, claimPath, err)
-	} else if m.claim = found; m.ours() {
+	found, err := format.Decode[claim](fmt.Sprintf("%s on host %s", claimPath, m.Host), []byte(lines[3]), claimFormat)
+	if err != nil {
+		m.problem = err
+		return
+	}
+	m.claim = &found
+	if m.ours() {
 		m.name, m.role = found.Node, found.Role
 	}
 }
 
 // refresh looks at every host, and at those that only the record knows of, which another client added.
 func (c *Cluster) refresh(ctx context.Context) error {
-	if err := c.load(); err != nil {
-		return err
-	}
 	probe := func(members []*member, patience time.Duration) {
 		_ = onEach(members, func(m *member) error { m.probe(ctx, patience); return nil })
 	}
@@ -260,17 +236,14 @@ func (c *Cluster) refresh(ctx context.Context) error {
 // readRecord goes by the cluster of the first host that has a finished one. Those that we knew come first.
 func (c *Cluster) readRecord(ctx context.Context) {
 	members := c.selected((*member).ours)
-	records := make([]record.Record, len(members))
-	// What is wrong with a record is reported by whoever goes by it.
-	_ = onEach(members, func(m *member) (err error) {
-		records[slices.Index(members, m)], err = record.Read(ctx, m)
-		return err
+	records := parallel.Map(members, func(m *member) record.Record {
+		own, _ := record.Read(ctx, m) // What is wrong with a record is reported by whoever goes by it.
+		return own
 	})
-	c.record = record.Record{}
-	for i, own := range records {
-		if members[i].namesake = c.record.Generation > 1 && own.Generation > 1 && own.ID != c.record.ID; !members[i].namesake && own.Generation > c.record.Generation {
-			c.record = own
-		}
+	var conflicts []bool
+	c.record, conflicts = record.Pick(records)
+	for i, m := range members {
+		m.namesake = conflicts[i]
 	}
 }
 
@@ -298,6 +271,7 @@ func (c *Cluster) Discover(ctx context.Context) (infra provider.Infrastructure, 
 			infra.Machines = append(infra.Machines, m.machine())
 		}
 	}
+	infra.Locker = c
 	infra.Endpoint = endpointOf(cmp.Or(c.record.Config, &config.Cluster{}))
 	return infra, nil
 }
@@ -310,7 +284,7 @@ func endpointOf(settings *config.Cluster) provider.Endpoint {
 }
 
 func (m *member) machine() provider.Machine {
-	machine := provider.Machine{Node: m.Host, Power: m, Role: m.role, Hostname: m.hostname, Problem: m.problem, Running: true, State: "running"}
+	machine := provider.Machine{Node: m.Host, Power: m, Role: m.role, Hostname: m.hostname, Problem: m.problem, Running: true, State: "running", Created: m.created}
 	// Of a host that cannot be reached, that shows only once it has been started.
 	if m.agentIsOutdated() || m.problem != nil {
 		machine.UpdateAgent = m.updateAgent
@@ -323,22 +297,8 @@ func (m *member) machine() provider.Machine {
 		}
 		return machine
 	case m.stopped:
-		machine.Running, machine.State = false, "stopped"
+		machine.Running, machine.Stopped, machine.State = false, true, "stopped"
 	}
 	machine.Addresses = m.claim.Addresses
 	return machine
 }
-
-// Host returns one node's host, by the inventory alone.
-func (c *Cluster) Host(name string) (*Host, error) {
-	if err := c.load(); err != nil {
-		return nil, err
-	}
-	if m := c.named(name); m != nil {
-		return m.Host, nil
-	}
-	return nil, fmt.Errorf("cluster %q has no node %s", c.ClusterName, name)
-}
-
-// Unlist drops the inventory of a cluster that is gone.
-func (c *Cluster) Unlist() error { return inventory.Inventory{Cluster: c.ClusterName}.Save() }

@@ -28,8 +28,8 @@ func (h *Host) Environ(ctx context.Context) ([]string, error) {
 	return strings.Split(environ, "\x00"), node.WithoutCommand(err)
 }
 
-// DirectName is the host's name or address if this machine connects to it with nothing in between, and otherwise "".
-func (h *Host) DirectName(ctx context.Context) string {
+// directName is the host's name or address if this machine connects to it with nothing in between, and otherwise "".
+func (h *Host) directName(ctx context.Context) string {
 	if client, _, err := h.connection(ctx); err == nil && client.Direct {
 		return client.Hostname
 	}

@@ -19,15 +19,15 @@ const podLinks, tunnelLinks = "veth", "kindlike"
 // networkCheck finds what would keep a cluster's traffic from flowing. Packets between hosts are really sent, and the
 // rules only say whom to blame. Pods' packets cannot be sent before there are pods, so there the rules decide.
 type networkCheck struct {
-	members []*member
-	guest   node.HostRequirements
-	network node.Network
+	members      []*member
+	requirements node.HostRequirements
+	network      node.Network
 	// ofMembers is set if the hosts that are in the cluster already are to be checked too.
 	ofMembers bool
 }
 
 func (c networkCheck) run(ctx context.Context) error {
-	paths := pathsAmong(c.members, c.guest, c.network, c.ofMembers)
+	paths := pathsAmong(c.members, c.requirements, c.network, c.ofMembers)
 	failed, err := tryPaths(ctx, paths)
 	judgePaths(paths, failed)
 	for _, m := range c.members {
@@ -137,7 +137,7 @@ func (c networkCheck) checkPodTraffic(m *member) {
 				judge(packet, "pods' packets to Services, which with IPVS are its own addresses", firewall.Rule{InPrefix: podLinks, From: subnet, To: services})
 			}
 		}
-		if api := apiPort(c.guest); m.setupRole() == config.ControlPlane && c.isPrimary(subnet) {
+		if api := apiPort(c.requirements); m.setupRole() == config.ControlPlane && c.isPrimary(subnet) {
 			packet := podPacket(subnet, api.number)
 			packet.Hook, packet.To, packet.Out, packet.DNAT = firewall.Input, s.addresses.For(subnet), "", true
 			judge(packet, api.String()+" from its own pods", firewall.Rule{Protocol: api.protocol, Port: api.number})
@@ -166,7 +166,7 @@ func (c networkCheck) forwardedPackets(m *member, subnet netip.Prefix) []firewal
 	}
 	for _, other := range c.members {
 		if other != m && other.setupRole() == config.ControlPlane && c.isPrimary(subnet) {
-			request := podPacket(subnet, c.guest.APIPort)
+			request := podPacket(subnet, c.requirements.APIPort)
 			request.To, request.Out, request.DNAT = other.setup.addresses.For(subnet), m.setup.facts.linkWith(m.setup.addresses.For(subnet)), true
 			reply := request
 			reply.Reply, reply.From, reply.To, reply.In, reply.Out = true, request.To, request.From, request.Out, request.In

@@ -65,9 +65,6 @@ func (h *Host) connection(ctx context.Context) (*sshconn.Client, rootAccess, err
 	return client, h.root, nil
 }
 
-// Connect connects now, and not at the first use.
-func (h *Host) Connect(ctx context.Context) error { return h.await(ctx, 0) }
-
 // await connects, and gives a host that does not answer some time to boot.
 func (h *Host) await(ctx context.Context, patience time.Duration) error {
 	done := progress.WaitingOn(ctx, func() string { return "host " + h.String() + " has not answered yet" })

@@ -12,10 +12,13 @@ import (
 
 // Identify connects to the hosts of a config's nodes, and sets the nodes' names. A host keeps the name that it
 // has in the cluster, wherever it stands in the file. A config with only some of the cluster's nodes will do.
-func (c *Cluster) Identify(ctx context.Context, wanted *config.Cluster) error {
-	if err := c.load(); err != nil {
-		return err
-	}
+func (c *Cluster) Identify(ctx context.Context, desired *config.Cluster) (*config.Cluster, error) {
+	named := *desired
+	named.Nodes = slices.Clone(desired.Nodes)
+	return &named, c.identify(ctx, &named)
+}
+
+func (c *Cluster) identify(ctx context.Context, wanted *config.Cluster) error {
 	if wanted.SSH != (config.SSH{}) {
 		c.defaults = wanted.SSH
 	}
@@ -67,7 +70,7 @@ func (c *Cluster) Identify(ctx context.Context, wanted *config.Cluster) error {
 }
 
 func (c *Cluster) nameNewcomers(wanted *config.Cluster, chosen []*member) {
-	all := config.Cluster{Name: c.ClusterName}
+	all := config.Cluster{Name: c.Cluster}
 	for i, m := range chosen {
 		all.Nodes = append(all.Nodes, config.Node{Name: m.name, Role: wanted.Nodes[i].Role})
 	}
@@ -84,7 +87,7 @@ func (c *Cluster) checkNamesFree(wanted *config.Cluster) error {
 	all, problems := inventory.All()
 	for _, other := range all {
 		for _, host := range other.Hosts {
-			if other.Cluster != c.ClusterName && slices.Contains(wanted.NodeNames(), host.Node) {
+			if other.Cluster != c.Cluster && slices.Contains(wanted.NodeNames(), host.Node) {
 				problems = errors.Join(problems, fmt.Errorf("the cluster %q has a node named %s already; choose another name", other.Cluster, host.Node))
 			}
 		}

@@ -37,8 +37,8 @@ type setup struct {
 	wipe bool
 }
 
-// Preflight checks every new host, by itself and against all the others, and reports all problems together. It writes nothing.
-func (c *Cluster) Preflight(ctx context.Context, request provider.Request) error {
+// checkHosts checks every new host, by itself and against all the others, and reports all problems together. It writes nothing.
+func (c *Cluster) checkHosts(ctx context.Context, request provider.Request) error {
 	for _, m := range c.members {
 		if m.setup = nil; m.ours() && m.problem == nil {
 			m.setup = &setup{addresses: m.claim.Addresses}
@@ -53,7 +53,7 @@ func (c *Cluster) Preflight(ctx context.Context, request provider.Request) error
 		seen := slices.DeleteFunc(slices.Clone(involved), func(m *member) bool { return m.setup.rules == nil })
 		compare(seen)
 		checkAllSubnets(seen, request)
-		untried := networkCheck{members: seen, guest: request.Requirements, network: request.Network}.run(ctx)
+		untried := networkCheck{members: seen, requirements: request.Requirements, network: request.Network}.run(ctx)
 		_, err := nodefiles.Registries(request.Config, nodefiles.RegistryDir)
 		// The lines to paste come last.
 		return errors.Join(problems, untried, err, report(seen, func(s *setup) verdict { return s.verdict }))
@@ -106,7 +106,8 @@ func (m *member) inspect(ctx context.Context, request provider.Request) (err err
 	if err := m.survey(ctx, dataDir(wanted), requirements.InstallMarkers...); err != nil || s.wanted == nil {
 		return err
 	}
-	s.checkSystem(s.facts, wanted, s.wanted.Role, request.Network.Tunnel)
+	s.checkSystem(s.facts, wanted, request.Network.Tunnel)
+	s.checkSize(s.facts, requirements, s.wanted.Role)
 	s.checkPrograms(neededPrograms(wanted, request.Network.Tunnel), m.cluster.InstallPackages)
 	if s.addresses, err = s.facts.addresses(*s.wanted, wanted.Networking.IPFamily); err != nil && s.facts.has("program", "ip") {
 		s.refuse("%v", err)
@@ -127,7 +128,7 @@ func (m *member) inspect(ctx context.Context, request provider.Request) (err err
 		}
 	}
 	if s.wanted.Role == config.ControlPlane && s.facts.has("file", rootKubeconfig) {
-		s.warn("root has a kubeconfig already, which stays; the cluster's is %s", m.cluster.AdminKubeconfig)
+		s.warn("root has a kubeconfig already, which stays; the cluster's is %s", requirements.AdminKubeconfig)
 	}
 	return nil
 }

@@ -33,7 +33,7 @@ const (
 type install struct {
 	*member
 	config           *config.Cluster
-	guest            node.HostRequirements
+	requirements     node.HostRequirements
 	payload          *payload
 	containerdConfig []byte
 	begun            bool
@@ -41,7 +41,7 @@ type install struct {
 
 // units are in the order in which they are stopped.
 func (in *install) units() []string {
-	units := []string{cmp.Or(in.guest.Services[in.setup.wanted.Role], kubeletUnit)}
+	units := []string{cmp.Or(in.requirements.Services[in.setup.wanted.Role], kubeletUnit)}
 	if in.config.ControlPlaneEndpoint == "" {
 		units = append(units, "kindlike-balancer.service")
 	}
@@ -109,7 +109,7 @@ func (in *install) files(backends string) ([]tarstream.File, error) {
 		files = append(files, tarstream.File{Path: containerdconfig.Path, Mode: 0o600, Data: in.containerdConfig})
 	}
 	if in.setup.wanted.Role == config.ControlPlane {
-		files = append(files, tarstream.File{Path: rootKubeconfig, Link: in.cluster.AdminKubeconfig})
+		files = append(files, tarstream.File{Path: rootKubeconfig, Link: in.requirements.AdminKubeconfig})
 	}
 	for _, file := range slices.Sorted(maps.Keys(bundle.Binaries)) {
 		name, own := path.Base(file), path.Join(softwareDir, file)
@@ -137,17 +137,16 @@ type hostClaim struct {
 // footprint lists all that we, Kubernetes and containerd will put on the host, but for the uploads.
 func (in *install) footprint() (hostClaim, error) {
 	c := hostClaim{
-		Units: in.units(), SharedRuntime: in.setup.runtime.shared, Mounting: in.guest.Mounts, Links: map[string]string{},
-		// k0s turns it on in every cluster.
-		Distro: in.config.Distro, ForwardsIPv6: in.config.Networking.IPFamily != config.IPv4 || in.config.Distro == config.K0s,
+		Units: in.units(), SharedRuntime: in.setup.runtime.shared, Mounting: in.requirements.Mounts, Links: map[string]string{},
+		Distro: in.config.Distro, ForwardsIPv6: in.config.Networking.IPFamily != config.IPv4 || in.requirements.ForwardsIPv6,
 		Paths: []string{
 			cniConfigPath, "/root/.kube/cache", "/run/cni-ipam", "/usr/libexec/kubernetes", "/var/lib/cni",
 			// Pods' host paths are made if they are missing. Only these names' parents matter.
 			"/etc/ssl/certs/.kindlike", "/lib/modules/.kindlike",
 		},
-		Contents: []string{"/etc/kubernetes", "/var/lib/kubelet", "/var/lib/etcd", "/var/log/pods", "/var/log/containers", "/var/local-path-provisioner"},
+		Contents: []string{"/var/log/pods", "/var/log/containers", "/var/local-path-provisioner"},
 	}
-	c.Paths, c.Contents = append(c.Paths, in.guest.Paths...), append(c.Contents, in.guest.Contents...)
+	c.Paths, c.Contents = append(c.Paths, in.requirements.Paths...), append(c.Contents, in.requirements.Contents...)
 	if !c.SharedRuntime {
 		c.Paths, c.Contents = append(c.Paths, "/opt/containerd", "/run/nri", "/run/containerd"), append(c.Contents, in.setup.runtime.Root)
 	}
@@ -174,7 +173,7 @@ func (in *install) claimAndUpload(ctx context.Context, meter *progress.Meter) er
 		return err
 	}
 	if in.setup.wipe {
-		if err := node.Exec(ctx, in, in.guest.Wipe...); err != nil {
+		if err := node.Exec(ctx, in, in.requirements.Wipe...); err != nil {
 			return err
 		}
 	}
@@ -190,9 +189,9 @@ func (in *install) claimAndUpload(ctx context.Context, meter *progress.Meter) er
 	return node.UploadAll(ctx, in, in.uploads(), meter)
 }
 
-// importScript takes the snapshotter, the name of the sandbox image, and that of ours. kubeadm's preflight
-// would pull the images under its default tags, so where ours differ, those are added as aliases.
-const importScript = `snapshotter=$1 sandbox=$2 pause=$3; shift 3
+// importScript takes the snapshotter, the name of the sandbox image, that of ours, and the distribution's ListImages.
+// Where the distribution would pull one of our images under another tag, that is added as an alias.
+const importScript = `snapshotter=$1 sandbox=$2 pause=$3 list=$4; shift 4
 export CONTAINERD_NAMESPACE=k8s.io
 for archive in ` + softwareDir + `/images/*.tar; do
   ` + cri.ImportCommand + ` --snapshotter "$snapshotter" "$archive"
@@ -201,7 +200,7 @@ have=$(ctr images list --quiet)
 alias_of() { echo "$have" | grep -qxF -e "$2" || ! echo "$have" | grep -qxF -e "$1" || { ctr images tag "$1" "$2"; have="$have
 $2"; }; }
 alias_of "$pause" "$sandbox"
-for wanted in $(kubeadm config images list --kubernetes-version "$(kubeadm version -o short)"); do
+for wanted in $(sh -c "$list"); do
   for ours; do
     if [ "${ours%:*}" = "${wanted%:*}" ]; then alias_of "$ours" "$wanted"; fi
   done
@@ -229,6 +228,6 @@ shift; systemctl daemon-reload; systemctl start containerd.service "$@"`
 	}
 	// No registry may be able to give these back, so the kubelet must not collect them.
 	_, err = in.script(ctx, cri.PinningNew(importScript), used.Snapshotter, used.SandboxImage,
-		images[bundle.Pause], images[bundle.Pause], images[bundle.CoreDNS], images[bundle.Etcd])
+		images[bundle.Pause], in.requirements.ListImages, images[bundle.Pause], images[bundle.CoreDNS], images[bundle.Etcd])
 	return err
 }

@@ -38,10 +38,10 @@ func TestEveryPortThatIsUsedIsTriedAndNoOther(t *testing.T) {
 	kubeadm, k0s := node.HostRequirements{APIPort: 6443}, node.HostRequirements{APIPort: 6443, Ports: []int{9443}}
 	foreign := node.Network{ServiceSubnets: usualNetwork.ServiceSubnets, ExternalEtcd: true}
 	for _, test := range []struct {
-		hosts   string
-		guest   node.HostRequirements
-		network node.Network
-		want    string
+		hosts        string
+		requirements node.HostRequirements
+		network      node.Network
+		want         string
 	}{
 		{"c+", kubeadm, usualNetwork, ""},
 		{"c w1 w2+", kubeadm, usualNetwork, "c>w2:10250 c>w2:4789 w1>w2:4789 w2>c:4789 w2>c:6443 w2>w1:4789"},
@@ -50,7 +50,7 @@ func TestEveryPortThatIsUsedIsTriedAndNoOther(t *testing.T) {
 		{"c w+", node.HostRequirements{APIPort: 6443, TunnelsToKubelets: true}, usualNetwork, "c>w:4789 w>c:4789 w>c:6443"},
 	} {
 		var got []string
-		for _, p := range pathsAmong(hostsNamed(strings.Fields(test.hosts)...), test.guest, test.network, false) {
+		for _, p := range pathsAmong(hostsNamed(strings.Fields(test.hosts)...), test.requirements, test.network, false) {
 			got = append(got, fmt.Sprintf("%s>%s:%d", p.from.Host, p.to.Host, p.number))
 		}
 		if slices.Sort(got); strings.Join(got, " ") != test.want {

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
 
@@ -81,15 +80,10 @@ func graceSeconds(ctx context.Context) int {
 
 // OpenDisk returns the host itself.
 func (m *member) OpenDisk(ctx context.Context, _ []string) (node.Node, func(), error) {
-	if err := m.Connect(ctx); err != nil {
+	if err := m.await(ctx, 0); err != nil {
 		return nil, nil, err
 	}
 	return m.Host, func() {}, nil
-}
-
-// RestoreLoadBalancer has nothing to make, because each host has its own balancer.
-func (c *Cluster) RestoreLoadBalancer(ctx context.Context, _ *config.Cluster, controlPlanes []node.Addresses, port int) error {
-	return c.SetAPIBackends(ctx, controlPlanes, port)
 }
 
 // Destroy puts the host back as it was. One that is about to join again keeps what was uploaded.
@@ -132,7 +126,9 @@ exec "$agent" reset-host "$@"`
 // Delete resets every host that can be reached, and keeps the others in the inventory for another try.
 func (c *Cluster) Delete(ctx context.Context) (removed []string, err error) {
 	members := c.selected(func(m *member) bool { return m.ours() || (m.problem != nil && !m.wanted) })
-	err = onEach(members, func(m *member) error { return m.reset(ctx, m.wanted) })
+	err = c.Report.Step("Resetting the hosts", func() error {
+		return onEach(members, func(m *member) error { return m.reset(ctx, m.wanted) })
+	})
 	for _, m := range members {
 		if m.problem == nil && m.claim == nil {
 			removed = append(removed, m.name)

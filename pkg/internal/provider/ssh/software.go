@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/netip"
 
-	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/cache"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/node/containerdconfig"
@@ -22,7 +21,7 @@ type payload struct {
 
 // bundleRequest is for the cluster's own Kubernetes, if it has one.
 func (c *Cluster) bundleRequest(request provider.Request) nodeimage.Request {
-	wanted := c.Request
+	wanted := c.Software
 	if request.Joining {
 		wanted.KubernetesVersion, wanted.Source = c.record.KubernetesVersion, cmp.Or(wanted.Source, c.record.Source)
 	}
@@ -38,13 +37,34 @@ func (c *Cluster) Preview(request provider.Request) (provider.Resolved, error) {
 	if err != nil {
 		return provider.Resolved{}, err
 	}
-	return c.offer(request, func(*member) provider.NodeImage {
-		return provider.NodeImage{Version: image.Version, Images: image.Images}
+	return c.offer(request, func(*member) provider.ResolvedImage {
+		return provider.ResolvedImage{Version: image.Version, Images: image.Images}
 	})
 }
 
+// Preflight checks the hosts, and so knows what an install would put on them.
+func (c *Cluster) Preflight(ctx context.Context, request provider.Request) (provider.Resolved, error) {
+	if err := c.checkHosts(ctx, request); err != nil {
+		return provider.Resolved{}, err
+	}
+	return c.Preview(request)
+}
+
 // Prepare checks the hosts, and gets the bundle for each of their architectures.
-func (c *Cluster) Prepare(ctx context.Context, request provider.Request) (provider.Resolved, error) {
+func (c *Cluster) Prepare(ctx context.Context, request provider.Request) (provider.Batch, error) {
+	resolved, err := c.ensureBundles(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	return c.newBatch(request, resolved), nil
+}
+
+func (c *Cluster) newBuilder() (*nodeimage.Builder, error) {
+	store, err := cache.Default(c.Report)
+	return &nodeimage.Builder{Cache: store, Report: c.Report}, err
+}
+
+func (c *Cluster) ensureBundles(ctx context.Context, request provider.Request) (provider.Resolved, error) {
 	if !c.inspected(request) {
 		if err := c.preflight(ctx, request); err != nil {
 			return provider.Resolved{}, err
@@ -60,22 +80,22 @@ func (c *Cluster) Prepare(ctx context.Context, request provider.Request) (provid
 		first := c.bundles[wanted.Arch]
 		wanted.Source, wanted.KubernetesVersion = first.Source, first.KubernetesVersion
 	}
-	return c.offer(request, func(m *member) provider.NodeImage {
+	return c.offer(request, func(m *member) provider.ResolvedImage {
 		sent := c.bundles[m.setup.facts.arch()]
-		return provider.NodeImage{Version: sent.Version, Images: sent.Images, Source: sent.Source, Arch: sent.Arch}
+		return provider.ResolvedImage{Version: sent.Version, Images: sent.Images, Source: sent.Source, Arch: sent.Arch}
 	})
 }
 
 // preflight installs packages only once nothing else is known to be wrong. They may let further problems show.
 func (c *Cluster) preflight(ctx context.Context, request provider.Request) error {
-	if err := c.Preflight(ctx, request); err != nil {
+	if err := c.checkHosts(ctx, request); err != nil {
 		return err
 	}
 	if installed, err := c.installPackages(ctx); err != nil || !installed {
 		return err
 	}
 	c.InstallPackages = false
-	return c.Preflight(ctx, request)
+	return c.checkHosts(ctx, request)
 }
 
 // inspected reports whether the order's hosts have passed, and nothing has been done to them since.
@@ -92,7 +112,7 @@ func (c *Cluster) obtain(ctx context.Context, request nodeimage.Request) error {
 	if c.bundles[request.Arch] != nil {
 		return nil
 	}
-	builder, err := c.NewBuilder()
+	builder, err := c.newBuilder()
 	if err != nil {
 		return err
 	}
@@ -110,13 +130,8 @@ func (c *Cluster) obtain(ctx context.Context, request nodeimage.Request) error {
 	return nil
 }
 
-func (c *Cluster) offer(request provider.Request, softwareOf func(*member) provider.NodeImage) (provider.Resolved, error) {
-	resolved := provider.Resolved{Nodes: map[string]provider.NodeImage{}, Example: endpointOf(request.Config)}
-	// These ranges are reserved for examples.
-	resolved.ExampleAddresses = node.Addresses{V4: netip.MustParseAddr("192.0.2.1")}
-	if request.Config.Networking.IPFamily != config.IPv4 {
-		resolved.ExampleAddresses.V6 = netip.MustParseAddr("2001:db8::1")
-	}
+func (c *Cluster) offer(request provider.Request, softwareOf func(*member) provider.ResolvedImage) (provider.Resolved, error) {
+	resolved := provider.Resolved{Nodes: map[string]provider.ResolvedImage{}, Example: endpointOf(request.Config)}
 	for n, i := range request.New {
 		name := request.Config.Nodes[i].Name
 		m, used := c.named(name), ownRuntime(facts{}, request.Config)

@@ -50,7 +50,7 @@ func (p *Plan) Run(ctx context.Context, report progress.Reporter, log *slog.Logg
 		if s.succeeded = err == nil; s.succeeded {
 			shown.finish(s)
 		} else if failure == nil {
-			failure = &Error{Title: s.Title, Node: s.Node, Err: err}
+			failure = &Error{Title: s.Title, Node: s.Node, NoDiagnosis: s.NoDiagnosis || p.NoDiagnosis, Err: err}
 			cancel()
 		}
 	})

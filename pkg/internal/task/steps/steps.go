@@ -18,6 +18,8 @@ type Step struct {
 	Detail string
 	// Node names the machine that the step works on, if there is one.
 	Node string
+	// Nodes names the machines of a step that works on several at once.
+	Nodes []string
 	// After lists the steps that must succeed first.
 	After []*Step
 	Do    func(context.Context) error
@@ -25,6 +27,8 @@ type Step struct {
 	Undo func(context.Context) error
 	// RetryFor, if set, is how long Do is tried again after a failure that may heal. It also bounds the last try.
 	RetryFor time.Duration
+	// NoDiagnosis is set if no node's logs would explain a failure.
+	NoDiagnosis bool
 
 	started, succeeded bool
 	endSpan            func()
@@ -42,6 +46,8 @@ type Plan struct {
 	Timeline *Timeline
 	// Waits, if set, is told why steps wait, and when they finish. Run has one of its own otherwise.
 	Waits *progress.Waits
+	// NoDiagnosis stands for that field of every step.
+	NoDiagnosis bool
 
 	steps []*Step
 }
@@ -69,6 +75,7 @@ func (p *Plan) All() []*Step {
 // Error is the failure of one step.
 type Error struct {
 	Title, Node string
+	NoDiagnosis bool
 	Err         error
 }
 

@@ -109,7 +109,7 @@ func (d defaults) cluster() clusterConfiguration {
 	if d.ipv6() {
 		managerBind, schedulerBind = []string{"bind-address", "::"}, []string{"bind-address", "::1"}
 	}
-	if d.OnHosts() {
+	if !d.PrivateNetwork {
 		// A host has neighbours, so this one too stays on loopback.
 		managerBind = schedulerBind
 	} else {
@@ -145,7 +145,7 @@ func (d defaults) kubelet() kubeletConfiguration {
 	if d.ipv6() {
 		c.Address = "::"
 	}
-	if !d.OnHosts() {
+	if d.SharedKernel {
 		c.CgroupRoot, c.HealthzBindAddress = "/kubelet", c.Address
 		// The disk is the engine's: evicting pods or images would free nothing that matters.
 		c.ImageGCHighThresholdPercent, c.EvictionHard = 100, distro.NoEviction

@@ -28,7 +28,7 @@ func (d defaults) hardenedFiles(api extraArgs, controlPlane bool) (files []tarst
 		files = append(files, tcpProbes())
 	}
 	alwaysPulls := slices.Contains(listed(api.values("enable-admission-plugins")), "AlwaysPullImages")
-	if alwaysPulls && !d.OnHosts() && d.member.Images != nil {
+	if alwaysPulls && d.NodeImages && d.member.Images != nil {
 		files = append(files, preloadedImages(d.member.Images))
 	}
 	return files

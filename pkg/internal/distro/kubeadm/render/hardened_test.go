@@ -13,7 +13,7 @@ import (
 func TestOnlyAStricterAPIServerChangesProbesAndPulls(t *testing.T) {
 	probes, pulls := path.Base(TCPProbesPatch), path.Base(imagesEnv)
 	d := defaults{
-		renderer: &renderer{Cluster: distro.Cluster{Config: &config.Cluster{}}},
+		renderer: &renderer{Cluster: distro.Cluster{Config: &config.Cluster{}, Capabilities: containers}},
 		member:   distro.Member{Images: bundle.Images{bundle.CoreDNS: "example/dns:1"}},
 	}
 	for flags, want := range map[string]struct{ controlPlane, worker string }{

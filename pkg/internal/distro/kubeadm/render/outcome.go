@@ -83,7 +83,7 @@ func listed(values []string) []string {
 // conclude works out the network, and how far the cluster can get, from the patched settings.
 func (r *renderer) conclude(c *Cluster, first Node, settings clusterConfiguration) error {
 	manager := settings.ControllerManager.ExtraArgs
-	c.Network = &podnetwork.Network{API: r.endpoint(), Tunnel: r.Tunnel, OnHosts: r.OnHosts(), Proxied: !first.Skips("addon/kube-proxy")}
+	c.Network = &podnetwork.Network{API: r.endpoint(), Tunnel: r.Tunnel, OnHosts: !r.PrivateNetwork, Proxied: !first.Skips("addon/kube-proxy")}
 	c.Expected.DNSDomain = cmp.Or(settings.Networking.DNSDomain, "cluster.local")
 	switch {
 	case first.Skips("addon/coredns"):

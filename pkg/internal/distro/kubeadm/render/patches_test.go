@@ -51,7 +51,7 @@ func TestNodesThatJoinMatchTheirPeers(t *testing.T) {
 		t.Fatal(err)
 	}
 	address := netip.MustParseAddr("192.0.2.1")
-	cluster := distro.Cluster{Config: stored, InitNode: stored.Nodes[0], Endpoint: node.Addresses{V4: address}}
+	cluster := distro.Cluster{Config: stored, Capabilities: containers, InitNode: stored.Nodes[0], Endpoint: node.Addresses{V4: address}}
 	for i, wanted := range stored.Nodes {
 		address = address.Next()
 		member := distro.Member{Node: node.Absent(wanted.Name), Index: i, Wanted: wanted, Addresses: node.Addresses{V4: address}}

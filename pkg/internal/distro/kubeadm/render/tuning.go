@@ -114,7 +114,7 @@ func (d defaults) probePatches() (files []tarstream.File) {
 		container := corev1apply.Container().WithName(pod).
 			WithStartupProbe(every(second, patience).WithInitialDelaySeconds(0))
 		// On a host, one that hangs is to be restarted as soon as kubeadm would have it.
-		if !d.OnHosts() {
+		if d.SharedKernel {
 			container.WithLivenessProbe(every(10*second, patience))
 		}
 		// Only this one has a readiness probe in every version.

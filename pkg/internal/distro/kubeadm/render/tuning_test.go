@@ -6,11 +6,12 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
+	"github.com/kindlike/kindlike/pkg/internal/node"
 )
 
 func TestHostsKeepKubeadmsLivenessProbes(t *testing.T) {
 	for provider, want := range map[config.Provider]int{config.DockerProvider: 4, config.SSHProvider: 0} {
-		d := defaults{renderer: &renderer{Cluster: distro.Cluster{Config: &config.Cluster{Provider: provider}}}}
+		d := defaults{renderer: &renderer{Cluster: distro.Cluster{Config: &config.Cluster{}, Capabilities: node.Capabilities{SharedKernel: provider != config.SSHProvider}}}}
 		var patched int
 		for _, file := range d.probePatches() {
 			patched += strings.Count(string(file.Data), "livenessProbe")
@@ -19,4 +20,8 @@ func TestHostsKeepKubeadmsLivenessProbes(t *testing.T) {
 			t.Errorf("%s: %d liveness probes are patched, want %d", provider, patched, want)
 		}
 	}
+}
+
+var containers = node.Capabilities{
+	ProvisionsMachines: true, NodeImages: true, SharedKernel: true, PrivateNetwork: true, PowersOff: true,
 }

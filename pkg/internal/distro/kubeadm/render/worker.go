@@ -15,7 +15,7 @@ const CAPath = "/etc/kubernetes/pki/ca.crt"
 // checks, and a patch may have said how to discover the cluster.
 func (d defaults) needsJoin(join patch.Object) (bool, error) {
 	unpatched, err := patch.Convert[patch.Object](d.join())
-	return d.Config.NoTuning || d.OnHosts() || !reflect.DeepEqual(join["discovery"], unpatched["discovery"]), err
+	return d.Config.NoTuning || !d.SharedKernel || !reflect.DeepEqual(join["discovery"], unpatched["discovery"]), err
 }
 
 // joiningWorker gives the node's own kubelet settings as a patch, because kubeadm takes the rest from the cluster.

@@ -1,0 +1,146 @@
+// Package addons puts in a cluster what its config asks for beside Kubernetes: a registry,
+// a Service load balancer, images and manifests. It needs no knowledge of the distribution.
+package addons
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kindlike/kindlike/internal/interruptible"
+	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/embedded"
+	"github.com/kindlike/kindlike/pkg/internal/kube"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/addons/manifests"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/load"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/session"
+	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/node/localregistry"
+	"github.com/kindlike/kindlike/pkg/internal/provider"
+	"github.com/kindlike/kindlike/pkg/internal/task/progress"
+	"github.com/kindlike/kindlike/pkg/internal/task/retry"
+	"github.com/kindlike/kindlike/pkg/internal/task/steps"
+)
+
+// Installer plans one cluster's add-ons. Every step may be repeated.
+type Installer struct {
+	*session.Session
+	Capabilities node.Capabilities
+	// Provider is needed only once steps run.
+	Provider provider.Provider
+
+	objects []manifests.Object
+}
+
+// ReadManifests comes before any change, so that a mistake in them shows at once. A dry run downloads none.
+func (in *Installer) ReadManifests(ctx context.Context, desired *config.Cluster) (err error) {
+	if len(desired.Manifests) == 0 {
+		return nil
+	}
+	reason := fmt.Errorf("%s: a download or a pipe has not ended", desired.Locate("manifests"))
+	done := progress.WaitingOn(ctx, reason.Error)
+	defer done()
+	read := func() ([]manifests.Object, error) { return manifests.Read(ctx, desired, !in.DryRun) }
+	if in.objects, err = interruptible.Get(ctx, read); err == nil || ctx.Err() == nil {
+		return err
+	}
+	// The bare cause does not say what was waited for.
+	if cause := context.Cause(ctx); errors.Is(cause, err) {
+		err = reason
+	}
+	return retry.GaveUp(ctx, err)
+}
+
+// Plan returns the steps for a cluster that is usable. api is nil in a dry run.
+func (in *Installer) Plan(settings *config.Cluster, api *kube.Client, nodes []string) *steps.Plan {
+	plan := &steps.Plan{NoDiagnosis: true}
+	if port := localregistry.Port(settings.RegistryPort); port != 0 {
+		plan.Add(steps.Step{
+			Title: "Connecting the registry " + port.Host(),
+			Do:    func(ctx context.Context) error { return in.connectRegistry(ctx, settings, api) },
+		})
+	}
+	if settings.LoadBalancer {
+		plan.Add(steps.Step{
+			Title: "Starting the Service load balancer",
+			Do:    func(ctx context.Context) error { return in.startLoadBalancer(ctx, settings, api) },
+		})
+	}
+	if len(settings.Images) > 0 {
+		plan.Add(steps.Step{
+			Title: load.Title,
+			Do:    func(ctx context.Context) error { return in.loadImages(ctx, settings, nodes) },
+		})
+	}
+	if len(settings.Manifests) > 0 {
+		plan.Then(steps.Step{
+			Title: "Applying manifests",
+			Do:    func(ctx context.Context) error { return in.applyManifests(ctx, api) },
+		})
+	}
+	return plan
+}
+
+func unsupported(settings *config.Cluster, field string) error {
+	return fmt.Errorf("%s: the provider %s does not support it; remove it", settings.Locate(field), settings.Provider)
+}
+
+func (in *Installer) connectRegistry(ctx context.Context, settings *config.Cluster, api *kube.Client) error {
+	registries, ok := in.Provider.(provider.RegistryProvider)
+	if !ok {
+		return unsupported(settings, "registryPort")
+	}
+	if err := registries.EnsureRegistry(ctx, settings); err != nil {
+		return err
+	}
+	advertisement := localregistry.Port(settings.RegistryPort).Advertisement()
+	return kube.Retry(ctx, func() error {
+		_, err := api.ConfigMaps(metav1.NamespacePublic).Apply(ctx, advertisement, kube.ApplyOptions)
+		return err
+	})
+}
+
+func (in *Installer) startLoadBalancer(ctx context.Context, settings *config.Cluster, api *kube.Client) error {
+	proxies, ok := in.Provider.(provider.ServiceProxyProvider)
+	if !ok {
+		return unsupported(settings, "loadBalancer")
+	}
+	token, err := ServiceProxyToken(ctx, api)
+	if err != nil {
+		return err
+	}
+	return proxies.EnsureServiceLoadBalancer(ctx, token)
+}
+
+func (in *Installer) applyManifests(ctx context.Context, api *kube.Client) error {
+	for _, object := range in.objects {
+		if err := api.ApplyUsers(ctx, object.Unstructured, in.ProbeTimeout()); err != nil {
+			return fmt.Errorf("%s %s in %s: %w", object.GetKind(), object.GetName(), object.Source, err)
+		}
+	}
+	return nil
+}
+
+// ServiceProxyToken lets the Service load balancer and port forwards follow the cluster's Services.
+func ServiceProxyToken(ctx context.Context, api *kube.Client) (token provider.ServiceAccountToken, err error) {
+	objects, err := kube.ParseManifest(embedded.Read("services/access.yaml"))
+	if err == nil {
+		err = api.Apply(ctx, objects)
+	}
+	if err != nil {
+		return token, err
+	}
+	secrets := api.Secrets(metav1.NamespaceSystem)
+	err = kube.Await(ctx, secrets, kube.Named("kindlike-services"), func(found []*corev1.Secret) error {
+		if len(found) == 0 || len(found[0].Data[corev1.ServiceAccountTokenKey]) == 0 {
+			return errors.New("the controller manager has put no token in the Secret kube-system/kindlike-services")
+		}
+		token.CA = found[0].Data[corev1.ServiceAccountRootCAKey]
+		token.Token = found[0].Data[corev1.ServiceAccountTokenKey]
+		return nil
+	})
+	return token, err
+}

@@ -1,0 +1,168 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/addons"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/planner"
+	"github.com/kindlike/kindlike/pkg/internal/provider"
+	"github.com/kindlike/kindlike/pkg/internal/task/steps"
+)
+
+// forwards are a cluster's port forwards.
+type forwards struct {
+	*Cluster
+	proxies  provider.ServiceProxyProvider
+	existing []provider.Forwarder
+}
+
+func (f *forwards) list(ctx context.Context) error {
+	connected, err := f.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	var supported bool
+	if f.proxies, supported = connected.(provider.ServiceProxyProvider); !supported {
+		return fmt.Errorf("forward is not supported with the provider %s, which cluster %q has; "+
+			"use its node ports, or 'kubectl port-forward'", f.connector.Name(), f.Name)
+	}
+	if _, err := f.Machines(ctx); err != nil {
+		return err
+	}
+	f.existing, err = f.proxies.Forwards(ctx)
+	return err
+}
+
+func (f *forwards) find(hostPort int32, protocol config.Protocol) *provider.Forwarder {
+	for i, each := range f.existing {
+		if each.HostPort == hostPort && each.Protocol == protocol {
+			return &f.existing[i]
+		}
+	}
+	return nil
+}
+
+func portName(port int32, protocol config.Protocol) string {
+	return fmt.Sprintf("%d/%s", port, strings.ToLower(string(protocol)))
+}
+
+// Forwards are in the order of their host ports.
+func (c *Cluster) Forwards(ctx context.Context) ([]provider.Forwarder, error) {
+	f := &forwards{Cluster: c}
+	err := f.list(ctx)
+	return f.existing, err
+}
+
+// RemoveForward closes a port.
+func (c *Cluster) RemoveForward(ctx context.Context, hostPort int32, protocol config.Protocol) error {
+	f := &forwards{Cluster: c}
+	if err := f.list(ctx); err != nil {
+		return err
+	}
+	if found := f.find(hostPort, protocol); found != nil {
+		return found.Destroy(ctx)
+	}
+	return fmt.Errorf("forward %s %w in cluster %q; 'kindlike forward list --name %[3]s' lists them",
+		portName(hostPort, protocol), planner.ErrNotFound, c.Name)
+}
+
+// addForward opens one port.
+type addForward struct {
+	forwards
+	desired provider.Forward
+	// servicePort is the number or the name of one of the Service's ports, or "" for its only one.
+	servicePort string
+}
+
+// AddForward returns once the forward serves. One to a Service gets its Port from servicePort.
+func (c *Cluster) AddForward(ctx context.Context, desired provider.Forward, servicePort string) (provider.Forward, error) {
+	ctx, end := c.Bound(ctx)
+	defer end()
+	a := &addForward{forwards{Cluster: c}, desired, servicePort}
+	err := inOrder(ctx, a.list, c.lock, c.observe, c.checkManageable, c.checkUp, func(ctx context.Context) error {
+		plan := steps.Plan{NoDiagnosis: true}
+		plan.Add(steps.Step{Title: "Opening the port", Do: func(ctx context.Context) error {
+			return inOrder(ctx, a.resolveServicePort, a.open)
+		}})
+		return c.run(ctx, &plan)
+	})
+	return a.desired, err
+}
+
+func (c *Cluster) checkUp(context.Context) error {
+	if len(c.observed.Select((*observe.Node).Serving)) > 0 && !c.observed.EndpointDown() {
+		return nil
+	}
+	down := fmt.Errorf("cluster %q is not up; run 'kindlike start cluster --name %[1]s'", c.Name)
+	return errors.Join(down, c.observed.APIProblem)
+}
+
+func (a *addForward) resolveServicePort(ctx context.Context) error {
+	namespace, name, isService := strings.Cut(a.desired.Service, "/")
+	if !isService {
+		return nil
+	}
+	service, err := a.via().API.Services(namespace).Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return fmt.Errorf("there is no Service %q in the namespace %q; create it first, or give its --namespace",
+			name, namespace)
+	} else if err != nil {
+		return err
+	}
+	a.desired.Port, err = choosePort(service, a.servicePort, a.desired.Protocol)
+	return err
+}
+
+// choosePort returns the number of the port that the user means.
+func choosePort(service *corev1.Service, meant string, protocol config.Protocol) (int32, error) {
+	if service.Spec.ClusterIP == "" || service.Spec.ClusterIP == corev1.ClusterIPNone {
+		return 0, fmt.Errorf("the Service %s is headless (it has no ClusterIP); "+
+			"forward one that has, or use 'kubectl port-forward'", service.Name)
+	}
+	var matching []int32
+	var listed []string
+	for _, port := range service.Spec.Ports {
+		own := config.Protocol(port.Protocol)
+		listed = append(listed, portName(port.Port, own))
+		if own == protocol && slices.Contains([]string{"", port.Name, fmt.Sprint(port.Port)}, meant) {
+			matching = append(matching, port.Port)
+		}
+	}
+	if len(matching) != 1 {
+		return 0, fmt.Errorf("the Service %s has the ports %s; name one as svc/%[1]s:PORT, "+
+			"and for UDP, write the host's port as PORT/udp", service.Name, strings.Join(listed, ", "))
+	}
+	return matching[0], nil
+}
+
+func (a *addForward) open(ctx context.Context) error {
+	if old := a.find(a.desired.HostPort, a.desired.Protocol); old != nil {
+		if old.Forward != a.desired {
+			return fmt.Errorf("the port %d is forwarded elsewhere already; run 'kindlike forward remove %s' first",
+				old.HostPort, portName(old.HostPort, old.Protocol))
+		}
+		if old.Running {
+			return nil
+		}
+		// One that a killed run left may lack its files.
+		if err := old.Destroy(ctx); err != nil {
+			return err
+		}
+	}
+	token, err := addons.ServiceProxyToken(ctx, a.via().API)
+	if err != nil {
+		return err
+	}
+	a.desired, err = a.proxies.AddForward(ctx, a.desired, token)
+	return err
+}

@@ -1,0 +1,42 @@
+// Package backends is the one place that picks a provider.
+package backends
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/provider"
+	"github.com/kindlike/kindlike/pkg/internal/provider/container"
+	"github.com/kindlike/kindlike/pkg/internal/provider/ssh"
+)
+
+// All returns every backend. The first is the default.
+func All() []provider.Backend {
+	return []provider.Backend{
+		container.Backend{},
+		ssh.Backend{},
+	}
+}
+
+// Named returns the backend that a config's provider field chooses.
+func Named(name config.Provider) (provider.Backend, error) {
+	var names []config.Provider
+	for _, backend := range All() {
+		if slices.Contains(backend.Names(), name) {
+			return backend, nil
+		}
+		names = append(names, backend.Names()...)
+	}
+	return nil, fmt.Errorf("%q is not one of %q", name, names)
+}
+
+// Of returns the backend that knows a cluster, or else the default. It connects to nothing.
+func Of(cluster string) (provider.Backend, error) {
+	for _, backend := range All() {
+		if knows, err := backend.Knows(cluster); knows || err != nil {
+			return backend, err
+		}
+	}
+	return All()[0], nil
+}
