@@ -43,27 +43,27 @@ func (a *app) apply() *cobra.Command {
 		if configFile == "" && len(hosts.controlPlanes) == 0 {
 			return errors.New("name the config file with --config, or give --config - for standard input")
 		}
-		wanted, err := a.loadConfig(configFile, name, distro, hosts, environment)
+		desired, err := a.loadConfig(configFile, name, distro, hosts, environment)
 		if err != nil {
 			return err
 		}
 		if dryRun {
-			plan, err := a.manager.PlanApply(c.Context(), wanted, options)
+			plan, err := a.manager.PlanApply(c.Context(), desired, options)
 			if err != nil {
 				return err
 			}
-			return a.printPlan(wanted.Name, plan)
+			return a.printPlan(desired.Name, plan)
 		}
-		options.Confirm = a.confirming(c.Context(), wanted.Name, yes)
+		options.Confirm = a.confirming(c.Context(), desired.Name, yes)
 		outliveReader()
 		began := time.Now()
-		changes, err := a.manager.Apply(c.Context(), wanted, options)
+		changes, err := a.manager.Apply(c.Context(), desired, options)
 		switch {
 		case err != nil:
 		case changes.Created:
-			a.noteCreated(wanted.Name, options.Kubeconfig, time.Since(began))
+			a.noteCreated(desired.Name, options.Kubeconfig, time.Since(began))
 		case changes.None():
-			a.display.Notef("Cluster %q is as the config says.", wanted.Name)
+			a.display.Notef("Cluster %q is as the config says.", desired.Name)
 		default:
 			a.noteDone("Started", changes.Started, time.Time{})
 			a.noteDone("Took back the removal of", changes.Restored, time.Time{})

@@ -58,7 +58,7 @@ func (a *app) createCluster() *cobra.Command {
 }
 
 func (a *app) create(c *cobra.Command, f createFlags) error {
-	wanted, err := a.loadConfig(f.configFile, f.name, f.distro, f.hosts, f.size, f.environment)
+	desired, err := a.loadConfig(f.configFile, f.name, f.distro, f.hosts, f.size, f.environment)
 	if err != nil {
 		return err
 	}
@@ -68,24 +68,24 @@ func (a *app) create(c *cobra.Command, f createFlags) error {
 	f.Timeout = max(f.Timeout, f.wait)
 	if f.dryRun {
 		var plan *cluster.Plan
-		if wanted.WithDefaults().Provider == config.SSHProvider {
-			plan, err = a.manager.PreflightCreate(c.Context(), wanted, f.CreateOptions)
+		if desired.WithDefaults().Provider == config.SSHProvider {
+			plan, err = a.manager.PreflightCreate(c.Context(), desired, f.CreateOptions)
 		} else {
 			plan, err = interruptible.Get(c.Context(), func() (*cluster.Plan, error) {
-				return a.manager.PlanCreate(wanted, f.CreateOptions)
+				return a.manager.PlanCreate(desired, f.CreateOptions)
 			})
 		}
 		if err != nil {
 			return err
 		}
-		return a.printPlan(wanted.Name, plan)
+		return a.printPlan(desired.Name, plan)
 	}
 	outliveReader()
 	began := time.Now()
-	if err := a.manager.Create(c.Context(), wanted, f.CreateOptions); err != nil {
+	if err := a.manager.Create(c.Context(), desired, f.CreateOptions); err != nil {
 		return err
 	}
-	a.noteCreated(wanted.Name, f.Kubeconfig, time.Since(began))
+	a.noteCreated(desired.Name, f.Kubeconfig, time.Since(began))
 	return nil
 }
 
@@ -107,12 +107,12 @@ func (a *app) noteCreated(name, kubeconfig string, took time.Duration) {
 type overrule interface{ applyTo(*config.Cluster) error }
 
 // loadConfig reads --config, settles the cluster's name, and applies flags in order.
-func (a *app) loadConfig(file string, name *nameFlag, flags ...overrule) (wanted *config.Cluster, err error) {
+func (a *app) loadConfig(file string, name *nameFlag, flags ...overrule) (desired *config.Cluster, err error) {
 	limit := cmp.Or(a.timeout, cluster.DefaultTimeout)
 	silent := fmt.Errorf("--config %s has not ended after %v; check the program that writes it", file, limit)
 	ctx, cancel := context.WithTimeoutCause(a.ctx, limit, silent)
 	defer cancel()
-	wanted, err = interruptible.Get(ctx, func() (*config.Cluster, error) {
+	desired, err = interruptible.Get(ctx, func() (*config.Cluster, error) {
 		switch file {
 		case "":
 			return &config.Cluster{}, nil
@@ -122,14 +122,14 @@ func (a *app) loadConfig(file string, name *nameFlag, flags ...overrule) (wanted
 		return config.Load(file)
 	})
 	if err == nil {
-		wanted.Name = name.or(wanted.Name)
+		desired.Name = name.or(desired.Name)
 	}
 	for _, group := range flags {
 		if err == nil {
-			err = group.applyTo(wanted)
+			err = group.applyTo(desired)
 		}
 	}
-	return wanted, err
+	return desired, err
 }
 
 func (a *app) noteContext(clusterName string) {

@@ -23,8 +23,8 @@ func addDistroFlags(c *cobra.Command, force *bool) *distroFlags {
 	return f
 }
 
-func (f *distroFlags) applyTo(wanted *config.Cluster) error {
-	wanted.Distro, wanted.DistroBinary = cmp.Or(config.Distro(f.name), wanted.Distro), cmp.Or(f.binary, wanted.DistroBinary)
-	wanted.NoTuning = wanted.NoTuning || f.noTuning
+func (f *distroFlags) applyTo(desired *config.Cluster) error {
+	desired.Distro, desired.DistroBinary = cmp.Or(config.Distro(f.name), desired.Distro), cmp.Or(f.binary, desired.DistroBinary)
+	desired.NoTuning = desired.NoTuning || f.noTuning
 	return nil
 }

@@ -28,17 +28,17 @@ func (a *app) doctor() *cobra.Command {
 	addEngineFlag(c, &provider)
 	size, format := addSizeFlags(c), addOutputFlag(c, "table")
 	c.RunE = func(c *cobra.Command, _ []string) error {
-		wanted, err := a.loadConfig(configFile, &nameFlag{})
+		desired, err := a.loadConfig(configFile, &nameFlag{})
 		if err != nil {
 			return err
 		}
 		if provider != "" {
-			wanted.Provider = provider
+			desired.Provider = provider
 		}
-		if err := size.applyTo(wanted); err != nil {
+		if err := size.applyTo(desired); err != nil {
 			return err
 		}
-		findings, err := a.manager.Doctor(c.Context(), wanted)
+		findings, err := a.manager.Doctor(c.Context(), desired)
 		if err != nil {
 			return err
 		}

@@ -40,16 +40,16 @@ func addEnvironmentFlags(c *cobra.Command) *environmentFlags {
 }
 
 // applyTo comes after all that decides which nodes there are.
-func (f *environmentFlags) applyTo(wanted *config.Cluster) error {
-	wanted.RegistryPort, wanted.LoadBalancer = cmp.Or(int32(f.registry), wanted.RegistryPort), wanted.LoadBalancer || f.loadBalancer
+func (f *environmentFlags) applyTo(desired *config.Cluster) error {
+	desired.RegistryPort, desired.LoadBalancer = cmp.Or(int32(f.registry), desired.RegistryPort), desired.LoadBalancer || f.loadBalancer
 	if len(f.ports)+len(f.volumes) == 0 {
 		return nil
 	}
-	if len(wanted.Nodes) == 0 {
-		wanted.Nodes = []config.Node{{}}
+	if len(desired.Nodes) == 0 {
+		desired.Nodes = []config.Node{{}}
 	}
 	// Without a control plane, the config is refused later.
-	first := &wanted.Nodes[max(0, slices.IndexFunc(wanted.WithDefaults().Nodes, func(n config.Node) bool { return n.Role == config.ControlPlane }))]
+	first := &desired.Nodes[max(0, slices.IndexFunc(desired.WithDefaults().Nodes, func(n config.Node) bool { return n.Role == config.ControlPlane }))]
 	for _, text := range f.ports {
 		mapping, err := parseMapping(text)
 		if err != nil {
@@ -62,8 +62,8 @@ func (f *environmentFlags) applyTo(wanted *config.Cluster) error {
 		if parts == nil {
 			return fmt.Errorf("--volume %s: write HOST:NODE or HOST:NODE:ro, where NODE is an absolute path, as in ./data:/data", text)
 		}
-		for i := range wanted.Nodes {
-			wanted.Nodes[i].ExtraMounts = append(wanted.Nodes[i].ExtraMounts, config.Mount{HostPath: parts[1], ContainerPath: parts[2], ReadOnly: parts[3] == "ro"})
+		for i := range desired.Nodes {
+			desired.Nodes[i].ExtraMounts = append(desired.Nodes[i].ExtraMounts, config.Mount{HostPath: parts[1], ContainerPath: parts[2], ReadOnly: parts[3] == "ro"})
 		}
 	}
 	return nil

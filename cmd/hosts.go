@@ -28,15 +28,15 @@ func addInstallPackagesFlag(c *cobra.Command, install *bool) {
 	c.Flags().BoolVar(install, "install-packages", false, "install the programs that new hosts lack, with apt-get or dnf")
 }
 
-func (f *hostFlags) applyTo(wanted *config.Cluster) error {
+func (f *hostFlags) applyTo(desired *config.Cluster) error {
 	if len(f.controlPlanes)+len(f.workers) > 0 {
-		if len(wanted.Nodes) > 0 {
+		if len(desired.Nodes) > 0 {
 			return errors.New("the config file lists the nodes already; leave out --control-plane-host and --worker-host, or the file's 'nodes'")
 		}
-		wanted.Provider = config.SSHProvider
+		desired.Provider = config.SSHProvider
 	}
 	if f.provider != "" {
-		wanted.Provider = config.Provider(f.provider)
+		desired.Provider = config.Provider(f.provider)
 	}
 	for i, host := range append(f.controlPlanes, f.workers...) {
 		parsed, err := config.ParseSSH(host)
@@ -47,7 +47,7 @@ func (f *hostFlags) applyTo(wanted *config.Cluster) error {
 		if i >= len(f.controlPlanes) {
 			role = config.Worker
 		}
-		wanted.Nodes = append(wanted.Nodes, config.Node{Role: role, SSH: parsed})
+		desired.Nodes = append(desired.Nodes, config.Node{Role: role, SSH: parsed})
 	}
 	return nil
 }

@@ -23,13 +23,13 @@ func addSizeFlags(c *cobra.Command) *sizeFlags {
 	return f
 }
 
-func (f *sizeFlags) applyTo(wanted *config.Cluster) error {
+func (f *sizeFlags) applyTo(desired *config.Cluster) error {
 	switch {
 	case !f.command.Flags().Changed("control-planes") && !f.command.Flags().Changed("workers"):
 		return nil
-	case wanted.WithDefaults().Provider == config.SSHProvider:
+	case desired.WithDefaults().Provider == config.SSHProvider:
 		return errors.New("hosts cannot be counted out; name them with --control-plane-host and --worker-host, and leave out --control-planes and --workers")
-	case len(wanted.Nodes) > 0:
+	case len(desired.Nodes) > 0:
 		return errors.New("the config file lists the nodes already; leave out --control-planes and --workers, or the file's 'nodes'")
 	case f.controlPlanes < 1:
 		return fmt.Errorf("--control-planes is %d; a cluster needs at least 1", f.controlPlanes)
@@ -38,7 +38,7 @@ func (f *sizeFlags) applyTo(wanted *config.Cluster) error {
 	case f.workers > config.MaxNodes-f.controlPlanes:
 		return fmt.Errorf("--control-planes and --workers ask for too many nodes; the limit is %d in all", config.MaxNodes)
 	}
-	wanted.Nodes = slices.Concat(
+	desired.Nodes = slices.Concat(
 		slices.Repeat([]config.Node{{Role: config.ControlPlane}}, f.controlPlanes),
 		slices.Repeat([]config.Node{{Role: config.Worker}}, f.workers))
 	return nil

@@ -17,8 +17,8 @@ func Example() {
 	ctx := context.Background()
 	var manager cluster.Manager
 
-	wanted := &config.Cluster{Name: "demo", Nodes: []config.Node{{Role: config.ControlPlane}, {Role: config.Worker}}}
-	if err := manager.Create(ctx, wanted, cluster.CreateOptions{Kubeconfig: os.DevNull}); err != nil {
+	desired := &config.Cluster{Name: "demo", Nodes: []config.Node{{Role: config.ControlPlane}, {Role: config.Worker}}}
+	if err := manager.Create(ctx, desired, cluster.CreateOptions{Kubeconfig: os.DevNull}); err != nil {
 		log.Print(err)
 		return
 	}

@@ -74,7 +74,7 @@ func runOn(ctx context.Context, n node.Node, command Command) error {
 	if len(run.Args) == 0 {
 		run.Args = []string{"bash"}
 	}
-	release, err := terminal.Lend(ctx, &run)
+	release, err := terminal.Attach(ctx, &run)
 	if err != nil {
 		return err
 	}

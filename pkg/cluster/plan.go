@@ -131,7 +131,7 @@ func planOf(cluster *lifecycle.Cluster) *Plan {
 	for _, n := range cluster.Preview.Nodes {
 		plan.Nodes = append(plan.Nodes, PlannedNode{
 			Name: n.Config.Name, Role: n.Config.Role, KubernetesVersion: n.Image.Version.String(), Image: n.Image.Name,
-			DistroConfig: n.ShownConfig, ContainerdConfig: containerdconfig.Shown(n.Image.ContainerdConfig),
+			DistroConfig: n.ShownConfig, ContainerdConfig: containerdconfig.Redacted(n.Image.ContainerdConfig),
 			Host: (*PlannedHost)(n.Image.Footprint),
 		})
 	}

@@ -111,7 +111,7 @@ func (c *choices) subnets(family config.IPFamily, v4, v6 string) string {
 
 func (c *choices) cluster(distro config.Distro, provider config.Provider) *config.Cluster {
 	family := pick(c, config.IPv4, config.DualStack, config.IPv6)
-	wanted := &config.Cluster{
+	desired := &config.Cluster{
 		Kind: config.Kind, APIVersion: config.APIVersion, Distro: distro, Provider: provider, NoTuning: c.rarely(),
 		FeatureGates:    pick(c, nil, map[string]bool{"A": true}),
 		RuntimeConfig:   pick(c, nil, map[string]string{"api/all": "true"}),
@@ -124,13 +124,13 @@ func (c *choices) cluster(distro config.Distro, provider config.Provider) *confi
 		},
 	}
 	if provider == config.SSHProvider {
-		wanted.ControlPlaneEndpoint = pick(c, "", "", "api.example:443", "[2001:db8::9]:6443")
+		desired.ControlPlaneEndpoint = pick(c, "", "", "api.example:443", "[2001:db8::9]:6443")
 	}
 	if distro == config.Kubeadm {
-		wanted.KubeadmConfigPatches, wanted.KubeadmConfigPatchesJSON6902 = c.kubeadmPatches()
+		desired.KubeadmConfigPatches, desired.KubeadmConfigPatchesJSON6902 = c.kubeadmPatches()
 	} else {
-		wanted.DistroContainerd = pick(c, config.SeparateContainerd, config.EmbeddedContainerd)
-		wanted.DistroConfig = config.Document(pick(c, "", asJSON(c.overlay(string(distro)))))
+		desired.DistroContainerd = pick(c, config.SeparateContainerd, config.EmbeddedContainerd)
+		desired.DistroConfig = config.Document(pick(c, "", asJSON(c.overlay(string(distro)))))
 	}
 	const cp, worker = config.ControlPlane, config.Worker
 	for i, role := range pick(c, [][]config.Role{{cp}, {cp, worker}, {worker, cp}, {cp, cp, worker}}...) {
@@ -144,28 +144,28 @@ func (c *choices) cluster(distro config.Distro, provider config.Provider) *confi
 		if distro == config.Kubeadm && c.rarely() {
 			n.KubeadmConfigPatches, n.KubeadmConfigPatchesJSON6902 = c.kubeadmPatches()
 		}
-		wanted.Nodes = append(wanted.Nodes, n)
+		desired.Nodes = append(desired.Nodes, n)
 	}
-	return wanted
+	return desired
 }
 
 // plans reports whether a config was accepted. One that was must have a rendered config for each node.
-func plans(t *testing.T, wanted *config.Cluster, version string) bool {
+func plans(t *testing.T, desired *config.Cluster, version string) bool {
 	defer func() {
 		if cause := recover(); cause != nil {
-			t.Fatalf("%v\nwith Kubernetes %q and %s\n%s", cause, version, asJSON(wanted), debug.Stack())
+			t.Fatalf("%v\nwith Kubernetes %q and %s\n%s", cause, version, asJSON(desired), debug.Stack())
 		}
 	}()
-	plan, err := new(cluster.Manager).PlanCreate(wanted, cluster.CreateOptions{KubernetesVersion: version})
+	plan, err := new(cluster.Manager).PlanCreate(desired, cluster.CreateOptions{KubernetesVersion: version})
 	if err != nil {
 		return false
 	}
-	if len(plan.Nodes) != len(wanted.WithDefaults().Nodes) {
-		t.Fatalf("got %d nodes for %s", len(plan.Nodes), asJSON(wanted))
+	if len(plan.Nodes) != len(desired.WithDefaults().Nodes) {
+		t.Fatalf("got %d nodes for %s", len(plan.Nodes), asJSON(desired))
 	}
 	for _, n := range plan.Nodes {
 		if n.DistroConfig == "" || strings.Contains(n.DistroConfig, "invalid IP") || strings.Contains(n.DistroConfig, "invalid Prefix") {
-			t.Fatalf("%s renders as\n%s", asJSON(wanted), n.DistroConfig)
+			t.Fatalf("%s renders as\n%s", asJSON(desired), n.DistroConfig)
 		}
 	}
 	return true

@@ -26,11 +26,11 @@ nodes: [{env: {A: MARKER}}]`,
 		"k3s": "distro: k3s\ndistroConfig: {etcd-s3-secret-key: MARKER, etcd-s3-proxy: 'http://me:MARKER@proxy'}",
 		"k0s": "distro: k0s\ndistroConfig: {spec: {extensions: {helm: {repositories: [{name: r, password: MARKER}]}}}}",
 	} {
-		wanted, err := config.Parse(strings.NewReader("kind: Cluster\napiVersion: kindlike/v1alpha1\n"+text), "c.yaml")
+		desired, err := config.Parse(strings.NewReader("kind: Cluster\napiVersion: kindlike/v1alpha1\n"+text), "c.yaml")
 		if err != nil {
 			t.Fatal(name, err)
 		}
-		plan, err := new(Manager).PlanCreate(wanted, CreateOptions{})
+		plan, err := new(Manager).PlanCreate(desired, CreateOptions{})
 		if err != nil {
 			t.Fatal(name, err)
 		}

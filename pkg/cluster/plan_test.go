@@ -14,11 +14,11 @@ import (
 
 func planOf(t *testing.T, text, version string) (*cluster.Plan, error) {
 	t.Setenv("KINDLIKE_SOURCE", "")
-	wanted, err := config.Parse(strings.NewReader(text), "c.yaml")
+	desired, err := config.Parse(strings.NewReader(text), "c.yaml")
 	if err != nil {
 		return nil, err
 	}
-	return new(cluster.Manager).PlanCreate(wanted, cluster.CreateOptions{KubernetesVersion: version})
+	return new(cluster.Manager).PlanCreate(desired, cluster.CreateOptions{KubernetesVersion: version})
 }
 
 // The corpus is other projects' files, so it is kept beside the repository and not in it.
@@ -178,8 +178,8 @@ nodes: [{kubeadmConfigPatches: ["kind: KubeletConfiguration\nmaxPods: 3"], kubea
 			last := plan.Nodes[len(plan.Nodes)-1]
 			got := strings.Join(strings.Fields(last.DistroConfig+last.ContainerdConfig), " ")
 			for i, part := range append(test.has, test.lacks...) {
-				if wanted := i < len(test.has); strings.Contains(got, part) != wanted {
-					t.Errorf("%q: want present=%v in:\n%s", part, wanted, got)
+				if desired := i < len(test.has); strings.Contains(got, part) != desired {
+					t.Errorf("%q: want present=%v in:\n%s", part, desired, got)
 				}
 			}
 		})

@@ -61,10 +61,10 @@ type DeleteRegistryOptions struct {
 // DeleteRegistry removes a local registry and its images. Port 0 means [config.DefaultRegistryPort].
 // A registry that is not there is no error.
 func (m *Manager) DeleteRegistry(ctx context.Context, port int32, options DeleteRegistryOptions) error {
-	wanted := localregistry.Port(cmp.Or(port, config.DefaultRegistryPort))
+	desired := localregistry.Port(cmp.Or(port, config.DefaultRegistryPort))
 	deleted := false
 	err := eachRegistry(ctx, func(keeper provider.RegistryBackend, r provider.Registry) error {
-		if r.Port != wanted {
+		if r.Port != desired {
 			return nil
 		}
 		if len(r.Clusters) > 0 && !options.Force {
@@ -77,9 +77,9 @@ func (m *Manager) DeleteRegistry(ctx context.Context, port int32, options Delete
 		return err
 	}
 	if deleted {
-		m.reporter().Notef("Deleted the registry %s, and its images.", wanted.Host())
+		m.reporter().Notef("Deleted the registry %s, and its images.", desired.Host())
 	} else {
-		m.reporter().Notef("There is no registry at %s.", wanted.Host())
+		m.reporter().Notef("There is no registry at %s.", desired.Host())
 	}
 	return nil
 }

@@ -41,9 +41,9 @@ func TestFieldsAreRefusedByName(t *testing.T) {
 		"registries: [{name: a.example, mirrors: ['https://u:p@b']}]":    "is not a URL without a password",
 		"registries: [{name: a.example, credentialsEnv: 'user:secret'}]": "give the name, and not the credentials",
 	} {
-		wanted, err := config.Parse(strings.NewReader("kind: Cluster\napiVersion: kindlike/v1alpha1\n"+text), "c.yaml")
+		desired, err := config.Parse(strings.NewReader("kind: Cluster\napiVersion: kindlike/v1alpha1\n"+text), "c.yaml")
 		if err == nil {
-			err = wanted.Validate()
+			err = desired.Validate()
 		}
 		if got := fmt.Sprint(err); !strings.Contains(got, want) || strings.Contains(got, "secret") {
 			t.Errorf("%s: got %s", text, got)

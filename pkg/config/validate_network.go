@@ -68,18 +68,18 @@ type hostPorts struct {
 }
 
 // claim returns the field of an earlier claim that clashes, or else "".
-func (h hostPorts) claim(wanted hostPort, field string) string {
-	everywhere := wanted
+func (h hostPorts) claim(desired hostPort, field string) string {
+	everywhere := desired
 	everywhere.address = netip.IPv6Unspecified()
-	if wanted.address.Is4() {
+	if desired.address.Is4() {
 		everywhere.address = netip.IPv4Unspecified()
 	}
-	earlier := cmp.Or(h.exact[wanted], h.exact[everywhere])
-	if wanted == everywhere {
+	earlier := cmp.Or(h.exact[desired], h.exact[everywhere])
+	if desired == everywhere {
 		earlier = h.onAny[everywhere]
 	}
 	if earlier == "" {
-		h.exact[wanted] = field
+		h.exact[desired] = field
 		h.onAny[everywhere] = cmp.Or(h.onAny[everywhere], field)
 	}
 	return earlier

@@ -131,7 +131,7 @@ type Member struct {
 	node.Node
 	// Index is the member's place in Config.Nodes, and Wanted is that entry.
 	Index      int
-	Wanted     config.Node
+	Desired    config.Node
 	Addresses  node.Addresses
 	ProviderID string
 	// Platform has its Arch only on a new member.
@@ -165,7 +165,7 @@ func (c Cluster) FilesDir() string {
 // With returns the members that have a role.
 func (c Cluster) With(role config.Role) (members []Member) {
 	for _, member := range c.Members {
-		if member.Wanted.Role == role {
+		if member.Desired.Role == role {
 			members = append(members, member)
 		}
 	}

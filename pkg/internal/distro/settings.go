@@ -24,16 +24,16 @@ var NoEviction = map[string]string{"nodefs.available": "0%", "nodefs.inodesFree"
 
 // Schedulable reports whether a member takes ordinary pods.
 func (c Cluster) Schedulable(member Member) bool {
-	return member.Wanted.Role != config.ControlPlane || *cmp.Or(member.Wanted.Schedulable, new(len(c.With(config.Worker)) == 0))
+	return member.Desired.Role != config.ControlPlane || *cmp.Or(member.Desired.Schedulable, new(len(c.With(config.Worker)) == 0))
 }
 
 // LabelsAndTaints returns the labels and taints that the config's fields give a member.
 func (c Cluster) LabelsAndTaints(member Member) record.LabelsAndTaints {
 	marks := record.LabelsAndTaints{Labels: map[string]string{}}
-	if maps.Copy(marks.Labels, member.Wanted.Labels); !c.Schedulable(member) {
+	if maps.Copy(marks.Labels, member.Desired.Labels); !c.Schedulable(member) {
 		marks.Labels[corev1.LabelNodeExcludeBalancers], marks.Taints = "", []config.Taint{ControlPlaneTaint}
 	}
-	for _, taint := range member.Wanted.Taints {
+	for _, taint := range member.Desired.Taints {
 		if !slices.ContainsFunc(marks.Taints, func(have config.Taint) bool { return have.Key == taint.Key && have.Effect == taint.Effect }) {
 			marks.Taints = append(marks.Taints, taint)
 		}

@@ -96,9 +96,9 @@ func (c *Client) Apply(ctx context.Context, objects []*unstructured.Unstructured
 	return nil
 }
 
-// ApplyUsers creates or updates an object of any kind. It keeps trying for as long as a webhook does not
+// ApplyUserObject creates or updates an object of any kind. It keeps trying for as long as a webhook does not
 // answer, and after any other error until timeout, in which a new kind or ServiceAccount can appear.
-func (c *Client) ApplyUsers(ctx context.Context, object *unstructured.Unstructured, timeout time.Duration) error {
+func (c *Client) ApplyUserObject(ctx context.Context, object *unstructured.Unstructured, timeout time.Duration) error {
 	// Under our own manager's name, a part of one of our objects would take the rest away.
 	options := metav1.ApplyOptions{FieldManager: "kindlike-manifests", Force: true}
 	since := time.Now()

@@ -187,10 +187,6 @@ func Retry(ctx context.Context, try func() error) error {
 	})
 }
 
-// Permanent marks an error as final, so that [Retry], [Await] and a step with RetryFor return it at once.
-// It leaves nil as it is.
-func Permanent(err error) error { return retry.Permanent(err) }
-
 // IgnoreMissing takes an object that is not there for success.
 func IgnoreMissing(err error) error {
 	if apierrors.IsNotFound(err) {

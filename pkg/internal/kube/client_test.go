@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kindlike/kindlike/pkg/internal/task/progress"
+	"github.com/kindlike/kindlike/pkg/internal/task/retry"
 )
 
 // answering is an API server in memory.
@@ -104,7 +105,7 @@ func TestAUsersObjectIsRetriedUnlessOurCredentialsAreRejected(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			began := time.Now()
 			c := answering(func(*http.Request) (int, string) { return refusal(code) }).client(t)
-			err := c.ApplyUsers(t.Context(), &unstructured.Unstructured{}, timeout)
+			err := c.ApplyUserObject(t.Context(), &unstructured.Unstructured{}, timeout)
 			if took := time.Since(began); err == nil || (took > 0) != waits || took > timeout+time.Second {
 				t.Errorf("%d: got %v after %v", code, err, took)
 			}
@@ -130,7 +131,7 @@ func TestAwaitShowsItsVerdictAndEndsAtAPermanentOne(t *testing.T) {
 		ctx, cancel := context.WithTimeout(ctx, time.Minute)
 		defer cancel()
 		broken := errors.New("broken")
-		err := Await(ctx, oneNode{}, Named("n1"), func([]*corev1.Node) error { return Permanent(broken) })
+		err := Await(ctx, oneNode{}, Named("n1"), func([]*corev1.Node) error { return retry.Permanent(broken) })
 		if !errors.Is(err, broken) {
 			t.Errorf("got %v", err)
 		}

@@ -26,8 +26,8 @@ type Leader struct {
 	lease *coordinationv1.Lease
 }
 
-// Silent reports whether the holder has missed several renewals.
-func (l Leader) Silent() bool {
+// Stale reports whether the holder has missed several renewals.
+func (l Leader) Stale() bool {
 	lease := time.Duration(*cmp.Or(l.lease.Spec.LeaseDurationSeconds, new(int32))) * time.Second
 	return time.Since(l.Renewed) > max(lease/5, 10*time.Second)
 }

@@ -10,6 +10,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kindlike/kindlike/pkg/internal/task/retry"
 )
 
 // EditNode changes a Node, if it is there.
@@ -46,7 +48,7 @@ func (c *Client) Drain(ctx context.Context, name string, kubeletRuns bool, unblo
 		}
 		if errors.Is(waiting, ErrDisruptionBudget) {
 			if err := unblock(ctx); err != nil && ctx.Err() == nil {
-				return Permanent(err)
+				return retry.Permanent(err)
 			}
 		}
 		return waiting

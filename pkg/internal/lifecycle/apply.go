@@ -225,7 +225,7 @@ func (a *apply) planNow(ctx context.Context) (err error) {
 	if a.MustBeNew && a.observed.Infrastructure.Exists() {
 		return provider.ErrExists
 	}
-	if has, _ := kubeversion.Parse(a.records.KubernetesVersion); a.observed.Bootstrapped() && !a.Version.Admits(has) {
+	if has, _ := kubeversion.Parse(a.records.KubernetesVersion); a.observed.Bootstrapped() && !a.Version.Matches(has) {
 		return fmt.Errorf("--kubernetes-version cannot be changed in a cluster that exists (it is %s); "+
 			"leave it out, or delete the cluster and apply again", has.Bare())
 	}

@@ -217,10 +217,10 @@ func stepsOf(s *session.Session, titles []string) (all []string) {
 }
 
 func configOf(file string) *config.Cluster {
-	wanted := &config.Cluster{Name: clusterName}
+	desired := &config.Cluster{Name: clusterName}
 	for word := range strings.FieldsSeq(file) {
 		if word == "v1beta2" {
-			wanted.KubeadmConfigPatches = []string{"apiVersion: kubeadm.k8s.io/v1beta2\nkind: ClusterConfiguration"}
+			desired.KubeadmConfigPatches = []string{"apiVersion: kubeadm.k8s.io/v1beta2\nkind: ClusterConfiguration"}
 			continue
 		}
 		name, tier, labelled := strings.Cut(word, ":")
@@ -231,9 +231,9 @@ func configOf(file string) *config.Cluster {
 		if labelled {
 			n.Labels = map[string]string{"tier": tier}
 		}
-		wanted.Nodes = append(wanted.Nodes, n)
+		desired.Nodes = append(desired.Nodes, n)
 	}
-	return wanted.WithDefaults()
+	return desired.WithDefaults()
 }
 
 var quotedCommand = regexp.MustCompile(`'kindlike ([^']+)'`)

@@ -51,7 +51,7 @@ func (l leaders) isDead(ctx context.Context, leader kube.Leader) (bool, error) {
 	}
 	// That we cannot reach a host does not show that it is down, but a lease that it has stopped renewing does.
 	if !hosts[0].Running {
-		return hosts[0].Problem == nil || leader.Silent(), nil
+		return hosts[0].Problem == nil || leader.Stale(), nil
 	}
 	holds, err := l.driver.HoldsLease(ctx, hosts[0], leader)
 	return err == nil && !holds, err

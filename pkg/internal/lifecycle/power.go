@@ -70,7 +70,7 @@ func (p power) shutdownTime() time.Duration { return min(p.Timeout/2, 20*time.Se
 // stopPods stops a node's kubelet and its users' pods, and says where that was not as they asked.
 // Where it has to leave the containers to the machine's shutdown, it returns their longest grace period.
 func (p power) stopPods(ctx context.Context, n *observe.Node) (grace time.Duration, err error) {
-	var outcome kubelet.Outcome
+	var outcome kubelet.StopResult
 	limit := p.Deadline().Add(-p.shutdownTime())
 	if p.driver.Requirements().OwnContainerd {
 		outcome, err = kubelet.RunHooks(ctx, n, limit)

@@ -69,7 +69,7 @@ func (r renderer) render(target *config.Cluster, added []newNode, endpoint provi
 		if err != nil {
 			return rendering{}, err
 		}
-		member.Index, member.Wanted = i, desired
+		member.Index, member.Desired = i, desired
 		// That of a user's machine is for its cloud to set.
 		if r.capabilities.ProvisionsMachines {
 			member.ProviderID = fmt.Sprintf("kind://%s/%s/%s", r.provider, r.observed.Name, desired.Name)
@@ -77,7 +77,7 @@ func (r renderer) render(target *config.Cluster, added []newNode, endpoint provi
 		cluster.Members = append(cluster.Members, member)
 	}
 	if cluster.Bootstrapping {
-		cluster.InitNode = cluster.With(config.ControlPlane)[0].Wanted
+		cluster.InitNode = cluster.With(config.ControlPlane)[0].Desired
 		cluster.PatchRules = record.CurrentPatchRules
 	}
 	installer, err := r.driver.Design(cluster)

@@ -16,7 +16,7 @@ const PartSuffix = ".part"
 // Upload is a large file on this machine, its place on a node, and its SHA-256.
 type Upload struct {
 	From, To, Sum string
-	Program       bool
+	Executable    bool
 }
 
 // receiveScript gives a file its name only once its checksum is verified.
@@ -65,7 +65,7 @@ func (u Upload) send(ctx context.Context, n Node, meter *progress.Meter) error {
 	}
 	defer content.Close()
 	mode := "644"
-	if u.Program {
+	if u.Executable {
 		mode = "755"
 	}
 	counter, done := progress.Transfer(ctx, "uploading "+u.To)

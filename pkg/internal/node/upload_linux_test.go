@@ -31,7 +31,7 @@ func (h *here) Run(ctx context.Context, command Command) error {
 
 func TestAnUploadIsVerifiedAndSentOnce(t *testing.T) {
 	dir := t.TempDir()
-	file := Upload{From: filepath.Join(dir, "from"), To: filepath.Join(dir, "new dir/to"), Sum: "wrong", Program: true}
+	file := Upload{From: filepath.Join(dir, "from"), To: filepath.Join(dir, "new dir/to"), Sum: "wrong", Executable: true}
 	if err := os.WriteFile(file.From, []byte("content"), 0o600); err != nil {
 		t.Fatal(err)
 	}

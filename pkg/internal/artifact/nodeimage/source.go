@@ -132,7 +132,7 @@ func directory(dir string, requested kubeversion.Version, arch string, archPinne
 	switch {
 	case err != nil:
 		err = fmt.Errorf("cannot be used: %w", err)
-	case !requested.Admits(version):
+	case !requested.Matches(version):
 		err = fmt.Errorf("has Kubernetes %s, not %s; leave the version out, or %s", version, requested, remedy)
 	case custom.Arch != arch && archPinned:
 		err = fmt.Errorf("is for %s, not %s; %s", custom.Arch, arch, remedy)

@@ -35,7 +35,7 @@ func (r *rendering) Install(ctx context.Context, member distro.Member, program s
 		files = append(files, tarstream.File{Path: containerdPath, Link: containerdconfig.Path})
 	}
 	programs := []string{r.dataDir}
-	if member.Wanted.Role == config.ControlPlane {
+	if member.Desired.Role == config.ControlPlane {
 		files = append(files, distro.Private(configPath, r.configs[member.Name()]))
 		for _, role := range []bundle.Role{bundle.APIServer, bundle.ControllerManager, bundle.Scheduler, bundle.Etcd} {
 			programs = append(programs, string(role), member.Images[role])
@@ -44,7 +44,7 @@ func (r *rendering) Install(ctx context.Context, member distro.Member, program s
 	if err := node.WriteFiles(ctx, member, files...); err != nil {
 		return err
 	}
-	if member.Wanted.Role == config.ControlPlane {
+	if member.Desired.Role == config.ControlPlane {
 		if err := node.Exec(ctx, member, append([]string{r.layout.BinaryPath(), "config", "validate", "--config", configPath}, r.ownGates()...)...); err != nil {
 			return fmt.Errorf("k0s refuses its config; check distroConfig: %w", err)
 		}
@@ -67,7 +67,7 @@ func (r *rendering) Enter(ctx context.Context, member distro.Member, via *distro
 	}
 	primary := r.facts.ServiceSubnets[0]
 	user, server, rights := "kubelet-bootstrap", r.EndpointIn(primary), map[string]string{"usage-bootstrap-authentication": "true"}
-	if member.Wanted.Role == config.ControlPlane {
+	if member.Desired.Role == config.ControlPlane {
 		address := via.Addresses.For(primary)
 		// A new controller votes in etcd at once, so one that cannot finish would cost the quorum.
 		if err := singlebinary.CheckReach(ctx, member, address, r.Timeout, r.layout.APIPort, r.joinPort); err != nil {

@@ -207,7 +207,7 @@ func (r *rendering) kubelet(member distro.Member) kubeletSettings {
 // arguments are k0s's, but for the token.
 func (r *rendering) arguments(member distro.Member) []string {
 	args := []string{"worker"}
-	if member.Wanted.Role == config.ControlPlane {
+	if member.Desired.Role == config.ControlPlane {
 		// The endpoint reconciler would make the balancer the only endpoint of the kubernetes Service, and the prober calls home.
 		args = []string{"controller", "--config=" + configPath, "--enable-worker", "--no-taints",
 			"--disable-components=konnectivity-server,endpoint-reconciler,metrics-server,update-prober"}

@@ -63,7 +63,7 @@ func registriesOf(wanted []config.Registry) registries {
 
 // Install tells the embedded containerd of the registries. The node's own knows them already.
 func (r *rendering) Install(ctx context.Context, member distro.Member, _ singlebinary.Binary) error {
-	registries := localregistry.WithOthers(r.Config)
+	registries := localregistry.AllRegistries(r.Config)
 	if !r.layout.OwnContainerd || len(registries) == 0 {
 		return nil
 	}
@@ -90,14 +90,14 @@ func (r *rendering) Enter(ctx context.Context, member distro.Member, via *distro
 		return err
 	}
 	command, primary := "server", r.facts.ServiceSubnets[0]
-	join := patch.Object{"token": r.token(member.Wanted.Role).Reveal(), "agent-token": r.agentPassword.Reveal()}
+	join := patch.Object{"token": r.token(member.Desired.Role).Reveal(), "agent-token": r.agentPassword.Reveal()}
 	switch {
 	case via == nil:
 		// The others get the keys from this one.
 		files = append(files, tarstream.File{Path: r.dataDir + "/server", Mode: fs.ModeDir | 0o700})
 		files = append(files, r.KeyFiles()...)
 		join["cluster-init"], join["token"] = true, r.serverPassword.Reveal()
-	case member.Wanted.Role == config.ControlPlane:
+	case member.Desired.Role == config.ControlPlane:
 		address := via.Addresses.For(primary)
 		if err := singlebinary.CheckReach(ctx, member, address, r.Timeout, r.layout.APIPort); err != nil {
 			return err

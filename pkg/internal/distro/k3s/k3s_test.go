@@ -85,7 +85,7 @@ func (tr *trial) converge(ctx context.Context, via string, added ...string) (err
 	tr.members = nil
 	for i, wanted := range tr.settings.Nodes {
 		m := tr.named(wanted.Name)
-		member := distro.Member{Node: m, ProviderID: "kind://" + m.name, Index: i, Wanted: wanted, Platform: platform, Addresses: node.Addresses{V4: netip.MustParseAddr(m.address)}}
+		member := distro.Member{Node: m, ProviderID: "kind://" + m.name, Index: i, Desired: wanted, Platform: platform, Addresses: node.Addresses{V4: netip.MustParseAddr(m.address)}}
 		member.API, err = access.API(m, "localhost:6443")
 		tr.Expect(err).NotTo(HaveOccurred())
 		if tr.t.Cleanup(member.API.Close); via == "" || slices.Contains(added, wanted.Name) {

@@ -20,7 +20,7 @@ func proxyFile(ctx context.Context, member distro.Member) ([]tarstream.File, err
 	if err != nil {
 		return nil, err
 	}
-	maps.Copy(given, nodefiles.EnvOf(member.Wanted))
+	maps.Copy(given, nodefiles.EnvOf(member.Desired))
 	overrides := nodefiles.Variables{}
 	for name, proxy := range given.WithCredentials() {
 		const prefix = "CONTAINERD_"

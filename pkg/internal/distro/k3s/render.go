@@ -73,7 +73,7 @@ func (f *flavor) Render(cluster distro.Cluster) (singlebinary.Rendering, error) 
 			return nil, err
 		}
 		merged := r.merge(ours)
-		maps.DeleteFunc(merged, func(key string, _ any) bool { return !takes(member.Wanted.Role, key) })
+		maps.DeleteFunc(merged, func(key string, _ any) bool { return !takes(member.Desired.Role, key) })
 		r.configs[member.Name()] = merged
 	}
 	return r, r.conclude(r.configs[cluster.With(config.ControlPlane)[0].Name()])

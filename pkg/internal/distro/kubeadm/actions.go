@@ -62,7 +62,7 @@ if grep -qs Probe -- "$1"/kube-apiserver*; then rm -f "$3"; fi`
 			return err
 		}
 	}
-	if !in.SharedKernel && member.Wanted.Role == config.ControlPlane {
+	if !in.SharedKernel && member.Desired.Role == config.ControlPlane {
 		return in.eachPhase([]string{"preflight"}, preflight)(ctx, member)
 	}
 	return nil

@@ -106,7 +106,7 @@ func (w *crashWatch) record(ctx context.Context, run cri.Run) (*history, error) 
 	if h != nil && h.lastID == run.ID {
 		return h, nil
 	}
-	exit, message, err := cri.Ending(ctx, w, run.ID)
+	exit, message, err := cri.InspectExit(ctx, w, run.ID)
 	if err != nil {
 		return nil, err
 	}

@@ -39,7 +39,7 @@ func (in *installer) filesOf(member distro.Member) ([]tarstream.File, error) {
 	identity, identityErr := in.kubeletIdentity(member)
 	serving, servingErr := in.servingCerts(member)
 	keys := []tarstream.File{{Path: render.CAPath, Mode: 0o644, Data: in.ServerCA()}}
-	if member.Wanted.Role == config.ControlPlane {
+	if member.Desired.Role == config.ControlPlane {
 		keys = append(in.KeyFiles(), distro.Private(etcdConfigPath, rendered.EtcdConfig))
 	}
 	return slices.Concat(files, identity, serving, keys), errors.Join(identityErr, servingErr)
@@ -51,7 +51,7 @@ func (in *installer) servingCerts(member distro.Member) (files []tarstream.File,
 		return nil, nil
 	}
 	hosts := map[string]string{"/var/lib/kubelet/pki/kubelet": in.of(member).Registration.Name}
-	if member.Wanted.Role == config.ControlPlane {
+	if member.Desired.Role == config.ControlPlane {
 		for _, component := range kube.Elected {
 			hosts[path.Join(render.ServingCertsDir, component, component)] = "localhost"
 		}

@@ -33,7 +33,7 @@ func (in *installer) holdsKubelet(member distro.Member) bool {
 // generate makes what a member needs before its kubelet starts. The etcd of a control plane that joins is left for when its peers are known.
 func (in *installer) generate(ctx context.Context, member distro.Member) error {
 	var phases []string
-	if member.Wanted.Role == config.ControlPlane {
+	if member.Desired.Role == config.ControlPlane {
 		if phases = []string{"certs/all", "kubeconfig/all", "control-plane/all"}; in.Bootstrapping {
 			phases = append(phases, "etcd/local")
 		}
@@ -50,7 +50,7 @@ func (in *installer) generate(ctx context.Context, member distro.Member) error {
 // startKubelet starts etcd with it, and the API server if that has nothing to wait for.
 func (in *installer) startKubelet(ctx context.Context, member distro.Member) error {
 	var held []string
-	if member.Wanted.Role == config.ControlPlane && !in.of(member).Skips("control-plane/all") {
+	if member.Desired.Role == config.ControlPlane && !in.of(member).Skips("control-plane/all") {
 		if held = controllers; !in.Bootstrapping || in.followsFirst(member) || in.of(member).Skips("control-plane/"+apiServer) {
 			held = append([]string{apiServer}, controllers...)
 		}

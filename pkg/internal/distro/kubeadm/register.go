@@ -34,7 +34,7 @@ func (in *installer) register(ctx context.Context, api *kube.Client, member dist
 		spec.WithTaints(corev1apply.Taint().WithKey(taint.Key).WithValue(taint.Value).WithEffect(taint.Effect))
 	}
 	if err := kube.Retry(ctx, func() error {
-		if member.Wanted.Role == config.ControlPlane {
+		if member.Desired.Role == config.ControlPlane {
 			if _, err := api.Nodes().Create(ctx, roomyNode(wanted, ranges, !in.Bootstrapping), metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
 				return err
 			}

@@ -8,6 +8,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/task/progress"
+	"github.com/kindlike/kindlike/pkg/internal/task/retry"
 )
 
 // slowAPI is how a phase ends when one request to the API has failed or taken over ten seconds. No setting lengthens that.
@@ -26,6 +27,6 @@ func runPhase(ctx context.Context, n node.Node, command []string) error {
 		if failed, ok := errors.AsType[*node.CommandError](err); ok && slowAPI.MatchString(failed.Output.String()) {
 			return err
 		}
-		return kube.Permanent(err)
+		return retry.Permanent(err)
 	})
 }

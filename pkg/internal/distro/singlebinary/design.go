@@ -144,7 +144,7 @@ func (in *installer) mark(ctx context.Context, member, via distro.Member) error 
 		return err
 	}
 	if err := via.API.EditNode(ctx, member.Name(), func(object *corev1.Node) {
-		labels := map[string]string{"node-role.kubernetes.io/" + string(member.Wanted.Role): "true"}
+		labels := map[string]string{"node-role.kubernetes.io/" + string(member.Desired.Role): "true"}
 		maps.Copy(labels, object.Labels)
 		maps.Copy(labels, in.LabelsAndTaints(member).Labels)
 		object.Labels, object.Spec.Unschedulable = labels, !in.Bootstrapping

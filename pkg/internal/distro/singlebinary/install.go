@@ -49,13 +49,13 @@ func (in *installer) install(ctx context.Context, member, via distro.Member) err
 
 func (in *installer) helpers(member distro.Member) []tarstream.File {
 	files := []tarstream.File{{Path: path.Join(linkDir, in.Layout.Name), Link: in.Layout.BinaryPath()}}
-	if member.Wanted.Role == config.ControlPlane {
+	if member.Desired.Role == config.ControlPlane {
 		files = append(files, tarstream.File{Path: distro.AdminKubeconfig, Link: in.Layout.AdminKubeconfig})
 	}
 	if in.NodeImages {
 		return files
 	}
-	scripts, fill := in.Requirements().Scripts, strings.NewReplacer("@NAME@", in.Layout.Name, "@UNIT@", in.Layout.Services[member.Wanted.Role])
+	scripts, fill := in.Requirements().Scripts, strings.NewReplacer("@NAME@", in.Layout.Name, "@UNIT@", in.Layout.Services[member.Desired.Role])
 	return append(files,
 		tarstream.File{Path: scripts.KillAll, Mode: 0o755, Data: []byte(fill.Replace(string(embedded.Read("distro/killall.sh"))))},
 		tarstream.File{Path: scripts.Uninstall, Mode: 0o755, Data: []byte(fill.Replace(string(embedded.Read("distro/uninstall.sh"))))})

@@ -65,7 +65,7 @@ func (d *Driver) FetchBinaries(ctx context.Context, wanted *config.Cluster, plat
 		return nil
 	}
 	p := Binary{
-		binary: node.Upload{From: wanted.DistroBinary, To: d.Layout.BinaryPath(), Program: true},
+		binary: node.Upload{From: wanted.DistroBinary, To: d.Layout.BinaryPath(), Executable: true},
 		images: node.Upload{From: wanted.DistroImages, To: imagesPath},
 	}
 	if p.binary.From == "" {

@@ -35,7 +35,7 @@ func (r Release) url(asset string) string { return release.FileURL(r.Dir + "/" +
 func (d *Driver) DefaultVersion(asked kubeversion.Version) kubeversion.Version {
 	versions := d.Versions()
 	for i := len(versions) - 1; i >= 0; i-- {
-		if asked.Admits(versions[i]) {
+		if asked.Matches(versions[i]) {
 			return versions[i]
 		}
 	}

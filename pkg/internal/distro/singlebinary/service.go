@@ -55,7 +55,7 @@ func (in *installer) unit(args []string) ([]byte, error) {
 
 // start goes by the API. That the service is active says nothing, and waiting for it to be could last for ever.
 func (in *installer) start(ctx context.Context, member, via distro.Member, args []string) error {
-	service := in.Layout.Services[member.Wanted.Role]
+	service := in.Layout.Services[member.Desired.Role]
 	unit, err := in.unit(args)
 	if err != nil {
 		return err
@@ -67,7 +67,7 @@ func (in *installer) start(ctx context.Context, member, via distro.Member, args 
 		return err
 	}
 	return in.whileRunning(ctx, member, func(ctx context.Context) error {
-		if member.Wanted.Role == config.ControlPlane {
+		if member.Desired.Role == config.ControlPlane {
 			return member.API.AwaitReady(ctx)
 		}
 		return in.awaitNode(ctx, member, via)
@@ -81,7 +81,7 @@ func (in *installer) whileRunning(ctx context.Context, member distro.Member, awa
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	watching.Go(func() {
-		for check := in.watchService(member, member.Wanted.Role, true); ; {
+		for check := in.watchService(member, member.Desired.Role, true); ; {
 			if crashes := check(ctx); len(crashes) > 0 && crashes[0].Looping {
 				stop(crashes[0])
 			}

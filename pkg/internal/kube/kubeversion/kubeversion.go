@@ -37,7 +37,7 @@ func (v Version) Bare() string {
 
 func (v Version) String() string { return "v" + v.Bare() }
 
-// Admits reports whether a version that was asked for, which may lack its patch or be zero, is met by another.
-func (v Version) Admits(actual Version) bool {
+// Matches reports whether a version that was asked for, which may lack its patch or be zero, is met by another.
+func (v Version) Matches(actual Version) bool {
 	return v.Minor == 0 || v == actual || v == Version{Minor: actual.Minor}
 }

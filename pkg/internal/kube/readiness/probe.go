@@ -18,6 +18,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/task/retry"
 )
 
 // probeSocket is where the network pod on a host takes requests to try things from a pod's network namespace.
@@ -172,7 +173,7 @@ func (p *Prober) Await(ctx context.Context, from Target) error {
 		}
 		certain, suspected := p.explain(ctx)
 		if certain != nil {
-			return kube.Permanent(errors.Join(err, certain))
+			return retry.Permanent(errors.Join(err, certain))
 		}
 		return errors.Join(err, suspected)
 	})

@@ -117,7 +117,7 @@ func (in *Installer) startLoadBalancer(ctx context.Context, settings *config.Clu
 
 func (in *Installer) applyManifests(ctx context.Context, api *kube.Client) error {
 	for _, object := range in.objects {
-		if err := api.ApplyUsers(ctx, object.Unstructured, in.ProbeTimeout()); err != nil {
+		if err := api.ApplyUserObject(ctx, object.Unstructured, in.ProbeTimeout()); err != nil {
 			return fmt.Errorf("%s %s in %s: %w", object.GetKind(), object.GetName(), object.Source, err)
 		}
 	}

@@ -154,7 +154,7 @@ func FromEngine(p provider.Provider, images []string) Source {
 			return nil, err
 		}
 		defer release()
-		var found []imageload.Wanted
+		var found []imageload.EngineImage
 		var missing error
 		for _, image := range images {
 			details, err := source.ImageInspect(ctx, image)
@@ -162,7 +162,7 @@ func FromEngine(p provider.Provider, images []string) Source {
 				err = fmt.Errorf("image: %q not present locally; build or pull it first", image)
 			}
 			missing = errors.Join(missing, err)
-			found = append(found, imageload.Wanted{Given: image, ID: details.ID, Size: details.Size})
+			found = append(found, imageload.EngineImage{Given: image, ID: details.ID, Size: details.Size})
 		}
 		if missing != nil {
 			return nil, missing

@@ -13,8 +13,8 @@ import (
 )
 
 // fixedSettings refuses each change to a setting of the whole cluster. None can be made in place.
-func fixedSettings(recorded, wanted *config.Cluster) (problems error) {
-	fixed := *wanted
+func fixedSettings(recorded, desired *config.Cluster) (problems error) {
+	fixed := *desired
 	fixed.Kind, fixed.APIVersion, fixed.Nodes, fixed.SSH = recorded.Kind, recorded.APIVersion, recorded.Nodes, recorded.SSH
 	fixed.Images, fixed.Manifests = recorded.Images, recorded.Manifests
 	// A record without it is of a cluster that has none. A config without it takes the cluster's.
@@ -33,25 +33,25 @@ func fixedSettings(recorded, wanted *config.Cluster) (problems error) {
 	}
 	for _, field := range differences("", reflect.ValueOf(*recorded), reflect.ValueOf(fixed)) {
 		problems = errors.Join(problems, fmt.Errorf("%s: cannot be changed in a cluster that exists%s; change it back, or delete the cluster and apply again",
-			wanted.Locate(field.path), field.was))
+			desired.Locate(field.path), field.was))
 	}
 	return problems
 }
 
 // fixedNodeSettings refuses each change to a node but those to its labels and taints, and to how it is reached.
 func fixedNodeSettings(n *observe.Node, target *config.Cluster, index int) (problems error) {
-	recorded, wanted := n.Recorded.Config, target.Nodes[index]
-	wanted.Labels, wanted.Taints, wanted.Schedulable, wanted.SSH = recorded.Labels, recorded.Taints, recorded.Schedulable, recorded.SSH
-	sameEnv := n.Recorded.HasEnv(wanted.Env)
-	wanted.Env = recorded.Env
-	if recorded.Image == "" || wanted.Image == n.Image {
+	recorded, desired := n.Recorded.Config, target.Nodes[index]
+	desired.Labels, desired.Taints, desired.Schedulable, desired.SSH = recorded.Labels, recorded.Taints, recorded.Schedulable, recorded.SSH
+	sameEnv := n.Recorded.HasEnv(desired.Env)
+	desired.Env = recorded.Env
+	if recorded.Image == "" || desired.Image == n.Image {
 		recorded.Image = n.Image
 	}
-	if wanted.Image == "" {
-		wanted.Image = recorded.Image
+	if desired.Image == "" {
+		desired.Image = recorded.Image
 	}
 	parent := fmt.Sprintf("nodes[%d].", index)
-	changed := differences(parent, reflect.ValueOf(recorded), reflect.ValueOf(wanted))
+	changed := differences(parent, reflect.ValueOf(recorded), reflect.ValueOf(desired))
 	if !sameEnv {
 		changed = append(changed, difference{path: parent + "env"})
 	}
@@ -69,10 +69,10 @@ type difference struct {
 }
 
 // differences compares two structs field by field, so that a field added later is fixed until someone decides otherwise.
-func differences(parent string, old, wanted reflect.Value) (found []difference) {
+func differences(parent string, old, desired reflect.Value) (found []difference) {
 	for i := range old.NumField() {
 		name, options, _ := strings.Cut(old.Type().Field(i).Tag.Get("json"), ",")
-		a, b := old.Field(i), wanted.Field(i)
+		a, b := old.Field(i), desired.Field(i)
 		switch kind := a.Kind(); {
 		case name == "" || reflect.DeepEqual(a.Interface(), b.Interface()):
 		case kind == reflect.Struct:

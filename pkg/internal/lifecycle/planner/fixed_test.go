@@ -19,9 +19,9 @@ func TestAConfigWithoutEncryptionTakesTheClusters(t *testing.T) {
 		{config.WireGuard, unset}: false, {unset, unset}: false, {unset, config.NoEncryption}: false, {config.NoEncryption, unset}: false,
 		{unset, config.WireGuard}: true, {config.WireGuard, config.NoEncryption}: true,
 	} {
-		recorded, wanted := &config.Cluster{}, &config.Cluster{}
-		recorded.Networking.Encryption, wanted.Networking.Encryption = test[0], test[1]
-		if err := fixedSettings(recorded, wanted); (err != nil) != refused || recorded.Networking.Encryption != test[0] {
+		recorded, desired := &config.Cluster{}, &config.Cluster{}
+		recorded.Networking.Encryption, desired.Networking.Encryption = test[0], test[1]
+		if err := fixedSettings(recorded, desired); (err != nil) != refused || recorded.Networking.Encryption != test[0] {
 			t.Errorf("%q: got %v", test, err)
 		}
 	}
@@ -35,9 +35,9 @@ func TestAChangeToEnvIsRefusedThoughTheRecordHasOnlyItsHash(t *testing.T) {
 	recorded := stored.Nodes[0]
 	n := &observe.Node{Machine: provider.Machine{Node: node.Absent(recorded.Config.Name)}, Recorded: recorded}
 	refusal := func(env map[string]string) error {
-		wanted := recorded.Config
-		wanted.Env = env
-		return fixedNodeSettings(n, &config.Cluster{Nodes: []config.Node{wanted}}, 0)
+		desired := recorded.Config
+		desired.Env = env
+		return fixedNodeSettings(n, &config.Cluster{Nodes: []config.Node{desired}}, 0)
 	}
 	if err := refusal(map[string]string{"A": "hunter2", "B": ""}); err != nil {
 		t.Errorf("the same env is refused: %v", err)

@@ -78,8 +78,8 @@ func Plan(goal Goal, observed *observe.Cluster) (Change, error) {
 }
 
 // WithNames returns a copy of a config in which every node has its name set.
-func WithNames(wanted *config.Cluster) *config.Cluster {
-	named := wanted.WithDefaults()
+func WithNames(desired *config.Cluster) *config.Cluster {
+	named := desired.WithDefaults()
 	for i, name := range named.NodeNames() {
 		named.Nodes[i].Name = name
 	}
@@ -132,19 +132,19 @@ type planning struct {
 func (p *planning) followConfig() error {
 	p.Target = WithNames(p.goal.Config)
 	problems := fixedSettings(p.observed.Record.Config.WithDefaults(), p.Target)
-	for i, wanted := range p.Target.Nodes {
-		n := p.observed.Node(wanted.Name)
+	for i, desired := range p.Target.Nodes {
+		n := p.observed.Node(desired.Name)
 		switch {
 		case n == nil:
-			p.Join = append(p.Join, wanted.Name)
+			p.Join = append(p.Join, desired.Name)
 		case n.Joined():
 			problems = errors.Join(problems, fixedNodeSettings(n, p.Target, i), p.checkStillIn(n))
 		case p.restorable(n) && fixedNodeSettings(n, p.Target, i) == nil:
-			p.Restore = append(p.Restore, wanted.Name)
+			p.Restore = append(p.Restore, desired.Name)
 		case adoptable(n) && fixedNodeSettings(n, p.Target, i) == nil:
-			p.Adopt = append(p.Adopt, wanted.Name)
+			p.Adopt = append(p.Adopt, desired.Name)
 		default:
-			p.Clear, p.Join = append(p.Clear, wanted.Name), append(p.Join, wanted.Name)
+			p.Clear, p.Join = append(p.Clear, desired.Name), append(p.Join, desired.Name)
 		}
 	}
 	listed := p.Target.NodeNames()

@@ -26,11 +26,11 @@ func roleOf(name string) config.Role {
 }
 
 func configOf(names string) *config.Cluster {
-	wanted := &config.Cluster{}
+	desired := &config.Cluster{}
 	for name := range strings.FieldsSeq(names) {
-		wanted.Nodes = append(wanted.Nodes, config.Node{Name: name, Role: roleOf(name)})
+		desired.Nodes = append(desired.Nodes, config.Node{Name: name, Role: roleOf(name)})
 	}
-	return wanted.WithDefaults()
+	return desired.WithDefaults()
 }
 
 // observed returns what would be found of a cluster such as "cp1 cp2:stopped w1:joining".
@@ -142,7 +142,7 @@ func TestPlans(t *testing.T) {
 }
 
 func TestFixedFieldsAreRefusedTogetherAndByName(t *testing.T) {
-	wanted, err := config.Parse(strings.NewReader(`kind: Cluster
+	desired, err := config.Parse(strings.NewReader(`kind: Cluster
 apiVersion: kind.x-k8s.io/v1alpha4
 featureGates: {}
 runtimeConfig: {api/all: true}
@@ -154,7 +154,7 @@ nodes:
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, err = Plan(Goal{Config: wanted}, observed("cp1 w1"))
+	_, err = Plan(Goal{Config: desired}, observed("cp1 w1"))
 	want := []string{
 		`c.yaml:5: networking.podSubnet: cannot be changed in a cluster that exists (it is "10.244.0.0/16")`, "c.yaml:5: networking.dnsSearch:", "c.yaml:4: runtimeConfig:",
 		`c.yaml:8: nodes[1].image: cannot be changed on the node w1 (it is "old")`, "c.yaml:8: nodes[1].extraPortMappings:",

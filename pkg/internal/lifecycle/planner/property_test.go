@@ -51,11 +51,11 @@ func randomCase(seed uint64) (world, Goal) {
 	if random.IntN(3) == 0 {
 		return w, Goal{Remove: append(someNames(random, present), present[0])}
 	}
-	wanted := someNames(random, allNames)
-	if first := allNames[random.IntN(5)]; !slices.Contains(wanted, first) {
-		wanted = append(wanted, first)
+	desired := someNames(random, allNames)
+	if first := allNames[random.IntN(5)]; !slices.Contains(desired, first) {
+		desired = append(desired, first)
 	}
-	return w, Goal{Config: configOf(strings.Join(wanted, " ")), Prune: random.IntN(2) == 0}
+	return w, Goal{Config: configOf(strings.Join(desired, " ")), Prune: random.IntN(2) == 0}
 }
 
 // play carries a change out on the model, and fails at any step that would do harm.

@@ -197,9 +197,9 @@ func (b *batch) Provision(
 		if err != nil {
 			break
 		}
-		wanted := b.request.Config.Nodes[i]
-		err = b.change(ctx, "make "+wanted.Name, func() error {
-			m, err := w.makeMachine(wanted)
+		desired := b.request.Config.Nodes[i]
+		err = b.change(ctx, "make "+desired.Name, func() error {
+			m, err := w.makeMachine(desired)
 			if err != nil {
 				return err
 			}
@@ -215,17 +215,17 @@ func (b *batch) Provision(
 	return made, endpoint, nil
 }
 
-func (w *World) makeMachine(wanted config.Node) (*machine, error) {
-	if w.machines[wanted.Name] != nil {
-		return nil, fmt.Errorf("a machine named %s exists", wanted.Name)
+func (w *World) makeMachine(desired config.Node) (*machine, error) {
+	if w.machines[desired.Name] != nil {
+		return nil, fmt.Errorf("a machine named %s exists", desired.Name)
 	}
 	serial := w.next()
-	w.machines[wanted.Name] = &machine{
-		name: wanted.Name, role: wanted.Role, address: netip.AddrFrom4([4]byte{198, 18, byte(serial >> 8), byte(serial)}),
+	w.machines[desired.Name] = &machine{
+		name: desired.Name, role: desired.Role, address: netip.AddrFrom4([4]byte{198, 18, byte(serial >> 8), byte(serial)}),
 		running: true, capacity: defaultCapacity,
 		files: map[string][]byte{}, dirs: map[string]directory{}, containers: map[string]string{},
 	}
-	return w.machines[wanted.Name], nil
+	return w.machines[desired.Name], nil
 }
 
 func (b *batch) Remove(ctx context.Context) error {

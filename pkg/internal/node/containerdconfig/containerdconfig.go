@@ -19,7 +19,7 @@ const criPlugin = "io.containerd.grpc.v1.cri"
 // HasPatches reports whether the config of a cluster changes containerd's.
 func HasPatches(cluster *config.Cluster) bool {
 	return len(cluster.ContainerdConfigPatches) > 0 || len(cluster.ContainerdConfigPatchesJSON6902) > 0 ||
-		len(localregistry.WithOthers(cluster)) > 0
+		len(localregistry.AllRegistries(cluster)) > 0
 }
 
 // Patch returns base with the cluster's patches applied, and a warning for each that has no effect.
@@ -31,7 +31,7 @@ func Patch(base []byte, cluster *config.Cluster) (patched []byte, warnings []str
 	if err != nil {
 		return nil, nil, fmt.Errorf("the node image's %s: %w", Path, err)
 	}
-	if len(localregistry.WithOthers(cluster)) > 0 {
+	if len(localregistry.AllRegistries(cluster)) > 0 {
 		// containerd 1 looks nowhere by default.
 		document = withRegistryDir(document, nodefiles.RegistryDir)
 	}

@@ -11,7 +11,7 @@ import (
 func TestSettingsAreReadFromEveryVersion(t *testing.T) {
 	want := Settings{
 		Root: "/data", Snapshotter: "native", SandboxImage: "pause:1",
-		CNIProgramDir: "/cni", RegistryDir: "/a", SystemdCgroups: true,
+		CNIBinDir: "/cni", RegistryDir: "/a", SystemdCgroups: true,
 	}
 	for _, text := range []string{`version = 2
 root = "/data"
@@ -35,7 +35,7 @@ containerd.runtimes.crun.options.SystemdCgroup = true`} {
 		}
 	}
 	got, err := Read([]byte(`disabled_plugins = ["cri"]`))
-	if got != (Settings{Snapshotter: "overlayfs", CNIProgramDir: "/opt/cni/bin", CRIDisabled: true}) || err != nil {
+	if got != (Settings{Snapshotter: "overlayfs", CNIBinDir: "/opt/cni/bin", CRIDisabled: true}) || err != nil {
 		t.Errorf("the defaults: got %+v, %v", got, err)
 	}
 }
@@ -78,7 +78,7 @@ func TestCredentialsAreNotShown(t *testing.T) {
 		"root = '/a'\n[auth]\npassword = 'hush'": "/a",
 		"password = 'hush":                       "#",
 	} {
-		if got := Shown([]byte(text)); strings.Contains(got, "hush") || !strings.Contains(got, kept) {
+		if got := Redacted([]byte(text)); strings.Contains(got, "hush") || !strings.Contains(got, kept) {
 			t.Errorf("%q: got %q", text, got)
 		}
 	}

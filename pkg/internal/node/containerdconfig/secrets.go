@@ -5,8 +5,8 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/secret"
 )
 
-// Shown returns a config without the registries' credentials that patches have put in it.
-func Shown(config []byte) string {
+// Redacted returns a config without the registries' credentials that patches have put in it.
+func Redacted(config []byte) string {
 	const hidden = "# " + secret.Placeholder + "\n"
 	document, err := patch.ParseTOML(string(config))
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 // Settings are those that the rest of a node must agree with.
 type Settings struct {
 	Root, Snapshotter, SandboxImage                string
-	CNIProgramDir, CNIConfigDir, RegistryDir       string
+	CNIBinDir, CNIConfigDir, RegistryDir           string
 	SystemdCgroups, RestrictOOMScores, CRIDisabled bool
 }
 
@@ -28,7 +28,7 @@ func Read(text []byte) (Settings, error) {
 	s := Settings{
 		Snapshotter:       cmp.Or(get(images, "snapshotter"), get(criPlugin, "containerd snapshotter"), "overlayfs"),
 		SandboxImage:      cmp.Or(get(images, "pinned_images sandbox"), get(criPlugin, "sandbox_image")),
-		CNIProgramDir:     cmp.Or(either(runtime, "cni bin_dir"), either(runtime, "cni bin_dirs"), "/opt/cni/bin"),
+		CNIBinDir:         cmp.Or(either(runtime, "cni bin_dir"), either(runtime, "cni bin_dirs"), "/opt/cni/bin"),
 		CNIConfigDir:      either(runtime, "cni conf_dir"),
 		RestrictOOMScores: either(runtime, "restrict_oom_score_adj") == "true",
 		SystemdCgroups:    either(runtime, "containerd runtimes "+defaultRuntime+" options SystemdCgroup") == "true",

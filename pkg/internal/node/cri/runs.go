@@ -50,8 +50,8 @@ func (e Exit) Lasted() time.Duration {
 	return e.FinishedAt.Sub(e.StartedAt)
 }
 
-// Ending returns how a container ended, and the runtime's message if the container could not start.
-func Ending(ctx context.Context, n node.Node, id string) (exit Exit, message string, err error) {
+// InspectExit returns how a container ended, and the runtime's message if the container could not start.
+func InspectExit(ctx context.Context, n node.Node, id string) (exit Exit, message string, err error) {
 	var details struct {
 		Status struct {
 			Exit

@@ -37,8 +37,8 @@ type Loaded struct {
 	ForeignArch string
 }
 
-// Wanted is an image of an engine: how the user named it, its ID, and roughly its size.
-type Wanted struct {
+// EngineImage is an image of an engine: how the user named it, its ID, and roughly its size.
+type EngineImage struct {
 	Given, ID string
 	Size      int64
 }
@@ -99,7 +99,7 @@ func (l *Loader) LoadArchive(ctx context.Context, packed io.Reader, size int64) 
 type SaveFunc func(ids []string) (io.ReadCloser, error)
 
 // LoadSaved loads an engine's images. It calls save, once, for those that some node lacks.
-func (l *Loader) LoadSaved(ctx context.Context, images []Wanted, save SaveFunc) ([]Loaded, error) {
+func (l *Loader) LoadSaved(ctx context.Context, images []EngineImage, save SaveFunc) ([]Loaded, error) {
 	loaded := make([]Loaded, len(images))
 	var ids []string
 	var size int64

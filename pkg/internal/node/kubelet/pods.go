@@ -87,8 +87,8 @@ func list(ctx context.Context, n node.Node) ([]container, error) {
 	return slices.DeleteFunc(listed.Containers, container.system), nil
 }
 
-// Outcome says which pods did not stop as their specs ask.
-type Outcome struct {
+// StopResult says which pods did not stop as their specs ask.
+type StopResult struct {
 	// Killed names the pods that did not end in time.
 	Killed []string
 	// FailedHooks has a line for each preStop hook that failed. As with the kubelet, its container is stopped anyway.
@@ -103,30 +103,30 @@ type stopping struct {
 	limit time.Time
 
 	mu sync.Mutex
-	Outcome
+	StopResult
 	pending []container
 }
 
 // StopPods ends the containers of users' pods as the kubelet would, which must be stopped already: each runs its
 // preStop hook, gets its stop signal, and is killed when its grace period ends, or at limit. The pods stay in the API.
-func StopPods(ctx context.Context, n node.Node, limit time.Time) (Outcome, error) {
+func StopPods(ctx context.Context, n node.Node, limit time.Time) (StopResult, error) {
 	s := &stopping{Node: n, limit: limit}
 	defer progress.WaitingOn(ctx, s.reason)()
 	// The runtime finishes starting what the kubelet last asked for.
 	for range 3 {
 		containers, err := list(ctx, n)
 		if err != nil || len(containers) == 0 {
-			return s.Outcome, err
+			return s.StopResult, err
 		}
 		if err := s.stopAll(ctx, containers); err != nil {
-			return s.Outcome, err
+			return s.StopResult, err
 		}
 	}
-	return s.Outcome, errors.New("something keeps starting containers")
+	return s.StopResult, errors.New("something keeps starting containers")
 }
 
 // RunHooks only runs the preStop hooks, for a runtime that ends with the kubelet.
-func RunHooks(ctx context.Context, n node.Node, limit time.Time) (Outcome, error) {
+func RunHooks(ctx context.Context, n node.Node, limit time.Time) (StopResult, error) {
 	s := &stopping{Node: n, limit: limit}
 	containers, err := list(ctx, n)
 	var hooks sync.WaitGroup
@@ -135,7 +135,7 @@ func RunHooks(ctx context.Context, n node.Node, limit time.Time) (Outcome, error
 		hooks.Go(func() { s.runHook(ctx, c, s.deadlineOf(c)) })
 	}
 	hooks.Wait()
-	return s.Outcome, err
+	return s.StopResult, err
 }
 
 func (s *stopping) reason() string {

@@ -26,8 +26,8 @@ func (p Port) Host() string { return fmt.Sprint("localhost:", int32(p)) }
 // InnerHost is how nodes and pods reach the registry.
 func (p Port) InnerHost() string { return fmt.Sprint(p.Name(), ":", InnerPort) }
 
-// WithOthers returns all the registries that a cluster's nodes are told of.
-func WithOthers(cluster *config.Cluster) []config.Registry {
+// AllRegistries returns all the registries that a cluster's nodes are told of.
+func AllRegistries(cluster *config.Cluster) []config.Registry {
 	p := Port(cluster.RegistryPort)
 	if p == 0 {
 		return cluster.Registries

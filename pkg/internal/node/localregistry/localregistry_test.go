@@ -9,7 +9,7 @@ import (
 
 func TestTheHostsNamesForTheRegistryLeadToItsContainer(t *testing.T) {
 	own := []config.Registry{{Name: "corp.example"}}
-	if got := WithOthers(&config.Cluster{Registries: own}); !reflect.DeepEqual(got, own) {
+	if got := AllRegistries(&config.Cluster{Registries: own}); !reflect.DeepEqual(got, own) {
 		t.Errorf("with no local registry: got %+v", got)
 	}
 	mirrors := []string{"http://kindlike-registry-5001:5000"}
@@ -19,7 +19,7 @@ func TestTheHostsNamesForTheRegistryLeadToItsContainer(t *testing.T) {
 		{Name: "127.0.0.1:5001", Mirrors: mirrors, PlainHTTP: true},
 		{Name: "kindlike-registry-5001:5000", PlainHTTP: true},
 	}
-	if got := WithOthers(&config.Cluster{Registries: own, RegistryPort: 5001}); !reflect.DeepEqual(got, want) {
+	if got := AllRegistries(&config.Cluster{Registries: own, RegistryPort: 5001}); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
 	}
 }

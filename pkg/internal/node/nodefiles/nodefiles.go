@@ -33,7 +33,7 @@ type auth struct {
 // Registries reads the files and variables that the config names, and returns what goes on each node.
 func Registries(cluster *config.Cluster, dir string) (files []tarstream.File, problems error) {
 	auths := map[string]auth{}
-	for i, registry := range localregistry.WithOthers(cluster) {
+	for i, registry := range localregistry.AllRegistries(cluster) {
 		refuse := func(field string, err error) {
 			place := cluster.Locate(fmt.Sprintf("registries[%d].%s", i, field))
 			problems = errors.Join(problems, fmt.Errorf("%s: %w", place, err))

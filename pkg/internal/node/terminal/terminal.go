@@ -16,9 +16,9 @@ import (
 
 type size = node.TerminalSize
 
-// Lend gives command a terminal if all of its streams are one. Keys then pass through
+// Attach gives command a terminal if all of its streams are one. Keys then pass through
 // unprocessed, Ctrl-C included, until release is called.
-func Lend(ctx context.Context, command *node.Command) (release func(), err error) {
+func Attach(ctx context.Context, command *node.Command) (release func(), err error) {
 	var descriptors []int
 	for _, stream := range []any{command.Stdin, command.Stdout, command.Stderr} {
 		file, ok := stream.(*os.File)

@@ -18,7 +18,7 @@ func TestACommandWhoseStreamsAreFilesGetsNoTerminal(t *testing.T) {
 	}
 	defer file.Close()
 	command := node.Command{Stdin: file, Stdout: file, Stderr: file}
-	release, err := Lend(t.Context(), &command)
+	release, err := Attach(t.Context(), &command)
 	if err != nil || command.Terminal != nil {
 		t.Fatalf("got %+v, %v", command.Terminal, err)
 	}

@@ -65,7 +65,7 @@ func (in *install) needs(file string) bool {
 
 func (in *install) uploads() (all []node.Upload) {
 	add := func(file, to string, program bool) {
-		all = append(all, node.Upload{From: in.payload.Path(file), To: to, Sum: in.payload.Checksum(file), Program: program})
+		all = append(all, node.Upload{From: in.payload.Path(file), To: to, Sum: in.payload.Checksum(file), Executable: program})
 	}
 	for _, file := range slices.Sorted(maps.Keys(bundle.Binaries)) {
 		if in.needs(file) {
@@ -114,7 +114,7 @@ func (in *install) files(backends string) ([]tarstream.File, error) {
 	for _, file := range slices.Sorted(maps.Keys(bundle.Binaries)) {
 		name, own := path.Base(file), path.Join(softwareDir, file)
 		if strings.HasPrefix(file, "cni/") {
-			files = append(files, tarstream.File{Path: path.Join(in.setup.runtime.CNIProgramDir, name), Link: own})
+			files = append(files, tarstream.File{Path: path.Join(in.setup.runtime.CNIBinDir, name), Link: own})
 		} else if in.needs(file) && (!in.setup.facts.has("program", name) || in.setup.facts.has("own-program", name)) {
 			files = append(files, tarstream.File{Path: path.Join("/usr/local/bin", name), Link: own})
 		}

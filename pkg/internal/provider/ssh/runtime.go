@@ -34,7 +34,7 @@ func dataDir(wanted *config.Cluster) string {
 func ownRuntime(f facts, wanted *config.Cluster) runtime {
 	own := runtime{Settings: containerdconfig.Settings{
 		Root: dataDir(wanted), Snapshotter: "overlayfs", SystemdCgroups: true, RestrictOOMScores: !f.mayLowerOOMScores(),
-		CNIProgramDir: "/opt/cni/bin", RegistryDir: nodefiles.RegistryDir,
+		CNIBinDir: "/opt/cni/bin", RegistryDir: nodefiles.RegistryDir,
 	}}
 	// These cannot hold the writable layer of an overlay mount, or only in some versions.
 	if slices.Contains([]string{"zfs", "fuse", "fuseblk", "overlayfs", "nfs", "ecryptfs"}, f.one("filesystem")) {

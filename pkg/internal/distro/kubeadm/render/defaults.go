@@ -56,7 +56,7 @@ func (d defaults) ipv6() bool { return d.address(d.member.Addresses).Is6() }
 
 func (d defaults) registration() nodeRegistration {
 	// A kubelet refuses to start with most of Kubernetes' own labels. Registration sets those.
-	labels := maps.Clone(d.member.Wanted.Labels)
+	labels := maps.Clone(d.member.Desired.Labels)
 	maps.DeleteFunc(labels, func(key, _ string) bool {
 		return strings.Contains(key, "kubernetes.io/") || strings.Contains(key, "k8s.io/")
 	})
@@ -95,7 +95,7 @@ func (d defaults) join() joinConfiguration {
 	if d.format != v1beta4 {
 		c.Discovery.Timeout = d.patience().String()
 	}
-	if d.member.Wanted.Role == config.ControlPlane {
+	if d.member.Desired.Role == config.ControlPlane {
 		c.ControlPlane = &controlPlane{LocalAPIEndpoint: d.localAPI()}
 	}
 	return c

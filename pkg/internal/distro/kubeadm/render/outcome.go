@@ -30,7 +30,7 @@ func (d defaults) registrationOf(from nodeRegistration, kubelet kubeletConfigura
 	r := Registration{Name: cmp.Or(args.get("hostname-override"), from.Name, d.member.Name()), ProviderID: args.get("provider-id")}
 
 	r.Labels = map[string]string{corev1.LabelHostname: r.Name}
-	if d.member.Wanted.Role == config.ControlPlane && !slices.Contains(skipped, "mark-control-plane") {
+	if d.member.Desired.Role == config.ControlPlane && !slices.Contains(skipped, "mark-control-plane") {
 		// One that is a worker too stays a target for load balancers.
 		if r.Labels[distro.ControlPlaneTaint.Key] = ""; !d.Schedulable(d.member) {
 			r.Labels[corev1.LabelNodeExcludeBalancers] = ""
@@ -40,7 +40,7 @@ func (d defaults) registrationOf(from nodeRegistration, kubelet kubeletConfigura
 		// "kubeadm upgrade" reads this.
 		r.Annotations = map[string]string{"kubeadm.alpha.kubernetes.io/cri-socket": cmp.Or(from.CRISocket, CRISocket)}
 	}
-	maps.Copy(r.Labels, d.member.Wanted.Labels)
+	maps.Copy(r.Labels, d.member.Desired.Labels)
 	for _, label := range listed(args.values("node-labels")) {
 		key, value, _ := strings.Cut(label, "=")
 		r.Labels[key] = value
@@ -66,7 +66,7 @@ func (d defaults) registrationOf(from nodeRegistration, kubelet kubeletConfigura
 // marks leaves out what comes from patches. Their taints are often meant to be taken away, by a CNI plugin or a cloud provider.
 func (d defaults) marks(registered Registration) record.LabelsAndTaints {
 	marks := d.LabelsAndTaints(d.member)
-	for key := range d.member.Wanted.Labels {
+	for key := range d.member.Desired.Labels {
 		marks.Labels[key] = registered.Labels[key]
 	}
 	marks.Taints = slices.DeleteFunc(marks.Taints, func(taint config.Taint) bool {

@@ -54,7 +54,7 @@ func TestNodesThatJoinMatchTheirPeers(t *testing.T) {
 	cluster := distro.Cluster{Config: stored, Capabilities: containers, InitNode: stored.Nodes[0], Endpoint: node.Addresses{V4: address}}
 	for i, wanted := range stored.Nodes {
 		address = address.Next()
-		member := distro.Member{Node: node.Absent(wanted.Name), Index: i, Wanted: wanted, Addresses: node.Addresses{V4: address}}
+		member := distro.Member{Node: node.Absent(wanted.Name), Index: i, Desired: wanted, Addresses: node.Addresses{V4: address}}
 		member.Version = version
 		cluster.Members = append(cluster.Members, member)
 	}

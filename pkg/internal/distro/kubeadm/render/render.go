@@ -123,12 +123,12 @@ func Render(cluster distro.Cluster, token, tokenDescription string) (*Cluster, e
 // left the cluster is rendered as one more node, for the sake of its cluster-wide patches.
 func (r *renderer) findFounder() *config.Cluster {
 	for _, member := range r.With(config.ControlPlane) {
-		if r.first = member; member.Wanted.Name == r.InitNode.Name && slices.Equal(member.Wanted.KubeadmConfigPatches, r.InitNode.KubeadmConfigPatches) &&
-			slices.Equal(member.Wanted.KubeadmConfigPatchesJSON6902, r.InitNode.KubeadmConfigPatchesJSON6902) {
+		if r.first = member; member.Desired.Name == r.InitNode.Name && slices.Equal(member.Desired.KubeadmConfigPatches, r.InitNode.KubeadmConfigPatches) &&
+			slices.Equal(member.Desired.KubeadmConfigPatchesJSON6902, r.InitNode.KubeadmConfigPatchesJSON6902) {
 			return r.Config
 		}
 	}
-	r.first.Index, r.first.Wanted = len(r.Config.Nodes), r.InitNode
+	r.first.Index, r.first.Desired = len(r.Config.Nodes), r.InitNode
 	extended := *r.Config
 	extended.Nodes = append(slices.Clip(extended.Nodes), r.InitNode)
 	return &extended
@@ -174,7 +174,7 @@ func (d defaults) entryDocument() (patch.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	if needed, err := d.needsJoin(join); err != nil || (needed && d.member.Wanted.Role == config.Worker) {
+	if needed, err := d.needsJoin(join); err != nil || (needed && d.member.Desired.Role == config.Worker) {
 		return join, err
 	}
 	// All but the first node join in kind, so it is JoinConfiguration that users patch for them.
@@ -182,7 +182,7 @@ func (d defaults) entryDocument() (patch.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	if d.member.Wanted.Role == config.ControlPlane {
+	if d.member.Desired.Role == config.ControlPlane {
 		document["localAPIEndpoint"] = patch.Get(join, "controlPlane", "localAPIEndpoint")
 	}
 	for _, shared := range []string{"nodeRegistration", "patches", "timeouts"} {
@@ -219,11 +219,11 @@ func (d defaults) node() (Node, error) {
 	if err != nil {
 		return Node{}, err
 	}
-	n.Files = d.hardenedFiles(cluster.APIServer.ExtraArgs, d.member.Wanted.Role == config.ControlPlane)
+	n.Files = d.hardenedFiles(cluster.APIServer.ExtraArgs, d.member.Desired.Role == config.ControlPlane)
 	entry = withValue(entry, PatchesDir, "patches", "directory")
 	if entry["kind"] == joinKind {
 		return d.joiningWorker(n, entry, kubelet)
-	} else if d.member.Wanted.Role == config.Worker {
+	} else if d.member.Desired.Role == config.Worker {
 		return d.admittedWorker(n, entry, kubelet)
 	}
 	address, err := netip.ParseAddr(settings.LocalAPIEndpoint.AdvertiseAddress)
