@@ -81,7 +81,7 @@ var _ = Describe("A cluster whose changes go wrong", Label("full"), Ordered, fun
 
 	It("finishes the removal that a killed apply began, and has kept its data", func() {
 		config := c.configWith("{name: "+cp1+"2}", aWorker)
-		c.killApplyAt("Leaving etcd", config, "--prune")
+		c.killApplyAt("Removing etcd members", config, "--prune")
 		c.apply(config)
 		c.expectHealthy(1, 1)
 		c.api(c.name).expectData()

@@ -42,7 +42,7 @@ var _ = Describe("A cluster that grows, stops, comes back and shrinks", Ordered,
 		Expect(c.apply(c.configWith(aControlPlane)).Stderr).To(ContainSubstring("is as the config says"))
 		Expect(c.apply(c.configWith(aControlPlane), "--dry-run").Stdout).To(ContainSubstring("is as the config says"))
 		Expect(c.apply(grown, "--dry-run").Stdout).To(containAll(
-			"Adding to etcd: "+cp2+", "+cp3, "Checking the way to the API: "+cp2,
+			"Adding to etcd: "+cp2+", "+cp3, "Checking API server connectivity: "+cp2,
 			w1+", "+second, "Updating labels and taints: "+cp1))
 		Expect(c.failApply(grown + "networking: {podSubnet: 10.7.0.0/16}")).To(
 			containAll("<stdin>:10: networking.podSubnet: cannot be changed", "10.244.0.0/16"))

@@ -209,18 +209,18 @@ func TestPodsGetTheNodesOwnResolver(t *testing.T) {
 }
 
 func TestPortsFollowTheConfig(t *testing.T) {
-	guestWith := func(settings string) node.HostRequirements {
+	requirements := func(settings string) node.HostRequirements {
 		driver, err := New(newTrial(t, "distroConfig: "+settings).settings, nil)
 		NewWithT(t).Expect(err).NotTo(HaveOccurred())
 		return driver.Requirements()
 	}
 	g := NewWithT(t)
-	g.Expect(guestWith("{debug: true}").TunnelsToKubelets).To(BeTrue())
-	g.Expect(guestWith("{egress-selector-mode: disabled}").TunnelsToKubelets).To(BeFalse())
-	g.Expect(guestWith("{https-listen-port: 7000}").LocalPorts).To(And(
-		HaveKeyWithValue(config.ControlPlane, ConsistOf(7001, 2382, 10258)), HaveKeyWithValue(config.Worker, ConsistOf(6444))))
-	g.Expect(guestWith("{apiserver-port: 7005, lb-server-port: 7006}").LocalPorts).To(And(
-		HaveKeyWithValue(config.ControlPlane, ContainElement(7005)), HaveKeyWithValue(config.Worker, ConsistOf(7006))))
+	g.Expect(requirements("{debug: true}").TunnelsToKubelets).To(BeTrue())
+	g.Expect(requirements("{egress-selector-mode: disabled}").TunnelsToKubelets).To(BeFalse())
+	g.Expect(requirements("{https-listen-port: 7000}").LocalPorts).To(And(
+		HaveKeyWithValue(config.ControlPlane, ContainElements(7001, 2382, 10258)), HaveKeyWithValue(config.Worker, ContainElements(6444))))
+	g.Expect(requirements("{apiserver-port: 7005, lb-server-port: 7006}").LocalPorts).To(And(
+		HaveKeyWithValue(config.ControlPlane, ContainElement(7005)), HaveKeyWithValue(config.Worker, ContainElements(7006))))
 }
 
 func TestTheCloudControllersLeaseIsAmongTheLeaders(t *testing.T) {
