@@ -1,5 +1,6 @@
-// Package distro is what an operation asks of a Kubernetes distribution.
-// Distributions act on any [node.Node], and know nothing of providers.
+// Package distro is the interface between the lifecycle of a cluster and a Kubernetes distribution.
+// A distribution acts on any [node.Node], and knows nothing of providers. To add one, implement [Driver]
+// in a package of its own, and name it in package drivers.
 package distro
 
 import (
@@ -23,28 +24,40 @@ import (
 const Configuring = "Writing configuration"
 
 const (
-	// APIPort is where the endpoint serves the API, and unless they are told otherwise, the control planes too.
+	// APIPort is where the API load balancer serves the API, and by default the control planes too.
 	APIPort = 6443
-	// AdminKubeconfig is where every control plane has that, or a link to it.
+	// AdminKubeconfig is where every control plane has the admin's kubeconfig, or a link to it.
 	AdminKubeconfig = "/etc/kubernetes/admin.conf"
 )
 
-// Driver is a distribution's part in one operation on one cluster.
+// Driver is a distribution with one cluster's settings. It holds no other state:
+// each stage returns what the next one takes.
+//
+//	FetchBinaries        ──► Member.Binaries ─┐
+//	GeneratePKI, LoadPKI ──► Cluster.PKI ─────┴─► Render ──► Installer ──► steps
 type Driver interface {
-	// Requirements says what it does to a machine.
+	// Requirements says what the distribution needs of a machine, and what it puts there.
 	Requirements() node.HostRequirements
-	// FetchBinaries gets what new machines of a kind need beyond their bundle, from where the config says.
-	FetchBinaries(context.Context, *config.Cluster, Platform) error
-	// GeneratePKI makes the keys of a new cluster, and ReadKeys takes those of an existing one from any
-	// of its control planes. Until one is called, a design can only be looked at.
-	GeneratePKI() (Credentials, error)
-	LoadPKI(ctx context.Context, controlPlane node.Node) (Credentials, error)
-	// Design works out every member's settings. It touches no machine.
-	Design(Cluster) (Installer, error)
-	// StopServices stops a node from acting in the cluster. That stops its etcd member only if RetiresEtcd.
+	// FetchBinaries gets what new machines of one platform need beyond their node image or bundle.
+	FetchBinaries(context.Context, *config.Cluster, Platform) (Binaries, error)
+	// GeneratePKI makes the keys of a new cluster, and LoadPKI reads those of an existing one.
+	// Embed a [PKILayout] to get both.
+	GeneratePKI() (*PKI, error)
+	LoadPKI(ctx context.Context, controlPlane node.Node) (*PKI, error)
+	// Render works out every member's config. It touches no machine, and uses neither the PKI nor the binaries:
+	// a preview has none, and its steps never run.
+	Render(Cluster) (Installer, error)
+
+	Operator
+}
+
+// Operator is the part of a [Driver] that acts on nodes on which the distribution is installed.
+type Operator interface {
+	// StopServices stops a node from acting in the cluster.
 	StopServices(context.Context, node.Node) error
+	// ServiceRunsEtcd reports whether StopServices stops a control plane's etcd member too.
 	ServiceRunsEtcd() bool
-	// DeleteNode deletes what the API has of a node.
+	// DeleteNode deletes the Node, and any other object that the distribution keeps for it.
 	DeleteNode(ctx context.Context, api *kube.Client, name string) error
 	// HoldsLease reports whether the process that last renewed a lease still runs on its node.
 	HoldsLease(context.Context, node.Node, kube.Leader) (bool, error)
@@ -54,32 +67,32 @@ type Driver interface {
 	Diagnose(context.Context, node.Node) string
 }
 
-// Platform is a kind of machine.
-type Platform struct {
-	Version kubeversion.Version
-	Arch    string
-}
-
-// Credentials is our own way into a cluster. It never leaves this process.
-type Credentials interface {
-	// API and Etcd return clients that reach address from inside via. They connect on first use.
-	API(via node.Node, address string) (*kube.Client, error)
-	Etcd(via node.Node, address string) (*etcd.Client, error)
-}
-
-// Installer is a cluster with all its settings worked out.
+// Installer is a rendered cluster. It plans steps, and the lifecycle runs them.
 type Installer interface {
 	Rendered() Rendered
 	// Bootstrap adds the steps that make a cluster of all members. It returns those after
 	// which the control planes are complete, whatever becomes of the workers.
 	Bootstrap(*steps.Plan) []*steps.Step
 	// Join adds the steps that take the new members into the cluster, through a control plane that is in it.
-	// It leaves them cordoned, so that no pod lands on a node that may yet be taken out again.
-	// To undo them, it is enough to retire those members, and to remove their etcd members and Nodes.
+	// They stay cordoned, so that no pod lands on a node that may yet be rolled back.
+	// Stopping their services and removing their etcd members and Nodes must be enough to undo the steps.
 	Join(plan *steps.Plan, via Member)
 }
 
-// Rendered is what follows from a design.
+// Platform is a kind of machine.
+type Platform struct {
+	Version kubeversion.Version
+	Arch    string
+}
+
+// Binaries are a distribution's files on this machine, to be uploaded to new nodes. An upload with no source is absent.
+type Binaries struct {
+	Binary, Images node.Upload
+	// EmbedsComponents is set if Kubernetes' components are packed into Binary.
+	EmbedsComponents bool
+}
+
+// Rendered is what the lifecycle needs to know of the rendered configs.
 type Rendered struct {
 	// Nodes are in the order of the members.
 	Nodes    []RenderedNode
@@ -90,10 +103,10 @@ type Rendered struct {
 	Warnings []string
 }
 
-// RenderedNode is one member of an [Outcome].
+// RenderedNode is one member of a [Rendered] cluster.
 type RenderedNode struct {
 	KubernetesName string
-	// LabelsAndTaints are the labels and taints that follow from the config's fields, and that no patch has overruled.
+	// LabelsAndTaints are those that follow from the config's fields, and that no patch has overruled.
 	LabelsAndTaints record.LabelsAndTaints
 	// ShownConfig is the member's config, without secrets.
 	ShownConfig string
@@ -104,21 +117,23 @@ type Cluster struct {
 	// Config has its defaults and every node's name set.
 	Config *config.Cluster
 	node.Capabilities
+	// PKI is nil in a preview.
+	PKI *PKI
 	// InitNode is the node whose patches hold for the whole cluster. It need not be a member any more.
 	InitNode config.Node
 	// Members are in the order of Config.Nodes.
 	Members []Member
 	// Bootstrapping is set if the cluster does not exist yet.
 	Bootstrapping bool
-	// Endpoint is the balancer through which nodes reach the API, whichever control planes there are.
+	// Endpoint is the API load balancer through which nodes reach the API, whichever control planes there are.
 	Endpoint node.Addresses
 	// FixedEndpoint, if set, is a host and a port to use instead.
 	FixedEndpoint string
 	// APINames are the further names and addresses by which clients know the API.
 	APINames []string
-	// Timeout is how long the whole may take.
+	// Timeout is how long this command may take.
 	Timeout time.Duration
-	// CreateTimeout is that of the command that made the cluster. Leases and probes follow it, so that control planes agree.
+	// CreateTimeout is that of the command that made the cluster, from which all control planes scale leases and probes.
 	CreateTimeout time.Duration
 	// PatchRules are those that the cluster was made under.
 	PatchRules record.PatchRules
@@ -129,7 +144,7 @@ type Cluster struct {
 // Member is a machine and its place in the cluster.
 type Member struct {
 	node.Node
-	// Index is the member's place in Config.Nodes, and Wanted is that entry.
+	// Index is the member's place in Config.Nodes, and Desired is that entry.
 	Index      int
 	Desired    config.Node
 	Addresses  node.Addresses
@@ -142,19 +157,22 @@ type Member struct {
 
 	// The rest is set only on a new member.
 
-	// Images are those of the member's bundle. One of kind's node images has none, and brings its own pod network.
-	Images    bundle.Images
+	// Binaries are empty in a preview.
+	Binaries Binaries
+	// Images are those of the member's bundle, if they are known.
+	Images bundle.Images
+	// KindImage is set if the member runs one of kind's node images, which has no bundle and its own pod network.
 	KindImage bool
 	// Uninspected is set in a preview if the user has named the image.
 	Uninspected bool
 	// CgroupFS is set if its containerd manages cgroups without systemd.
 	CgroupFS bool
 	// Prepared is the step after which the machine is the distribution's. After Writable,
-	// which may come sooner, it can be given files and run programs that need no service.
+	// which may come sooner, it can be given files and run commands that need no service.
 	Prepared, Writable *steps.Step
 }
 
-// FilesDir is where nodes have their manifests, and get their config. In containers it is where kind has them, and where scripts look.
+// FilesDir is where nodes have their manifests and their config. In a node image it is kind's, where scripts look.
 func (c Cluster) FilesDir() string {
 	if !c.NodeImages {
 		return "/etc/kindlike"
@@ -182,7 +200,7 @@ func (c Cluster) New(role config.Role) (members []Member) {
 	return members
 }
 
-// NetworkManifest is where nodes have the default pod network's.
+// NetworkManifest is where nodes have the default pod network's manifest.
 func (c Cluster) NetworkManifest() string { return c.FilesDir() + "/manifests/default-cni.yaml" }
 
 // InstallStorage installs the default StorageClass, from the manifest that a control plane has.

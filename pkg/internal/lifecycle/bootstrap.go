@@ -28,7 +28,7 @@ type bootstrap struct {
 	// finish comes once the cluster is usable. The cluster is rolled back if that fails.
 	finish func(context.Context, *observe.Node, []*observe.Node) error
 
-	credentials func() (distro.Credentials, error)
+	generatePKI func() (*distro.PKI, error)
 }
 
 func (b *bootstrap) execute(ctx context.Context) error {
@@ -82,15 +82,15 @@ func (b *bootstrap) announce(context.Context) error {
 // startGeneratingPKI makes the keys while the machines start.
 func (b *bootstrap) startGeneratingPKI(context.Context) error {
 	return b.Effect(func() error {
-		b.credentials = sync.OnceValues(b.driver.GeneratePKI)
-		go func() { _, _ = b.credentials() }()
+		b.generatePKI = sync.OnceValues(b.driver.GeneratePKI)
+		go func() { _, _ = b.generatePKI() }()
 		return nil
 	})
 }
 
 func (b *bootstrap) awaitPKI(context.Context) error {
 	return b.Effect(func() (err error) {
-		b.observer.Credentials, err = b.credentials()
+		b.observer.PKI, err = b.generatePKI()
 		return err
 	})
 }

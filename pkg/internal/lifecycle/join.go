@@ -116,7 +116,7 @@ func (j *join) recordMembers(ctx context.Context) error {
 
 // checkConnectivity tries the connections that a new node will need.
 func (j *join) checkConnectivity(ctx context.Context, n *observe.Node) error {
-	api, err := j.observer.Credentials.API(n.Node, j.rendered.Endpoint)
+	api, err := j.observer.PKI.API(n.Node, j.rendered.Endpoint)
 	if err != nil {
 		return err
 	}

@@ -25,6 +25,7 @@ type provisioning struct {
 	machineStopped func(error)
 
 	resolved provider.Resolved
+	binaries map[distro.Platform]distro.Binaries
 	batch    provider.Batch
 	added    []newNode
 	endpoint provider.Endpoint
@@ -55,9 +56,13 @@ func (p *provisioning) resolveImages(ctx context.Context) (err error) {
 		return err
 	}
 	p.resolved = p.batch.Resolved()
+	p.binaries = map[distro.Platform]distro.Binaries{}
 	for _, image := range p.resolved.Nodes {
-		platform := distro.Platform{Version: image.Version, Arch: image.Arch}
-		if err := p.driver.FetchBinaries(ctx, p.request.Config, platform); err != nil {
+		platform := platformOf(image)
+		if _, fetched := p.binaries[platform]; fetched {
+			continue
+		}
+		if p.binaries[platform], err = p.driver.FetchBinaries(ctx, p.request.Config, platform); err != nil {
 			return err
 		}
 	}
@@ -106,7 +111,8 @@ func (p *provisioning) makeMachines(ctx context.Context) error {
 	machines, endpoint, err := p.batch.Provision(ctx, p.draft.Network, p.machineStopped)
 	p.endpoint = endpoint
 	for i, machine := range machines {
-		p.added[i] = newNode{Node: observe.NewNode(machine, p.Log), image: p.resolved.Nodes[machine.Name()]}
+		image := p.resolved.Nodes[machine.Name()]
+		p.added[i] = newNode{Node: observe.NewNode(machine, p.Log), image: image, binaries: p.binaries[platformOf(image)]}
 		p.observed.Nodes = append(p.observed.Nodes, p.added[i].Node)
 	}
 	return err

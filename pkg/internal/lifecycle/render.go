@@ -22,13 +22,15 @@ import (
 type newNode struct {
 	*observe.Node
 	image provider.ResolvedImage
-	// prepared and writable are as in [distro.Member].
+	// The rest is as in [distro.Member].
+	binaries           distro.Binaries
 	prepared, writable *steps.Step
 }
 
 // renderer hands a cluster to the distribution. It touches no machine.
 type renderer struct {
 	driver       distro.Driver
+	pki          *distro.PKI
 	provider     config.Provider
 	capabilities node.Capabilities
 	observed     *observe.Cluster
@@ -45,7 +47,7 @@ type rendering struct {
 
 func (c *Cluster) renderer() renderer {
 	return renderer{
-		driver: c.driver, provider: c.connector.Name(), capabilities: c.capabilities,
+		driver: c.driver, pki: c.observer.PKI, provider: c.connector.Name(), capabilities: c.capabilities,
 		observed: c.observed, record: c.records.Record, timeout: c.Timeout, log: c.Log,
 	}
 }
@@ -59,7 +61,7 @@ func (c *Cluster) renderMembers() (distro.Rendered, error) {
 // render takes the nodes that are not new as they were observed.
 func (r renderer) render(target *config.Cluster, added []newNode, endpoint provider.Endpoint) (rendering, error) {
 	cluster := distro.Cluster{
-		Config: target, Capabilities: r.capabilities, Bootstrapping: !r.observed.Bootstrapped(),
+		Config: target, PKI: r.pki, Capabilities: r.capabilities, Bootstrapping: !r.observed.Bootstrapped(),
 		InitNode: r.record.InitNode, PatchRules: r.record.PatchRules, Tunnel: r.tunnel(target, added),
 		Timeout: r.timeout, CreateTimeout: cmp.Or(time.Duration(r.record.CreateTimeoutSeconds)*time.Second, r.timeout),
 		Endpoint: endpoint.Addresses, FixedEndpoint: endpoint.Fixed, APINames: apiNames(target, endpoint),
@@ -80,7 +82,7 @@ func (r renderer) render(target *config.Cluster, added []newNode, endpoint provi
 		cluster.InitNode = cluster.With(config.ControlPlane)[0].Desired
 		cluster.PatchRules = record.CurrentPatchRules
 	}
-	installer, err := r.driver.Design(cluster)
+	installer, err := r.driver.Render(cluster)
 	if err != nil {
 		return rendering{}, err
 	}
@@ -115,10 +117,14 @@ func (r renderer) member(name string, added []newNode) (distro.Member, error) {
 	n := added[i]
 	return distro.Member{
 		Node: n.Node.Node, Addresses: n.Addresses, API: n.API, Etcd: n.Etcd,
-		Platform: distro.Platform{Version: n.image.Version, Arch: n.image.Arch},
-		Images:   n.image.Images, KindImage: n.image.KindImage, Uninspected: n.image.Uninspected,
+		Platform: platformOf(n.image), Binaries: n.binaries,
+		Images: n.image.Images, KindImage: n.image.KindImage, Uninspected: n.image.Uninspected,
 		CgroupFS: n.image.CgroupFS, Prepared: n.prepared, Writable: n.writable,
 	}, nil
+}
+
+func platformOf(image provider.ResolvedImage) distro.Platform {
+	return distro.Platform{Version: image.Version, Arch: image.Arch}
 }
 
 func asMember(n *observe.Node) distro.Member {

@@ -254,7 +254,7 @@ func TestAControlPlaneThatJoinsGetsTheCreatesTimeout(t *testing.T) {
 		u := newUser(t, simulation.Kind{}, "cp1")
 		u.timeout = time.Hour
 		r := u.must("create node control-plane")
-		u.expect(r.Designed.Timeout == time.Hour && r.Designed.CreateTimeout == time.Minute, "got %v and %v", r.Designed.Timeout, r.Designed.CreateTimeout)
+		u.expect(r.LastRendered.Timeout == time.Hour && r.LastRendered.CreateTimeout == time.Minute, "got %v and %v", r.LastRendered.Timeout, r.LastRendered.CreateTimeout)
 	})
 }
 
@@ -264,7 +264,7 @@ func TestNodesJoinUnderThePatchRulesOfTheCreate(t *testing.T) {
 		u := newUser(t, simulation.Kind{}, "")
 		expect := func(want record.PatchRules, commands ...string) {
 			for _, command := range commands {
-				got := u.must(command).Designed
+				got := u.must(command).LastRendered
 				u.expect(got.Config != nil && got.PatchRules == want, "got the rules %d, want %d", got.PatchRules, want)
 				u.expect(len(got.Config.KubeadmConfigPatches) == 1, "the patch is gone")
 			}

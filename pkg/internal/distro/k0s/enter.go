@@ -28,7 +28,7 @@ import (
 const tokenLifetime = 10 * time.Minute
 
 // Install has k0s itself check the config, before any node has joined.
-func (r *rendering) Install(ctx context.Context, member distro.Member, program singlebinary.Binary) error {
+func (r *rendering) Install(ctx context.Context, member distro.Member) error {
 	var files []tarstream.File
 	if r.layout.OwnContainerd {
 		// k0s leaves a config alone that it did not write, so registries and patches hold as with the node's containerd.
@@ -49,7 +49,7 @@ func (r *rendering) Install(ctx context.Context, member distro.Member, program s
 			return fmt.Errorf("k0s refuses its config; check distroConfig: %w", err)
 		}
 	}
-	if program.Embeds {
+	if member.Binaries.EmbedsComponents {
 		return nil
 	}
 	_, err := node.Script(ctx, member, string(embedded.Read("distro/k0s-programs.sh")), programs...)
@@ -60,7 +60,7 @@ func (r *rendering) Install(ctx context.Context, member distro.Member, program s
 // The file stays, because k0s does not start without it.
 func (r *rendering) Enter(ctx context.Context, member distro.Member, via *distro.Member, start singlebinary.Start) (err error) {
 	if via == nil {
-		if err := node.WriteFiles(ctx, member, r.KeyFiles()...); err != nil {
+		if err := node.WriteFiles(ctx, member, r.PKI.Files...); err != nil {
 			return err
 		}
 		return start(ctx, r.arguments(member)...)
@@ -101,7 +101,7 @@ func (r *rendering) Enter(ctx context.Context, member distro.Member, via *distro
 func (r *rendering) encode(token jointoken.Token, user, server string) ([]byte, error) {
 	const name = "k0s"
 	kubeconfig, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: "https://" + server, CertificateAuthorityData: r.ServerCA()}},
+		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: "https://" + server, CertificateAuthorityData: r.PKI.ServerCA}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{user: {Token: token.Reveal()}},
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: user}},
 		CurrentContext: name,

@@ -48,7 +48,7 @@ var owned = map[string]string{
 }
 
 type flavor struct {
-	distro.SharedPKI
+	distro.PKILayout
 	layout  singlebinary.Layout
 	dataDir string
 	// overlay is the user's config.
@@ -70,7 +70,7 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 	}
 	dataDir := path.Clean(cmp.Or(settings.DistroDataDir, usualDataDir))
 	f := &flavor{
-		SharedPKI: distro.SharedPKI{Dir: dataDir + "/pki", Server: "ca", ServerName: caName, Client: "ca", Etcd: "etcd/ca", AccountKey: "sa"},
+		PKILayout: distro.PKILayout{Dir: dataDir + "/pki", Server: "ca", ServerName: caName, Client: "ca", Etcd: "etcd/ca", AccountKey: "sa"},
 		dataDir:   dataDir, overlay: overlay, joinPort: cmp.Or(given.Spec.API.K0sAPIPort, usualJoinPort), networking: settings.Networking,
 	}
 	f.layout = singlebinary.Layout{

@@ -62,7 +62,7 @@ func registriesOf(wanted []config.Registry) registries {
 }
 
 // Install tells the embedded containerd of the registries. The node's own knows them already.
-func (r *rendering) Install(ctx context.Context, member distro.Member, _ singlebinary.Binary) error {
+func (r *rendering) Install(ctx context.Context, member distro.Member) error {
 	registries := localregistry.AllRegistries(r.Config)
 	if !r.layout.OwnContainerd || len(registries) == 0 {
 		return nil
@@ -90,13 +90,13 @@ func (r *rendering) Enter(ctx context.Context, member distro.Member, via *distro
 		return err
 	}
 	command, primary := "server", r.facts.ServiceSubnets[0]
-	join := patch.Object{"token": r.token(member.Desired.Role).Reveal(), "agent-token": r.agentPassword.Reveal()}
+	join := patch.Object{"token": joinToken(r.PKI, "server", r.PKI.ServerPassword), "agent-token": r.PKI.AgentPassword.Reveal()}
 	switch {
 	case via == nil:
 		// The others get the keys from this one.
 		files = append(files, tarstream.File{Path: r.dataDir + "/server", Mode: fs.ModeDir | 0o700})
-		files = append(files, r.KeyFiles()...)
-		join["cluster-init"], join["token"] = true, r.serverPassword.Reveal()
+		files = append(files, r.PKI.Files...)
+		join["cluster-init"], join["token"] = true, r.PKI.ServerPassword.Reveal()
 	case member.Desired.Role == config.ControlPlane:
 		address := via.Addresses.For(primary)
 		if err := singlebinary.CheckReach(ctx, member, address, r.Timeout, r.layout.APIPort); err != nil {
@@ -104,7 +104,11 @@ func (r *rendering) Enter(ctx context.Context, member distro.Member, via *distro
 		}
 		join["server"] = "https://" + netip.AddrPortFrom(address, uint16(r.layout.APIPort)).String()
 	default:
-		command, join["server"], join["agent-token"] = "agent", "https://"+r.EndpointIn(primary), nil
+		command = "agent"
+		join = patch.Object{
+			"server": "https://" + r.EndpointIn(primary), "token": joinToken(r.PKI, "node", r.PKI.AgentPassword),
+			"agent-token": nil,
+		}
 	}
 	if r.configs[member.Name()]["resolv-conf"] == nil {
 		file, err := node.Script(ctx, member, resolverScript, "/etc/resolv.conf", "/run/systemd/resolve/resolv.conf")

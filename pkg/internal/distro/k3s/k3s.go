@@ -37,13 +37,11 @@ const stopNotifying = `for unit; do
 done`
 
 type flavor struct {
-	distro.SharedPKI
+	distro.PKILayout
 	layout  singlebinary.Layout
 	dataDir string
 	// overlay is the user's config.
 	overlay patch.Object
-	// serverPassword opens the cluster's keys. agentPassword can only join an agent.
-	serverPassword, agentPassword secret.Value
 }
 
 // New returns a driver for a cluster's settings.
@@ -66,7 +64,7 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 	apiPort := cmp.Or(ports["https-listen-port"], distro.APIPort)
 	dataDir := path.Clean(cmp.Or(settings.DistroDataDir, usualDataDir))
 	f := &flavor{
-		SharedPKI: distro.SharedPKI{Dir: dataDir + "/server/tls", Server: "server-ca", Client: "client-ca", Etcd: "etcd/server-ca"},
+		PKILayout: distro.PKILayout{Dir: dataDir + "/server/tls", Server: "server-ca", Client: "client-ca", Etcd: "etcd/server-ca"},
 		dataDir:   dataDir, overlay: overlay,
 	}
 	f.layout = singlebinary.Layout{
@@ -102,14 +100,19 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 	return &singlebinary.Driver{Flavor: f, Layout: f.layout, Report: report}, nil
 }
 
-// GeneratePKI makes the passwords too.
-func (f *flavor) GeneratePKI() (distro.Credentials, error) {
-	f.serverPassword, f.agentPassword = secret.New(strings.ToLower(rand.Text())), secret.New(strings.ToLower(rand.Text()))
-	return f.SharedPKI.GeneratePKI()
+// GeneratePKI makes the passwords too. That of servers opens the cluster's keys; the other can only join an agent.
+func (f *flavor) GeneratePKI() (*distro.PKI, error) {
+	keys, err := f.PKILayout.GeneratePKI()
+	if err != nil {
+		return nil, err
+	}
+	keys.ServerPassword = secret.New(strings.ToLower(rand.Text()))
+	keys.AgentPassword = secret.New(strings.ToLower(rand.Text()))
+	return keys, nil
 }
 
-// LoadPKI takes the passwords too, from the tokens that a server writes at each start.
-func (f *flavor) LoadPKI(ctx context.Context, server node.Node) (distro.Credentials, error) {
+// LoadPKI reads the passwords too, from the tokens that a server writes at each start.
+func (f *flavor) LoadPKI(ctx context.Context, server node.Node) (*distro.PKI, error) {
 	files, err := node.ReadFiles(ctx, server, f.dataDir+"/server", "token", "agent-token")
 	if err != nil {
 		return nil, fmt.Errorf("reading the cluster's tokens on %s: %w", server.Name(), err)
@@ -118,16 +121,18 @@ func (f *flavor) LoadPKI(ctx context.Context, server node.Node) (distro.Credenti
 		parts := strings.SplitN(strings.TrimSpace(string(token)), ":", 4)
 		return secret.New(parts[len(parts)-1])
 	}
-	f.serverPassword, f.agentPassword = password(files["token"]), password(files["agent-token"])
-	return f.SharedPKI.LoadPKI(ctx, server)
+	keys, err := f.PKILayout.LoadPKI(ctx, server)
+	if err != nil {
+		return nil, err
+	}
+	keys.ServerPassword = password(files["token"])
+	keys.AgentPassword = password(files["agent-token"])
+	return keys, nil
 }
 
-// token has the authority's hash in it, so that a node checks the server before it sends the password.
-func (f *flavor) token(role config.Role) secret.Value {
-	if role == config.ControlPlane {
-		return secret.New(fmt.Sprintf("K10%x::server:%s", sha256.Sum256(f.ServerCA()), f.serverPassword.Reveal()))
-	}
-	return secret.New(fmt.Sprintf("K10%x::node:%s", sha256.Sum256(f.ServerCA()), f.agentPassword.Reveal()))
+// joinToken has the CA's hash in it, so that a node checks the server before it sends the password.
+func joinToken(keys *distro.PKI, user string, password secret.Value) string {
+	return fmt.Sprintf("K10%x::%s:%s", sha256.Sum256(keys.ServerCA), user, password.Reveal())
 }
 
 // DeleteNode does what k3s's leader would, but maybe not before the name is used again: it lets the Node go, and deletes its password.

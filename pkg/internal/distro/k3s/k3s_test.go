@@ -19,7 +19,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/node"
@@ -73,10 +72,11 @@ func (tr *trial) converge(ctx context.Context, via string, added ...string) (err
 		return err
 	}
 	platform := distro.Platform{Version: kubeversion.Version{Minor: 34, Patch: "3"}, Arch: runtime.GOARCH}
-	tr.Expect(tr.driver.FetchBinaries(ctx, tr.settings, platform)).To(Succeed())
-	access, err := tr.driver.GeneratePKI()
+	binaries, err := tr.driver.FetchBinaries(ctx, tr.settings, platform)
+	tr.Expect(err).NotTo(HaveOccurred())
+	keys, err := tr.driver.GeneratePKI()
 	if via != "" {
-		access, err = tr.driver.LoadPKI(ctx, tr.named(via))
+		keys, err = tr.driver.LoadPKI(ctx, tr.named(via))
 	}
 	tr.Expect(err).NotTo(HaveOccurred())
 
@@ -86,15 +86,17 @@ func (tr *trial) converge(ctx context.Context, via string, added ...string) (err
 	for i, wanted := range tr.settings.Nodes {
 		m := tr.named(wanted.Name)
 		member := distro.Member{Node: m, ProviderID: "kind://" + m.name, Index: i, Desired: wanted, Platform: platform, Addresses: node.Addresses{V4: netip.MustParseAddr(m.address)}}
-		member.API, err = access.API(m, "localhost:6443")
+		member.API, err = keys.API(m, "localhost:6443")
 		tr.Expect(err).NotTo(HaveOccurred())
 		if tr.t.Cleanup(member.API.Close); via == "" || slices.Contains(added, wanted.Name) {
-			member.Prepared, member.Images = prepared, bundle.Images{}
+			member.Prepared = prepared
+			member.Binaries = binaries
 		}
 		tr.members = append(tr.members, member)
 	}
 	inContainers := tr.settings.Provider != config.SSHProvider
-	design, err := tr.driver.Design(distro.Cluster{
+	design, err := tr.driver.Render(distro.Cluster{
+		PKI:          keys,
 		Capabilities: node.Capabilities{NodeImages: inContainers, SharedKernel: inContainers, PrivateNetwork: inContainers},
 		Config:       tr.settings, Members: tr.members, Bootstrapping: via == "", Timeout: time.Minute,
 		Endpoint: node.Addresses{V4: netip.MustParseAddr("192.0.2.1")}, APINames: []string{"192.0.2.1"},
@@ -265,10 +267,10 @@ func TestWithNoProgramTheErrorSaysHowToSupplyOne(t *testing.T) {
 	driver, err := New(tr.settings, nil)
 	tr.Expect(err).NotTo(HaveOccurred())
 	platform := distro.Platform{Version: kubeversion.Version{Minor: 34, Patch: "3"}, Arch: "arm64"}
-	tr.Expect(driver.FetchBinaries(t.Context(), &config.Cluster{}, platform)).To(MatchError(And(
+	tr.Expect(driver.FetchBinaries(t.Context(), &config.Cluster{}, platform)).Error().To(MatchError(And(
 		ContainSubstring("/github.com/k3s-io/k3s/releases/download/v1.34.3+k3s1/sha256sum-arm64.txt"), ContainSubstring("--distro-binary"))))
 
 	script := filepath.Join(t.TempDir(), "install.sh")
 	tr.Expect(os.WriteFile(script, []byte("#!/bin/sh"), 0o755)).To(Succeed())
-	tr.Expect(driver.FetchBinaries(t.Context(), &config.Cluster{DistroBinary: script}, platform)).To(MatchError(ContainSubstring("is not a program for Linux")))
+	tr.Expect(driver.FetchBinaries(t.Context(), &config.Cluster{DistroBinary: script}, platform)).Error().To(MatchError(ContainSubstring("is not a program for Linux")))
 }

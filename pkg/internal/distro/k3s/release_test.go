@@ -61,7 +61,7 @@ func TestTheImagesChecksumMayBeInEitherFile(t *testing.T) {
 			tr.Expect(err).NotTo(HaveOccurred())
 			platform := distro.Platform{Version: kubeversion.Version{Minor: 34, Patch: "3"}, Arch: arch}
 			tr.Expect(driver.(nodeimage.Distro).CheckRelease(t.Context(), platform.Version, arch)).To(Succeed())
-			tr.Expect(driver.FetchBinaries(t.Context(), &config.Cluster{}, platform)).To(Succeed())
+			tr.Expect(driver.FetchBinaries(t.Context(), &config.Cluster{}, platform)).Error().NotTo(HaveOccurred())
 			server.Close()
 		}
 		images := fmt.Sprintf("%x", sha256.Sum256([]byte("images.tar")))

@@ -38,9 +38,9 @@ func (in *installer) filesOf(member distro.Member) ([]tarstream.File, error) {
 	}
 	identity, identityErr := in.kubeletIdentity(member)
 	serving, servingErr := in.servingCerts(member)
-	keys := []tarstream.File{{Path: render.CAPath, Mode: 0o644, Data: in.ServerCA()}}
+	keys := []tarstream.File{{Path: render.CAPath, Mode: 0o644, Data: in.PKI.ServerCA}}
 	if member.Desired.Role == config.ControlPlane {
-		keys = append(in.KeyFiles(), distro.Private(etcdConfigPath, rendered.EtcdConfig))
+		keys = append(slices.Clone(in.PKI.Files), distro.Private(etcdConfigPath, rendered.EtcdConfig))
 	}
 	return slices.Concat(files, identity, serving, keys), errors.Join(identityErr, servingErr)
 }
@@ -74,7 +74,7 @@ func (in *installer) kubeletIdentity(member distro.Member) ([]tarstream.File, er
 		current = "/var/lib/kubelet/pki/kubelet-client-current.pem"
 	)
 	user := "system:node:" + in.of(member).Registration.Name
-	pair, err := in.Signer.IssueClient(user, "system:nodes", pki.Year)
+	pair, err := in.PKI.ClientCA.IssueClient(user, "system:nodes", pki.Year)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +89,7 @@ func (in *installer) kubeletIdentity(member distro.Member) ([]tarstream.File, er
 func (in *installer) kubeconfig(user string, credentials *clientcmdapi.AuthInfo) ([]byte, error) {
 	context := user + "@" + in.Config.Name
 	return clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{in.Config.Name: {Server: "https://" + in.rendered.Network.API, CertificateAuthorityData: in.ServerCA()}},
+		Clusters:       map[string]*clientcmdapi.Cluster{in.Config.Name: {Server: "https://" + in.rendered.Network.API, CertificateAuthorityData: in.PKI.ServerCA}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{user: credentials},
 		Contexts:       map[string]*clientcmdapi.Context{context: {Cluster: in.Config.Name, AuthInfo: user}},
 		CurrentContext: context,

@@ -23,24 +23,20 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/secret"
 )
 
-// Driver is kubeadm's part in one operation.
+// Driver is kubeadm with one cluster's settings.
 type Driver struct {
-	distro.SharedPKI
-	// token is for the workers that run "kubeadm join".
-	token    jointoken.Token
+	distro.PKILayout
 	settings *config.Cluster
 }
 
 var _ distro.Driver = (*Driver)(nil)
 
-// New returns a driver with a join token of its own, and no keys yet.
+// New returns a driver for a cluster's settings.
 func New(settings *config.Cluster) *Driver {
-	return &Driver{
-		token: jointoken.New(), settings: settings,
-		SharedPKI: distro.SharedPKI{
-			Dir: "/etc/kubernetes/pki", Server: "ca", Client: "ca", Etcd: "etcd/ca", More: []string{"front-proxy-ca"}, AccountKey: "sa", RSA: settings.NoTuning,
-		},
-	}
+	return &Driver{settings: settings, PKILayout: distro.PKILayout{
+		Dir: "/etc/kubernetes/pki", Server: "ca", Client: "ca", Etcd: "etcd/ca", More: []string{"front-proxy-ca"},
+		AccountKey: "sa", RSA: settings.NoTuning,
+	}}
 }
 
 // Requirements is a plain kubelet.
@@ -54,25 +50,29 @@ func (d *Driver) Requirements() node.HostRequirements {
 }
 
 // FetchBinaries has nothing to get: a bundle has it all.
-func (*Driver) FetchBinaries(context.Context, *config.Cluster, distro.Platform) error { return nil }
-
-// installer is one design.
-type installer struct {
-	*Driver
-	distro.Cluster
-	rendered *render.Cluster
+func (*Driver) FetchBinaries(context.Context, *config.Cluster, distro.Platform) (distro.Binaries, error) {
+	return distro.Binaries{}, nil
 }
 
-// Design renders every member's config.
-func (d *Driver) Design(cluster distro.Cluster) (distro.Installer, error) {
+// installer is a rendered cluster.
+type installer struct {
+	distro.Cluster
+	rendered *render.Cluster
+	// token is for the workers that run "kubeadm join".
+	token jointoken.Token
+}
+
+// Render renders every member's config.
+func (*Driver) Render(cluster distro.Cluster) (distro.Installer, error) {
 	if !cluster.NodeImages {
 		cluster.Members = slices.Clone(cluster.Members)
 		for i, member := range cluster.Members {
 			cluster.Members[i].Node = &proxiedHost{Node: member.Node}
 		}
 	}
-	rendered, err := render.Render(cluster, d.token.Reveal(), jointoken.Description)
-	return &installer{Driver: d, Cluster: cluster, rendered: rendered}, err
+	token := jointoken.New()
+	rendered, err := render.Render(cluster, token.Reveal(), jointoken.Description)
+	return &installer{Cluster: cluster, rendered: rendered, token: token}, err
 }
 
 func (in *installer) of(member distro.Member) render.Node { return in.rendered.Nodes[member.Index] }

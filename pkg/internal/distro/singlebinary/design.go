@@ -26,8 +26,8 @@ type installer struct {
 	network   *podnetwork.Network
 }
 
-// Design renders every member's config.
-func (d *Driver) Design(cluster distro.Cluster) (distro.Installer, error) {
+// Render renders every member's config.
+func (d *Driver) Render(cluster distro.Cluster) (distro.Installer, error) {
 	for _, member := range cluster.Members {
 		if cluster.Bootstrapping && member.KindImage && !member.Uninspected {
 			return nil, fmt.Errorf("%s needs a node image of kindlike's, and %s has one of kind's; name no image", d.Layout.Name, member.Name())
@@ -38,7 +38,7 @@ func (d *Driver) Design(cluster distro.Cluster) (distro.Installer, error) {
 			return nil, err
 		}
 	}
-	rendering, err := d.Render(cluster)
+	rendering, err := d.Flavor.Render(cluster)
 	if err != nil {
 		return nil, err
 	}

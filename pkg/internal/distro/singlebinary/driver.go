@@ -24,8 +24,8 @@ import (
 
 // Flavor is one distribution, with one cluster's settings.
 type Flavor interface {
-	GeneratePKI() (distro.Credentials, error)
-	LoadPKI(ctx context.Context, controlPlane node.Node) (distro.Credentials, error)
+	GeneratePKI() (*distro.PKI, error)
+	LoadPKI(ctx context.Context, controlPlane node.Node) (*distro.PKI, error)
 	DeleteNode(ctx context.Context, api *kube.Client, name string) error
 	// Versions are released ones, oldest first: that which each "1.x" means. The last is the default.
 	Versions() []kubeversion.Version
@@ -60,7 +60,7 @@ type Rendering interface {
 	// Shown is a member's config, without secrets.
 	Shown(distro.Member) string
 	// Install adds what is the distribution's own to a node that has the program, and whose containerd still runs.
-	Install(context.Context, distro.Member, Binary) error
+	Install(context.Context, distro.Member) error
 	// Enter configures a member, and calls start. It joins through via, or if that is nil, founds the cluster.
 	Enter(ctx context.Context, member distro.Member, via *distro.Member, start Start) error
 }
@@ -95,8 +95,6 @@ type Driver struct {
 	Flavor
 	Layout Layout
 	Report progress.Reporter
-
-	programs map[distro.Platform]Binary
 }
 
 var _ distro.Driver = (*Driver)(nil)

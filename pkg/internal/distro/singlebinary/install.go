@@ -19,12 +19,11 @@ import (
 
 // install puts all on a member that it needs, and starts nothing of the distribution's.
 func (in *installer) install(ctx context.Context, member, via distro.Member) error {
-	program := in.programs[member.Platform]
-	parcels := []node.Upload{program.binary}
-	if program.images.From != "" {
-		parcels = append(parcels, program.images)
+	uploads := []node.Upload{member.Binaries.Binary}
+	if member.Binaries.Images.From != "" {
+		uploads = append(uploads, member.Binaries.Images)
 	}
-	if err := node.UploadAll(ctx, member, parcels, &progress.Meter{}); err != nil {
+	if err := node.UploadAll(ctx, member, uploads, &progress.Meter{}); err != nil {
 		return err
 	}
 	if err := in.checkVersion(ctx, member, via); err != nil {
@@ -33,7 +32,7 @@ func (in *installer) install(ctx context.Context, member, via distro.Member) err
 	if err := node.WriteMissingFiles(ctx, member, in.helpers(member)...); err != nil {
 		return err
 	}
-	if err := in.rendering.Install(ctx, member, program); err != nil {
+	if err := in.rendering.Install(ctx, member); err != nil {
 		return err
 	}
 	if !in.Bootstrapping && in.defaultNetwork() {
@@ -41,7 +40,7 @@ func (in *installer) install(ctx context.Context, member, via distro.Member) err
 			return err
 		}
 	}
-	if err := in.supplyImages(ctx, member, program); err != nil || !in.defaultNetwork() {
+	if err := in.supplyImages(ctx, member); err != nil || !in.defaultNetwork() {
 		return err
 	}
 	return in.network.SetUp(ctx, member)
@@ -102,10 +101,10 @@ ctr --namespace k8s.io images list --quiet | grep -vE '^sha256:|@|/(etcd|kube-ap
 systemctl disable --now containerd.service`
 )
 
-func (in *installer) supplyImages(ctx context.Context, member distro.Member, program Binary) (err error) {
+func (in *installer) supplyImages(ctx context.Context, member distro.Member) (err error) {
 	if in.Layout.OwnContainerd {
 		_, err = node.Script(ctx, member, handOverScript, in.Layout.ImageDir, imagesPath)
-	} else if program.images.From != "" {
+	} else if member.Binaries.Images.From != "" {
 		script := importScript
 		if !in.NodeImages {
 			script = cri.PinningNew(script)

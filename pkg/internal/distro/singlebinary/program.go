@@ -13,13 +13,6 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
 
-// Binary is the distribution's files on this machine.
-type Binary struct {
-	binary, images node.Upload
-	// Embeds is set if there are other programs packed into it.
-	Embeds bool
-}
-
 // CheckFiles finds the mistakes in the files that a config names, before any long work.
 func CheckFiles(wanted *config.Cluster) (problems error) {
 	if wanted.DistroBinary != "" {
@@ -59,36 +52,31 @@ func inspect(path string) (arch string, appended bool, err error) {
 	return arch, uint64(info.Size()) > end+table, nil
 }
 
-// FetchBinaries takes the files that the config names, and downloads the release if it names no program.
-func (d *Driver) FetchBinaries(ctx context.Context, wanted *config.Cluster, platform distro.Platform) (err error) {
-	if _, known := d.programs[platform]; known {
-		return nil
-	}
-	p := Binary{
-		binary: node.Upload{From: wanted.DistroBinary, To: d.Layout.BinaryPath(), Executable: true},
-		images: node.Upload{From: wanted.DistroImages, To: imagesPath},
-	}
-	if p.binary.From == "" {
-		if err := d.download(ctx, d.Release(platform), &p); err != nil {
-			return err
+// FetchBinaries takes the files that the config names, and downloads the release if it names no binary.
+func (d *Driver) FetchBinaries(
+	ctx context.Context, desired *config.Cluster, platform distro.Platform,
+) (files distro.Binaries, err error) {
+	files.Binary = node.Upload{From: desired.DistroBinary, To: d.Layout.BinaryPath(), Executable: true}
+	files.Images = node.Upload{From: desired.DistroImages, To: imagesPath}
+	if files.Binary.From == "" {
+		if err := d.download(ctx, d.Release(platform), &files); err != nil {
+			return distro.Binaries{}, err
 		}
 	}
 	var arch string
-	if arch, p.Embeds, err = inspect(p.binary.From); err != nil {
-		return err
-	} else if arch != platform.Arch {
-		return fmt.Errorf("%s is for %s, and a node is %s; give --distro-binary one for that, or leave it out to download the release", p.binary.From, arch, platform.Arch)
+	if arch, files.EmbedsComponents, err = inspect(files.Binary.From); err != nil {
+		return distro.Binaries{}, err
 	}
-	for _, parcel := range []*node.Upload{&p.binary, &p.images} {
-		if parcel.From != "" && parcel.Sum == "" {
-			if parcel.Sum, err = checksum.OfFile(parcel.From); err != nil {
-				return err
+	if arch != platform.Arch {
+		return distro.Binaries{}, fmt.Errorf("%s is for %s, and a node is %s; give --distro-binary one for that, "+
+			"or leave it out to download the release", files.Binary.From, arch, platform.Arch)
+	}
+	for _, upload := range []*node.Upload{&files.Binary, &files.Images} {
+		if upload.From != "" && upload.Sum == "" {
+			if upload.Sum, err = checksum.OfFile(upload.From); err != nil {
+				return distro.Binaries{}, err
 			}
 		}
 	}
-	if d.programs == nil {
-		d.programs = map[distro.Platform]Binary{}
-	}
-	d.programs[platform] = p
-	return nil
+	return files, nil
 }

@@ -128,7 +128,7 @@ func listedSum(ctx context.Context, files download.Downloader, url, expected, as
 }
 
 // download gets the program, and the images unless the config names some.
-func (d *Driver) download(ctx context.Context, published Release, p *Binary) error {
+func (d *Driver) download(ctx context.Context, published Release, p *distro.Binaries) error {
 	store, err := cache.Default(d.Report)
 	if err != nil {
 		return err
@@ -139,15 +139,15 @@ func (d *Driver) download(ctx context.Context, published Release, p *Binary) err
 			parcel.From, err = files.File(ctx, published.url(asset), parcel.Sum)
 			return d.undownloaded(published, err)
 		}
-		if p.binary.Sum, err = d.programSum(ctx, files, published); err != nil {
+		if p.Binary.Sum, err = d.programSum(ctx, files, published); err != nil {
 			return err
 		}
-		if err := get(published.Program, &p.binary); err != nil || p.images.From != "" {
+		if err := get(published.Program, &p.Binary); err != nil || p.Images.From != "" {
 			return err
 		}
-		if p.images.Sum, err = imagesSum(ctx, files, published); err != nil {
+		if p.Images.Sum, err = imagesSum(ctx, files, published); err != nil {
 			return d.undownloaded(published, err)
 		}
-		return get(published.Images, &p.images)
+		return get(published.Images, &p.Images)
 	})
 }

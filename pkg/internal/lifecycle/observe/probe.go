@@ -45,7 +45,7 @@ func (o *Observer) Connect(ctx context.Context, c *Cluster) error {
 		return err
 	}
 	var err error
-	for i := 0; o.Credentials == nil; i++ {
+	for i := 0; o.PKI == nil; i++ {
 		if i == len(running) {
 			return err
 		}
@@ -55,9 +55,9 @@ func (o *Observer) Connect(ctx context.Context, c *Cluster) error {
 }
 
 func (o *Observer) loadPKI(ctx context.Context, from *Node) error {
-	credentials, err := o.Driver.LoadPKI(ctx, from)
+	keys, err := o.Driver.LoadPKI(ctx, from)
 	if err == nil {
-		o.Credentials = credentials
+		o.PKI = keys
 	}
 	return err
 }
@@ -66,10 +66,10 @@ func (o *Observer) loadPKI(ctx context.Context, from *Node) error {
 func (o *Observer) Attach(controlPlanes ...*Node) (err error) {
 	for _, n := range controlPlanes {
 		n.Disconnect()
-		if n.API, err = o.Credentials.API(n.Node, "localhost:"+strconv.Itoa(o.Driver.Requirements().APIPort)); err != nil {
+		if n.API, err = o.PKI.API(n.Node, "localhost:"+strconv.Itoa(o.Driver.Requirements().APIPort)); err != nil {
 			return err
 		}
-		if n.Etcd, err = o.Credentials.Etcd(n.Node, etcd.Local); err != nil {
+		if n.Etcd, err = o.PKI.Etcd(n.Node, etcd.Local); err != nil {
 			return err
 		}
 	}
@@ -180,7 +180,7 @@ func (o *Observer) probeEtcd(ctx context.Context, c *Cluster, connected []*Node)
 
 func (o *Observer) probeRemoteMember(ctx context.Context, via *Node, member etcd.Member) (health etcd.Health) {
 	health.Problem = o.Within(ctx, func(ctx context.Context) error {
-		client, err := o.Credentials.Etcd(via.Node, member.ClientAddress)
+		client, err := o.PKI.Etcd(via.Node, member.ClientAddress)
 		if err != nil {
 			return err
 		}

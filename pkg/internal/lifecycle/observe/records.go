@@ -28,8 +28,8 @@ type Observer struct {
 
 	// Driver must be set once the record has shown which it is.
 	Driver distro.Driver
-	// Credentials are set by the first call that needs them.
-	Credentials distro.Credentials
+	// PKI is set by the first call that needs it.
+	PKI *distro.PKI
 }
 
 // ReadRecords returns a cluster as its machines and their records show it. It works on a stopped cluster too.

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 
 	"k8s.io/client-go/rest"
@@ -33,12 +34,15 @@ func (driver) Requirements() node.HostRequirements {
 	return node.HostRequirements{APIPort: distro.APIPort}
 }
 
-func (driver) FetchBinaries(context.Context, *config.Cluster, distro.Platform) error { return nil }
+func (driver) FetchBinaries(context.Context, *config.Cluster, distro.Platform) (distro.Binaries, error) {
+	return distro.Binaries{}, nil
+}
 
-func (d driver) GeneratePKI() (distro.Credentials, error) { return d, nil }
+func (d driver) GeneratePKI() (*distro.PKI, error) { return &distro.PKI{Credentials: d}, nil }
 
-func (d driver) LoadPKI(ctx context.Context, n node.Node) (distro.Credentials, error) {
-	return d, d.reach(n).onMachine(ctx, Call{What: "read the keys"}, func(*machine) error { return nil })
+func (d driver) LoadPKI(ctx context.Context, n node.Node) (*distro.PKI, error) {
+	err := d.reach(n).onMachine(ctx, Call{What: "read the keys"}, func(*machine) error { return nil })
+	return &distro.PKI{Credentials: d}, err
 }
 
 func (d driver) API(via node.Node, address string) (*kube.Client, error) {
@@ -87,26 +91,26 @@ func (driver) WatchCrashes(node.Node, crashloop.Options) crashloop.Check { retur
 
 func (driver) Diagnose(context.Context, node.Node) string { return "" }
 
-type design struct {
+type installer struct {
 	driver
 	distro.Cluster
 }
 
-func (d driver) Design(cluster distro.Cluster) (distro.Installer, error) {
-	d.Designed = cluster
+func (d driver) Render(cluster distro.Cluster) (distro.Installer, error) {
+	d.LastRendered = cluster
 	d.Renders++
-	return design{d, cluster}, nil
+	return installer{d, cluster}, nil
 }
 
-func (d design) Rendered() distro.Rendered {
-	outcome := distro.Rendered{Expected: readiness.Expectation{NoDNS: "it is not simulated"}, Endpoint: "balancer:6443"}
+func (d installer) Rendered() distro.Rendered {
+	rendered := distro.Rendered{Expected: readiness.Expectation{NoDNS: "it is not simulated"}, Endpoint: "balancer:6443"}
 	for _, m := range d.Members {
-		outcome.Nodes = append(outcome.Nodes, distro.RenderedNode{KubernetesName: m.Name(), LabelsAndTaints: d.LabelsAndTaints(m)})
+		rendered.Nodes = append(rendered.Nodes, distro.RenderedNode{KubernetesName: m.Name(), LabelsAndTaints: d.LabelsAndTaints(m)})
 	}
-	return outcome
+	return rendered
 }
 
-func (d design) Bootstrap(plan *steps.Plan) []*steps.Step {
+func (d installer) Bootstrap(plan *steps.Plan) []*steps.Step {
 	var started []*steps.Step
 	for _, m := range d.With(config.ControlPlane) {
 		started = append(started, plan.Add(d.install("Starting the control plane", m, m.Prepared)))
@@ -117,7 +121,7 @@ func (d design) Bootstrap(plan *steps.Plan) []*steps.Step {
 	return started
 }
 
-func (d design) Join(plan *steps.Plan, via distro.Member) {
+func (d installer) Join(plan *steps.Plan, via distro.Member) {
 	const title = "Joining control planes"
 	var voting []*steps.Step
 	for _, m := range d.New(config.ControlPlane) {
@@ -135,9 +139,12 @@ func (d design) Join(plan *steps.Plan, via distro.Member) {
 }
 
 // install registers a member's Node, and starts its kubelet.
-func (d design) install(title string, m distro.Member, after ...*steps.Step) steps.Step {
+func (d installer) install(title string, m distro.Member, after ...*steps.Step) steps.Step {
 	w := d.world
 	return steps.Step{Title: title, Node: m.Name(), After: after, Do: func(ctx context.Context) error {
+		if d.PKI == nil {
+			return errors.New("the installer was given no PKI")
+		}
 		return d.reach(m).onMachine(ctx, Call{What: "install", Changes: true}, func(on *machine) error {
 			if d.Bootstrapping && on.role == config.ControlPlane {
 				w.etcd = append(w.etcd, member{id: uint64(w.next()), address: on.address})

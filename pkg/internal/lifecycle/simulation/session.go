@@ -46,9 +46,9 @@ type Session struct {
 	Calls []Call
 	// Struck is set once the fault has happened.
 	Struck bool
-	// Designed is what the distribution was last asked to render.
-	Designed distro.Cluster
-	Renders  int
+	// LastRendered is what the distribution was last asked to render.
+	LastRendered distro.Cluster
+	Renders      int
 
 	world     *World
 	seed      uint64
