@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kindlike/kindlike/internal/interruptible"
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
 	"github.com/kindlike/kindlike/pkg/internal/distro/drivers"
@@ -69,11 +70,25 @@ func checkImages(c call, desired *config.Cluster) error {
 	return nil
 }
 
+// checkSurroundings finds what is wrong with a config in files that it names, and in other providers.
+func checkSurroundings(ctx context.Context, c call, desired *config.Cluster) (err error) {
+	if desired == nil {
+		return nil
+	}
+	if !c.dryRun {
+		err = interruptible.Do(ctx, func() error { return drivers.CheckFiles(desired) })
+	}
+	return errors.Join(err, checkOneProvider(ctx, c, desired))
+}
+
 // checkOneProvider keeps a name from meaning two clusters.
 func checkOneProvider(ctx context.Context, c call, desired *config.Cluster) error {
 	other, err := backends.Of(desired.Name)
 	if err != nil || other.Names()[0] == c.backend.Names()[0] {
 		return err
+	}
+	if knows, _ := other.Knows(desired.Name); knows {
+		return provider.NameConflict(desired, other.Names()[0])
 	}
 	// What does not answer has no cluster to mistake for this one.
 	clusters, _ := other.List(ctx)

@@ -2,10 +2,8 @@ package cluster
 
 import (
 	"context"
-	"errors"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/distro/drivers"
 	"github.com/kindlike/kindlike/pkg/internal/kube/kubeconfig"
 	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
@@ -59,7 +57,7 @@ func (m *Manager) apply(ctx context.Context, given *config.Cluster, options Appl
 	if request.Kubeconfig, err = kubeconfig.Target(options.Kubeconfig); err != nil {
 		return Changes{}, err
 	}
-	if err := errors.Join(drivers.CheckFiles(desired), kubeconfig.CheckWritable(request.Kubeconfig)); err != nil {
+	if err := kubeconfig.CheckWritable(request.Kubeconfig); err != nil {
 		return Changes{}, err
 	}
 	c.command = "apply"
@@ -100,15 +98,15 @@ func (m *Manager) converge(
 ) (result lifecycle.Result, plan *Plan, err error) {
 	ctx, hangUp := withEnginesRoute(ctx, c.options.Name)
 	defer hangUp()
-	if request.Config != nil {
-		if err := checkOneProvider(ctx, c, request.Config); err != nil {
-			return result, nil, err
-		}
-	}
-	if !c.dryRun && len(request.Remove) == 0 {
-		defer m.keepFromPruning(ctx)()
-	}
 	err = m.with(ctx, c, func(cluster *lifecycle.Cluster) (err error) {
+		ctx, end := cluster.Bound(ctx)
+		defer end()
+		if err := checkSurroundings(ctx, c, request.Config); err != nil {
+			return err
+		}
+		if !c.dryRun && len(request.Remove) == 0 {
+			defer m.keepFromPruning(ctx)()
+		}
 		result, err = cluster.Apply(ctx, request)
 		plan = planOf(cluster)
 		return err

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 
-	"github.com/kindlike/kindlike/pkg/internal/kube/kubeconfig"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 )
@@ -22,18 +21,14 @@ type DeleteOptions struct {
 func (m *Manager) Delete(ctx context.Context, name string, options DeleteOptions) error {
 	c := call{command: "delete cluster", name: name, options: provider.Options{Forget: options.Forget}}
 	return m.with(ctx, c, func(cluster *lifecycle.Cluster) error {
-		removed, err := cluster.Delete(ctx)
+		removed, err := cluster.Delete(ctx, options.Kubeconfig)
 		if len(removed) > 0 {
 			m.reporter().Notef("Deleted nodes: %q", removed)
-		}
-		if err != nil {
-			return err
-		}
-		if len(removed) == 0 {
+		} else if err == nil {
 			if hint := similarClusters(ctx, cluster.Name); hint != "" {
 				m.reporter().Notef("There is no cluster %q; %s", cluster.Name, hint)
 			}
 		}
-		return kubeconfig.Remove(ctx, options.Kubeconfig, cluster.Name)
+		return err
 	})
 }

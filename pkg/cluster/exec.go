@@ -12,6 +12,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/node/terminal"
+	"github.com/kindlike/kindlike/pkg/internal/provider"
 	"github.com/kindlike/kindlike/pkg/internal/provider/backends"
 )
 
@@ -38,7 +39,7 @@ func (m *Manager) Exec(ctx context.Context, nodeName string, command Command) er
 	if err != nil {
 		return err
 	}
-	return m.with(ctx, call{command: "exec", name: owner}, func(cluster *lifecycle.Cluster) error {
+	return m.with(ctx, owner, func(cluster *lifecycle.Cluster) error {
 		n, err := cluster.Node(ctx, nodeName)
 		if err != nil {
 			return err
@@ -47,15 +48,15 @@ func (m *Manager) Exec(ctx context.Context, nodeName string, command Command) er
 	})
 }
 
-// ownerOf returns the name of a node's cluster. It asks the default backend last, since that may have to connect.
-func ownerOf(ctx context.Context, nodeName string) (cluster string, problems error) {
+// ownerOf returns a call for a node's cluster. It asks the default backend last, since that may have to connect.
+func ownerOf(ctx context.Context, nodeName string) (_ call, problems error) {
 	var names []string
 	for _, backend := range slices.Backward(backends.All()) {
 		clusters, err := backend.List(ctx)
 		for _, each := range clusters {
 			for _, machine := range each.Machines {
 				if machine.Name == nodeName {
-					return each.Name, nil
+					return call{name: each.Name, backend: backend, options: provider.Options{Name: each.Provider}}, nil
 				}
 				names = append(names, machine.Name)
 			}
@@ -63,10 +64,10 @@ func ownerOf(ctx context.Context, nodeName string) (cluster string, problems err
 		problems = errors.Join(problems, err)
 	}
 	if len(names) == 0 && problems != nil {
-		return "", problems
+		return call{}, problems
 	}
 	advice := cmp.Or(suggest.DidYouMean(nodeName, names), "'kindlike get nodes -A' lists them")
-	return "", errors.Join(fmt.Errorf("node %q %w; %s", nodeName, ErrNotFound, advice), problems)
+	return call{}, errors.Join(fmt.Errorf("node %q %w; %s", nodeName, ErrNotFound, advice), problems)
 }
 
 func runOn(ctx context.Context, n node.Node, command Command) error {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/kindlike/kindlike/pkg/internal/kube/kubeconfig"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/planner"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/session"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 )
@@ -11,13 +13,15 @@ import (
 // deletion removes all that there is of a cluster.
 type deletion struct {
 	*Cluster
-	infra   provider.Infrastructure
-	removed []string
+	kubeconfig string
+	infra      provider.Infrastructure
+	removed    []string
 }
 
 // Delete returns the names of the machines that it removed. A cluster that is not there is no error.
-func (c *Cluster) Delete(ctx context.Context) (removed []string, err error) {
-	d := &deletion{Cluster: c}
+// It takes the cluster out of a kubeconfig file, or with "", out of all that kubectl reads.
+func (c *Cluster) Delete(ctx context.Context, kubeconfig string) (removed []string, err error) {
+	d := &deletion{Cluster: c, kubeconfig: kubeconfig}
 	bounded, end := c.Bound(ctx)
 	defer end()
 	if err := d.discoverMachines(bounded); err != nil {
@@ -37,10 +41,7 @@ func (c *Cluster) Delete(ctx context.Context) (removed []string, err error) {
 }
 
 func (d *deletion) discoverMachines(ctx context.Context) (err error) {
-	if d.infra, err = d.infrastructure(ctx); err != nil {
-		return err
-	}
-	if err := refuseNewer(ctx, d.infra.Machines); err != nil {
+	if d.infra, err = d.Machines(ctx); err != nil && !errors.Is(err, planner.ErrNotFound) {
 		return err
 	}
 	d.Report.Notef("Deleting cluster %q ...", d.Name)
@@ -69,7 +70,13 @@ func (d *deletion) removeMachines(ctx context.Context) (err error) {
 	return err
 }
 
-func (d *deletion) cleanUp(ctx context.Context) error { return d.provider.CleanUp(ctx, d.removed) }
+func (d *deletion) cleanUp(ctx context.Context) error {
+	err := d.provider.CleanUp(ctx, d.removed)
+	if _, mayExist := errors.AsType[*provider.UnavailableError](err); mayExist {
+		return err
+	}
+	return errors.Join(err, kubeconfig.Remove(ctx, d.kubeconfig, d.Name))
+}
 
 func (c *Cluster) deleteMachines(ctx context.Context) ([]string, error) {
 	defer c.StopClock()()

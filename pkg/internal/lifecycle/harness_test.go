@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -180,7 +181,7 @@ func (u *user) execute(ctx context.Context, c *lifecycle.Cluster, command string
 		options.Remove = names
 	case verb == "delete cluster":
 		u.Abandon()
-		_, err = c.Delete(ctx)
+		_, err = c.Delete(ctx, os.DevNull)
 		return none, err
 	case words[0] == "stop":
 		return none, c.Stop(ctx, names, strings.Contains(command, "--kill"))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/kindlike/kindlike/pkg/config"
@@ -66,6 +67,10 @@ func (a *adminAccess) readAdmin(ctx context.Context) error {
 		if a.admin, err = m.ReadFile(ctx, distro.AdminKubeconfig); err == nil {
 			return nil
 		}
+	}
+	// A connection that has failed is no reason to delete anything.
+	if len(a.controlPlanes) > 0 && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("reading the kubeconfig of cluster %q: %w", a.Name, err)
 	}
 	return fmt.Errorf("cluster %q has no kubeconfig: %w; if it is not still being created, delete it and create it again",
 		a.Name, err)

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -23,9 +24,15 @@ import (
 
 // Machines returns what there is of a cluster that this version of kindlike can manage. It takes no lock.
 func (c *Cluster) Machines(ctx context.Context) (provider.Infrastructure, error) {
-	infra, err := c.existingInfrastructure(ctx)
-	if err != nil {
-		return infra, err
+	infra, err := c.infrastructure(ctx)
+	switch {
+	case !infra.Exists() || ctx.Err() != nil:
+		return infra, cmp.Or(err, context.Cause(ctx), error(&NotFoundError{Name: c.Name}))
+	case err != nil:
+		c.Log.Info("going on with machines that could not be examined: " + err.Error())
+	case c.records.Config != nil:
+		// This session has read or written the record already.
+		return infra, nil
 	}
 	return infra, refuseNewer(ctx, infra.Machines)
 }

@@ -65,7 +65,7 @@ type Provider interface {
 	// Identify returns a config whose nodes have the names that their machines have in the cluster already.
 	// Nodes that it leaves unnamed are named by their order. The config may have only some of the cluster's nodes.
 	Identify(context.Context, *config.Cluster) (*config.Cluster, error)
-	// Discover returns what there is of the cluster.
+	// Discover returns what there is of the cluster. If it fails to examine a machine, it still returns them all.
 	Discover(context.Context) (Infrastructure, error)
 	// Node connects to one machine, and asks no other.
 	Node(ctx context.Context, name string) (node.Node, error)
@@ -84,7 +84,7 @@ type Provider interface {
 	// Delete removes all that there is of the cluster, and returns the machines' names.
 	Delete(context.Context) ([]string, error)
 	// CleanUp follows the deletion of a cluster, also one that was not there, and removes what else is kept of it.
-	// It fails if the cluster may be in a place that does not answer.
+	// It returns an [*UnavailableError] if the cluster may be in a place that does not answer.
 	CleanUp(ctx context.Context, removed []string) error
 	Close()
 }

@@ -3,6 +3,7 @@ package container
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -59,11 +60,10 @@ func (c *Cluster) Discover(ctx context.Context) (infra provider.Infrastructure, 
 		return infra, err
 	}
 	containers = slices.DeleteFunc(containers, (*Container).isUnfinishedFront)
+	var problems error
 	for _, container := range containers {
 		fault, err := container.examine(ctx, containers)
-		if err != nil {
-			return infra, err
-		}
+		problems = errors.Join(problems, err)
 		machine := container.machine()
 		machine.Fault = fault
 		switch {
@@ -81,7 +81,7 @@ func (c *Cluster) Discover(ctx context.Context) (infra provider.Infrastructure, 
 		infra.RestoreLoadBalancer = c.RestoreLoadBalancer
 		infra.Endpoint, err = c.lostEndpoint(ctx, containers)
 	}
-	return infra, err
+	return infra, errors.Join(problems, err)
 }
 
 func (c *Container) machine() provider.Machine {

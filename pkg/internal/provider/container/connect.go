@@ -83,9 +83,10 @@ func (c *Cluster) newBuilder() (*nodeimage.Builder, error) {
 func (c *Cluster) CleanUp(ctx context.Context, removed []string) error {
 	if len(removed) == 0 {
 		if c.engines.Silent != nil {
-			return fmt.Errorf("cluster %q is not on %s, and may be on an engine that does not answer; "+
+			return &provider.UnavailableError{Err: fmt.Errorf("cluster %q is not on %s, "+
+				"and may be on an engine that does not answer; "+
 				"start that, or set %s=%[2]s if the cluster is not there\n%[4]w",
-				c.Cluster, c.Name(), engine.ChoiceVariable, c.engines.Silent)
+				c.Cluster, c.Name(), engine.ChoiceVariable, c.engines.Silent)}
 		}
 		c.ClearLock(ctx)
 		if err := c.DeleteStrayHelpers(ctx); err != nil {
