@@ -20,8 +20,10 @@ func Hold(input io.Writer, awaitEnd func(), lost func(error)) (stop func()) {
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		if awaitEnd(); !released.Load() {
-			lost(errors.New("the cluster's lock was lost, as happens when this program is suspended or cut off for a minute; run the command again"))
+		awaitEnd()
+		if !released.Load() {
+			lost(errors.New("the cluster's lock was lost, as happens when kindlike is suspended or cut off for a minute; " +
+				"run the command again"))
 		}
 	}()
 	go func() {

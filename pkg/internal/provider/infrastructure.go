@@ -30,7 +30,7 @@ type MachineSummary struct {
 type Infrastructure struct {
 	// Machines has the control planes, then the workers.
 	Machines []Machine
-	// LoadBalancer is the machine that owns the endpoint, where there is one.
+	// LoadBalancer is the API load balancer's machine, where there is one.
 	LoadBalancer *Machine
 	// RestoreLoadBalancer is set if that machine has been lost. It makes it again with its old addresses, and starts
 	// it. The nodes need not run. If it is cut off, the load balancer still counts as lost.

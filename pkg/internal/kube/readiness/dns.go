@@ -33,7 +33,8 @@ func CheckDNS(ctx context.Context, api *kube.Client, from node.Node, expected Ex
 	if net.ParseIP(service.Spec.ClusterIP).To4() != nil {
 		family = "ip4"
 	}
-	resolver := net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) { return conn, nil }}
+	dial := func(context.Context, string, string) (net.Conn, error) { return conn, nil }
+	resolver := net.Resolver{PreferGo: true, Dial: dial}
 	if _, err := resolver.LookupNetIP(ctx, family, name); err != nil {
 		return fmt.Errorf("%s gives no address for %s", server, name)
 	}
@@ -49,15 +50,17 @@ func (e Expectation) Revise(ctx context.Context, api *kube.Client, down []string
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
+		hasRun := func(pod corev1.Pod) bool {
 			return len(pod.Status.ContainerStatuses) > 0 && pod.Status.ContainerStatuses[0].ContainerID != ""
-		}) {
+		}
+		onRunningNode := func(pod corev1.Pod) bool { return !slices.Contains(down, pod.Spec.NodeName) }
+		if slices.ContainsFunc(pods.Items, hasRun) {
 			revised.NoNetwork = ""
 		}
 		replicas, err := api.Replicas(ctx, metav1.NamespaceSystem, "coredns")
 		if replicas == 0 {
 			revised.NoDNS = "CoreDNS is not installed, or is scaled to 0"
-		} else if len(pods.Items) > 0 && !slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return !slices.Contains(down, pod.Spec.NodeName) }) {
+		} else if len(pods.Items) > 0 && !slices.ContainsFunc(pods.Items, onRunningNode) {
 			revised.NoDNS = "its pods are on nodes that are not running"
 		}
 		return err
@@ -71,7 +74,8 @@ func dnsEndpointsCurrent(ctx context.Context, api *kube.Client) error {
 	if err != nil {
 		return err
 	}
-	lists, err := api.Discovery.EndpointSlices(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=kube-dns"})
+	ofService := metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=kube-dns"}
+	lists, err := api.Discovery.EndpointSlices(metav1.NamespaceSystem).List(ctx, ofService)
 	if err != nil {
 		return err
 	}

@@ -16,13 +16,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 	"github.com/kindlike/kindlike/pkg/internal/task/retry"
 )
-
-// probeSocket is where the network pod on a host takes requests to try things from a pod's network namespace.
-const probeSocket = "/run/cni-ipam/probe.sock"
 
 // Prober tries the pod network of a cluster on hosts.
 type Prober struct {
@@ -32,7 +31,7 @@ type Prober struct {
 	Members []Target
 	// Timeout is how long an answer may take.
 	Timeout time.Duration
-	// Explain looks for the cause of a failure, as [provider.Provider.CheckNetwork] does.
+	// Explain looks for the cause of a failure, as [provider.NetworkChecker] does.
 	Explain func(context.Context) (certain, suspected error)
 
 	mu                 sync.Mutex
@@ -40,63 +39,63 @@ type Prober struct {
 	certain, suspected error
 }
 
-// These two are the agent's.
-type probeRequest struct {
-	Service netip.AddrPort `json:"service"`
-	DNS     netip.AddrPort `json:"dns"`
-	Name    string         `json:"name"`
-	Peers   []string       `json:"peers"`
-	Timeout time.Duration  `json:"timeout"`
-}
-
-type probeFailures struct {
-	Service string            `json:"service"`
-	DNS     string            `json:"dns"`
-	Peers   map[string]string `json:"peers"`
-}
-
 // Check tries a Service, DNS, and each other host's pods.
 func (p *Prober) Check(ctx context.Context, from Target) error {
 	ctx, cancel := context.WithTimeout(ctx, 4*p.Timeout)
 	defer cancel()
-	request, owners, err := p.request(ctx, from)
+	peers, err := p.peers(ctx, from)
 	if err != nil {
 		return err
 	}
-	failures, err := ask(ctx, from, request)
+	request, err := p.request(ctx, peers)
 	if err != nil {
-		return fmt.Errorf("the kindnet pod on %s does not answer (%w); see 'kubectl -n kube-system get pods -l app=kindnet -o wide'", from.Name(), err)
+		return err
 	}
-	if unreached := failures.describe(owners); unreached != "" {
+	failures, err := probe(ctx, from, request)
+	if err != nil {
+		return fmt.Errorf("the kindnet pod on %s does not answer (%w); "+
+			"see 'kubectl -n kube-system get pods -l app=kindnet -o wide'", from.Name(), err)
+	}
+	if unreached := describe(failures, peers); unreached != "" {
 		return fmt.Errorf("pods on %s cannot reach %s", from.Name(), unreached)
 	}
 	return nil
 }
 
-// request also returns the names of the peers, by their pod ranges.
-func (p *Prober) request(ctx context.Context, from Target) (request probeRequest, owners map[string]string, err error) {
+// peers returns the names of the other members, by their pod ranges.
+func (p *Prober) peers(ctx context.Context, from Target) (map[netip.Prefix]string, error) {
 	nodes, err := p.API.Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return request, nil, err
+		return nil, err
 	}
-	owners = map[string]string{}
+	peers := map[netip.Prefix]string{}
 	for _, object := range nodes.Items {
 		i := slices.IndexFunc(p.Members, func(member Target) bool { return member.KubernetesName == object.Name })
 		if i < 0 || object.Name == from.KubernetesName || kube.CheckReady(&object) != nil {
 			continue
 		}
-		for _, podRange := range object.Spec.PodCIDRs {
-			owners[podRange] = p.Members[i].Name()
+		for _, cidr := range object.Spec.PodCIDRs {
+			podRange, err := netip.ParsePrefix(cidr)
+			if err != nil {
+				return nil, err
+			}
+			peers[podRange] = p.Members[i].Name()
 		}
 	}
-	request = probeRequest{Peers: slices.Sorted(maps.Keys(owners)), Timeout: p.Timeout, Name: p.Expected.apiName()}
+	return peers, nil
+}
+
+func (p *Prober) request(ctx context.Context, peers map[netip.Prefix]string) (protocol.ProbeRequest, error) {
+	request := protocol.ProbeRequest{
+		Peers: slices.SortedFunc(maps.Keys(peers), netip.Prefix.Compare), Timeout: p.Timeout, Name: p.Expected.apiName(),
+	}
 	if p.Expected.Caveat() != "" {
-		return request, owners, nil
+		return request, nil
 	}
 	var apiErr, dnsErr error
 	request.Service, apiErr = p.serviceAddress(ctx, metav1.NamespaceDefault, "kubernetes", 443)
 	request.DNS, dnsErr = p.serviceAddress(ctx, metav1.NamespaceSystem, "kube-dns", 53)
-	return request, owners, errors.Join(apiErr, dnsErr)
+	return request, errors.Join(apiErr, dnsErr)
 }
 
 func (p *Prober) serviceAddress(ctx context.Context, namespace, name string, port uint16) (netip.AddrPort, error) {
@@ -111,8 +110,9 @@ func (p *Prober) serviceAddress(ctx context.Context, namespace, name string, por
 	return netip.AddrPortFrom(address, port), err
 }
 
-func ask(ctx context.Context, from node.Node, request probeRequest) (failures probeFailures, err error) {
-	conn, err := from.Dial(ctx, "unix", probeSocket)
+func probe(ctx context.Context, from node.Node, request protocol.ProbeRequest) (protocol.ProbeFailures, error) {
+	var failures protocol.ProbeFailures
+	conn, err := from.Dial(ctx, "unix", protocol.ProbeSocket)
 	if err != nil {
 		return failures, err
 	}
@@ -121,10 +121,11 @@ func ask(ctx context.Context, from node.Node, request probeRequest) (failures pr
 	if err := json.NewEncoder(conn).Encode(request); err != nil {
 		return failures, err
 	}
-	return failures, json.NewDecoder(conn).Decode(&failures)
+	err = json.NewDecoder(conn).Decode(&failures)
+	return failures, err
 }
 
-func (f probeFailures) describe(owners map[string]string) string {
+func describe(f protocol.ProbeFailures, peers map[netip.Prefix]string) string {
 	var parts []string
 	if f.Service != "" {
 		parts = append(parts, fmt.Sprintf("the kubernetes Service (%s)", f.Service))
@@ -134,7 +135,7 @@ func (f probeFailures) describe(owners map[string]string) string {
 	}
 	byReason := map[string][]string{}
 	for podRange, reason := range f.Peers {
-		byReason[reason] = append(byReason[reason], owners[podRange])
+		byReason[reason] = append(byReason[reason], peers[podRange])
 	}
 	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
 		names := slices.Compact(slices.Sorted(slices.Values(byReason[reason])))
@@ -145,13 +146,7 @@ func (f probeFailures) describe(owners map[string]string) string {
 
 // CheckAll checks from each node at once, and if any fails, adds the likely cause.
 func (p *Prober) CheckAll(ctx context.Context, nodes []Target) error {
-	failures := make([]error, len(nodes))
-	var checks sync.WaitGroup
-	for i, from := range nodes {
-		checks.Go(func() { failures[i] = p.Check(ctx, from) })
-	}
-	checks.Wait()
-	if err := errors.Join(failures...); err != nil {
+	if err := parallel.Each(nodes, func(from Target) error { return p.Check(ctx, from) }); err != nil {
 		ctx, cancel := context.WithTimeout(ctx, 10*p.Timeout)
 		defer cancel()
 		certain, suspected := p.Explain(ctx)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -15,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
@@ -35,7 +37,8 @@ func (fourNodes) Services(string) corev1client.ServiceInterface { return service
 func (nodeList) List(context.Context, metav1.ListOptions) (*corev1.NodeList, error) {
 	list := &corev1.NodeList{Items: make([]corev1.Node, 4)}
 	for i := range list.Items {
-		list.Items[i].Name, list.Items[i].Spec.PodCIDRs = fmt.Sprint("n", i), []string{fmt.Sprintf("10.244.%d.0/24", i)}
+		list.Items[i].Name = fmt.Sprint("n", i)
+		list.Items[i].Spec.PodCIDRs = []string{fmt.Sprintf("10.244.%d.0/24", i)}
 		if i < 3 {
 			list.Items[i].Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 		}
@@ -56,9 +59,9 @@ type cutOffHost struct {
 func (h cutOffHost) Dial(context.Context, string, string) (net.Conn, error) {
 	client, agent := net.Pipe()
 	go func() {
-		var request probeRequest
+		var request protocol.ProbeRequest
 		_ = json.NewDecoder(agent).Decode(&request)
-		failures := probeFailures{Peers: map[string]string{}}
+		failures := protocol.ProbeFailures{Peers: map[netip.Prefix]string{}}
 		if time.Now().Before(h.until) {
 			time.Sleep(request.Timeout)
 			if request.Service.IsValid() {
@@ -83,7 +86,8 @@ func TestAProbeNamesWhatFailsAndEndsOnlyForACertainCause(t *testing.T) {
 	}{
 		"slow to start, with a rule that may block": {brokenFor: 2 * time.Minute, suspected: cause},
 		"blocked": {brokenFor: time.Hour, certain: cause,
-			want: "pods on n0 cannot reach the kubernetes Service (no answer), nor cluster DNS (no answer), nor pods on n1 (no answer)\nufw blocks it"},
+			want: "pods on n0 cannot reach the kubernetes Service (no answer), nor cluster DNS (no answer), " +
+				"nor pods on n1 (no answer)\nufw blocks it"},
 		"blocked, with no kube-proxy": {expected: Expectation{NoDNS: "none"}, brokenFor: time.Hour, certain: cause,
 			want: "pods on n0 cannot reach pods on n1 (no answer)\nufw blocks it"},
 	} {
@@ -97,8 +101,10 @@ func TestAProbeNamesWhatFailsAndEndsOnlyForACertainCause(t *testing.T) {
 			}
 			began := time.Now()
 			err := p.Await(t.Context(), from)
-			if (err == nil) != (test.want == "") || !strings.Contains(fmt.Sprint(err), test.want) || (err != nil && time.Since(began) > time.Minute) {
-				t.Errorf("%s: got %v after %v", name, err, time.Since(began))
+			took := time.Since(began)
+			tooLate := err != nil && took > time.Minute
+			if (err == nil) != (test.want == "") || !strings.Contains(fmt.Sprint(err), test.want) || tooLate {
+				t.Errorf("%s: got %v after %v", name, err, took)
 			}
 		})
 	}

@@ -1,5 +1,6 @@
 // Package readiness waits until a cluster is usable: every node Ready, the default
-// ServiceAccount there, and cluster DNS answering from every node. On hosts, that and more is tried from a pod's network namespace.
+// ServiceAccount there, and cluster DNS answering from every node.
+// On hosts, that and more is tried from a pod's network namespace.
 package readiness
 
 import (
@@ -44,11 +45,12 @@ type Target struct {
 	KubernetesName string
 }
 
-// podNetworkTitle is that of the steps that probe.
 const podNetworkTitle = "Waiting for the pod network"
 
 // Plan adds the waiting to a plan, after the steps in installed. prober may be nil.
-func Plan(plan *steps.Plan, installed []*steps.Step, api *kube.Client, members []Target, expected Expectation, prober *Prober) {
+func Plan(
+	plan *steps.Plan, installed []*steps.Step, api *kube.Client, members []Target, expected Expectation, prober *Prober,
+) {
 	const dnsTitle = "Waiting for cluster DNS"
 	nodesTitle, nodeCheck := "Waiting for nodes to be Ready", nodeTakesPods
 	if expected.NoNetwork != "" {
@@ -56,20 +58,23 @@ func Plan(plan *steps.Plan, installed []*steps.Step, api *kube.Client, members [
 	}
 	var nodesReady []*steps.Step
 	for _, member := range members {
-		nodesReady = append(nodesReady, plan.Add(steps.Step{Title: nodesTitle, Node: member.Name(), After: installed, Do: func(ctx context.Context) error {
+		do := func(ctx context.Context) error {
 			return await(ctx, api.Nodes(), kube.Named(member.KubernetesName), nodeCheck)
-		}}))
+		}
+		nodesReady = append(nodesReady, plan.Add(steps.Step{Title: nodesTitle, Node: member.Name(), After: installed, Do: do}))
 	}
-	plan.Add(steps.Step{Title: "Waiting for the default ServiceAccount", After: installed, Do: func(ctx context.Context) error {
+	awaitAccount := func(ctx context.Context) error {
 		return await(ctx, api.ServiceAccounts(metav1.NamespaceDefault), kube.Named("default"), accountExists)
-	}})
+	}
+	plan.Add(steps.Step{Title: "Waiting for the default ServiceAccount", After: installed, Do: awaitAccount})
 	for _, member := range members {
 		if prober != nil {
-			// It does not wait for the DNS pods, which a firewall may keep from ever being ready.
-			plan.Add(steps.Step{Title: podNetworkTitle, NoDiagnosis: true, Node: member.Name(), After: nodesReady, Do: func(ctx context.Context) error {
+			do := func(ctx context.Context) error {
 				crashloop.Need(ctx, "")
 				return prober.Await(ctx, member)
-			}})
+			}
+			// The probe does not wait for the DNS pods, which a firewall may keep from ever being ready.
+			plan.Add(steps.Step{Title: podNetworkTitle, NoDiagnosis: true, Node: member.Name(), After: nodesReady, Do: do})
 		}
 	}
 	if expected.Caveat() != "" {
@@ -85,14 +90,17 @@ func Plan(plan *steps.Plan, installed []*steps.Step, api *kube.Client, members [
 		return
 	}
 	for _, member := range members {
-		plan.Add(steps.Step{Title: dnsTitle, Node: member.Name(), After: []*steps.Step{dnsPods}, Do: func(ctx context.Context) error {
+		do := func(ctx context.Context) error {
 			return kube.Retry(ctx, func() error { return CheckDNS(ctx, api, member, expected) })
-		}})
+		}
+		plan.Add(steps.Step{Title: dnsTitle, Node: member.Name(), After: []*steps.Step{dnsPods}, Do: do})
 	}
 }
 
 // await is for what only a working control plane brings about.
-func await[T metav1.Object](ctx context.Context, source kube.Watchable, selected metav1.ListOptions, check func([]T) error) error {
+func await[T metav1.Object](
+	ctx context.Context, source kube.Watchable, selected metav1.ListOptions, check func([]T) error,
+) error {
 	crashloop.Need(ctx, "")
 	return kube.Await(ctx, source, selected, check)
 }
@@ -112,7 +120,8 @@ func nodeTakesPods(nodes []*corev1.Node) error {
 		return err
 	}
 	for _, taint := range nodes[0].Spec.Taints {
-		if (taint.Key == corev1.TaintNodeNotReady || taint.Key == corev1.TaintNodeUnreachable) && taint.Effect == corev1.TaintEffectNoSchedule {
+		lifecycleTaint := taint.Key == corev1.TaintNodeNotReady || taint.Key == corev1.TaintNodeUnreachable
+		if lifecycleTaint && taint.Effect == corev1.TaintEffectNoSchedule {
 			return fmt.Errorf("the node is Ready, but the controller manager has not removed the taint %s", taint.Key)
 		}
 	}
@@ -121,7 +130,7 @@ func nodeTakesPods(nodes []*corev1.Node) error {
 
 func accountExists(accounts []*corev1.ServiceAccount) error {
 	if len(accounts) == 0 {
-		return errors.New("the controller manager has not made it")
+		return errors.New("the controller manager has not created the ServiceAccount")
 	}
 	return nil
 }
@@ -129,7 +138,8 @@ func accountExists(accounts []*corev1.ServiceAccount) error {
 func anyPodReady(pods []*corev1.Pod) error {
 	problem := errors.New("there are no DNS pods")
 	for _, pod := range pods {
-		if problem = podReady(pod); problem == nil {
+		problem = podReady(pod)
+		if problem == nil {
 			break
 		}
 	}
@@ -138,7 +148,7 @@ func anyPodReady(pods []*corev1.Pod) error {
 
 func podReady(pod *corev1.Pod) error {
 	if pod.DeletionTimestamp != nil {
-		return fmt.Errorf("pod %s is ending", pod.Name)
+		return fmt.Errorf("pod %s is terminating", pod.Name)
 	}
 	problem := fmt.Errorf("pod %s is %s", pod.Name, pod.Status.Phase)
 	for _, condition := range pod.Status.Conditions {

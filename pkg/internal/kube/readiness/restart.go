@@ -71,11 +71,12 @@ func (r *Restarted) stale(claimed map[string]string) error {
 
 // needs reports whether a pod is one of the cluster's own, and can become ready.
 func (r *Restarted) needs(pod corev1.Pod) bool {
+	system, app := pod.Namespace == "kube-system", pod.Labels["k8s-app"]
 	switch {
 	case pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded:
 		return false
-	case pod.Namespace == "kube-system" && (pod.Labels["tier"] == "control-plane" || slices.Contains([]string{"kube-proxy", "kindnet"}, pod.Labels["k8s-app"])):
+	case system && (pod.Labels["tier"] == "control-plane" || app == "kube-proxy" || app == "kindnet"):
 		return true
 	}
-	return r.Expected.Caveat() == "" && ((pod.Namespace == "kube-system" && pod.Labels["k8s-app"] == "kube-dns") || pod.Namespace == "local-path-storage")
+	return r.Expected.Caveat() == "" && ((system && app == "kube-dns") || pod.Namespace == "local-path-storage")
 }

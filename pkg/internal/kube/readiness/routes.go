@@ -15,7 +15,7 @@ import (
 )
 
 // PlanRoutes adds a wait, after all that is in the plan, until the running nodes have routes to each other's pods.
-// It is for the pod network of kind's images, which looks at the Nodes only every ten seconds, and keeps no route over a reboot.
+// The pod network of kind's images lists the Nodes only every ten seconds, and keeps no route over a reboot.
 func PlanRoutes(plan *steps.Plan, api *kube.Client, running []Target) {
 	plan.Then(steps.Step{Title: podNetworkTitle, NoDiagnosis: true, Do: func(ctx context.Context) error {
 		return kube.Retry(ctx, func() error { return checkRoutes(ctx, api, running) })

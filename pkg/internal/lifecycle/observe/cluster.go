@@ -13,7 +13,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 )
 
-// Cluster is a cluster as it was found.
+// Cluster is a cluster as it was observed.
 type Cluster struct {
 	Name           string
 	Infrastructure provider.Infrastructure
@@ -37,7 +37,7 @@ type Cluster struct {
 // Unknown is the phase of a machine that has Kubernetes on it, and that no record explains.
 const Unknown record.Phase = "unknown"
 
-// Node is one node as it was found.
+// Node is one node as it was observed.
 type Node struct {
 	// Machine has only a name, a role and addresses if Gone is set.
 	provider.Machine
@@ -81,10 +81,10 @@ func (n *Node) IsNew() bool { return n.AwaitBoot != nil }
 // Serving reports whether the node has an API server that is ready.
 func (n *Node) Serving() bool { return n.API != nil && n.APIProblem == nil }
 
-// EndpointDown reports whether the load balancer has to be started, repaired or made again.
+// EndpointDown reports whether the API load balancer has to be started, repaired or made again.
 func (c *Cluster) EndpointDown() bool {
-	balancer := c.Infrastructure.LoadBalancer
-	return c.Infrastructure.LoadBalancerLost() || (balancer != nil && (!balancer.Running || balancer.Fault != ""))
+	lb := c.Infrastructure.LoadBalancer
+	return c.Infrastructure.LoadBalancerLost() || (lb != nil && (!lb.Running || lb.Fault != ""))
 }
 
 // Bootstrapped reports whether the cluster ever got as far as a complete control plane.

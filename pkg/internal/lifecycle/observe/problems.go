@@ -6,7 +6,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/node/record"
 )
 
-// Problems says in words what is wrong with the machines, the API servers and etcd, each with its remedy where there is one.
+// Problems says what is wrong with the machines, the API servers and etcd, with a remedy where there is one.
 func (c *Cluster) Problems() (problems []string) {
 	add := func(format string, args ...any) { problems = append(problems, fmt.Sprintf(format, args...)) }
 	if len(c.Select(func(n *Node) bool { return n.Running || !n.Joined() || n.Problem != nil })) == 0 {
@@ -18,7 +18,7 @@ func (c *Cluster) Problems() (problems []string) {
 	if missing := c.QuorumDeficit(func(n *Node) bool { return n.Running }); missing > 0 {
 		add("the API cannot work: the quorum needs %d more of the control planes running", missing)
 	} else if c.APIProblem != nil && len(c.Select(func(n *Node) bool { return n.APIProblem != nil })) == 0 {
-		add("the API cannot be asked: %v", c.APIProblem)
+		add("the API cannot be reached: %v", c.APIProblem)
 	}
 	for _, n := range c.Nodes {
 		if problem := c.ProblemOf(n); problem != "" {
@@ -37,18 +37,19 @@ func (c *Cluster) Problems() (problems []string) {
 	return problems
 }
 
-// EndpointProblem says what is wrong with the load balancer, or is "".
+// EndpointProblem says what is wrong with the API load balancer, or is "".
 func (c *Cluster) EndpointProblem() string {
 	start := fmt.Sprintf("'kindlike start cluster --name %s'", c.Name)
-	switch balancer := c.Infrastructure.LoadBalancer; {
+	switch lb := c.Infrastructure.LoadBalancer; {
 	case !c.EndpointDown():
 		return ""
 	case c.Infrastructure.LoadBalancerLost():
-		return "the load balancer is gone, so nothing reaches the API; make it again with " + start
-	case !balancer.Running:
-		return fmt.Sprintf("the load balancer %s is not running, so nothing reaches the API; start it with %s", balancer.Name(), start)
+		return "the API load balancer is gone, so nothing reaches the API; make it again with " + start
+	case !lb.Running:
+		return fmt.Sprintf("the API load balancer %s is not running, so nothing reaches the API; start it with %s",
+			lb.Name(), start)
 	default:
-		return fmt.Sprintf("the load balancer %s %s; repair it with %s", balancer.Name(), balancer.Fault, start)
+		return fmt.Sprintf("the API load balancer %s %s; repair it with %s", lb.Name(), lb.Fault, start)
 	}
 }
 
@@ -61,11 +62,14 @@ func (c *Cluster) ProblemOf(n *Node) string {
 	case n.Recorded.Phase == Unknown:
 		return fmt.Sprintf("node %s is not in the cluster's record; remove it with %s", n.Name(), remove)
 	case n.Recorded.Phase != record.Member:
-		return fmt.Sprintf("node %s has not finished %s; if no command is at work on it, run 'kindlike apply' again, or %s", n.Name(), n.Recorded.Phase, remove)
+		return fmt.Sprintf("node %s has not finished %s; "+
+			"if no command is at work on it, run 'kindlike apply' again, or %s", n.Name(), n.Recorded.Phase, remove)
 	case n.Gone:
-		return fmt.Sprintf("node %s has lost its machine; replace it with 'kindlike apply', or remove it with %s", n.Name(), remove)
+		return fmt.Sprintf("node %s has lost its machine; replace it with 'kindlike apply', or remove it with %s",
+			n.Name(), remove)
 	case !n.Running:
-		return fmt.Sprintf("node %s is not running; start it with 'kindlike start node %[1]s --name %s', or remove it with %s", n.Name(), c.Name, remove)
+		return fmt.Sprintf("node %s is not running; start it with 'kindlike start node %[1]s --name %s', "+
+			"or remove it with %s", n.Name(), c.Name, remove)
 	case n.Fault != "":
 		return fmt.Sprintf("node %s %s; repair it with 'kindlike start node %[1]s --name %[3]s'", n.Name(), n.Fault, c.Name)
 	case n.APIProblem != nil:
@@ -81,7 +85,8 @@ func (c *Cluster) MembershipDrift(n *Node) string {
 	remove := fmt.Sprintf("remove it with 'kindlike delete node %s --name %s'", n.Name(), c.Name)
 	switch {
 	case n.Object == nil:
-		return fmt.Sprintf("node %s has no Node object any more; stop and start it so that it registers again, or %s", n.Name(), remove)
+		return fmt.Sprintf("node %s has no Node object any more; "+
+			"stop and start it so that it registers again, or %s", n.Name(), remove)
 	case n.ControlPlane() && len(c.Etcd) > 0 && c.EtcdMemberOf(n.Name()) == nil:
 		return fmt.Sprintf("control plane %s is no member of etcd any more; %s", n.Name(), remove)
 	}

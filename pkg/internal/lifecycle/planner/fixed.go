@@ -15,33 +15,41 @@ import (
 // fixedSettings refuses each change to a setting of the whole cluster. None can be made in place.
 func fixedSettings(recorded, desired *config.Cluster) (problems error) {
 	fixed := *desired
-	fixed.Kind, fixed.APIVersion, fixed.Nodes, fixed.SSH = recorded.Kind, recorded.APIVersion, recorded.Nodes, recorded.SSH
+	fixed.Kind, fixed.APIVersion = recorded.Kind, recorded.APIVersion
+	fixed.Nodes, fixed.SSH = recorded.Nodes, recorded.SSH
 	fixed.Images, fixed.Manifests = recorded.Images, recorded.Manifests
-	// A record without it is of a cluster that has none. A config without it takes the cluster's.
+	// A record with no encryption is of an unencrypted cluster. A config with none takes the cluster's.
 	recorded = new(*recorded)
 	recorded.Networking.Encryption = cmp.Or(recorded.Networking.Encryption, config.NoEncryption)
 	fixed.Networking.Encryption = cmp.Or(fixed.Networking.Encryption, recorded.Networking.Encryption)
 	// Each client has its files in places of its own.
-	if slices.EqualFunc(recorded.Registries, fixed.Registries, func(a, b config.Registry) bool {
-		return a.Name == b.Name && slices.Equal(a.Mirrors, b.Mirrors) && a.PlainHTTP == b.PlainHTTP && (a.CAFile == "") == (b.CAFile == "") &&
-			(a.CredentialsFile+a.CredentialsEnv == "") == (b.CredentialsFile+b.CredentialsEnv == "")
-	}) {
+	if slices.EqualFunc(recorded.Registries, fixed.Registries, sameButForPaths) {
 		fixed.Registries = recorded.Registries
 	}
-	if (recorded.DistroBinary == "") == (fixed.DistroBinary == "") && (recorded.DistroImages == "") == (fixed.DistroImages == "") {
+	if bothOrNeither(recorded.DistroBinary, fixed.DistroBinary) &&
+		bothOrNeither(recorded.DistroImages, fixed.DistroImages) {
 		fixed.DistroBinary, fixed.DistroImages = recorded.DistroBinary, recorded.DistroImages
 	}
 	for _, field := range differences("", reflect.ValueOf(*recorded), reflect.ValueOf(fixed)) {
-		problems = errors.Join(problems, fmt.Errorf("%s: cannot be changed in a cluster that exists%s; change it back, or delete the cluster and apply again",
-			desired.Locate(field.path), field.was))
+		problems = errors.Join(problems, fmt.Errorf("%s: cannot be changed in a cluster that exists%s; "+
+			"change it back, or delete the cluster and apply again", desired.Locate(field.path), field.was))
 	}
 	return problems
 }
 
+func sameButForPaths(a, b config.Registry) bool {
+	return a.Name == b.Name && slices.Equal(a.Mirrors, b.Mirrors) && a.PlainHTTP == b.PlainHTTP &&
+		bothOrNeither(a.CAFile, b.CAFile) &&
+		bothOrNeither(a.CredentialsFile+a.CredentialsEnv, b.CredentialsFile+b.CredentialsEnv)
+}
+
+func bothOrNeither(a, b string) bool { return (a == "") == (b == "") }
+
 // fixedNodeSettings refuses each change to a node but those to its labels and taints, and to how it is reached.
 func fixedNodeSettings(n *observe.Node, target *config.Cluster, index int) (problems error) {
 	recorded, desired := n.Recorded.Config, target.Nodes[index]
-	desired.Labels, desired.Taints, desired.Schedulable, desired.SSH = recorded.Labels, recorded.Taints, recorded.Schedulable, recorded.SSH
+	desired.Labels, desired.Taints = recorded.Labels, recorded.Taints
+	desired.Schedulable, desired.SSH = recorded.Schedulable, recorded.SSH
 	sameEnv := n.Recorded.HasEnv(desired.Env)
 	desired.Env = recorded.Env
 	if recorded.Image == "" || desired.Image == n.Image {
@@ -56,7 +64,8 @@ func fixedNodeSettings(n *observe.Node, target *config.Cluster, index int) (prob
 		changed = append(changed, difference{path: parent + "env"})
 	}
 	for _, field := range changed {
-		problems = errors.Join(problems, fmt.Errorf("%s: cannot be changed on the node %s%s; change it back, or run 'kindlike delete node %[2]s --name %[4]s' and apply again",
+		problems = errors.Join(problems, fmt.Errorf("%s: cannot be changed on the node %s%s; "+
+			"change it back, or run 'kindlike delete node %[2]s --name %[4]s' and apply again",
 			target.Locate(field.path), n.Name(), field.was, target.Name))
 	}
 	return problems
@@ -68,7 +77,7 @@ type difference struct {
 	was string
 }
 
-// differences compares two structs field by field, so that a field added later is fixed until someone decides otherwise.
+// differences compares two structs field by field, so that a field which is added later is fixed by default.
 func differences(parent string, old, desired reflect.Value) (found []difference) {
 	for i := range old.NumField() {
 		name, options, _ := strings.Cut(old.Type().Field(i).Tag.Get("json"), ",")

@@ -16,7 +16,8 @@ import (
 func TestAConfigWithoutEncryptionTakesTheClusters(t *testing.T) {
 	const unset = config.Encryption("")
 	for test, refused := range map[[2]config.Encryption]bool{
-		{config.WireGuard, unset}: false, {unset, unset}: false, {unset, config.NoEncryption}: false, {config.NoEncryption, unset}: false,
+		{config.WireGuard, unset}: false, {unset, unset}: false,
+		{unset, config.NoEncryption}: false, {config.NoEncryption, unset}: false,
 		{unset, config.WireGuard}: true, {config.WireGuard, config.NoEncryption}: true,
 	} {
 		recorded, desired := &config.Cluster{}, &config.Cluster{}
@@ -44,7 +45,8 @@ func TestAChangeToEnvIsRefusedThoughTheRecordHasOnlyItsHash(t *testing.T) {
 	}
 	for _, env := range []map[string]string{nil, {"A": "hunter3", "B": ""}} {
 		err := refusal(env)
-		if err == nil || !strings.Contains(err.Error(), "nodes[0].env: cannot be changed") || strings.Contains(err.Error(), "hunter") {
+		if err == nil || !strings.Contains(err.Error(), "nodes[0].env: cannot be changed") ||
+			strings.Contains(err.Error(), "hunter") {
 			t.Errorf("%v: got %v", env, err)
 		}
 	}

@@ -24,16 +24,16 @@ type Goal struct {
 	Remove []string
 }
 
-// Change is what it takes. The parts are to be done in this order. All name nodes.
+// Change is what it takes to reach a goal. Its lists have the names of nodes, and are worked on in this order.
 type Change struct {
 	// Target is the cluster afterwards, with every node's name set.
 	Target *config.Cluster
 	// Bootstrap means that the cluster is to be made from nothing, after removing any remains of an earlier try.
 	Bootstrap bool
-	// NeedsStart means that Start is to be started and the API awaited. Too little is known before that, so plan again then.
+	// NeedsStart means that the nodes in Start must be started, and the API awaited. Plan again after that.
 	NeedsStart bool
 	Start      []string
-	// Restore was being removed, is wanted after all, and can still come back with all that is on it. Plan again after that too.
+	// Restore were being removed, are desired after all, and still have their data. Plan again after that too.
 	Restore []string
 	// Clear is dead or half made. It goes before any join, which may need its name, or a healthy etcd.
 	Clear []string
@@ -86,13 +86,14 @@ func WithNames(desired *config.Cluster) *config.Cluster {
 	return named
 }
 
-// CheckManageable refuses a cluster whose record cannot be gone by.
+// CheckManageable refuses a cluster that has no usable record.
 func CheckManageable(observed *observe.Cluster) error {
 	switch {
 	case !observed.Bootstrapped() && len(observed.Select(isUnknown)) > 0:
 		return errNoRecord(observed)
 	case !observed.Bootstrapped():
-		return fmt.Errorf("cluster %q was never finished; finish it with 'kindlike apply', or remove it with 'kindlike delete cluster --name %[1]s'", observed.Name)
+		return fmt.Errorf("cluster %q was never finished; finish it with 'kindlike apply', "+
+			"or remove it with 'kindlike delete cluster --name %[1]s'", observed.Name)
 	}
 	return nil
 }
@@ -104,7 +105,8 @@ func errNoRecord(observed *observe.Cluster) (unreachable error) {
 	if unreachable != nil {
 		return unreachable
 	}
-	return fmt.Errorf("cluster %q has no record that can be read in %s: kind made it, or it is damaged; to manage it with kindlike, delete it and create it again",
+	return fmt.Errorf("cluster %q has no record that can be read in %s: kind made it, or it is damaged; "+
+		"to manage it with kindlike, delete it and create it again",
 		observed.Name, record.Path)
 }
 
@@ -119,7 +121,8 @@ func refuseUnknown(goal Goal, observed *observe.Cluster) error {
 	case !observed.Bootstrapped() || unknown[0].Problem != nil:
 		return errNoRecord(observed)
 	}
-	return fmt.Errorf("node %s has Kubernetes on it, and the cluster's record does not list it; remove it with 'kindlike delete node %[1]s --name %s'",
+	return fmt.Errorf("node %s has Kubernetes on it, and the cluster's record does not list it; "+
+		"remove it with 'kindlike delete node %[1]s --name %s'",
 		unknown[0].Name(), observed.Name)
 }
 
@@ -144,7 +147,8 @@ func (p *planning) followConfig() error {
 		case adoptable(n) && fixedNodeSettings(n, p.Target, i) == nil:
 			p.Adopt = append(p.Adopt, desired.Name)
 		default:
-			p.Clear, p.Join = append(p.Clear, desired.Name), append(p.Join, desired.Name)
+			p.Clear = append(p.Clear, desired.Name)
+			p.Join = append(p.Join, desired.Name)
 		}
 	}
 	listed := p.Target.NodeNames()
@@ -154,13 +158,14 @@ func (p *planning) followConfig() error {
 		case p.goal.Prune || n.Recorded.Phase != record.Member:
 			p.remove(n)
 		default:
-			p.Extra, p.Target.Nodes = append(p.Extra, n.Name()), append(p.Target.Nodes, n.Recorded.Config)
+			p.Extra = append(p.Extra, n.Name())
+			p.Target.Nodes = append(p.Target.Nodes, n.Recorded.Config)
 		}
 	}
 	p.Start = observe.Names(p.observed.Select(func(n *observe.Node) bool {
 		// Any control plane may be needed for the quorum.
 		needed := (n.Joined() && slices.Contains(listed, n.Name())) || (n.ControlPlane() && p.observed.APIProblem != nil)
-		return needed && !n.Gone && (!n.Running || n.Fault != "")
+		return needed && !n.Gone && !n.Up()
 	}))
 	p.NeedsStart = len(p.Start) > 0 || p.observed.APIProblem != nil || p.observed.EndpointDown()
 	return problems
@@ -204,7 +209,7 @@ func (p *planning) followRequest() (problems error) {
 		p.Target.Nodes = append(p.Target.Nodes, likeItsSiblings(added, p.Target.Nodes[:old]))
 	}
 	if err := p.Target.Validate(); err != nil {
-		return fmt.Errorf("the cluster cannot grow so: %w", err)
+		return fmt.Errorf("the nodes cannot be added: %w", err)
 	}
 	p.Target = WithNames(p.Target)
 	p.Join = p.Target.NodeNames()[old:]
@@ -215,13 +220,15 @@ func (p *planning) followRequest() (problems error) {
 // settings may refer to. A writable one could be a data directory, which two nodes must not share.
 func likeItsSiblings(added config.Node, siblings []config.Node) config.Node {
 	if i := slices.IndexFunc(siblings, func(n config.Node) bool { return n.Role == added.Role }); i >= 0 {
-		added.ExtraMounts = slices.DeleteFunc(slices.Clone(siblings[i].ExtraMounts), func(m config.Mount) bool { return !m.ReadOnly })
+		isWritable := func(m config.Mount) bool { return !m.ReadOnly }
+		added.ExtraMounts = slices.DeleteFunc(slices.Clone(siblings[i].ExtraMounts), isWritable)
 	}
 	return added
 }
 
 func (p *planning) remove(n *observe.Node) {
-	if member := p.observed.EtcdMemberOf(n.Name()); !n.Joined() || (n.ControlPlane() && !n.Running) || (member != nil && member.Problem != nil) {
+	member := p.observed.EtcdMemberOf(n.Name())
+	if !n.Joined() || (n.ControlPlane() && !n.Running) || (member != nil && member.Problem != nil) {
 		p.Clear = append(p.Clear, n.Name())
 	} else {
 		p.Remove = append(p.Remove, n.Name())
@@ -233,8 +240,9 @@ var ErrNotFound = errors.New("not found")
 
 // NodeNotFound is the error for a name that is no node's.
 func NodeNotFound(observed *observe.Cluster, name string) error {
-	if balancer := observed.Infrastructure.LoadBalancer; balancer != nil && balancer.Name() == name {
-		return fmt.Errorf("%s is the load balancer, which comes and goes with the cluster; name a control plane or a worker", name)
+	if lb := observed.Infrastructure.LoadBalancer; lb != nil && lb.Name() == name {
+		return fmt.Errorf("%s is the API load balancer, which comes and goes with the cluster; "+
+			"name a control plane or a worker", name)
 	}
 	return NoSuchNode(observed.Name, name, observe.Names(observed.Nodes))
 }

@@ -8,14 +8,15 @@ import (
 	"testing"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
 )
 
 var allNames = strings.Fields("cp1 cp2 cp3 cp4 cp5 w1 w2 w3")
 
-// world is a model of a cluster: each node's condition, as [observed] takes it.
-type world map[string]string
+// model has each node's condition, as [observed] takes it.
+type model map[string]string
 
-func (w world) String() string {
+func (w model) String() string {
 	var words []string
 	for _, name := range allNames {
 		if condition, there := w[name]; there {
@@ -25,11 +26,12 @@ func (w world) String() string {
 	return strings.Join(words, " ")
 }
 
-func (w world) hasQuorum() bool {
+func (w model) hasQuorum() bool {
 	var voters, up int
 	for name, condition := range w {
 		if roleOf(name) == config.ControlPlane && condition != "joining" {
-			if voters++; condition == "" || condition == "leaving" {
+			voters++
+			if condition == "" || condition == "leaving" {
 				up++
 			}
 		}
@@ -41,9 +43,9 @@ func someNames(random *rand.Rand, from []string) []string {
 	return slices.DeleteFunc(slices.Clone(from), func(string) bool { return random.IntN(2) == 0 })
 }
 
-func randomCase(seed uint64) (world, Goal) {
+func randomCase(seed uint64) (model, Goal) {
 	random := rand.New(rand.NewPCG(seed, 0))
-	w := world{"cp1": ""}
+	w := model{"cp1": ""}
 	present := append(someNames(random, allNames[1:]), "cp1")
 	for _, name := range present[:len(present)-1] {
 		w[name] = []string{"", "", "", "", "stopped", "gone", "sick", "joining", "leaving"}[random.IntN(9)]
@@ -58,36 +60,61 @@ func randomCase(seed uint64) (world, Goal) {
 	return w, Goal{Config: configOf(strings.Join(desired, " ")), Prune: random.IntN(2) == 0}
 }
 
-// play carries a change out on the model, and fails at any step that would do harm.
-func (w world) play(goal Goal, change Change) error {
-	observed := observed(w.String())
-	remove := func(names []string) error {
-		for _, n := range InLeavingOrder(observed, names) {
-			asked := slices.Contains(goal.Remove, n.Name()) || (goal.Prune && !slices.Contains(goal.Config.NodeNames(), n.Name()))
-			if n.Joined() && !asked {
-				return fmt.Errorf("%s is removed unasked", n.Name())
-			}
-			if delete(w, n.Name()); !w.hasQuorum() {
-				return fmt.Errorf("the quorum goes with %s", n.Name())
-			}
-		}
-		return nil
+func (w model) heal(names []string) {
+	for _, name := range names {
+		w[name] = ""
 	}
-	if err := remove(change.Clear); err != nil {
+}
+
+func (w model) remove(goal Goal, nodes []*observe.Node) error {
+	for _, n := range nodes {
+		pruned := goal.Prune && !slices.Contains(goal.Config.NodeNames(), n.Name())
+		if n.Joined() && !pruned && !slices.Contains(goal.Remove, n.Name()) {
+			return fmt.Errorf("%s is removed unasked", n.Name())
+		}
+		delete(w, n.Name())
+		if !w.hasQuorum() {
+			return fmt.Errorf("the quorum goes with %s", n.Name())
+		}
+	}
+	return nil
+}
+
+// play carries a change out on the model, and fails at any step that would do harm.
+func (w model) play(goal Goal, change Change) error {
+	before := observed(w.String())
+	if err := w.remove(goal, InLeavingOrder(before, change.Clear)); err != nil {
 		return err
 	}
 	for _, name := range change.Join {
 		for other, condition := range w {
-			if other == name || (roleOf(name) == config.ControlPlane && roleOf(other) == config.ControlPlane && condition != "") {
+			bothVote := roleOf(name) == config.ControlPlane && roleOf(other) == config.ControlPlane
+			if other == name || (bothVote && condition != "") {
 				return fmt.Errorf("%s joins beside %s:%s", name, other, condition)
 			}
 		}
 		w[name] = ""
 	}
-	for _, name := range change.Adopt {
-		w[name] = ""
+	w.heal(change.Adopt)
+	return w.remove(goal, InLeavingOrder(before, change.Remove))
+}
+
+// plan starts and restores nodes as it is told to, and plans again after each.
+func (w model) plan(t *testing.T, goal Goal, origin string) (Change, error) {
+	change, err := Plan(goal, observed(w.String()))
+	if change.NeedsStart {
+		w.heal(change.Start)
+		// Starting a control plane may show a stopped one to be needed no longer, but never the reverse.
+		change, err = Plan(goal, observed(w.String()))
+		if len(change.Start) > 0 {
+			t.Fatalf("%s: %q are left stopped", origin, change.Start)
+		}
 	}
-	return remove(change.Remove)
+	if len(change.Restore) > 0 && !change.NeedsStart {
+		w.heal(change.Restore)
+		return Plan(goal, observed(w.String()))
+	}
+	return change, err
 }
 
 func TestAcceptedPlansAreSafeAndLeaveNothingToDo(t *testing.T) {
@@ -95,22 +122,7 @@ func TestAcceptedPlansAreSafeAndLeaveNothingToDo(t *testing.T) {
 	for seed := range uint64(5000) {
 		w, goal := randomCase(seed)
 		before := fmt.Sprintf("seed %d, from %q", seed, w)
-		change, err := Plan(goal, observed(w.String()))
-		if change.NeedsStart {
-			for _, name := range change.Start {
-				w[name] = ""
-			}
-			// Starting a control plane may show a stopped one to be needed no longer, but never the reverse.
-			if change, err = Plan(goal, observed(w.String())); len(change.Start) > 0 {
-				t.Fatalf("%s: %q are left stopped", before, change.Start)
-			}
-		}
-		if len(change.Restore) > 0 && !change.NeedsStart {
-			for _, name := range change.Restore {
-				w[name] = ""
-			}
-			change, err = Plan(goal, observed(w.String()))
-		}
+		change, err := w.plan(t, goal, before)
 		if err != nil || change.NeedsStart {
 			refused++
 			continue
@@ -126,7 +138,8 @@ func TestAcceptedPlansAreSafeAndLeaveNothingToDo(t *testing.T) {
 			continue
 		}
 		again, err := Plan(goal, observed(w.String()))
-		if left := summary(again); err != nil || left != summary(Change{Extra: change.Extra}) || len(w) != len(goal.Config.Nodes)+len(change.Extra) {
+		left, size := summary(again), len(goal.Config.Nodes)+len(change.Extra)
+		if err != nil || left != summary(Change{Extra: change.Extra}) || len(w) != size {
 			t.Fatalf("%s: %s leaves %q, and then %q, %v", before, summary(change), w, left, err)
 		}
 	}

@@ -71,7 +71,8 @@ func (s *Session) Bound(caller context.Context) (_ context.Context, end func()) 
 		context.AfterFunc(ctx, func() { alarm.Stop() })
 	}
 	check()
-	reporting, endWait := s.waits.Begin(context.WithValue(ctx, boundsKey{}, bounds{caller, abort}), s.Report, "Waiting", "")
+	ctx = context.WithValue(ctx, boundsKey{}, bounds{caller, abort})
+	reporting, endWait := s.waits.Begin(ctx, s.Report, "Waiting", "")
 	return reporting, func() {
 		endWait()
 		abort(nil)

@@ -10,7 +10,8 @@ import (
 	"sync"
 )
 
-// EnvHash tells whether a node's env has changed, and not what it is. Every node has the record, and env may hold passwords.
+// EnvHash tells whether a node's env has changed, and not what it is.
+// Every node has the record, and env may hold passwords.
 type EnvHash struct {
 	Salt string `json:"salt"`
 	// Sum is PBKDF2 with SHA-256, over all names and values at once, so that guessing is slow.

@@ -20,9 +20,10 @@ type disk struct {
 
 func (d *disk) Run(_ context.Context, command node.Command) (err error) {
 	archive := tar.NewReader(command.Stdin)
-	if _, err = archive.Next(); err == nil {
-		d.data, err = io.ReadAll(archive)
+	if _, err := archive.Next(); err != nil {
+		return err
 	}
+	d.data, err = io.ReadAll(archive)
 	return err
 }
 
@@ -59,7 +60,8 @@ func TestEnvIsNotStoredAndAChangeIsStillNoticed(t *testing.T) {
 	env := map[string]string{"A": "hunter2", "B": ""}
 	fresh := readFixture(t, "v1.json").With(Node{Config: config.Node{Name: "kind-worker"}})
 	fresh.Nodes[0].Config.Env, fresh.InitNode.Env = env, env
-	for name, r := range map[string]Record{"new": fresh, "v1": readFixture(t, "v1-env.json"), "v2": readFixture(t, "v2.json")} {
+	records := map[string]Record{"new": fresh, "v1": readFixture(t, "v1-env.json"), "v2": readFixture(t, "v2.json")}
+	for name, r := range records {
 		stored, back := store(t, r)
 		if strings.Contains(stored, "hunter2") || back.FormatVersion != 2 {
 			t.Errorf("%s is stored as %s", name, stored)
@@ -83,7 +85,8 @@ func TestEnvIsNotStoredAndAChangeIsStillNoticed(t *testing.T) {
 
 func TestVersion1IsWrittenAsVersion2WithNothingLost(t *testing.T) {
 	old := readFixture(t, "v1.json")
-	if _, back := store(t, old); back.FormatVersion != 2 || back.CreateTimeoutSeconds != 0 || encoded(t, back) != encoded(t, old) {
+	_, back := store(t, old)
+	if back.FormatVersion != 2 || back.CreateTimeoutSeconds != 0 || encoded(t, back) != encoded(t, old) {
 		t.Errorf("got %+v", back)
 	}
 	migrated, want := readFixture(t, "v1-env.json"), readFixture(t, "v2.json")
@@ -103,7 +106,8 @@ func encoded(t *testing.T, r Record) string {
 }
 
 func TestARecordComesBackAsItWasStored(t *testing.T) {
-	parsed, err := config.Parse(strings.NewReader(`{kind: Cluster, apiVersion: kindlike/v1alpha1, distro: k3s, distroConfig: {b: 1.50, a: [x]},
+	parsed, err := config.Parse(strings.NewReader(`{kind: Cluster, apiVersion: kindlike/v1alpha1, distro: k3s, 
+		distroConfig: {b: 1.50, a: [x]},
 		networking: {dnsSearch: []}, featureGates: {}, nodes: [{name: aa, env: {A: b}, labels: {}}]}`), "file")
 	if err != nil {
 		t.Fatal(err)

@@ -17,7 +17,7 @@ import (
 const (
 	// Path is where a node keeps the record.
 	Path = "/etc/kindlike/cluster.json"
-	// FormatVersion is the newest format that this program knows.
+	// FormatVersion is the newest format that this version of kindlike knows.
 	FormatVersion = 2
 )
 
@@ -84,7 +84,7 @@ type Node struct {
 	LabelsAndTaints LabelsAndTaints `json:"marks,omitzero"`
 }
 
-// LabelsAndTaints are labels and taints.
+// LabelsAndTaints are those of one Node.
 type LabelsAndTaints struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	Taints []config.Taint    `json:"taints,omitempty"`

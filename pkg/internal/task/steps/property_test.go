@@ -48,19 +48,22 @@ func newTrial(seed uint64) *trial {
 		log, takes := &stepLog{}, time.Duration(1+tr.IntN(1000))*time.Millisecond
 		step := Step{
 			Do: func(ctx context.Context) error {
-				log.runs, log.began = log.runs+1, time.Now()
+				log.runs++
+				log.began = time.Now()
 				err := tr.work(ctx, takes, log.fails)
 				log.ended, log.succeeded = time.Now(), err == nil
 				return err
 			},
 			Undo: func(ctx context.Context) error {
-				log.undos, log.undone = log.undos+1, time.Now()
+				log.undos++
+				log.undone = time.Now()
 				return tr.work(ctx, takes, log.undoFails)
 			},
 		}
 		for i, earlier := range tr.All() {
 			if tr.IntN(6) == 0 {
-				step.After, log.ancestors = append(step.After, earlier), slices.Concat(log.ancestors, tr.logs[i].ancestors, tr.logs[i:i+1])
+				step.After = append(step.After, earlier)
+				log.ancestors = slices.Concat(log.ancestors, tr.logs[i].ancestors, tr.logs[i:i+1])
 			}
 		}
 		tr.Add(step)
@@ -97,7 +100,8 @@ func (tr *trial) checkAlways(t *testing.T) {
 		t.Errorf("%d ran at once with a limit of %d, and %d still run", tr.peak, tr.Limit, tr.running)
 	}
 	for i, log := range tr.logs {
-		if log.runs > 1 || (log.runs == 1 && slices.ContainsFunc(log.ancestors, func(a *stepLog) bool { return !a.succeeded || a.ended.After(log.began) })) {
+		unfinished := func(a *stepLog) bool { return !a.succeeded || a.ended.After(log.began) }
+		if log.runs > 1 || (log.runs == 1 && slices.ContainsFunc(log.ancestors, unfinished)) {
 			t.Errorf("step %d ran %d times, or too early", i, log.runs)
 		}
 	}
@@ -170,7 +174,8 @@ func TestUndoGoesInReverseAndStopsBeforeAFailure(t *testing.T) {
 			if log.undos != want {
 				t.Errorf("step %d was undone %d times, not %d", i, log.undos, want)
 			}
-			if log.undos == 1 && slices.ContainsFunc(log.ancestors, func(a *stepLog) bool { return a.undos == 1 && !a.undone.After(log.undone) }) {
+			undoneFirst := func(a *stepLog) bool { return a.undos == 1 && !a.undone.After(log.undone) }
+			if log.undos == 1 && slices.ContainsFunc(log.ancestors, undoneFirst) {
 				t.Errorf("step %d was undone after one that it follows", i)
 			}
 		}

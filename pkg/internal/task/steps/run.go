@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 	"github.com/kindlike/kindlike/pkg/internal/task/retry"
 )
@@ -27,7 +28,9 @@ func (p *Plan) Run(ctx context.Context, report progress.Reporter, log *slog.Logg
 		if stepCtx.Err() != nil || slices.ContainsFunc(s.After, func(earlier *Step) bool { return !earlier.succeeded }) {
 			return false
 		}
-		if s.started, s.endSpan = true, func() {}; s.Do != nil {
+		s.started = true
+		s.endSpan = func() {}
+		if s.Do != nil {
 			s.endSpan = p.Timeline.begin(Span{Title: s.Title, Detail: s.Detail, Node: s.Node})
 		}
 		shown.start(s)
@@ -47,7 +50,8 @@ func (p *Plan) Run(ctx context.Context, report progress.Reporter, log *slog.Logg
 		return err
 	}, func(s *Step, err error) {
 		s.endSpan()
-		if s.succeeded = err == nil; s.succeeded {
+		s.succeeded = err == nil
+		if s.succeeded {
 			shown.finish(s)
 		} else if failure == nil {
 			failure = &Error{Title: s.Title, Node: s.Node, NoDiagnosis: s.NoDiagnosis || p.NoDiagnosis, Err: err}
@@ -96,23 +100,25 @@ func (p *Plan) Undo(ctx context.Context) (failures error) {
 	return failures
 }
 
-// schedule works on each pending step that admit accepts, in order, until none runs and none is accepted.
+// schedule works on each pending step that start accepts, in order, until none runs and none is accepted.
 // Only work is called from other goroutines.
-func (p *Plan) schedule(pending []*Step, admit func(*Step) bool, work func(*Step) error, ended func(*Step, error)) {
+func (p *Plan) schedule(pending []*Step, start func(*Step) bool, work func(*Step) error, ended func(*Step, error)) {
 	type outcome struct {
 		step *Step
 		err  error
 	}
 	outcomes := make(chan outcome)
 	for running := 0; ; running-- {
-		pending = slices.DeleteFunc(pending, func(s *Step) bool {
-			if running >= cmp.Or(p.Limit, DefaultLimit) || !admit(s) {
-				return false
+		var waiting []*Step
+		for _, s := range pending {
+			if running >= cmp.Or(p.Limit, parallel.Limit) || !start(s) {
+				waiting = append(waiting, s)
+				continue
 			}
 			running++
 			go func() { outcomes <- outcome{s, work(s)} }()
-			return true
-		})
+		}
+		pending = waiting
 		if running == 0 {
 			return
 		}

@@ -39,7 +39,7 @@ func Barrier(title string, after ...*Step) Step { return Step{Title: title, Afte
 
 // Plan is a set of steps. A step can only follow steps added before it, so there are no cycles.
 type Plan struct {
-	// Limit is how many steps may run at once. The default is [DefaultLimit].
+	// Limit is how many steps may run at once. The default is [parallel.Limit].
 	// So that it cannot deadlock, a step must not wait for the effect of one that it does not follow.
 	Limit int
 	// Timeline, if set, is told of each step that runs.
@@ -51,9 +51,6 @@ type Plan struct {
 
 	steps []*Step
 }
-
-// DefaultLimit keeps a large cluster from flooding its engine with requests.
-const DefaultLimit = 32
 
 // Add puts a step in the plan, and returns it for the After of later steps.
 func (p *Plan) Add(step Step) *Step {

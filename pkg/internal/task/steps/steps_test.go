@@ -3,6 +3,7 @@ package steps
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
@@ -59,7 +60,9 @@ func TestStepsWithOneTitleAreReportedAsOne(t *testing.T) {
 	var got []progress.Event
 	_ = plan.Run(t.Context(), func(e progress.Event) { mu.Lock(); got = append(got, e); mu.Unlock() }, silent)
 	if diff := cmp.Diff([]progress.Event{
-		{Kind: progress.Started, Text: "boot"}, {Kind: progress.Advanced, Text: "boot", Fraction: 0.5, Detail: "1/2"}, {Kind: progress.Finished, Text: "boot"},
+		{Kind: progress.Started, Text: "boot"},
+		{Kind: progress.Advanced, Text: "boot", Fraction: 0.5, Detail: "1/2"},
+		{Kind: progress.Finished, Text: "boot"},
 		{Kind: progress.Started, Text: "join"}, {Kind: progress.Failed, Text: "join"},
 	}, got); diff != "" {
 		t.Error(diff)
@@ -67,15 +70,16 @@ func TestStepsWithOneTitleAreReportedAsOne(t *testing.T) {
 }
 
 func TestRetries(t *testing.T) {
+	const gaveUp = "gave up after 1m0s\n  | not yet"
 	for name, test := range map[string]struct {
 		retryFor, worksAfter time.Duration
 		hangs                bool
 		want                 string
 	}{
-		"none unless asked for":         {worksAfter: time.Second, want: "failed: not yet"},
-		"until it works":                {retryFor: time.Minute, worksAfter: 59 * time.Second},
-		"not past the deadline":         {retryFor: time.Minute, worksAfter: 61 * time.Second, want: "gave up after 1m0s\n  | not yet"},
-		"a try that hangs is ended too": {retryFor: time.Minute, worksAfter: time.Second, hangs: true, want: "gave up after 1m0s\n  | not yet"},
+		"none unless asked for": {worksAfter: time.Second, want: "failed: not yet"},
+		"until it works":        {retryFor: time.Minute, worksAfter: 59 * time.Second},
+		"not past the deadline": {retryFor: time.Minute, worksAfter: 61 * time.Second, want: gaveUp},
+		"a try that hangs too":  {retryFor: time.Minute, worksAfter: time.Second, hangs: true, want: gaveUp},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var plan Plan
@@ -89,7 +93,8 @@ func TestRetries(t *testing.T) {
 				return ctx.Err()
 			}})
 			err := plan.Run(t.Context(), nil, silent)
-			if (err == nil) != (test.want == "") || (err != nil && !strings.HasSuffix(err.Error(), test.want)) || time.Since(began) > test.retryFor {
+			asExpected := (err == nil) == (test.want == "") && strings.HasSuffix(fmt.Sprint(err), test.want)
+			if !asExpected || time.Since(began) > test.retryFor {
 				t.Errorf("%s: got %v after %v", name, err, time.Since(began))
 			}
 		})
@@ -108,7 +113,8 @@ func TestAPlanCanGrowBetweenRuns(t *testing.T) {
 	add("a")
 	first := plan.Run(t.Context(), nil, silent)
 	add("b")
-	if err := errors.Join(first, plan.Run(t.Context(), nil, silent), plan.Undo(t.Context())); err != nil || plan.Undoable() {
+	err := errors.Join(first, plan.Run(t.Context(), nil, silent), plan.Undo(t.Context()))
+	if err != nil || plan.Undoable() {
 		t.Fatalf("got %v, undoable %v", err, plan.Undoable())
 	}
 	if diff := cmp.Diff([]string{"a", "b", "undo b", "undo a"}, log); diff != "" {

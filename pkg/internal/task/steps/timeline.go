@@ -14,7 +14,7 @@ type Span struct {
 	Critical bool
 }
 
-// Timeline collects the spans of one operation. Its zero value is ready, and a nil one collects nothing.
+// Timeline collects the spans of one command. Its zero value is ready, and a nil one collects nothing.
 type Timeline struct {
 	mu    sync.Mutex
 	spans []Span

@@ -32,7 +32,8 @@ func TestCriticalPath(t *testing.T) {
 		var total time.Duration
 		for _, span := range spans {
 			if span.Critical {
-				critical, total = append(critical, span.Title), total+span.Ended.Sub(span.Began)
+				critical = append(critical, span.Title)
+				total += span.Ended.Sub(span.Began)
 			}
 		}
 		if len(spans) != 5 || !slices.Equal(critical, []string{"lock", "slow", "last"}) || total != 10*time.Second {

@@ -14,8 +14,8 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/task/retry"
 )
 
-// reasonsShown runs one step on each node, which gives the reason for the time that has passed, and succeeds when that is "".
-func reasonsShown(t *testing.T, nodes int, reason func(ctx context.Context, waited time.Duration) string) (shown []string) {
+// reasonsShown runs one step on each node. A step fails with the reason for the time that has passed, until that is "".
+func reasonsShown(t *testing.T, nodes int, reason func(context.Context, time.Duration) string) (shown []string) {
 	synctest.Test(t, func(t *testing.T) {
 		var plan Plan
 		began := time.Now()
