@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"github.com/kindlike/kindlike/pkg/internal/task/transcript"
+
+	"github.com/kindlike/kindlike/images/agent/protocol"
 )
 
 // Bridge makes a connection with deadlines out of two streams. It calls end when either side is done.
@@ -18,9 +20,6 @@ func Bridge(from io.Reader, to io.Writer, end func()) net.Conn {
 	go func() { _, _ = io.Copy(to, theirs); finish() }()
 	return ours
 }
-
-// relayConnected is the first byte from the agent's relay, once it has connected.
-const relayConnected = '+'
 
 // Relay connects through the agent on a node, and so needs nothing but the ability to run a command there.
 func Relay(ctx context.Context, n Node, network, address string) (net.Conn, error) {
@@ -37,7 +36,7 @@ func Relay(ctx context.Context, n Node, network, address string) (net.Conn, erro
 	}()
 	defer context.AfterFunc(ctx, abort)()
 	var greeting [1]byte
-	if _, err := io.ReadFull(ours, greeting[:]); err == nil && greeting[0] == relayConnected {
+	if _, err := io.ReadFull(ours, greeting[:]); err == nil && string(greeting[:]) == protocol.RelayConnected {
 		return ours, nil
 	}
 	_ = ours.Close()

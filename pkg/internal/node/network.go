@@ -3,6 +3,8 @@ package node
 import (
 	"net/netip"
 	"slices"
+
+	"github.com/kindlike/kindlike/images/agent/protocol"
 )
 
 // Tunnel encapsulates pods' packets between machines. It is empty if they need none, or the pod network is not ours.
@@ -13,7 +15,7 @@ const (
 	VXLAN     Tunnel = "VXLAN"
 	WireGuard Tunnel = "WireGuard"
 
-	TunnelPort = 4789
+	TunnelPort = protocol.TunnelPort
 )
 
 // Network is what a provider must know of a cluster's traffic, once all patches are applied.

@@ -10,8 +10,8 @@ import (
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
+	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 	"github.com/kindlike/kindlike/pkg/internal/task/progress"
-	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
 // batch is the setting up of an order's hosts.
@@ -46,7 +46,7 @@ func (b *batch) Provision(
 	}
 	err = b.cluster.Report.Measured("Uploading", func(meter *progress.Meter) error {
 		group, ctx := errgroup.WithContext(ctx)
-		group.SetLimit(steps.DefaultLimit)
+		group.SetLimit(parallel.Limit)
 		for _, in := range b.installs {
 			group.Go(func() error {
 				if err := in.claimAndUpload(ctx, meter); err != nil {
