@@ -60,11 +60,12 @@ func checkInstallPackages(c call) error {
 }
 
 func checkImages(c call, desired *config.Cluster) error {
+	namesNoImage := func(n config.Node) bool { return n.Image == "" }
 	switch {
 	case c.options.ImageFromFlag && !c.backend.Capabilities().NodeImages:
 		return fmt.Errorf("--image is not supported with the provider %s, which installs a bundle; "+
 			"use --kubernetes-version or --source", desired.Provider)
-	case c.options.Software.Chooses() && !slices.ContainsFunc(desired.Nodes, func(n config.Node) bool { return n.Image == "" }):
+	case c.options.Software.Chooses() && !slices.ContainsFunc(desired.Nodes, namesNoImage):
 		return errors.New("an image has its Kubernetes in it already; give either the image, or a version and source")
 	}
 	return nil

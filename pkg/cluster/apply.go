@@ -38,30 +38,29 @@ func (c Changes) None() bool {
 
 // Apply creates a cluster if it is absent, and otherwise brings it to the config: it starts
 // stopped nodes, joins missing ones, finishes what an interrupted call began, and updates labels and
-// taints. It loads the images and applies the manifests again. Any other difference is an error, and then nothing is changed.
+// taints. It loads the images and applies the manifests again.
+// Any other difference is an error, and then nothing is changed.
 //
 // As with [Manager.Create], success means usable, and makes the cluster the kubeconfig's current context.
 func (m *Manager) Apply(ctx context.Context, desired *config.Cluster, options ApplyOptions) (Changes, error) {
 	return m.apply(ctx, desired, options, false)
 }
 
-func (m *Manager) apply(ctx context.Context, given *config.Cluster, options ApplyOptions, mustBeNew bool) (Changes, error) {
-	desired, c, err := m.accept(given, options.CreateOptions)
+func (m *Manager) apply(ctx context.Context, given *config.Cluster, options ApplyOptions, isNew bool) (Changes, error) {
+	c, request, err := m.applyRequest(given, options, isNew)
 	if err != nil {
 		return Changes{}, err
 	}
-	request, err := applyRequest(desired, options, mustBeNew)
+	desired := request.Config
+	request.Kubeconfig, err = kubeconfig.Target(options.Kubeconfig)
 	if err != nil {
-		return Changes{}, err
-	}
-	if request.Kubeconfig, err = kubeconfig.Target(options.Kubeconfig); err != nil {
 		return Changes{}, err
 	}
 	if err := kubeconfig.CheckWritable(request.Kubeconfig); err != nil {
 		return Changes{}, err
 	}
 	c.command = "apply"
-	if mustBeNew {
+	if isNew {
 		c.command = "create cluster"
 	}
 	result, _, err := m.converge(ctx, c, request)
@@ -80,16 +79,23 @@ func (m *Manager) apply(ctx context.Context, given *config.Cluster, options Appl
 	}, nil
 }
 
-func applyRequest(desired *config.Cluster, options ApplyOptions, mustBeNew bool) (r lifecycle.ApplyOptions, err error) {
+// applyRequest is for a run and for a dry run. With isNew, a cluster that exists is refused.
+func (m *Manager) applyRequest(
+	given *config.Cluster, options ApplyOptions, isNew bool,
+) (c call, r lifecycle.ApplyOptions, err error) {
+	desired, c, err := m.accept(given, options.CreateOptions)
+	if err != nil {
+		return c, r, err
+	}
 	r = lifecycle.ApplyOptions{
-		Goal: planner.Goal{Config: desired, Prune: options.Prune}, MustBeNew: mustBeNew,
+		Goal: planner.Goal{Config: desired, Prune: options.Prune}, MustBeNew: isNew,
 		NoWait: options.NoWait, Retain: options.Retain,
 		DiscardVolumes: options.DiscardVolumes, Confirm: confirming(options.Confirm),
 	}
 	if options.KubernetesVersion != "" {
 		r.Version, err = kubeversion.Parse(options.KubernetesVersion)
 	}
-	return r, err
+	return c, r, err
 }
 
 // converge is behind every call that creates a cluster, or changes its nodes. The plan is for a dry run.

@@ -36,7 +36,9 @@ func (m *Manager) BuildBundle(ctx context.Context, dir string, options BundleOpt
 	defer m.keepFromPruning(ctx)()
 	ctx, hangUp := withEnginesRoute(ctx, "")
 	defer hangUp()
-	made, err := builder.Bundle(ctx, nodeimage.Request{KubernetesVersion: options.KubernetesVersion, Source: options.Source, Arch: cmp.Or(options.Arch, runtime.GOARCH)})
+	made, err := builder.Bundle(ctx, nodeimage.Request{
+		KubernetesVersion: options.KubernetesVersion, Source: options.Source, Arch: cmp.Or(options.Arch, runtime.GOARCH),
+	})
 	if err != nil {
 		return withCause(ctx, err)
 	}

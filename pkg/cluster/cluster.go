@@ -19,7 +19,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
-// Manager manages the clusters of the Docker engine that the docker command would use, those of Podman, and those on hosts that this user has made.
+// Manager manages clusters in Docker (the engine that the docker command would use), in Podman, and on hosts.
 // Its zero value is ready for use, and silent. It is safe for concurrent use.
 type Manager struct {
 	// Progress, if set, is told about steps and notes meant for people. It may be called
@@ -31,7 +31,8 @@ type Manager struct {
 	// Timings, if set, gets the steps of each operation on a cluster when that ends, also if it fails.
 	Timings func([]Timing)
 
-	// AcceptNewHostKeys trusts, and adds to known_hosts, the key of a host that has none there. A changed key is always refused.
+	// AcceptNewHostKeys trusts, and adds to known_hosts, the key of a host that has none there.
+	// A changed key is always refused.
 	AcceptNewHostKeys bool
 	// Ask, if set, puts a question to the user: whether to trust a host's key, or for a password, which is secret.
 	// Without it, passwords come from $KINDLIKE_SSH_PASSWORD, $KINDLIKE_SSH_PASSPHRASE and $KINDLIKE_SUDO_PASSWORD.

@@ -31,7 +31,7 @@ type CreateOptions struct {
 	Retain bool
 	// Force wipes a k0s that kindlike did not install, and its data, off new hosts. It is only for k0s on hosts.
 	Force bool
-	// InstallPackages has new hosts install the programs that they lack, with apt-get or dnf. Those stay after a delete.
+	// InstallPackages has new hosts install the packages that they lack, with apt-get or dnf. Those stay after a delete.
 	InstallPackages bool
 	// Ready, if set, is called once the cluster is usable, with the addresses of what it serves.
 	Ready func([]Address)

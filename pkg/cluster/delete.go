@@ -11,7 +11,8 @@ import (
 type DeleteOptions struct {
 	// Kubeconfig is the file to take the cluster out of. The default is every file that kubectl reads.
 	Kubeconfig string
-	// Forget drops hosts that cannot be reached, and leaves them as they are. Without it, they are an error, and stay listed for another try.
+	// Forget drops hosts that cannot be reached, and leaves them as they are.
+	// Without it, they are an error, and stay listed for another try.
 	Forget bool
 }
 

@@ -56,8 +56,8 @@ func detailsOf(observed *observe.Cluster, versions []string) Details {
 	for i, n := range observed.Nodes {
 		details.Nodes = append(details.Nodes, NodeDetails{nodeOf(observed.Name, n.Machine), versions[i], n.Created})
 	}
-	if balancer := observed.Infrastructure.LoadBalancer; balancer != nil {
-		details.Nodes = append(details.Nodes, NodeDetails{Node: nodeOf(observed.Name, *balancer), Created: balancer.Created})
+	if lb := observed.Infrastructure.LoadBalancer; lb != nil {
+		details.Nodes = append(details.Nodes, NodeDetails{Node: nodeOf(observed.Name, *lb), Created: lb.Created})
 	}
 	for _, n := range details.Nodes {
 		if !n.Created.IsZero() && (details.Created.IsZero() || n.Created.Before(details.Created)) {

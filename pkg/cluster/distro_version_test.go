@@ -13,7 +13,8 @@ import (
 const distroHeader = "kind: Cluster\napiVersion: kindlike/v1alpha1\ndistro: "
 
 func TestDistrosAskForVersionsThatTheyHaveAndCanUse(t *testing.T) {
-	const ipv6, ipv6First = "k0s\nnetworking: {ipFamily: ipv6}", "k0s\nnetworking: {ipFamily: dual, serviceSubnet: 'fd00:1::/112,10.9.0.0/16'}"
+	const ipv6 = "k0s\nnetworking: {ipFamily: ipv6}"
+	const ipv6First = "k0s\nnetworking: {ipFamily: dual, serviceSubnet: 'fd00:1::/112,10.9.0.0/16'}"
 	for _, test := range []struct{ config, asked, want string }{
 		{"k0s", "", "v1.37.1"},
 		{"k3s", "", "v1.37.1"},
@@ -42,19 +43,21 @@ func TestDistrosAskForVersionsThatTheyHaveAndCanUse(t *testing.T) {
 	}
 }
 
-// The program gets its version as k0s does in its Makefile (v1.34.3): from the linker, with no symbols or paths left.
+// The binary gets its version as k0s does in its Makefile (v1.34.3): from the linker, with no symbols or paths left.
 func TestAnOldDistroBinaryIsRefusedWithoutBeingRun(t *testing.T) {
 	g, dir := NewWithT(t), t.TempDir()
 	const source = "package main\n\nvar version string\n\nfunc main() { println(version) }\n"
 	g.Expect(os.WriteFile(filepath.Join(dir, "main.go"), []byte(source), 0o644)).To(Succeed())
-	build := exec.CommandContext(t.Context(), "go", "build", "-trimpath", "-ldflags=-s -w -X main.version=v1.33.4+k0s.0", "-o=old", "main.go")
+	const ldflags = "-ldflags=-s -w -X main.version=v1.33.4+k0s.0"
+	build := exec.CommandContext(t.Context(), "go", "build", "-trimpath", ldflags, "-o=old", "main.go")
 	build.Dir, build.Env = dir, append(os.Environ(), "GOOS=linux", "CGO_ENABLED=0")
 	g.Expect(build.CombinedOutput()).To(BeEmpty())
 	old, err := os.ReadFile(filepath.Join(dir, "old"))
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(os.WriteFile(filepath.Join(dir, "new"), []byte(strings.ReplaceAll(string(old), "v1.33.4+", "v1.33.6+")), 0o755)).To(Succeed())
+	newer := strings.ReplaceAll(string(old), "v1.33.4+", "v1.33.6+")
+	g.Expect(os.WriteFile(filepath.Join(dir, "new"), []byte(newer), 0o755)).To(Succeed())
 
-	with := func(program string) string { return distroHeader + "k0s\ndistroBinary: " + filepath.Join(dir, program) }
+	with := func(binary string) string { return distroHeader + "k0s\ndistroBinary: " + filepath.Join(dir, binary) }
 	g.Expect(planOf(t, with("old"), "1.33.13")).Error().To(MatchError(ContainSubstring("k0s 1.33.4 is too old")))
 	g.Expect(planOf(t, with("new"), "1.33.4")).Error().NotTo(HaveOccurred())
 	g.Expect(planOf(t, with("unread"), "1.31")).Error().To(MatchError(ContainSubstring("k0s 1.31 is too old")))

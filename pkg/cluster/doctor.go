@@ -24,7 +24,8 @@ const (
 
 // Finding is the result of one check.
 type Finding struct {
-	// Check is "engine", "cgroups", "inotify", "open files", "disk", "memory", "subnets" or "proxies". Later versions may add checks.
+	// Check is "engine", "cgroups", "inotify", "open files", "disk", "memory", "subnets" or "proxies".
+	// Later versions may add checks.
 	Check   string  `json:"check"`
 	Verdict Verdict `json:"verdict"`
 	// Detail and Remedy are for people. Their wording is not stable.
@@ -32,7 +33,8 @@ type Finding struct {
 	Remedy string `json:"remedy"`
 }
 
-// Doctor checks whether the engine's machine could hold a cluster beside those that run. A nil config is a one-node cluster.
+// Doctor checks whether the engine's machine could hold a cluster beside those that run.
+// A nil config is a one-node cluster.
 // What it finds is no error. Where the engine cannot be used, that is the only finding.
 func (m *Manager) Doctor(ctx context.Context, given *config.Cluster) ([]Finding, error) {
 	desired, c, err := m.accept(given, CreateOptions{})

@@ -44,7 +44,8 @@ func Example() {
 // A config is checked before the engine is touched.
 func ExampleManager_Create_invalid() {
 	var manager cluster.Manager
-	err := manager.Create(context.Background(), &config.Cluster{Nodes: []config.Node{{Role: config.Worker}}}, cluster.CreateOptions{})
+	onlyWorker := &config.Cluster{Nodes: []config.Node{{Role: config.Worker}}}
+	err := manager.Create(context.Background(), onlyWorker, cluster.CreateOptions{})
 	fmt.Println(err)
 	// Output: nodes: has no control plane; add a node with 'role: control-plane'
 }

@@ -15,7 +15,8 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 )
 
-// Forward is a port on 127.0.0.1 of the engine's host that leads into a cluster. It stops, starts and goes with the cluster.
+// Forward is a port on 127.0.0.1 of the engine's host that leads into a cluster.
+// It stops, starts and goes with the cluster.
 type Forward struct {
 	HostPort int32           `json:"hostPort"`
 	Protocol config.Protocol `json:"protocol"`

@@ -13,7 +13,8 @@ func TestSettingsThatSuitContainersStayOffHosts(t *testing.T) {
 	}{
 		"kubeadm": {
 			containers: []string{
-				"evictionHard: imagefs.available: 0% nodefs.available: 0% nodefs.inodesFree: 0% ", "imageGCHighThresholdPercent: 100",
+				"evictionHard: imagefs.available: 0% nodefs.available: 0% nodefs.inodesFree: 0% ",
+				"imageGCHighThresholdPercent: 100",
 				"leader-elect-lease-duration value: 45s", `enable-hostpath-provisioner value: "true"`,
 			},
 			neverOnHosts: []string{"eviction", "imageGC", "leader-elect", "hostpath"},
@@ -25,7 +26,8 @@ func TestSettingsThatSuitContainersStayOffHosts(t *testing.T) {
 		"k0s": {
 			config: "distro: k0s\n",
 			containers: []string{
-				"evictionHard: imagefs.available: 0% nodefs.available: 0% nodefs.inodesFree: 0% ", "imageGCHighThresholdPercent: 100",
+				"evictionHard: imagefs.available: 0% nodefs.available: 0% nodefs.inodesFree: 0% ",
+				"imageGCHighThresholdPercent: 100",
 				"leader-elect-lease-duration: 45s",
 			},
 			neverOnHosts: []string{"eviction", "imageGC", "leader-elect", "hostpath"},
@@ -37,7 +39,8 @@ func TestSettingsThatSuitContainersStayOffHosts(t *testing.T) {
 				"leader-elect-lease-duration=45s",
 			},
 			hosts: []string{
-				"eviction-hard=imagefs.available<15%,imagefs.inodesFree<5%,memory.available<100Mi,nodefs.available<10%,nodefs.inodesFree<5% ",
+				"eviction-hard=imagefs.available<15%,imagefs.inodesFree<5%,memory.available<100Mi," +
+					"nodefs.available<10%,nodefs.inodesFree<5% ",
 				"eviction-minimum-reclaim=imagefs.available=0,nodefs.available=0 ",
 			},
 			neverOnHosts: []string{"image-gc", "leader-elect", "hostpath", "null"},

@@ -26,7 +26,8 @@ type Node struct {
 	Cluster string `json:"cluster"`
 	// Role is "control-plane", "worker" or "external-load-balancer".
 	Role string `json:"role"`
-	// Address is the node's IP address. It is empty for a stopped node that kind made. In a list, a host has its name for SSH.
+	// Address is the node's IP address. It is empty for a stopped node that kind made.
+	// In a list, a host has its name for SSH.
 	Address string `json:"address"`
 	// State is "running" for a node that is up, and otherwise the engine's word, such as "exited".
 	// A host is "stopped" or "unreachable", and in a list, which asks no host, "unknown".

@@ -27,13 +27,17 @@ type LoadedImage struct {
 
 // LoadImages copies images from the cluster's engine into its nodes.
 // They are named by tag, ID or digest, and never pulled.
-func (m *Manager) LoadImages(ctx context.Context, name string, images []string, options LoadOptions) ([]LoadedImage, error) {
+func (m *Manager) LoadImages(
+	ctx context.Context, name string, images []string, options LoadOptions,
+) ([]LoadedImage, error) {
 	return m.load(ctx, name, options, func(p provider.Provider) load.Source { return load.FromEngine(p, images) })
 }
 
 // LoadArchive copies the images in a Docker or OCI archive, compressed or not, into a cluster's nodes.
 // It reads the archive once.
-func (m *Manager) LoadArchive(ctx context.Context, name string, archive io.Reader, options LoadOptions) ([]LoadedImage, error) {
+func (m *Manager) LoadArchive(
+	ctx context.Context, name string, archive io.Reader, options LoadOptions,
+) ([]LoadedImage, error) {
 	return m.load(ctx, name, options, func(provider.Provider) load.Source { return load.FromArchive(archive) })
 }
 

@@ -31,9 +31,9 @@ type CreateNodesOptions struct {
 }
 
 // CreateNodes adds nodes to a running cluster, and returns their names once they are usable.
-// They get the image of its first control plane, the read-only mounts of the first node of their role, and the config's images.
-// If one fails to join, all are taken out again.
-func (m *Manager) CreateNodes(ctx context.Context, name string, options CreateNodesOptions) (names []string, err error) {
+// They get the image of its first control plane, the read-only mounts of the first node of their role,
+// and the config's images. If one fails to join, all are removed again.
+func (m *Manager) CreateNodes(ctx context.Context, name string, options CreateNodesOptions) (_ []string, err error) {
 	role, count := cmp.Or(options.Role, config.Worker), cmp.Or(options.Count, 1)
 	if role != config.Worker && role != config.ControlPlane {
 		return nil, fmt.Errorf("%q is not a role; choose %s or %s", role, config.Worker, config.ControlPlane)
@@ -44,7 +44,8 @@ func (m *Manager) CreateNodes(ctx context.Context, name string, options CreateNo
 	c := call{command: "create node", name: cmp.Or(name, config.DefaultName), timeout: options.Timeout}
 	c.options.InstallPackages = options.InstallPackages
 	c.awaitBoot = true
-	if c.backend, err = backends.Of(c.name); err != nil {
+	c.backend, err = backends.Of(c.name)
+	if err != nil {
 		return nil, err
 	}
 	added, err := nodesToAdd(c, role, count, options.Hosts)
@@ -111,7 +112,8 @@ func (m *Manager) DeleteNodes(ctx context.Context, name string, nodes []string, 
 		return err
 	}
 	m.noteRelabelled(result.Updated, "now take")
-	if backend, err := backends.Of(c.name); err == nil && !backend.Capabilities().PublishesAPI && result.RemovedControlPlane {
+	backend, err := backends.Of(c.name)
+	if err == nil && !backend.Capabilities().PublishesAPI && result.RemovedControlPlane {
 		m.reporter().Notef("If your kubeconfig pointed at a host that is gone, run 'kindlike export kubeconfig --name %s'.",
 			c.name)
 	}

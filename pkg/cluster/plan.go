@@ -92,9 +92,9 @@ func (m *Manager) PlanCreate(given *config.Cluster, options CreateOptions) (*Pla
 	return planOf(cluster), nil
 }
 
-// PlanApply returns what Apply would do, and changes nothing. The plan has no steps for a cluster that is
-// as the config says, but for its registry, load balancer, images and manifests, which are seen to each time.
-// Of a stopped cluster, it cannot know everything. New hosts are checked.
+// PlanApply returns what Apply would do, and changes nothing. For a cluster that matches the config, the only steps
+// are those for its registry, load balancer, images and manifests, which run each time.
+// The plan for a stopped cluster may be incomplete. New hosts are checked.
 func (m *Manager) PlanApply(ctx context.Context, desired *config.Cluster, options ApplyOptions) (*Plan, error) {
 	return m.preview(ctx, desired, options, false)
 }
@@ -104,12 +104,8 @@ func (m *Manager) PreflightCreate(ctx context.Context, desired *config.Cluster, 
 	return m.preview(ctx, desired, ApplyOptions{CreateOptions: options}, true)
 }
 
-func (m *Manager) preview(ctx context.Context, given *config.Cluster, options ApplyOptions, mustBeNew bool) (*Plan, error) {
-	desired, c, err := m.accept(given, options.CreateOptions)
-	if err != nil {
-		return nil, err
-	}
-	request, err := applyRequest(desired, options, mustBeNew)
+func (m *Manager) preview(ctx context.Context, given *config.Cluster, options ApplyOptions, isNew bool) (*Plan, error) {
+	c, request, err := m.applyRequest(given, options, isNew)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +115,9 @@ func (m *Manager) preview(ctx context.Context, given *config.Cluster, options Ap
 }
 
 // PlanDeleteNodes returns what DeleteNodes would do, or its refusal, and changes nothing.
-func (m *Manager) PlanDeleteNodes(ctx context.Context, name string, nodes []string, options DeleteNodesOptions) (*Plan, error) {
+func (m *Manager) PlanDeleteNodes(
+	ctx context.Context, name string, nodes []string, options DeleteNodesOptions,
+) (*Plan, error) {
 	c := deleteNodesCall(name, options)
 	c.dryRun = true
 	_, plan, err := m.deleteNodes(ctx, c, nodes, options)

@@ -164,7 +164,8 @@ func plans(t *testing.T, desired *config.Cluster, version string) bool {
 		t.Fatalf("got %d nodes for %s", len(plan.Nodes), asJSON(desired))
 	}
 	for _, n := range plan.Nodes {
-		if n.DistroConfig == "" || strings.Contains(n.DistroConfig, "invalid IP") || strings.Contains(n.DistroConfig, "invalid Prefix") {
+		rendered := n.DistroConfig
+		if rendered == "" || strings.Contains(rendered, "invalid IP") || strings.Contains(rendered, "invalid Prefix") {
 			t.Fatalf("%s renders as\n%s", asJSON(desired), n.DistroConfig)
 		}
 	}

@@ -60,8 +60,11 @@ func TestPatches(t *testing.T) {
 		warning, failure string
 	}{
 		"old flags are converted, and merge by name": {
-			config: `kubeadmConfigPatches: ["` + beta3 + `kind: ClusterConfiguration\nmetadata: {name: config}\napiServer: {timeoutForControlPlane: 1m}\ncontrollerManager: {extraArgs: {v: 4, kube-api-qps: null}}"]`,
-			has:    []string{`- name: v value: "4"`, "enable-hostpath-provisioner"}, lacks: []string{"kube-api-qps", "metadata", "timeoutForControlPlane", "v1beta3"},
+			config: `kubeadmConfigPatches: ["` + beta3 + `kind: ClusterConfiguration\nmetadata: {name: config}\n` +
+				`apiServer: {timeoutForControlPlane: 1m}\n` +
+				`controllerManager: {extraArgs: {v: 4, kube-api-qps: null}}"]`,
+			has:     []string{`- name: v value: "4"`, "enable-hostpath-provisioner"},
+			lacks:   []string{"kube-api-qps", "metadata", "timeoutForControlPlane", "v1beta3"},
 			warning: "use --timeout",
 		},
 		"new flags are converted for an old kubeadm": {
@@ -69,30 +72,38 @@ func TestPatches(t *testing.T) {
 			version: "1.30", has: []string{` v: "4"`},
 		},
 		"a patch for the format in use takes the place of its older twin": {
-			config: `kubeadmConfigPatches: ["` + beta3 + `kind: ClusterConfiguration\nimageRepository: old", "` + beta4 + `kind: ClusterConfiguration\nclusterName: new"]`,
-			has:    []string{"clusterName: new"}, lacks: []string{"imageRepository"},
+			config: `kubeadmConfigPatches: ["` + beta3 + `kind: ClusterConfiguration\nimageRepository: old", ` +
+				`"` + beta4 + `kind: ClusterConfiguration\nclusterName: new"]`,
+			has: []string{"clusterName: new"}, lacks: []string{"imageRepository"},
 		},
 		"a v1beta2 patch is ignored": {
 			config: `kubeadmConfigPatches: ["` + beta2 + `kind: ClusterConfiguration\napiServer: {extraArgs: {gone: x}}"]`,
-			lacks:  []string{"gone"}, warning: "c.yaml:3: kubeadmConfigPatches[0]: the ClusterConfiguration patch has no effect: it is for kubeadm.k8s.io/v1beta2",
+			lacks:  []string{"gone"},
+			warning: "c.yaml:3: kubeadmConfigPatches[0]: the ClusterConfiguration patch has no effect: " +
+				"it is for kubeadm.k8s.io/v1beta2",
 		},
 		"and so is an older one, with an old kubeadm": {
-			config:  `nodes: [{kubeadmConfigPatches: ["apiVersion: kubeadm.k8s.io/v1alpha3\nkind: InitConfiguration\nnodeRegistration: {name: gone}"]}]`,
-			version: "1.30", lacks: []string{"gone"}, warning: "nodes[0].kubeadmConfigPatches[0]: the InitConfiguration patch has no effect",
+			config: `nodes: [{kubeadmConfigPatches: ["apiVersion: kubeadm.k8s.io/v1alpha3\nkind: InitConfiguration\n` +
+				`nodeRegistration: {name: gone}"]}]`,
+			version: "1.30", lacks: []string{"gone"},
+			warning: "nodes[0].kubeadmConfigPatches[0]: the InitConfiguration patch has no effect",
 		},
 		"a v1beta2 JSON patch is named even beside a newer twin": {
 			config: `kubeadmConfigPatchesJSON6902:
 - {group: kubeadm.k8s.io, version: v1beta2, kind: ClusterConfiguration, patch: "[{op: add, path: /gone, value: x}]"}
 - {group: kubeadm.k8s.io, version: v1beta4, kind: ClusterConfiguration, patch: "[]"}`,
-			lacks: []string{"gone"}, warning: "c.yaml:4: kubeadmConfigPatchesJSON6902[0]: the ClusterConfiguration patch has no effect",
+			lacks:   []string{"gone"},
+			warning: "c.yaml:4: kubeadmConfigPatchesJSON6902[0]: the ClusterConfiguration patch has no effect",
 		},
 		"lists with every item commented out change nothing": {
-			config: `kubeadmConfigPatches: ["kind: ClusterConfiguration\napiServer:\n  certSANs:\n  # - a\ncontrollerManager:\n  extraArgs:",
+			config: `kubeadmConfigPatches: ["kind: ClusterConfiguration\napiServer:\n  certSANs:\n  # - a\n` +
+				`controllerManager:\n  extraArgs:",
   "kind: InitConfiguration\nnodeRegistration:\n  kubeletExtraArgs:"]`,
 			version: "1.36", has: []string{"- localhost", "enable-hostpath-provisioner", "node-ip"},
 		},
 		"but null flags delete up to 1.35, as in kind": {
-			config:  `kubeadmConfigPatches: ["kind: ClusterConfiguration\napiServer: {certSANs: null}\ncontrollerManager: {extraArgs: null}"]`,
+			config: `kubeadmConfigPatches: ["kind: ClusterConfiguration\napiServer: {certSANs: null}\n` +
+				`controllerManager: {extraArgs: null}"]`,
 			version: "1.35", has: []string{"- localhost"}, lacks: []string{"enable-hostpath-provisioner"},
 		},
 		"a JSON patch finds the fields that only kind's documents have": {
@@ -107,62 +118,82 @@ func TestPatches(t *testing.T) {
 		},
 		"the order is cluster merge, cluster JSON, node merge, node JSON": {
 			config: `kubeadmConfigPatches: ["kind: KubeletConfiguration\nclusterDNS: [a]\nmaxPods: 1"]
-kubeadmConfigPatchesJSON6902: [{kind: KubeletConfiguration, patch: "[{op: add, path: /clusterDNS/-, value: b}, {op: replace, path: /maxPods, value: 2}]"}]
-nodes: [{kubeadmConfigPatches: ["kind: KubeletConfiguration\nmaxPods: 3"], kubeadmConfigPatchesJSON6902: [{kind: KubeletConfiguration, patch: "[{op: copy, from: /maxPods, path: /podsPerCore}]"}]}]`,
+kubeadmConfigPatchesJSON6902:
+- kind: KubeletConfiguration
+  patch: "[{op: add, path: /clusterDNS/-, value: b}, {op: replace, path: /maxPods, value: 2}]"
+nodes:
+- kubeadmConfigPatches: ["kind: KubeletConfiguration\nmaxPods: 3"]
+  kubeadmConfigPatchesJSON6902:
+  - {kind: KubeletConfiguration, patch: "[{op: copy, from: /maxPods, path: /podsPerCore}]"}`,
 			has: []string{"clusterDNS: - a - b", "podsPerCore: 3"},
 		},
 		"a further control plane takes join patches, and the first one's cluster patches": {
-			config: `nodes: [{kubeadmConfigPatches: ["kind: ClusterConfiguration\nclusterName: first"]}, {kubeadmConfigPatches: ["kind: JoinConfiguration\nnodeRegistration: {name: second}"]}]`,
-			has:    []string{"clusterName: first", "name: second"},
+			config: `nodes: [{kubeadmConfigPatches: ["kind: ClusterConfiguration\nclusterName: first"]}, ` +
+				`{kubeadmConfigPatches: ["kind: JoinConfiguration\nnodeRegistration: {name: second}"]}]`,
+			has: []string{"clusterName: first", "name: second"},
 		},
 		"a twin at the top counts for a node": {
-			config: `kubeadmConfigPatches: ["` + beta4 + `kind: ClusterConfiguration"]` + "\n" + `nodes: [{kubeadmConfigPatches: ["` + beta3 + `kind: ClusterConfiguration\nimageRepository: old"]}]`,
-			lacks:  []string{"imageRepository"},
+			config: `kubeadmConfigPatches: ["` + beta4 + `kind: ClusterConfiguration"]` + "\n" +
+				`nodes: [{kubeadmConfigPatches: ["` + beta3 + `kind: ClusterConfiguration\nimageRepository: old"]}]`,
+			lacks: []string{"imageRepository"},
 		},
 		"merge keys": {
-			config: `kubeadmConfigPatches: ["kind: ClusterConfiguration\napiServer: {extraArgs: &a {v: 1, b: c}}\nscheduler: {extraArgs: {<<: *a, v: 2}}"]`, has: []string{`value: c - name: v value: "2"`},
+			config: `kubeadmConfigPatches: ["kind: ClusterConfiguration\napiServer: {extraArgs: &a {v: 1, b: c}}\n` +
+				`scheduler: {extraArgs: {<<: *a, v: 2}}"]`,
+			has: []string{`value: c - name: v value: "2"`},
 		},
 		"our token and taints outlast a patch": {
-			config: `kubeadmConfigPatches: ["kind: InitConfiguration\nbootstrapTokens: [{token: theirs}]\nnodeRegistration: {taints: null}"]`,
-			has:    []string{"- token: '[removed by kindlike]' - description:", "taints: []"},
+			config: `kubeadmConfigPatches: ["kind: InitConfiguration\nbootstrapTokens: [{token: theirs}]\n` +
+				`nodeRegistration: {taints: null}"]`,
+			has: []string{"- token: '[removed by kindlike]' - description:", "taints: []"},
 		},
 		"a worker has its own kubelet settings, and no token": {
-			config: `nodes: [{}, {role: worker, kubeadmConfigPatches: ["kind: KubeletConfiguration\nmaxPods: 7", "kind: JoinConfiguration\nnodeRegistration: {name: w}"]}]`,
-			has:    []string{"maxPods: 7", "name: w "}, lacks: []string{"JoinConfiguration", "token"},
+			config: `nodes: [{}, {role: worker, kubeadmConfigPatches: ["kind: KubeletConfiguration\nmaxPods: 7", ` +
+				`"kind: JoinConfiguration\nnodeRegistration: {name: w}"]}]`,
+			has: []string{"maxPods: 7", "name: w "}, lacks: []string{"JoinConfiguration", "token"},
 		},
 		"a worker that is told how to discover the cluster runs kubeadm join": {
-			config: `nodes: [{}, {role: worker, kubeadmConfigPatches: ["kind: JoinConfiguration\ndiscovery: {tlsBootstrapToken: theirs}"]}]`,
-			has:    []string{"JoinConfiguration", "tlsBootstrapToken: '[removed by kindlike]'"},
+			config: `nodes: [{}, {role: worker, kubeadmConfigPatches: ["kind: JoinConfiguration\n` +
+				`discovery: {tlsBootstrapToken: theirs}"]}]`,
+			has: []string{"JoinConfiguration", "tlsBootstrapToken: '[removed by kindlike]'"},
 		},
-		"noTuning":                  {config: "noTuning: true", has: []string{"enable-hostpath-provisioner"}, lacks: []string{"ECDSA", "leader-elect", "qps", "minSyncPeriod"}},
+		"noTuning": {config: "noTuning: true", has: []string{"enable-hostpath-provisioner"},
+			lacks: []string{"ECDSA", "leader-elect", "qps", "minSyncPeriod"}},
 		"noTuning with old kubeadm": {config: "noTuning: true", version: "1.30", lacks: []string{"ECDSA"}},
-		"noTuning on a worker":      {config: "noTuning: true\nnodes: [{}, {role: worker}]", has: []string{"JoinConfiguration"}},
-		"no kind":                   {config: `kubeadmConfigPatches: ["a: b"]`, warning: "its kind must be one of"},
+		"noTuning on a worker": {config: "noTuning: true\nnodes: [{}, {role: worker}]",
+			has: []string{"JoinConfiguration"}},
+		"no kind": {config: `kubeadmConfigPatches: ["a: b"]`, warning: "its kind must be one of"},
 		"a JSON patch for a pinned image's containerd": {
-			config: "nodes: [{image: 'kindest/node:v1.33.1'}]\n" + `containerdConfigPatchesJSON6902: ["[{op: remove, path: /proxy_plugins}]"]`, warning: "may differ",
+			config: "nodes: [{image: 'kindest/node:v1.33.1'}]\n" +
+				`containerdConfigPatchesJSON6902: ["[{op: remove, path: /proxy_plugins}]"]`, warning: "may differ",
 		},
 		"a patch for a newer format": {
-			config: `kubeadmConfigPatches: ["` + beta4 + `kind: ClusterConfiguration"]`, version: "1.30", warning: "this cluster uses kubeadm.k8s.io/v1beta3",
+			config: `kubeadmConfigPatches: ["` + beta4 + `kind: ClusterConfiguration"]`, version: "1.30",
+			warning: "this cluster uses kubeadm.k8s.io/v1beta3",
 		},
 		"an init patch on a worker": {
 			config:  `nodes: [{}, {role: worker, kubeadmConfigPatches: ["kind: InitConfiguration"]}]`,
 			warning: "c.yaml:3: nodes[1].kubeadmConfigPatches[0]: the InitConfiguration patch has no effect",
 		},
 		"a proxy patch with no proxy": {
-			config: "networking: {kubeProxyMode: none}\n" + `kubeadmConfigPatches: ["kind: KubeProxyConfiguration"]`, warning: "there is no kube-proxy",
+			config:  "networking: {kubeProxyMode: none}\n" + `kubeadmConfigPatches: ["kind: KubeProxyConfiguration"]`,
+			warning: "there is no kube-proxy",
 		},
 		"a JSON patch that does not fit": {
 			config:  `kubeadmConfigPatchesJSON6902: [{kind: ClusterConfiguration, patch: "[{op: remove, path: /nothing}]"}]`,
 			failure: "c.yaml:3: kubeadmConfigPatchesJSON6902[0]: the patch does not fit",
 		},
 		"a subnet that a patch makes too small": {
-			config:  "nodes: [{}, {role: worker}]\n" + `kubeadmConfigPatches: ["kind: ClusterConfiguration\nnetworking: {podSubnet: 10.1.0.0/24}"]`,
+			config: "nodes: [{}, {role: worker}]\n" +
+				`kubeadmConfigPatches: ["kind: ClusterConfiguration\nnetworking: {podSubnet: 10.1.0.0/24}"]`,
 			failure: "has room for 1 ranges of /24, and there are 2 nodes",
 		},
 		"containerd keeps its numbers and the rest of its config": {
-			config: `containerdConfigPatches: ["[debug]\nuid = 5\nratio = 0.5"]`, has: []string{"uid = 5 ", "ratio = 0.5", "SystemdCgroup = true", "version = 2 "},
+			config: `containerdConfigPatches: ["[debug]\nuid = 5\nratio = 0.5"]`,
+			has:    []string{"uid = 5 ", "ratio = 0.5", "SystemdCgroup = true", "version = 2 "},
 		},
-		"containerd of another version": {config: `containerdConfigPatches: ["version = 3\nroot = '/x'"]`, lacks: []string{"/x"}, warning: "is for version 3"},
+		"containerd of another version": {config: `containerdConfigPatches: ["version = 3\nroot = '/x'"]`, lacks: []string{"/x"},
+			warning: "is for version 3"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			plan, err := planOf(t, "kind: Cluster\napiVersion: kindlike/v1alpha1\n"+test.config, test.version)
@@ -172,7 +203,8 @@ nodes: [{kubeadmConfigPatches: ["kind: KubeletConfiguration\nmaxPods: 3"], kubea
 			if err != nil {
 				return
 			}
-			if warnings := strings.Join(plan.Warnings, "\n"); (warnings == "") != (test.warning == "") || !strings.Contains(warnings, test.warning) {
+			warnings := strings.Join(plan.Warnings, "\n")
+			if (warnings == "") != (test.warning == "") || !strings.Contains(warnings, test.warning) {
 				t.Errorf("want the warning %q, got %q", test.warning, warnings)
 			}
 			last := plan.Nodes[len(plan.Nodes)-1]
@@ -190,8 +222,9 @@ func TestDeadlinesFollowALongTimeout(t *testing.T) {
 	t.Setenv("KINDLIKE_SOURCE", "")
 	for timeout, want := range map[time.Duration][]string{
 		15 * time.Minute: {"lease-duration value: 45s", "retry-period value: 1s"},
-		45 * time.Minute: {"lease-duration value: 315s", "renew-deadline value: 280s", "retry-period value: 7s", "runtimeRequestTimeout: 840s"},
-		24 * time.Hour:   {"lease-duration value: 450s"},
+		45 * time.Minute: {"lease-duration value: 315s", "renew-deadline value: 280s", "retry-period value: 7s",
+			"runtimeRequestTimeout: 840s"},
+		24 * time.Hour: {"lease-duration value: 450s"},
 	} {
 		plan, err := new(cluster.Manager).PlanCreate(nil, cluster.CreateOptions{Timeout: timeout})
 		if err != nil {

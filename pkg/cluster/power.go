@@ -19,11 +19,11 @@ type StopOptions struct {
 
 // Stop stops a cluster or some of its nodes, which keep their addresses and data. Pods run their preStop hooks,
 // and have their grace periods as far as the timeout allows. A note names any that had to be killed.
-// On hosts, it stops the kubelet and the pods. They stay stopped when the engine restarts. Stopping what is stopped is no error.
+// On hosts, Stop stops the kubelet and the pods. Nodes stay stopped when the engine restarts.
+// Stopping what is stopped is no error.
 func (m *Manager) Stop(ctx context.Context, name string, options StopOptions) error {
-	return m.with(ctx, call{command: "stop", name: name, timeout: options.Timeout}, func(cluster *lifecycle.Cluster) error {
-		return cluster.Stop(ctx, options.Nodes, options.Kill)
-	})
+	c := call{command: "stop", name: name, timeout: options.Timeout}
+	return m.with(ctx, c, func(cluster *lifecycle.Cluster) error { return cluster.Stop(ctx, options.Nodes, options.Kill) })
 }
 
 // StartOptions say what to start. Every field may be empty.
@@ -34,8 +34,8 @@ type StartOptions struct {
 	Timeout time.Duration
 }
 
-// Start starts a cluster or some of its nodes, and returns when they are usable again. It waits for
-// those that run already too, as they do after the engine has restarted, and repairs what keeps them from working. If Nodes leaves too few
+// Start starts a cluster or some of its nodes, and returns when they are usable again. It also waits for nodes that
+// run already, as after a restart of the engine, and repairs what keeps them from working. If Nodes leaves too few
 // control planes running for the API to work, Start returns once they have booted, with a note.
 func (m *Manager) Start(ctx context.Context, name string, options StartOptions) error {
 	c := call{command: "start", name: name, timeout: options.Timeout, awaitBoot: true}

@@ -60,7 +60,9 @@ func (m *Manager) Prune(ctx context.Context, options PruneOptions) (pruned []Pru
 	return pruned, withCause(ctx, errors.Join(problems, err))
 }
 
-func (m *Manager) prunable(ctx context.Context, store cache.Cache, all bool) (items []unused.Item, release func(), problems error) {
+func (m *Manager) prunable(
+	ctx context.Context, store cache.Cache, all bool,
+) (items []unused.Item, release func(), problems error) {
 	var releases []func()
 	for _, backend := range backends.All() {
 		pruner, ok := backend.(provider.PruneBackend)

@@ -68,7 +68,8 @@ func (m *Manager) DeleteRegistry(ctx context.Context, port int32, options Delete
 			return nil
 		}
 		if len(r.Clusters) > 0 && !options.Force {
-			return fmt.Errorf("the clusters %q use the registry %s; delete them first, or add --force", r.Clusters, r.Port.Host())
+			return fmt.Errorf("the clusters %q use the registry %s; delete them first, or add --force",
+				r.Clusters, r.Port.Host())
 		}
 		deleted = true
 		return keeper.DeleteRegistry(ctx, r)

@@ -47,7 +47,8 @@ func (m *Manager) open(c call) (*lifecycle.Cluster, error) {
 	}
 	if c.backend == nil {
 		var err error
-		if c.backend, err = backends.Of(s.Name); err != nil {
+		c.backend, err = backends.Of(s.Name)
+		if err != nil {
 			return nil, err
 		}
 	}

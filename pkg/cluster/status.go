@@ -9,9 +9,10 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
 )
 
-// StatusOptions say how to look at a cluster.
+// StatusOptions say how to probe a cluster.
 type StatusOptions struct {
-	// Timeout is that of other calls, and defaults to [DefaultTimeout]. Each server has a fortieth of it to answer, and at least 7 seconds.
+	// Timeout is that of other calls, and defaults to [DefaultTimeout].
+	// Each server has a fortieth of it to answer, and at least 7 seconds.
 	Timeout time.Duration
 }
 
@@ -50,7 +51,7 @@ type EtcdMember struct {
 	Learner bool `json:"learner"`
 }
 
-// Status looks at a cluster. That it is unhealthy is no error.
+// Status probes a cluster. That it is unhealthy is no error.
 func (m *Manager) Status(ctx context.Context, name string, options StatusOptions) (*Status, error) {
 	var status *Status
 	err := m.with(ctx, call{name: name, timeout: options.Timeout}, func(cluster *lifecycle.Cluster) error {

@@ -23,7 +23,7 @@ func (m *Manager) reportTimings(timeline *steps.Timeline) {
 	}
 	var timings []Timing
 	for _, span := range timeline.Spans() {
-		timings = append(timings, Timing{Title: span.Title, Detail: span.Detail, Node: span.Node, Began: span.Began, Ended: span.Ended, Critical: span.Critical})
+		timings = append(timings, Timing(span))
 	}
 	m.Timings(timings)
 }

@@ -110,7 +110,8 @@ func (a *apply) checkConfig(ctx context.Context) (err error) {
 	r := a.renderer()
 	a.draft, err = interruptible.Get(ctx, func() (_ draft, err error) {
 		target := planner.WithNames(a.Config)
-		if r.driver, err = a.newDriver(target, a.Report); err != nil {
+		r.driver, err = a.newDriver(target, a.Report)
+		if err != nil {
 			return draft{}, err
 		}
 		request := r.request(target, target.NodeNames())
@@ -135,7 +136,8 @@ func (a *apply) readManifests(ctx context.Context) error {
 
 // identifyNodes has the provider name the nodes whose machines it knows.
 func (a *apply) identifyNodes(ctx context.Context) (err error) {
-	if a.addons.Provider, err = a.Connect(ctx); err != nil {
+	a.addons.Provider, err = a.Connect(ctx)
+	if err != nil {
 		return err
 	}
 	if a.Config != nil {
@@ -186,7 +188,8 @@ func (a *apply) prepareNewCluster(ctx context.Context) (_ provider.Batch, err er
 	defer a.Timeline.Begin("Getting images")()
 	defer a.StopClock()()
 	target, r := planner.WithNames(a.Config), a.renderer()
-	if r.driver, err = a.newDriver(target, a.Report); err != nil {
+	r.driver, err = a.newDriver(target, a.Report)
+	if err != nil {
 		return nil, err
 	}
 	request := r.request(target, target.NodeNames())
@@ -195,7 +198,7 @@ func (a *apply) prepareNewCluster(ctx context.Context) (_ provider.Batch, err er
 }
 
 // plan observes the cluster, and works out the change.
-// Where that is refused only because running control planes are unwell, it waits for them.
+// Where that is refused only because running control planes are unhealthy, it waits for them.
 func (a *apply) plan(ctx context.Context) error {
 	refusal := a.planNow(ctx)
 	if a.DryRun || !planner.MayHeal(refusal) || retry.IsPermanent(refusal) {
@@ -225,7 +228,8 @@ func (a *apply) planNow(ctx context.Context) (err error) {
 	if a.MustBeNew && a.observed.Infrastructure.Exists() {
 		return provider.ErrExists
 	}
-	if has, _ := kubeversion.Parse(a.records.KubernetesVersion); a.observed.Bootstrapped() && !a.Version.Matches(has) {
+	has, _ := kubeversion.Parse(a.records.KubernetesVersion) // A new cluster has none.
+	if a.observed.Bootstrapped() && !a.Version.Matches(has) {
 		return fmt.Errorf("--kubernetes-version cannot be changed in a cluster that exists (it is %s); "+
 			"leave it out, or delete the cluster and apply again", has.Bare())
 	}
@@ -234,7 +238,8 @@ func (a *apply) planNow(ctx context.Context) (err error) {
 }
 
 func (a *apply) newBootstrap(target *config.Cluster) *bootstrap {
-	b := &bootstrap{provisioning: provisioning{Cluster: a.Cluster, draft: a.draft}, options: a.ApplyOptions, target: target}
+	b := &bootstrap{options: a.ApplyOptions, target: target}
+	b.provisioning = provisioning{Cluster: a.Cluster, draft: a.draft}
 	b.resolve = b.resolveImages
 	b.finish = func(ctx context.Context, via *observe.Node, nodes []*observe.Node) error {
 		if err := a.run(ctx, a.addons.Plan(target, via.API, observe.Names(nodes))); err != nil {

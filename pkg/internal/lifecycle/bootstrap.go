@@ -35,7 +35,7 @@ func (b *bootstrap) execute(ctx context.Context) error {
 	ctx, end := b.watch(ctx)
 	defer end()
 	err := inOrder(ctx,
-		b.removeRemains,
+		b.removeLeftovers,
 		b.resolve,
 		b.redraft,
 		b.announce,
@@ -52,7 +52,7 @@ func (b *bootstrap) execute(ctx context.Context) error {
 	return nil
 }
 
-func (b *bootstrap) removeRemains(ctx context.Context) error {
+func (b *bootstrap) removeLeftovers(ctx context.Context) error {
 	if err := b.useDriver(b.target); err != nil {
 		return err
 	}

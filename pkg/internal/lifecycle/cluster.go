@@ -229,7 +229,8 @@ func (c *Cluster) relock(ctx context.Context) error {
 	if err := c.Relock(ctx, infra.Locker); err != nil {
 		return err
 	}
-	if infra, err = c.infrastructure(ctx); err != nil {
+	infra, err = c.infrastructure(ctx)
+	if err != nil {
 		return err
 	}
 	now, err := c.observer.ReadRecords(ctx, c.Name, infra)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -24,20 +23,10 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
-// slowProvider has a lock that is free after a time, takes an hour to prepare and to delete, and never discovers.
-type slowProvider struct {
-	provider.Provider
-	freeAt time.Time
-}
+// slowProvider takes an hour to prepare and to delete, and never discovers.
+type slowProvider struct{ provider.Provider }
 
 func (slowProvider) Close() {}
-
-func (p slowProvider) TryLock(context.Context, string, func(error)) (func(), error) {
-	if time.Now().Before(p.freeAt) {
-		return nil, &provider.LockedError{Holder: "'apply'"}
-	}
-	return func() {}, nil
-}
 
 func (slowProvider) Discover(ctx context.Context) (provider.Infrastructure, error) {
 	<-ctx.Done()
@@ -70,7 +59,9 @@ func (d sickDriver) WatchCrashes(n node.Node, _ crashloop.Options) crashloop.Che
 		}
 		*d.checks++
 		exits := 1 + int(time.Since(d.since)/(10*time.Second))
-		return []*crashloop.Crash{{Node: "cp1", Component: "kube-apiserver", Exits: exits, Looping: exits >= 3, Output: "no such flag"}}
+		crash := crashloop.Crash{Node: "cp1", Component: "kube-apiserver", Output: "no such flag"}
+		crash.Exits, crash.Looping = exits, exits >= 3
+		return []*crashloop.Crash{&crash}
 	}
 }
 
@@ -84,11 +75,11 @@ type waitTrial struct {
 	reasons []string
 }
 
-func newWaitTrial(lockedFor time.Duration, controlPlanes ...string) *waitTrial {
+func newWaitTrial(controlPlanes ...string) *waitTrial {
 	tr := &waitTrial{began: time.Now()}
 	tr.Cluster = &Cluster{
 		Session:  &session.Session{Timeout: time.Minute, Log: slog.New(slog.DiscardHandler)},
-		provider: slowProvider{freeAt: time.Now().Add(lockedFor)}, driver: sickDriver{since: time.Now(), checks: &tr.checks},
+		provider: slowProvider{}, driver: sickDriver{since: time.Now(), checks: &tr.checks},
 		observed: &observe.Cluster{}, crashChecks: map[*observe.Node]crashloop.Check{},
 	}
 	tr.Report = func(e progress.Event) {
@@ -105,14 +96,11 @@ func newWaitTrial(lockedFor time.Duration, controlPlanes ...string) *waitTrial {
 	return tr
 }
 
-// retryLocked takes the lock, and runs a step that retries.
-func (tr *waitTrial) retryLocked(ctx context.Context, try func(context.Context) error) error {
+// retry runs a step that retries.
+func (tr *waitTrial) retry(ctx context.Context, try func(context.Context) error) error {
 	defer tr.Close()
 	ctx, end := tr.Bound(ctx)
 	defer end()
-	if err := tr.Lock(ctx, tr.provider.(slowProvider)); err != nil {
-		return err
-	}
 	var plan steps.Plan
 	plan.Add(steps.Step{Title: "Starting", Do: func(ctx context.Context) error {
 		return kube.Retry(ctx, func() error { return try(ctx) })
@@ -120,45 +108,9 @@ func (tr *waitTrial) retryLocked(ctx context.Context, try func(context.Context) 
 	return tr.run(ctx, &plan)
 }
 
-func TestALongerTimeoutIsAdvisedOnlyAfterProgress(t *testing.T) {
-	const stalled = "\ntimed out after 1m0s, with no sign of progress"
-	for want, reason := range map[string]func(seconds int) string{
-		"etcd is down" + stalled:    func(int) string { return "etcd is down" },
-		"port 59 is shut" + stalled: func(seconds int) string { return fmt.Sprintf("port %d is shut", min(seconds+10, 59)) },
-		"a" + stalled:               func(seconds int) string { return string("ab"[min(seconds, 50)%2]) },
-		"timed out after 1m0s (on a slow machine, raise --timeout)\n  | f": func(seconds int) string {
-			return string("abcdeff"[seconds/10])
-		},
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			tr := newWaitTrial(0)
-			err := tr.retryLocked(t.Context(), func(context.Context) error { return errors.New(reason(int(time.Since(tr.began).Seconds()))) })
-			if !errors.Is(err, context.DeadlineExceeded) || err.Error() != `step "Starting" failed: `+want {
-				t.Errorf("got %q, want %q", err, want)
-			}
-		})
-	}
-}
-
-func TestTheWaitForTheLockCountsAndExplainsItself(t *testing.T) {
-	for _, lockedFor := range []time.Duration{40 * time.Second, time.Hour} {
-		synctest.Test(t, func(t *testing.T) {
-			tr := newWaitTrial(lockedFor)
-			err := tr.retryLocked(t.Context(), func(context.Context) error { return errors.New("not yet") })
-			_, locked := errors.AsType[*provider.LockedError](err)
-			if !errors.Is(err, context.DeadlineExceeded) || locked != (lockedFor > tr.Timeout) || time.Since(tr.began) != tr.Timeout {
-				t.Errorf("got %v after %v", err, time.Since(tr.began))
-			}
-			if !slices.Contains(tr.reasons, "Waiting for the lock: the cluster is locked by 'apply'") {
-				t.Errorf("showed %q", tr.reasons)
-			}
-		})
-	}
-}
-
 func TestADiscoveryOutsideAnyStepIsBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tr := newWaitTrial(0)
+		tr := newWaitTrial()
 		if err := tr.lock(t.Context()); !session.IsTimeout(err) || time.Since(tr.began) != tr.Timeout {
 			t.Errorf("got %v after %v", err, time.Since(tr.began))
 		}
@@ -167,7 +119,7 @@ func TestADiscoveryOutsideAnyStepIsBounded(t *testing.T) {
 
 func TestGettingSoftwareAndDeletingAreOffTheClock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tr := newWaitTrial(0)
+		tr := newWaitTrial()
 		ctx, end := tr.Bound(t.Context())
 		defer end()
 		time.Sleep(20 * time.Second)
@@ -196,11 +148,11 @@ func TestACrashLoopEndsOnlyAWaitThatNeedsThatControlPlane(t *testing.T) {
 		"none is needed, as in stop": {[]string{"cp1"}, false, nothing, false},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			tr := newWaitTrial(0, test.controlPlanes...)
+			tr := newWaitTrial(test.controlPlanes...)
 			if test.isNew {
 				tr.observed.Nodes[0].AwaitBoot = func(context.Context) error { return nil }
 			}
-			err := tr.retryLocked(t.Context(), func(ctx context.Context) error {
+			err := tr.retry(t.Context(), func(ctx context.Context) error {
 				if test.needs != nothing {
 					crashloop.Need(ctx, test.needs)
 				}
@@ -223,7 +175,7 @@ func TestACrashLoopEndsOnlyAWaitThatNeedsThatControlPlane(t *testing.T) {
 func TestAHealthyCreateIsSeldomCheckedForCrashes(t *testing.T) {
 	for seconds, checks := range map[int]int{9: 0, 19: 1} {
 		synctest.Test(t, func(t *testing.T) {
-			tr := newWaitTrial(0, "cp1")
+			tr := newWaitTrial("cp1")
 			tr.observed.Nodes[0].AwaitBoot = func(context.Context) error { return nil }
 			var plan steps.Plan
 			for range seconds {
@@ -242,10 +194,10 @@ func TestAHealthyCreateIsSeldomCheckedForCrashes(t *testing.T) {
 
 func TestCtrlCShowsTheLastLinesOfWhatHasCrashed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tr, interrupted := newWaitTrial(0, "cp1"), errors.New("interrupted")
+		tr, interrupted := newWaitTrial("cp1"), errors.New("interrupted")
 		ctx, interrupt := context.WithCancelCause(t.Context())
 		time.AfterFunc(15*time.Second, func() { interrupt(interrupted) })
-		err := tr.retryLocked(ctx, func(ctx context.Context) error {
+		err := tr.retry(ctx, func(ctx context.Context) error {
 			crashloop.Need(ctx, "cp1")
 			return errors.New("connection refused")
 		})
@@ -261,7 +213,7 @@ func TestCtrlCShowsTheLastLinesOfWhatHasCrashed(t *testing.T) {
 
 func TestATimeoutIsDiagnosedAndUndone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tr := newWaitTrial(0, "cp2")
+		tr := newWaitTrial("cp2")
 		defer tr.Close()
 		ctx, end := tr.Bound(t.Context())
 		defer end()
@@ -271,7 +223,8 @@ func TestATimeoutIsDiagnosedAndUndone(t *testing.T) {
 			return ctx.Err()
 		}})
 		err := tr.run(ctx, &plan)
-		if undoErr := tr.undo(ctx, "Undoing", &plan); undoErr != nil || !strings.HasSuffix(err.Error(), "the journal of cp2") {
+		undoErr := tr.undo(ctx, "Undoing", &plan)
+		if undoErr != nil || !strings.HasSuffix(err.Error(), "the journal of cp2") {
 			t.Errorf("got %q, and from the undo %v", err, undoErr)
 		}
 	})

@@ -41,7 +41,8 @@ func (c *Cluster) Delete(ctx context.Context, kubeconfig string) (removed []stri
 }
 
 func (d *deletion) discoverMachines(ctx context.Context) (err error) {
-	if d.infra, err = d.Machines(ctx); err != nil && !errors.Is(err, planner.ErrNotFound) {
+	d.infra, err = d.Machines(ctx)
+	if err != nil && !errors.Is(err, planner.ErrNotFound) {
 		return err
 	}
 	d.Report.Notef("Deleting cluster %q ...", d.Name)

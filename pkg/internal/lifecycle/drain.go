@@ -96,7 +96,8 @@ func (r *removal) moveAwaited(ctx context.Context) (err error) {
 		return nil
 	}
 	defer r.migrating.Unlock()
-	if r.inventory, err = localpath.List(ctx, r.through.API, r.inventory); err != nil {
+	r.inventory, err = localpath.List(ctx, r.through.API, r.inventory)
+	if err != nil {
 		return err
 	}
 	var awaited []string
@@ -118,7 +119,8 @@ func (r *removal) moveAwaited(ctx context.Context) (err error) {
 
 // place decides afresh, since nodes have joined and volumes have grown since the preflight.
 func (r *removal) place(ctx context.Context) (err error) {
-	if r.inventory, err = localpath.List(ctx, r.through.API, r.inventory); err != nil {
+	r.inventory, err = localpath.List(ctx, r.through.API, r.inventory)
+	if err != nil {
 		return err
 	}
 	r.layout.close()
@@ -127,7 +129,8 @@ func (r *removal) place(ctx context.Context) (err error) {
 		return err
 	}
 	r.layout = l
-	if r.placement, err = r.inventory.Evacuation(ctx, l.nodes); err != nil {
+	r.placement, err = r.inventory.Evacuation(ctx, l.nodes)
+	if err != nil {
 		return err
 	}
 	// The user has agreed to lose only those that the preflight named.
@@ -135,7 +138,7 @@ func (r *removal) place(ctx context.Context) (err error) {
 		return !slices.Contains(r.discardable, loss.Volume.Name)
 	})
 	if len(unexpected) > 0 {
-		return fmt.Errorf("%w\nMend the cause, and run the command again", atRisk(unexpected))
+		return fmt.Errorf("%w\nFix the cause, and run the command again", atRisk(unexpected))
 	}
 	return nil
 }

@@ -31,15 +31,16 @@ func (f *forwards) list(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var supported bool
-	if f.proxies, supported = connected.(provider.ServiceProxyProvider); !supported {
+	proxies, supported := connected.(provider.ServiceProxyProvider)
+	if !supported {
 		return fmt.Errorf("forward is not supported with the provider %s, which cluster %q has; "+
 			"use its node ports, or 'kubectl port-forward'", f.connector.Name(), f.Name)
 	}
 	if _, err := f.Machines(ctx); err != nil {
 		return err
 	}
-	f.existing, err = f.proxies.Forwards(ctx)
+	f.proxies = proxies
+	f.existing, err = proxies.Forwards(ctx)
 	return err
 }
 
@@ -85,7 +86,9 @@ type addForward struct {
 }
 
 // AddForward returns once the forward serves. One to a Service gets its Port from servicePort.
-func (c *Cluster) AddForward(ctx context.Context, desired provider.Forward, servicePort string) (provider.Forward, error) {
+func (c *Cluster) AddForward(
+	ctx context.Context, desired provider.Forward, servicePort string,
+) (provider.Forward, error) {
 	ctx, end := c.Bound(ctx)
 	defer end()
 	a := &addForward{forwards{Cluster: c}, desired, servicePort}

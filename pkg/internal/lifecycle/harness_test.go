@@ -41,7 +41,8 @@ type user struct {
 
 func newUser(t *testing.T, kind simulation.Kind, file string, workloads ...simulation.Workload) *user {
 	t.Helper()
-	u := &user{World: simulation.New(clusterName, kind), t: t, timeout: time.Minute, history: []string{fmt.Sprintf("%+v", kind)}}
+	u := &user{World: simulation.New(clusterName, kind), t: t, timeout: time.Minute}
+	u.note("%+v", kind)
 	if file != "" {
 		u.must("apply " + file)
 	}
@@ -253,14 +254,16 @@ func advice(command string, err error) (commands []string) {
 	}
 	for _, found := range quotedCommand.FindAllStringSubmatch(text, -1) {
 		advised := strings.NewReplacer(" --name "+clusterName, "", "--role ", "").Replace(found[1])
-		if !strings.HasPrefix(advised, "status") && !strings.HasPrefix(advised, "get") && !slices.Contains(commands, advised) {
+		onlyReads := strings.HasPrefix(advised, "status") || strings.HasPrefix(advised, "get")
+		if !onlyReads && !slices.Contains(commands, advised) {
 			commands = append(commands, advised)
 		}
 	}
 	return commands
 }
 
-// finish runs a command, and follows errors' advice until it has succeeded. It does not delete a cluster that could be saved.
+// finish runs a command, and follows errors' advice until it has succeeded.
+// It does not delete a cluster that could be saved.
 func (u *user) finish(command string, depth int) bool {
 	u.t.Helper()
 	err := u.run(command).err
@@ -272,7 +275,8 @@ func (u *user) finish(command string, depth int) bool {
 			continue
 		}
 		next := u.clone()
-		if next.finish(advised, depth-1) && (strings.HasPrefix(advised, command) || advised == "delete cluster" || next.finish(command, depth-1)) {
+		finishes := strings.HasPrefix(advised, command) || advised == "delete cluster"
+		if next.finish(advised, depth-1) && (finishes || next.finish(command, depth-1)) {
 			*u = *next
 			return true
 		}

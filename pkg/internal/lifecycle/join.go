@@ -56,7 +56,8 @@ func (j *join) joinNodes(ctx context.Context) (err error) {
 	connecting := steps.Step{Title: "Checking API server connectivity", NoDiagnosis: true}
 	perNode(&j.plan, connecting, j.nodes(), j.checkConnectivity)
 	j.planIntent()
-	if j.rendered, j.entries, err = j.render(); err != nil {
+	j.rendered, j.entries, err = j.render()
+	if err != nil {
 		return err
 	}
 	j.rendered.installer.Join(&j.plan, asMember(j.through))

@@ -46,10 +46,10 @@ func (a *adminAccess) listControlPlanes(ctx context.Context) (err error) {
 }
 
 func (a *adminAccess) rankControlPlanes(context.Context) error {
-	unwell := a.observed.Select(func(n *observe.Node) bool {
+	unhealthy := a.observed.Select(func(n *observe.Node) bool {
 		return n.ControlPlane() && n.Joined() && !n.Serving() && n.Problem == nil
 	})
-	for _, n := range slices.Concat(a.observed.Select((*observe.Node).Serving), unwell) {
+	for _, n := range slices.Concat(a.observed.Select((*observe.Node).Serving), unhealthy) {
 		a.controlPlanes = append(a.controlPlanes, n.Machine)
 	}
 	if len(a.controlPlanes) == 0 {
@@ -64,7 +64,8 @@ func (a *adminAccess) rankControlPlanes(context.Context) error {
 func (a *adminAccess) readAdmin(ctx context.Context) error {
 	err := errors.New("it has no control plane")
 	for _, m := range a.controlPlanes {
-		if a.admin, err = m.ReadFile(ctx, distro.AdminKubeconfig); err == nil {
+		a.admin, err = m.ReadFile(ctx, distro.AdminKubeconfig)
+		if err == nil {
 			return nil
 		}
 	}
@@ -119,7 +120,8 @@ func firstReachable(ctx context.Context, candidates [][]byte) (entries []byte, s
 
 func (c *Cluster) warnUnreachable(server string) {
 	if !c.capabilities.PublishesAPI {
-		c.Report.Notef("Warning: the API cannot be reached from here. Run 'kindlike tunnel --name %s' while you use it.", c.Name)
+		c.Report.Notef("Warning: the API cannot be reached from here. Run 'kindlike tunnel --name %s' while you use it.",
+			c.Name)
 		return
 	}
 	c.Report.Notef("Warning: the API is published at %s on the engine's host, and cannot be reached from here. "+

@@ -14,7 +14,7 @@ import (
 
 var (
 	seeds    = flag.Uint64("seeds", 6, "how many random lifecycles to try")
-	thorough = flag.Bool("thorough", false, "give each call every fault and every recovery, where the default takes them in turn")
+	thorough = flag.Bool("thorough", false, "give each call every fault and every recovery, not one in turn")
 )
 
 var kinds = []simulation.Kind{{}, {Hosts: true}, {SingleBinary: true}, {Hosts: true, SingleBinary: true}}
@@ -26,7 +26,8 @@ func faultsOf(calls []simulation.Call) (faults []simulation.Fault) {
 			faults = append(faults, simulation.Fault{Call: call, Mode: simulation.Fail})
 		}
 		if call.Changes {
-			faults = append(faults, simulation.Fault{Call: call, Mode: simulation.Cancel}, simulation.Fault{Call: call, Mode: simulation.Kill})
+			faults = append(faults,
+				simulation.Fault{Call: call, Mode: simulation.Cancel}, simulation.Fault{Call: call, Mode: simulation.Kill})
 		}
 	}
 	return faults
@@ -41,7 +42,8 @@ func (u *user) tryEach(command, words string) {
 		if len(faults) == 0 || !strings.Contains(call.What, words) {
 			continue
 		}
-		if turn++; !*thorough {
+		turn++
+		if !*thorough {
 			u.tryFault(command, faults[turn%len(faults)], turn)
 			continue
 		}
@@ -125,11 +127,13 @@ func (u *user) checkDryRun(command string) {
 	// What a cluster needs once it is up cannot be known while it is down.
 	u.expect(run.err != nil || dry.err == nil || u.Hampered(), "%s: only the dry run fails: %v", command, dry.err)
 	if running {
-		u.expect(fmt.Sprint(dry.err) == fmt.Sprint(run.err) || u.Hampered(), "%s: the dry run gives %v, and the run %v", command, dry.err, run.err)
+		u.expect(fmt.Sprint(dry.err) == fmt.Sprint(run.err) || u.Hampered(),
+			"%s: the dry run gives %v, and the run %v", command, dry.err, run.err)
 	}
 	onlyWaits := !slices.ContainsFunc(run.steps, func(step string) bool { return !strings.HasPrefix(step, "Waiting") })
 	if running && run.err == nil && (!onlyWaits || len(dry.steps) > 0) {
-		u.expect(slices.Equal(dry.steps, run.steps), "%s: the dry run names\n%q, and the run takes\n%q", command, dry.steps, run.steps)
+		u.expect(slices.Equal(dry.steps, run.steps),
+			"%s: the dry run names\n%q, and the run takes\n%q", command, dry.steps, run.steps)
 	}
 }
 
@@ -228,7 +232,7 @@ func (u *user) maybeBreak(random *rand.Rand) {
 		}
 	case 1:
 		u.note("lose the load balancer")
-		u.LoseBalancer()
+		u.LoseLoadBalancer()
 	case 2:
 		u.note("stop the kubelet of %s", name)
 		u.StopKubelet(name)

@@ -113,7 +113,8 @@ func (c *Cluster) ExportLogs(ctx context.Context, dir string) (string, error) {
 		engineInfo = onEngine.WriteEngineInfo
 	}
 	if dir == "" {
-		if dir, err = os.MkdirTemp("", "kindlike-logs-"); err != nil {
+		dir, err = os.MkdirTemp("", "kindlike-logs-")
+		if err != nil {
 			return "", err
 		}
 	}

@@ -80,7 +80,8 @@ func (r renderer) standIns(request provider.Request, resolved provider.Resolved)
 		desired := request.Config.Nodes[i]
 		image := resolved.Nodes[desired.Name]
 		// An image that has not been inspected is most likely the cluster's own.
-		if recorded, err := kubeversion.Parse(r.record.KubernetesVersion); err == nil && request.Joining && desired.Image == "" {
+		recorded, err := kubeversion.Parse(r.record.KubernetesVersion)
+		if err == nil && request.Joining && desired.Image == "" {
 			image.Version = recorded
 		}
 		addresses = node.Addresses{V4: addresses.V4.Next(), V6: addresses.V6.Next()}

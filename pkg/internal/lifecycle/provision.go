@@ -52,7 +52,8 @@ func (p *provisioning) resolveImages(ctx context.Context) (err error) {
 	}
 	defer p.Timeline.Begin("Resolving images")()
 	defer p.StopClock()()
-	if p.batch, err = p.provider.Prepare(ctx, p.request); err != nil {
+	p.batch, err = p.provider.Prepare(ctx, p.request)
+	if err != nil {
 		return err
 	}
 	p.resolved = p.batch.Resolved()
@@ -62,7 +63,8 @@ func (p *provisioning) resolveImages(ctx context.Context) (err error) {
 		if _, fetched := p.binaries[platform]; fetched {
 			continue
 		}
-		if p.binaries[platform], err = p.driver.FetchBinaries(ctx, p.request.Config, platform); err != nil {
+		p.binaries[platform], err = p.driver.FetchBinaries(ctx, p.request.Config, platform)
+		if err != nil {
 			return err
 		}
 	}
@@ -136,7 +138,8 @@ func (p *provisioning) firstControlPlane() newNode {
 
 // render works with the machines' own addresses, and returns their entries for the record too.
 func (p *provisioning) render() (rendered rendering, entries []record.Node, err error) {
-	if rendered, err = p.renderer().render(p.request.Config, p.added, p.endpoint); err != nil {
+	rendered, err = p.renderer().render(p.request.Config, p.added, p.endpoint)
+	if err != nil {
 		return rendered, nil, err
 	}
 	for i, index := range p.request.New {

@@ -58,7 +58,8 @@ func (r *reconcile) checkConfig(context.Context) error {
 	if err != nil {
 		return err
 	}
-	if r.draft, err = r.renderer().draft(request, resolved); err != nil {
+	r.draft, err = r.renderer().draft(request, resolved)
+	if err != nil {
 		return err
 	}
 	if r.options.Config != nil {

@@ -26,7 +26,7 @@ func (journalReader) Diagnose(ctx context.Context, n node.Node) string {
 
 // runEndlessStep runs a step on node n1 that ends only with its context.
 func runEndlessStep(ctx context.Context, noDiagnosis bool) error {
-	tr := newWaitTrial(0)
+	tr := newWaitTrial()
 	tr.observed.Nodes = []*observe.Node{{Machine: provider.Machine{Node: node.Absent("n1")}}}
 	var plan steps.Plan
 	plan.Add(steps.Step{Title: "Starting", Node: "n1", NoDiagnosis: noDiagnosis, Do: func(ctx context.Context) error {
@@ -40,7 +40,8 @@ func TestATimeoutIsExplainedWhereLogsCanHelp(t *testing.T) {
 	const timedOut = `step "Starting" failed on node n1: timed out after 1m0s, with no sign of progress`
 	for want, noDiagnosis := range map[string]bool{timedOut + "\nthe journal of n1": false, timedOut: true} {
 		synctest.Test(t, func(t *testing.T) {
-			if err := runEndlessStep(t.Context(), noDiagnosis); !errors.Is(err, context.DeadlineExceeded) || err.Error() != want {
+			err := runEndlessStep(t.Context(), noDiagnosis)
+			if !errors.Is(err, context.DeadlineExceeded) || err.Error() != want {
 				t.Errorf("got %q, want %q", err, want)
 			}
 		})

@@ -101,6 +101,7 @@ func TestTheFirstWorkerTakesTheVolumesOfPodsThatCanMove(t *testing.T) {
 
 func TestDataThatCannotBeSavedIsRefusedBeforeAnyChange(t *testing.T) {
 	t.Parallel()
+	handMade := simulation.Workload{Name: "db", HandMade: true}
 	for _, test := range []struct {
 		workload        simulation.Workload
 		before          func(*user)
@@ -108,7 +109,7 @@ func TestDataThatCannotBeSavedIsRefusedBeforeAnyChange(t *testing.T) {
 	}{
 		{database, func(u *user) { u.LoseMachine("w1") }, "apply cp1 w1", "its machine is gone"},
 		{database, func(u *user) { u.LoseMachine("w1") }, "delete node w1", "its machine is gone"},
-		{simulation.Workload{Name: "db", HandMade: true}, func(*user) {}, "apply cp1 w2 --prune", "only volumes that the default StorageClass"},
+		{handMade, func(*user) {}, "apply cp1 w2 --prune", "only volumes that the default StorageClass"},
 		{database, func(u *user) { u.SetCapacity("cp1", 0) }, "delete node w1", "no node has room"},
 	} {
 		onEachKind(t, "cp1 w1", []simulation.Workload{test.workload}, func(u *user) {
@@ -181,7 +182,8 @@ func TestADisruptionBudgetHoldsWhateverTheKubeletSays(t *testing.T) {
 
 func TestReplicasUnderOneBudgetLeaveInTurn(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1 w1", []simulation.Workload{{Name: "db0", Replica: true}, {Name: "db1", Replica: true}}, func(u *user) {
+	replicas := []simulation.Workload{{Name: "db0", Replica: true}, {Name: "db1", Replica: true}}
+	onEachKind(t, "cp1 w1", replicas, func(u *user) {
 		const command = "apply cp1 w2 --prune"
 		if u.Kind == kinds[0] {
 			u.tryEach(command, "volume-")
@@ -195,7 +197,9 @@ func TestOnlyTheVolumesThatWereNamedAreDiscarded(t *testing.T) {
 	onEachKind(t, "cp1 w1", []simulation.Workload{database, {Name: "other", HandMade: true}}, func(u *user) {
 		const command = "delete node w1 --discard-volumes"
 		calls := u.clone().run(command).Calls
-		i := slices.IndexFunc(calls, func(call simulation.Call) bool { return strings.Contains(call.What, "volume-size") && call.Repeat == 1 })
+		i := slices.IndexFunc(calls, func(call simulation.Call) bool {
+			return strings.Contains(call.What, "volume-size") && call.Repeat == 1
+		})
 		err := u.runWith(command, simulation.Fault{Call: calls[i], Mode: simulation.Fail}).err
 		u.expect(errors.Is(err, lifecycle.ErrVolumesAtRisk), "got %v", err)
 		u.must(command)
@@ -209,7 +213,7 @@ func TestStartAndApplyRepair(t *testing.T) {
 			func(u *user) { u.interrupt("stop node cp1", simulation.Cancel, "kubelet-stop") },
 			func(u *user) { u.interrupt("stop cluster", simulation.Kill, "w1: containers-stop") },
 			func(u *user) {
-				u.LoseBalancer()
+				u.LoseLoadBalancer()
 				u.must("stop cluster")
 			},
 		} {
@@ -253,8 +257,9 @@ func TestAControlPlaneThatJoinsGetsTheCreatesTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		u := newUser(t, simulation.Kind{}, "cp1")
 		u.timeout = time.Hour
-		r := u.must("create node control-plane")
-		u.expect(r.LastRendered.Timeout == time.Hour && r.LastRendered.CreateTimeout == time.Minute, "got %v and %v", r.LastRendered.Timeout, r.LastRendered.CreateTimeout)
+		got := u.must("create node control-plane").LastRendered
+		u.expect(got.Timeout == time.Hour && got.CreateTimeout == time.Minute,
+			"got %v and %v", got.Timeout, got.CreateTimeout)
 	})
 }
 

@@ -177,7 +177,8 @@ func (s *start) updatePodNetwork(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.network, err = s.podNetwork(rendered).revised(ctx); err != nil {
+	s.network, err = s.podNetwork(rendered).revised(ctx)
+	if err != nil {
 		return err
 	}
 	s.network.planUpdate(&s.plan, filter(s.working(), func(n *observe.Node) bool {

@@ -74,8 +74,8 @@ func (s *stop) besideNodes() []provider.Machine {
 		return nil
 	}
 	machines := slices.Clone(s.observed.Infrastructure.ServiceProxies)
-	if balancer := s.observed.Infrastructure.LoadBalancer; balancer != nil {
-		machines = append(machines, *balancer)
+	if lb := s.observed.Infrastructure.LoadBalancer; lb != nil {
+		machines = append(machines, *lb)
 	}
 	return machines
 }
@@ -115,7 +115,8 @@ func (s *stop) updateServices(ctx context.Context, n *observe.Node) {
 	if command == nil {
 		return
 	}
-	if err := s.observer.Within(ctx, func(ctx context.Context) error { return node.Exec(ctx, n, command...) }); err != nil {
+	update := func(ctx context.Context) error { return node.Exec(ctx, n, command...) }
+	if err := s.observer.Within(ctx, update); err != nil {
 		s.Log.Info("could not update the services: "+err.Error(), "node", n.Name())
 	}
 }
@@ -129,8 +130,8 @@ func (s *stop) stopSystemPods(ctx context.Context, n *observe.Node) {
 	if s.driver.Requirements().OwnContainerd {
 		return
 	}
-	err := s.observer.Within(ctx, func(ctx context.Context) error { return kubelet.StopSystemPods(ctx, n, othersTakeOver) })
-	if err != nil {
+	stopPods := func(ctx context.Context) error { return kubelet.StopSystemPods(ctx, n, othersTakeOver) }
+	if err := s.observer.Within(ctx, stopPods); err != nil {
 		s.Log.Info("could not stop the cluster's own pods: "+err.Error(), "node", n.Name())
 	}
 }

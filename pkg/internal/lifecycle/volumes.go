@@ -62,10 +62,12 @@ func (v *volumes) followPods(ctx context.Context) error {
 	defer func() { l.close() }()
 	moveAll := func(ctx context.Context) (err error) {
 		api := v.via().API
-		if v.inventory, err = localpath.List(ctx, api, v.inventory); err != nil {
+		v.inventory, err = localpath.List(ctx, api, v.inventory)
+		if err != nil {
 			return err
 		}
-		if l, err = v.layOut(ctx, api, nil); err != nil {
+		l, err = v.layOut(ctx, api, nil)
+		if err != nil {
 			return err
 		}
 		moves, err := v.strandedMoves(ctx, l)

@@ -51,7 +51,9 @@ func (v *volumes) preflight(ctx context.Context) error {
 		return err
 	}
 	// The others are half made, or were agreed to in an earlier command.
-	members := filter(leaving, func(n *observe.Node) bool { return n.Joined() || slices.Contains(v.options.Remove, n.Name()) })
+	members := filter(leaving, func(n *observe.Node) bool {
+		return n.Joined() || slices.Contains(v.options.Remove, n.Name())
+	})
 	if v.options.Confirm == nil || len(members) == 0 {
 		return nil
 	}
@@ -64,7 +66,8 @@ func (v *volumes) preview(ctx context.Context, leaving []*observe.Node) (err err
 	ctx, cancel := v.WithDeadline(ctx)
 	defer cancel()
 	api := v.via().API
-	if v.inventory, err = localpath.List(ctx, api, nil); err != nil {
+	v.inventory, err = localpath.List(ctx, api, nil)
+	if err != nil {
 		return err
 	}
 	v.existed = len(v.inventory.Volumes) > 0
@@ -94,7 +97,7 @@ func (v *volumes) previewMoves(ctx context.Context, api *kube.Client) error {
 		return err
 	}
 	if len(placement.Losses) > 0 && !v.options.DiscardVolumes {
-		return fmt.Errorf("%w\nSave their data or mend the cause, or add --discard-volumes to go ahead without them",
+		return fmt.Errorf("%w\nSave their data or fix the cause, or add --discard-volumes to go ahead without them",
 			atRisk(placement.Losses))
 	}
 	following, err := v.strandedMoves(ctx, l)

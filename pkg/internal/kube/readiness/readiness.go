@@ -61,7 +61,8 @@ func Plan(
 		do := func(ctx context.Context) error {
 			return await(ctx, api.Nodes(), kube.Named(member.KubernetesName), nodeCheck)
 		}
-		nodesReady = append(nodesReady, plan.Add(steps.Step{Title: nodesTitle, Node: member.Name(), After: installed, Do: do}))
+		ready := plan.Add(steps.Step{Title: nodesTitle, Node: member.Name(), After: installed, Do: do})
+		nodesReady = append(nodesReady, ready)
 	}
 	awaitAccount := func(ctx context.Context) error {
 		return await(ctx, api.ServiceAccounts(metav1.NamespaceDefault), kube.Named("default"), accountExists)

@@ -44,7 +44,8 @@ func (in *Installer) ReadManifests(ctx context.Context, desired *config.Cluster)
 	done := progress.WaitingOn(ctx, reason.Error)
 	defer done()
 	read := func() ([]manifests.Object, error) { return manifests.Read(ctx, desired, !in.DryRun) }
-	if in.objects, err = interruptible.Get(ctx, read); err == nil || ctx.Err() == nil {
+	in.objects, err = interruptible.Get(ctx, read)
+	if err == nil || ctx.Err() == nil {
 		return err
 	}
 	// The bare cause does not say what was waited for.

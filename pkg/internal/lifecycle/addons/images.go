@@ -33,8 +33,8 @@ func (in *Installer) pullIfMissing(ctx context.Context, source *engine.Engine, i
 	if have, err := source.HasImage(ctx, image); have || err != nil {
 		return err
 	}
-	err := in.Report.Measured("Pulling "+image, func(meter *progress.Meter) error { return source.Pull(ctx, image, meter) })
-	if err != nil {
+	pull := func(meter *progress.Meter) error { return source.Pull(ctx, image, meter) }
+	if err := in.Report.Measured("Pulling "+image, pull); err != nil {
 		return fmt.Errorf("the engine does not have %s, and cannot pull it; check the name, or build it first\n  | %w",
 			image, err)
 	}
@@ -46,7 +46,9 @@ func (in *Installer) loadImages(ctx context.Context, settings *config.Cluster, n
 	if err != nil {
 		return err
 	}
-	l := load.Load{Cluster: in.Name, Capabilities: in.Capabilities, Machines: infra.Machines, Nodes: nodes, Report: in.Report}
+	l := load.Load{
+		Cluster: in.Name, Capabilities: in.Capabilities, Machines: infra.Machines, Nodes: nodes, Report: in.Report,
+	}
 	_, err = l.Run(ctx, load.FromEngine(in.Provider, settings.Images), nil)
 	return err
 }

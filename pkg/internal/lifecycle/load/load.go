@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
-	"sync"
 
 	cerrdefs "github.com/containerd/errdefs"
 
@@ -47,7 +46,7 @@ func (l Load) Run(ctx context.Context, source Source, meter *progress.Meter) ([]
 	if err != nil {
 		return nil, err
 	}
-	arch, err := l.prepare(ctx, nodes)
+	arch, err := prepare(ctx, nodes, func(arch string) ([]byte, error) { return agent.Binary(ctx, arch, l.Report) })
 	if err != nil {
 		return nil, err
 	}
@@ -98,40 +97,43 @@ const probeScript = `uname -m; if [ -x "$1" ]; then echo agent; fi`
 var goArchitectures = map[string]string{"x86_64": "amd64", "aarch64": "arm64"}
 
 // prepare returns the nodes' architecture. It gives those that kind made the agent, through which they are dialled.
-func (l Load) prepare(ctx context.Context, nodes []node.Node) (arch string, err error) {
-	var (
-		mu     sync.Mutex
-		first  node.Node
-		binary = sync.OnceValues(func() ([]byte, error) { return agent.Binary(ctx, arch, l.Report) })
-	)
-	agree := func(n node.Node, own string) error {
-		mu.Lock()
-		defer mu.Unlock()
-		if first == nil {
-			first, arch = n, own
-		}
-		if own != arch {
-			return fmt.Errorf("%s is %s, and %s is %s; load into one architecture at a time, with --nodes",
-				first.Name(), arch, n.Name(), own)
-		}
-		return nil
-	}
-	err = parallel.UntilError(ctx, nodes, func(ctx context.Context, n node.Node) error {
+func prepare(ctx context.Context, nodes []node.Node, agentFor func(arch string) ([]byte, error)) (string, error) {
+	outputs := make([]string, len(nodes))
+	err := parallel.UntilError(ctx, nodes, func(ctx context.Context, n node.Node) error {
 		output, err := node.Script(ctx, n, probeScript, node.AgentPath)
 		if err != nil {
 			return fmt.Errorf("on %s: %w", n.Name(), node.WithoutCommand(err))
 		}
-		machine, hasAgent, _ := strings.Cut(output, "\n")
-		if err := agree(n, cmp.Or(goArchitectures[machine], machine)); err != nil || hasAgent != "" {
-			return err
-		}
-		data, err := binary()
-		if err != nil {
-			return err
-		}
-		return node.ReplaceFile(ctx, n, tarstream.File{Path: node.AgentPath, Mode: 0o755, Data: data})
+		outputs[slices.IndexFunc(nodes, func(other node.Node) bool { return other.Name() == n.Name() })] = output
+		return nil
 	})
-	return arch, err
+	if err != nil {
+		return "", err
+	}
+	var arch string
+	var lacking []node.Node
+	for i, n := range nodes {
+		machine, hasAgent, _ := strings.Cut(outputs[i], "\n")
+		own := cmp.Or(goArchitectures[machine], machine)
+		arch = cmp.Or(arch, own)
+		if own != arch {
+			return "", fmt.Errorf("%s is %s, and %s is %s; load into one architecture at a time, with --nodes",
+				nodes[0].Name(), arch, n.Name(), own)
+		}
+		if hasAgent == "" {
+			lacking = append(lacking, n)
+		}
+	}
+	if len(lacking) == 0 {
+		return arch, nil
+	}
+	binary, err := agentFor(arch)
+	if err != nil {
+		return "", err
+	}
+	return arch, parallel.UntilError(ctx, lacking, func(ctx context.Context, n node.Node) error {
+		return node.ReplaceFile(ctx, n, tarstream.File{Path: node.AgentPath, Mode: 0o755, Data: binary})
+	})
 }
 
 // Engine returns the engine that a cluster's images come from: its own, or else the user's.

@@ -18,19 +18,19 @@ import (
 
 // Probe adds what the API and etcd say to what the records say. That they do not answer is a finding, not an error.
 func (o *Observer) Probe(ctx context.Context, c *Cluster) error {
-	var questions sync.WaitGroup
-	defer questions.Wait()
-	questions.Go(func() { o.ProbeKubelets(ctx, c.Nodes) })
+	var probes sync.WaitGroup
+	defer probes.Wait()
+	probes.Go(func() { o.ProbeKubelets(ctx, c.Nodes) })
 	c.APIProblem = o.Connect(ctx, c)
 	if c.APIProblem != nil {
 		return context.Cause(ctx)
 	}
 	connected := c.Select(func(n *Node) bool { return n.API != nil })
-	questions.Go(func() { o.probeAPI(ctx, c, connected) })
+	probes.Go(func() { o.probeAPI(ctx, c, connected) })
 	if !c.Record.ExternalEtcd {
-		questions.Go(func() { o.probeEtcd(ctx, c, connected) })
+		probes.Go(func() { o.probeEtcd(ctx, c, connected) })
 	}
-	questions.Wait()
+	probes.Wait()
 	return context.Cause(ctx)
 }
 
@@ -66,10 +66,12 @@ func (o *Observer) loadPKI(ctx context.Context, from *Node) error {
 func (o *Observer) Attach(controlPlanes ...*Node) (err error) {
 	for _, n := range controlPlanes {
 		n.Disconnect()
-		if n.API, err = o.PKI.API(n.Node, "localhost:"+strconv.Itoa(o.Driver.Requirements().APIPort)); err != nil {
+		n.API, err = o.PKI.API(n.Node, "localhost:"+strconv.Itoa(o.Driver.Requirements().APIPort))
+		if err != nil {
 			return err
 		}
-		if n.Etcd, err = o.PKI.Etcd(n.Node, etcd.Local); err != nil {
+		n.Etcd, err = o.PKI.Etcd(n.Node, etcd.Local)
+		if err != nil {
 			return err
 		}
 	}
@@ -87,10 +89,10 @@ func (n *Node) Disconnect() {
 }
 
 // Within gives a request the probe timeout.
-func (o *Observer) Within(ctx context.Context, ask func(context.Context) error) error {
+func (o *Observer) Within(ctx context.Context, request func(context.Context) error) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, o.ProbeTimeout, fmt.Errorf("no answer in %v", o.ProbeTimeout))
 	defer cancel()
-	return ask(ctx)
+	return request(ctx)
 }
 
 // ProbeKubelets sets Fault by asking the machines themselves,

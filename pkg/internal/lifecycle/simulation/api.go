@@ -42,7 +42,8 @@ var kinds = map[string]string{
 	"secrets": "Secret", "serviceaccounts": "ServiceAccount", "namespaces": "Namespace",
 }
 
-var wire = scheme.Codecs.EncoderForVersion(protobuf.NewSerializer(scheme.Scheme, scheme.Scheme), corev1.SchemeGroupVersion)
+var wire = scheme.Codecs.EncoderForVersion(
+	protobuf.NewSerializer(scheme.Scheme, scheme.Scheme), corev1.SchemeGroupVersion)
 
 // apiServer is the one on a machine, or if balanced, whichever that machine reaches through the load balancer.
 type apiServer struct {
@@ -108,7 +109,7 @@ func (a apiServer) reachable(from *machine) bool {
 		return w.serving(from)
 	}
 	for _, m := range w.machines {
-		listed := w.Hosts || (w.balancer != nil && w.balancer.running && slices.Contains(w.balancer.backends, m.address))
+		listed := w.leadsTo(m)
 		if listed && w.serving(m) {
 			return true
 		}
@@ -116,9 +117,14 @@ func (a apiServer) reachable(from *machine) bool {
 	return false
 }
 
+// leadsTo reports whether the endpoint sends clients to a machine.
+func (w *World) leadsTo(m *machine) bool {
+	return w.Hosts || (w.lb != nil && w.lb.running && slices.Contains(w.lb.backends, m.address))
+}
+
 func (w *World) serving(m *machine) bool { return m.apiServer && m.etcd && w.hasQuorum() }
 
-func respond(response *httptest.ResponseRecorder, object runtime.Object, refusal *apierrors.StatusError, watch bool) error {
+func respond(response http.ResponseWriter, object runtime.Object, refusal *apierrors.StatusError, watch bool) error {
 	response.Header().Set("Content-Type", runtime.ContentTypeJSON)
 	switch {
 	case refusal != nil:
@@ -184,7 +190,8 @@ func (w *World) evict(pod *corev1.Pod, r request) *apierrors.StatusError {
 	})
 	if workload := w.workload(pod.Name); (workload.Budgeted || (workload.Replica && degraded)) && w.runs(pod) {
 		refusal := apierrors.NewTooManyRequests("Cannot evict pod", 0)
-		refusal.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: policyv1.DisruptionBudgetCause, Message: "the budget allows no more"}}
+		cause := metav1.StatusCause{Type: policyv1.DisruptionBudgetCause, Message: "the budget allows no more"}
+		refusal.ErrStatus.Details.Causes = []metav1.StatusCause{cause}
 		return refusal
 	}
 	if !r.dryRun() {

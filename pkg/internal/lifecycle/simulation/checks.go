@@ -3,7 +3,6 @@ package simulation
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,32 +30,18 @@ func (w *World) CheckSafe() (problems error) {
 func (w *World) CheckSettled() error {
 	problems := []error{w.CheckSafe()}
 	add := func(format string, args ...any) { problems = append(problems, fmt.Errorf(format, args...)) }
-	var controlPlanes []netip.Addr
+	var controlPlanes int
 	for _, name := range w.Machines() {
-		m := w.machines[name]
-		if object := get[*corev1.Node](w, nodes, "", name); !m.kubelet || object == nil || object.Spec.Unschedulable {
-			add("%s has no kubelet, no Node, or is cordoned", name)
-		}
-		for dir, data := range m.dirs {
-			if data.partial {
-				add("%s has a partial copy in %s", name, dir)
-			}
-		}
-		if m.role != config.ControlPlane {
-			continue
-		}
-		controlPlanes = append(controlPlanes, m.address)
-		if !w.serving(m) || w.etcd[w.memberAt(m.address)].learner {
-			add("%s does not serve the API, or does not vote", name)
-		}
-		if !w.Hosts && (w.balancer == nil || !w.balancer.running || !slices.Contains(w.balancer.backends, m.address)) {
-			add("no load balancer leads to %s", name)
+		w.checkMachine(w.machines[name], add)
+		if w.machines[name].role == config.ControlPlane {
+			controlPlanes++
 		}
 	}
-	if len(w.etcd) != len(controlPlanes) || (w.balancer != nil && len(w.balancer.backends) != len(controlPlanes)) {
-		add("etcd or the load balancer has more than the control planes: %+v, %+v", w.etcd, w.balancer)
+	if len(w.etcd) != controlPlanes || (w.lb != nil && len(w.lb.backends) != controlPlanes) {
+		add("etcd or the load balancer has more than the control planes: %+v, %+v", w.etcd, w.lb)
 	}
-	if len(w.objects[nodes]) != len(w.machines) || len(w.objects[configMaps]) > 0 || len(w.objects[claims]) != len(w.workloads) {
+	leftOver := len(w.objects[nodes]) != len(w.machines) || len(w.objects[configMaps]) > 0
+	if leftOver || len(w.objects[claims]) != len(w.workloads) {
 		add("a Node or a ConfigMap is left over, or a claim is missing")
 	}
 	for _, workload := range w.workloads {
@@ -65,15 +50,37 @@ func (w *World) CheckSettled() error {
 	return errors.Join(problems...)
 }
 
+func (w *World) checkMachine(m *machine, add func(format string, args ...any)) {
+	if object := get[*corev1.Node](w, nodes, "", m.name); !m.kubelet || object == nil || object.Spec.Unschedulable {
+		add("%s has no kubelet, no Node, or is cordoned", m.name)
+	}
+	for dir, data := range m.dirs {
+		if data.partial {
+			add("%s has a partial copy in %s", m.name, dir)
+		}
+	}
+	if m.role != config.ControlPlane {
+		return
+	}
+	if !w.serving(m) || w.etcd[w.memberAt(m.address)].learner {
+		add("%s does not serve the API, or does not vote", m.name)
+	}
+	if !w.leadsTo(m) {
+		add("no load balancer leads to %s", m.name)
+	}
+}
+
 func (w *World) checkWorkload(workload Workload) error {
-	claim, home := get[*corev1.PersistentVolumeClaim](w, claims, namespace, workload.Name), w.machines[w.nodeOfVolume(workload)]
+	claim := get[*corev1.PersistentVolumeClaim](w, claims, namespace, workload.Name)
+	home := w.machines[w.nodeOfVolume(workload)]
 	switch {
 	case claim == nil || claim.Spec.VolumeName == "":
 		return nil
 	case home == nil:
 		return fmt.Errorf("the claim of %s is bound to nothing", workload.Name)
 	case home.dirs[workload.dir] != directory{writes: workload.writes}:
-		return fmt.Errorf("the volume of %s on %s has %+v of %d writes", workload.Name, home.name, home.dirs[workload.dir], workload.writes)
+		return fmt.Errorf("the volume of %s on %s has %+v of %d writes",
+			workload.Name, home.name, home.dirs[workload.dir], workload.writes)
 	case workload.HandMade || !slices.ContainsFunc(all[*corev1.Node](w, nodes), workload.fits):
 		return nil
 	case home.containers[workload.Name] == "":
@@ -89,8 +96,8 @@ func (w *World) checkWorkload(workload Workload) error {
 
 // CheckEmpty says what is left of the cluster.
 func (w *World) CheckEmpty() error {
-	if len(w.machines) > 0 || w.balancer != nil {
-		return fmt.Errorf("%q and the load balancer %+v are left", w.Machines(), w.balancer)
+	if len(w.machines) > 0 || w.lb != nil {
+		return fmt.Errorf("%q and the load balancer %+v are left", w.Machines(), w.lb)
 	}
 	return nil
 }

@@ -42,7 +42,8 @@ type Workload struct {
 // Deploy adds a workload.
 func (w *World) Deploy(workload Workload) {
 	w.workloads = append(w.workloads, workload)
-	w.put(claims, &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: workload.Name, UID: w.newUID()}})
+	meta := metav1.ObjectMeta{Namespace: namespace, Name: workload.Name, UID: w.newUID()}
+	w.put(claims, &corev1.PersistentVolumeClaim{ObjectMeta: meta})
 	w.reconcile()
 }
 
@@ -83,11 +84,15 @@ func (w *World) workload(name string) *Workload {
 }
 
 func (w *World) register(name string, labels map[string]string, taints []config.Taint, cordoned bool) {
-	object := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}}}
+	object := &corev1.Node{}
+	object.Name = name
+	object.Labels = map[string]string{corev1.LabelHostname: name}
 	maps.Copy(object.Labels, labels)
-	object.Spec.Unschedulable, object.Status.NodeInfo.KubeletVersion = cordoned, "v1"
+	object.Spec.Unschedulable = cordoned
+	object.Status.NodeInfo.KubeletVersion = "v1"
 	for _, taint := range taints {
-		object.Spec.Taints = append(object.Spec.Taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})
+		added := corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)}
+		object.Spec.Taints = append(object.Spec.Taints, added)
 	}
 	w.put(nodes, object)
 }
@@ -264,10 +269,11 @@ func (workload Workload) pod() *corev1.Pod {
 	if workload.Daemon {
 		owner.Kind = "DaemonSet"
 	}
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: workload.Name, OwnerReferences: []metav1.OwnerReference{owner}}}
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: workload.Name}}
+	pod.OwnerReferences = []metav1.OwnerReference{owner}
 	pod.Spec.NodeSelector = workload.NodeSelector
-	source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: workload.Name}}
-	pod.Spec.Volumes = []corev1.Volume{{VolumeSource: source}}
+	claim := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: workload.Name}
+	pod.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: claim}}}
 	if workload.Tolerant {
 		pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 	}
@@ -280,7 +286,9 @@ func (w *World) provision(workload *Workload, claim *corev1.PersistentVolumeClai
 		w.violate("the volume of %s was replaced by an empty one", workload.Name)
 	}
 	name := fmt.Sprint("pvc-", w.next())
-	workload.dir, workload.writes, workload.expendable = "/var/local-path-provisioner/"+name+"_"+workload.Name, 0, false
+	workload.dir = "/var/local-path-provisioner/" + name + "_" + workload.Name
+	workload.writes = 0
+	workload.expendable = false
 	volume := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name, UID: w.newUID()}}
 	if !workload.HandMade {
 		volume.Annotations = map[string]string{
@@ -289,9 +297,11 @@ func (w *World) provision(workload *Workload, claim *corev1.PersistentVolumeClai
 	}
 	volume.Spec.Local = &corev1.LocalVolumeSource{Path: workload.dir}
 	volume.Spec.ClaimRef = &corev1.ObjectReference{Namespace: namespace, Name: claim.Name, UID: claim.UID}
-	volume.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{node}}},
-	}}}}
+	onNode := corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{
+		{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{node}},
+	}}
+	required := &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{onNode}}
+	volume.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: required}
 	claim.Spec.VolumeName = name
 	w.machines[node].dirs[workload.dir] = directory{}
 	w.put(volumes, volume)

@@ -64,7 +64,7 @@ func (d driver) Etcd(via node.Node, address string) (*etcd.Client, error) {
 }
 
 func (d driver) StopServices(ctx context.Context, n node.Node) error {
-	return d.reach(n).onMachine(ctx, Call{What: "retire", Changes: true}, func(m *machine) error {
+	return d.reach(n).onMachine(ctx, Call{What: "stop the services", Changes: true}, func(m *machine) error {
 		d.world.stopKubelet(m)
 		m.apiServer = false
 		return nil
@@ -105,7 +105,8 @@ func (d driver) Render(cluster distro.Cluster) (distro.Installer, error) {
 func (d installer) Rendered() distro.Rendered {
 	rendered := distro.Rendered{Expected: readiness.Expectation{NoDNS: "it is not simulated"}, Endpoint: "balancer:6443"}
 	for _, m := range d.Members {
-		rendered.Nodes = append(rendered.Nodes, distro.RenderedNode{KubernetesName: m.Name(), LabelsAndTaints: d.LabelsAndTaints(m)})
+		own := distro.RenderedNode{KubernetesName: m.Name(), LabelsAndTaints: d.LabelsAndTaints(m)}
+		rendered.Nodes = append(rendered.Nodes, own)
 	}
 	return rendered
 }
@@ -125,13 +126,11 @@ func (d installer) Join(plan *steps.Plan, via distro.Member) {
 	const title = "Joining control planes"
 	var voting []*steps.Step
 	for _, m := range d.New(config.ControlPlane) {
-		added := plan.Add(steps.Step{Title: title, Node: m.Name(), After: append(voting, m.Prepared), Do: func(ctx context.Context) error {
-			return via.Etcd.AddLearner(ctx, m.Addresses.V4)
-		}})
+		add := func(ctx context.Context) error { return via.Etcd.AddLearner(ctx, m.Addresses.V4) }
+		promote := func(ctx context.Context) error { return via.Etcd.Promote(ctx, m.Addresses) }
+		added := plan.Add(steps.Step{Title: title, Node: m.Name(), After: append(voting, m.Prepared), Do: add})
 		started := plan.Add(d.install(title, m, added))
-		voting = []*steps.Step{plan.Add(steps.Step{Title: title, Node: m.Name(), After: []*steps.Step{started}, Do: func(ctx context.Context) error {
-			return via.Etcd.Promote(ctx, m.Addresses)
-		}})}
+		voting = []*steps.Step{plan.Add(steps.Step{Title: title, Node: m.Name(), After: []*steps.Step{started}, Do: promote})}
 	}
 	for _, m := range d.New(config.Worker) {
 		plan.Add(d.install("Joining workers", m, m.Prepared))
@@ -149,8 +148,8 @@ func (d installer) install(title string, m distro.Member, after ...*steps.Step) 
 			if d.Bootstrapping && on.role == config.ControlPlane {
 				w.etcd = append(w.etcd, member{id: uint64(w.next()), address: on.address})
 			}
-			marks := d.LabelsAndTaints(m)
-			w.register(on.name, marks.Labels, marks.Taints, !d.Bootstrapping)
+			given := d.LabelsAndTaints(m)
+			w.register(on.name, given.Labels, given.Taints, !d.Bootstrapping)
 			on.installed, on.kubelet = true, true
 			return nil
 		})

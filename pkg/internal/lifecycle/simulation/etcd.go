@@ -76,11 +76,14 @@ func (e etcdServer) serve(ctx context.Context, call Call, needsQuorum bool, do f
 	})
 }
 
-func (e etcdServer) MemberList(ctx context.Context, _ *pb.MemberListRequest, _ ...grpc.CallOption) (*pb.MemberListResponse, error) {
+func (e etcdServer) MemberList(
+	ctx context.Context, _ *pb.MemberListRequest, _ ...grpc.CallOption,
+) (*pb.MemberListResponse, error) {
 	list := &pb.MemberListResponse{}
 	err := e.serve(ctx, Call{What: "list"}, false, func(w *World) error {
 		for _, m := range w.etcd {
-			listed := &pb.Member{ID: m.id, Name: m.name, IsLearner: m.learner, PeerURLs: []string{"https://" + m.address.String() + ":2380"}}
+			listed := &pb.Member{ID: m.id, Name: m.name, IsLearner: m.learner}
+			listed.PeerURLs = []string{"https://" + m.address.String() + ":2380"}
 			if m.name != "" {
 				listed.ClientURLs = []string{"https://" + m.address.String() + ":2379"}
 			}
@@ -91,7 +94,9 @@ func (e etcdServer) MemberList(ctx context.Context, _ *pb.MemberListRequest, _ .
 	return list, err
 }
 
-func (e etcdServer) MemberAdd(ctx context.Context, request *pb.MemberAddRequest, _ ...grpc.CallOption) (*pb.MemberAddResponse, error) {
+func (e etcdServer) MemberAdd(
+	ctx context.Context, request *pb.MemberAddRequest, _ ...grpc.CallOption,
+) (*pb.MemberAddResponse, error) {
 	return nil, e.serve(ctx, Call{What: "add", Changes: true}, true, func(w *World) error {
 		if slices.ContainsFunc(w.etcd, func(m member) bool { return m.learner }) {
 			return errors.New("etcdserver: too many learner members in cluster")
@@ -102,14 +107,18 @@ func (e etcdServer) MemberAdd(ctx context.Context, request *pb.MemberAddRequest,
 	})
 }
 
-func (e etcdServer) MemberPromote(ctx context.Context, request *pb.MemberPromoteRequest, _ ...grpc.CallOption) (*pb.MemberPromoteResponse, error) {
+func (e etcdServer) MemberPromote(
+	ctx context.Context, request *pb.MemberPromoteRequest, _ ...grpc.CallOption,
+) (*pb.MemberPromoteResponse, error) {
 	return nil, e.serve(ctx, Call{What: "promote", Changes: true}, true, func(w *World) error {
 		w.etcd[slices.IndexFunc(w.etcd, func(m member) bool { return m.id == request.ID })].learner = false
 		return nil
 	})
 }
 
-func (e etcdServer) MemberRemove(ctx context.Context, request *pb.MemberRemoveRequest, _ ...grpc.CallOption) (*pb.MemberRemoveResponse, error) {
+func (e etcdServer) MemberRemove(
+	ctx context.Context, request *pb.MemberRemoveRequest, _ ...grpc.CallOption,
+) (*pb.MemberRemoveResponse, error) {
 	return nil, e.serve(ctx, Call{What: "remove", Changes: true}, true, func(w *World) error {
 		w.etcd = slices.DeleteFunc(w.etcd, func(m member) bool { return m.id == request.ID })
 		return nil

@@ -49,7 +49,8 @@ func (h handle) exec(ctx context.Context, call Call, do func(*machine) error) er
 
 func (h handle) ReadFile(ctx context.Context, path string) (data []byte, err error) {
 	err = h.onMachine(ctx, Call{What: "read " + path}, func(m *machine) error {
-		if data = m.files[path]; data == nil {
+		data = m.files[path]
+		if data == nil {
 			return fs.ErrNotExist
 		}
 		return nil
@@ -63,7 +64,7 @@ func (h handle) Dial(ctx context.Context, _, address string) (net.Conn, error) {
 	return conn, h.exec(ctx, Call{What: "dial " + address}, func(*machine) error { return nil })
 }
 
-// Run knows commands by their program, and scripts by the name that they are given as $0.
+// Run knows commands by their binary, and scripts by the name that they are given as $0.
 func (h handle) Run(ctx context.Context, command node.Command) error {
 	name, args := command.Args[0], command.Args[1:]
 	if name == "sh" {
@@ -75,7 +76,7 @@ func (h handle) Run(ctx context.Context, command node.Command) error {
 	if name == "volume-receive" {
 		return h.receive(ctx, command.Stdin, args[0])
 	}
-	return h.runProgram(ctx, name, command, args)
+	return h.runScript(ctx, name, command, args)
 }
 
 func (h handle) writeRecord(ctx context.Context, archive io.Reader) error {

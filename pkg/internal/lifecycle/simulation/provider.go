@@ -61,7 +61,7 @@ func (machines) CleanUp(context.Context, []string) error { return nil }
 
 func (p machines) Discover(ctx context.Context) (infra provider.Infrastructure, err error) {
 	w := p.world
-	err = p.read(ctx, "look", func() error {
+	err = p.read(ctx, "discover", func() error {
 		for _, name := range w.Machines() {
 			infra.Machines = append(infra.Machines, p.describe(w.machines[name]))
 		}
@@ -69,12 +69,12 @@ func (p machines) Discover(ctx context.Context) (infra provider.Infrastructure, 
 			return strings.Compare(string(a.Role), string(b.Role))
 		})
 		infra.Endpoint, infra.Locker = endpoint, p
-		if !w.Hosts && w.balancer == nil {
-			infra.RestoreLoadBalancer = p.RestoreLoadBalancer
+		if !w.Hosts && w.lb == nil {
+			infra.RestoreLoadBalancer = p.restoreLoadBalancer
 		}
-		if w.balancer != nil {
+		if w.lb != nil {
 			infra.LoadBalancer = &provider.Machine{
-				Node: node.Absent(w.Name + "-balancer"), Power: balancerPower(p), Running: w.balancer.running,
+				Node: node.Absent(w.Name + "-balancer"), Power: loadBalancerPower(p), Running: w.lb.running,
 			}
 		}
 		return nil
@@ -90,9 +90,11 @@ func (s *Session) describe(m *machine) provider.Machine {
 	}
 }
 
+func succeed() error { return nil }
+
 // TryLock always succeeds, since sessions follow each other.
 func (p machines) TryLock(ctx context.Context, _ string, _ func(error)) (func(), error) {
-	return func() {}, p.read(ctx, "lock", func() error { return nil })
+	return func() {}, p.read(ctx, "lock", succeed)
 }
 
 func (machines) Preview(request provider.Request) (provider.Resolved, error) {
@@ -105,7 +107,7 @@ func (machines) Preview(request provider.Request) (provider.Resolved, error) {
 }
 
 func (p machines) Preflight(ctx context.Context, request provider.Request) (provider.Resolved, error) {
-	if err := p.read(ctx, "preflight", func() error { return nil }); err != nil {
+	if err := p.read(ctx, "preflight", succeed); err != nil {
 		return provider.Resolved{}, err
 	}
 	return p.Preview(request)
@@ -120,21 +122,21 @@ func (p machines) Prepare(ctx context.Context, request provider.Request) (provid
 }
 
 func (p machines) SetAPIBackends(ctx context.Context, controlPlanes []node.Addresses, _ int) error {
-	return p.change(ctx, "balance", func() error {
+	return p.change(ctx, "set the API backends", func() error {
 		if p.world.Hosts {
 			return nil
 		}
-		if p.world.balancer == nil {
+		if p.world.lb == nil {
 			return errors.New("there is no load balancer")
 		}
-		p.world.balancer.backends = primaries(controlPlanes)
+		p.world.lb.backends = primaries(controlPlanes)
 		return nil
 	})
 }
 
-func (p machines) RestoreLoadBalancer(ctx context.Context, _ *config.Cluster, controlPlanes []node.Addresses, _ int) error {
-	return p.change(ctx, "restore the balancer", func() error {
-		p.world.balancer = &balancer{running: true, backends: primaries(controlPlanes)}
+func (p machines) restoreLoadBalancer(ctx context.Context, _ *config.Cluster, backends []node.Addresses, _ int) error {
+	return p.change(ctx, "restore the API load balancer", func() error {
+		p.world.lb = &loadBalancer{running: true, backends: primaries(backends)}
 		return nil
 	})
 }
@@ -157,7 +159,7 @@ func (p machines) Delete(ctx context.Context) (removed []string, err error) {
 		}
 		removed = append(removed, m.Name())
 	}
-	return removed, p.change(ctx, "delete the balancer", func() error { p.world.balancer = nil; return nil })
+	return removed, p.change(ctx, "delete the API load balancer", func() error { p.world.lb = nil; return nil })
 }
 
 // remove destroys a machine. The cluster's state goes with the last control plane.
@@ -175,10 +177,10 @@ func (w *World) remove(name string) {
 type batch struct {
 	*Session
 	provider.Locker
-	resolved     provider.Resolved
-	request      provider.Request
-	made         []string
-	madeBalancer bool
+	resolved provider.Resolved
+	request  provider.Request
+	made     []string
+	madeLB   bool
 }
 
 func (b *batch) Resolved() provider.Resolved { return b.resolved }
@@ -188,8 +190,8 @@ func (b *batch) Provision(
 ) (made []provider.Machine, _ provider.Endpoint, err error) {
 	w := b.world
 	if !b.request.Joining && !w.Hosts {
-		err = b.change(ctx, "make the balancer", func() error {
-			w.balancer, b.madeBalancer = &balancer{running: true}, true
+		err = b.change(ctx, "make the API load balancer", func() error {
+			w.lb, b.madeLB = &loadBalancer{running: true}, true
 			return nil
 		})
 	}
@@ -204,8 +206,9 @@ func (b *batch) Provision(
 				return err
 			}
 			described := b.describe(m)
-			described.AwaitBoot = func(ctx context.Context) error { return b.read(ctx, "boot "+m.name, func() error { return nil }) }
-			b.made, made = append(b.made, m.name), append(made, described)
+			described.AwaitBoot = func(ctx context.Context) error { return b.read(ctx, "boot "+m.name, succeed) }
+			b.made = append(b.made, m.name)
+			made = append(made, described)
 			return nil
 		})
 	}
@@ -233,8 +236,8 @@ func (b *batch) Remove(ctx context.Context) error {
 		for _, name := range b.made {
 			b.world.remove(name)
 		}
-		if b.madeBalancer {
-			b.world.balancer = nil
+		if b.madeLB {
+			b.world.lb = nil
 		}
 		return nil
 	})
@@ -272,18 +275,21 @@ func (h handle) OpenDisk(ctx context.Context, _ []string) (node.Node, func(), er
 	return h, func() {}, h.onMachine(ctx, Call{What: "open the disk"}, func(*machine) error { return nil })
 }
 
-type balancerPower machines
+type loadBalancerPower machines
 
-func (b balancerPower) Start(ctx context.Context) error { return b.switchTo(ctx, true) }
+func (b loadBalancerPower) Start(ctx context.Context) error { return b.switchTo(ctx, true) }
 
-func (b balancerPower) Stop(ctx context.Context, _ bool) error { return b.switchTo(ctx, false) }
+func (b loadBalancerPower) Stop(ctx context.Context, _ bool) error { return b.switchTo(ctx, false) }
 
-func (b balancerPower) switchTo(ctx context.Context, on bool) error {
-	return b.change(ctx, fmt.Sprint("switch the balancer to ", on), func() error { b.world.balancer.running = on; return nil })
+func (b loadBalancerPower) switchTo(ctx context.Context, on bool) error {
+	return b.change(ctx, fmt.Sprint("switch the API load balancer to ", on), func() error {
+		b.world.lb.running = on
+		return nil
+	})
 }
 
-func (balancerPower) Destroy(context.Context) error { return errors.ErrUnsupported }
+func (loadBalancerPower) Destroy(context.Context) error { return errors.ErrUnsupported }
 
-func (balancerPower) OpenDisk(context.Context, []string) (node.Node, func(), error) {
+func (loadBalancerPower) OpenDisk(context.Context, []string) (node.Node, func(), error) {
 	return nil, nil, errors.ErrUnsupported
 }

@@ -35,7 +35,7 @@ type World struct {
 
 	mu       sync.Mutex
 	machines map[string]*machine
-	balancer *balancer
+	lb       *loadBalancer
 	etcd     []member
 	// objects are by resource and key. They are replaced and never changed, so that clones can share them.
 	objects     map[string]map[string]runtime.Object
@@ -49,7 +49,7 @@ type World struct {
 	violations []string
 }
 
-type balancer struct {
+type loadBalancer struct {
 	running  bool
 	backends []netip.Addr
 }
@@ -89,8 +89,8 @@ func (w *World) Clone() *World {
 	c := New(w.Name, w.Kind)
 	c.etcd, c.workloads, c.violations = slices.Clone(w.etcd), slices.Clone(w.workloads), slices.Clone(w.violations)
 	c.serial, c.lostMachine, c.stalledUntil = w.serial, w.lostMachine, w.stalledUntil
-	if w.balancer != nil {
-		c.balancer = new(*w.balancer)
+	if w.lb != nil {
+		c.lb = new(*w.lb)
 	}
 	for name, m := range w.machines {
 		m = new(*m)
@@ -144,8 +144,8 @@ func (w *World) LoseMachine(name string) {
 	w.reconcile()
 }
 
-// LoseBalancer destroys the load balancer's machine, if there is one.
-func (w *World) LoseBalancer() { w.balancer = nil }
+// LoseLoadBalancer destroys the load balancer's machine, if there is one.
+func (w *World) LoseLoadBalancer() { w.lb = nil }
 
 // StopKubelet ends a machine's kubelet, and leaves its pods running.
 func (w *World) StopKubelet(name string) {

@@ -12,15 +12,15 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
 
-// program is what one of kindlike's commands does to a machine. Their real scripts are tested where they are written.
-type program struct {
+// script is what one of kindlike's commands does to a machine. The real ones are tested where they are written.
+type script struct {
 	changes bool
 	run     func(w *World, m *machine, args []string) (output string)
 }
 
 func nothing(*World, *machine, []string) string { return "" }
 
-var programs = map[string]program{
+var scripts = map[string]script{
 	"true":      {run: nothing},
 	"crictl":    {run: func(*World, *machine, []string) string { return "{}" }},
 	"etcd-keep": {run: nothing},
@@ -82,18 +82,18 @@ var programs = map[string]program{
 	"volume-send": {run: func(_ *World, m *machine, args []string) string { return strconv.Itoa(m.dirs[args[0]].writes) }},
 }
 
-func (h handle) runProgram(ctx context.Context, name string, command node.Command, args []string) error {
-	call := Call{What: name, Changes: programs[name].changes}
+func (h handle) runScript(ctx context.Context, name string, command node.Command, args []string) error {
+	call := Call{What: name, Changes: scripts[name].changes}
 	if len(args) > 0 && strings.HasPrefix(path.Base(args[0]), "pvc-") {
 		call.What += " " + path.Base(args[0])
 	}
 	var output string
 	err := h.exec(ctx, call, func(m *machine) error {
-		if programs[name].run == nil {
-			h.world.violate("%s has no program for %q", h.name, command.Args)
+		if scripts[name].run == nil {
+			h.world.violate("%s has no script for %q", h.name, command.Args)
 			return node.ExitStatus(127)
 		}
-		output = programs[name].run(h.world, m, args)
+		output = scripts[name].run(h.world, m, args)
 		return nil
 	})
 	if err == nil && command.Stdout != nil {
