@@ -192,7 +192,8 @@ nodes:
 			config: `containerdConfigPatches: ["[debug]\nuid = 5\nratio = 0.5"]`,
 			has:    []string{"uid = 5 ", "ratio = 0.5", "SystemdCgroup = true", "version = 2 "},
 		},
-		"containerd of another version": {config: `containerdConfigPatches: ["version = 3\nroot = '/x'"]`, lacks: []string{"/x"},
+		"containerd of another version": {config: `containerdConfigPatches: ["version = 3\nroot = '/x'"]`,
+			lacks:   []string{"/x"},
 			warning: "is for version 3"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -179,7 +179,8 @@ nodes:
 
 func TestANewNodeInheritsOnlyReadOnlyMounts(t *testing.T) {
 	observed := observed("cp1")
-	policy := config.Mount{HostPath: "/policy", ContainerPath: "/policy", ReadOnly: true, Propagation: config.NoPropagation}
+	policy := config.Mount{HostPath: "/policy", ContainerPath: "/policy", ReadOnly: true}
+	policy.Propagation = config.NoPropagation
 	data := config.Mount{HostPath: "/data", ContainerPath: "/var/lib/etcd"}
 	observed.Nodes[0].Recorded.Config.ExtraMounts = []config.Mount{data, policy}
 	change, err := Plan(Goal{Add: []config.Node{{Role: config.ControlPlane}}}, observed)
