@@ -23,8 +23,8 @@ const ChoiceVariable = "KIND_EXPERIMENTAL_PROVIDER"
 // Set is the engines on which clusters are looked for. New ones go on the first.
 type Set struct {
 	Engines []*Engine
-	// Silent is set if there are signs of another engine, which did not answer and may have clusters too.
-	Silent error
+	// Unreachable is set if there are signs of another engine, which did not answer and may have clusters too.
+	Unreachable error
 }
 
 // Close ends the connections.
@@ -43,14 +43,14 @@ func Choose(ctx context.Context, named string) (Set, error) {
 	case chosen == Podman:
 		return only(ConnectPodman(ctx))
 	case named != "":
-		return Set{}, fmt.Errorf("%q is not a container engine; choose docker or podman", named)
+		return Set{}, &Problem{Cause: fmt.Sprintf("%q is not a container engine", named), Remedy: "choose docker or podman"}
 	case chosen != "":
 		return Set{}, &Problem{
 			Cause:  fmt.Sprintf("%s is %q, and kindlike has only docker and podman", ChoiceVariable, chosen),
 			Remedy: "choose one of those, or unset it",
 		}
 	}
-	if _, present := PodmanHost(); !present || OnlyDocker() {
+	if _, present := podmanHost(); !present || OnlyDocker() {
 		return only(Connect(ctx))
 	}
 	return connectBoth(ctx)
@@ -66,20 +66,20 @@ func only(engine *Engine, err error) (Set, error) {
 func connectBoth(ctx context.Context) (Set, error) {
 	docker, dockerErr := Connect(ctx)
 	// A Docker that is only down may have the cluster that is meant.
-	if _, absent := exec.LookPath("docker"); dockerErr != nil && absent == nil {
+	if _, notInstalled := exec.LookPath("docker"); dockerErr != nil && notInstalled == nil {
 		return Set{}, fmt.Errorf("%w\nTo use Podman instead, set %s=podman", dockerErr, ChoiceVariable)
 	}
 	podman, podmanErr := ConnectPodman(ctx)
 	switch {
 	case dockerErr != nil && podmanErr != nil:
 		return Set{}, errors.Join(dockerErr, podmanErr)
-	case dockerErr != nil && DockerPresent():
-		return Set{Engines: []*Engine{podman}, Silent: dockerErr}, nil
+	case dockerErr != nil && dockerPresent():
+		return Set{Engines: []*Engine{podman}, Unreachable: dockerErr}, nil
 	case dockerErr != nil:
 		return only(podman, nil)
 	case podmanErr != nil:
-		return Set{Engines: []*Engine{docker}, Silent: podmanErr}, nil
-	case podman.SameAs(docker):
+		return Set{Engines: []*Engine{docker}, Unreachable: podmanErr}, nil
+	case podman.sameAs(docker):
 		_ = podman.Close()
 		return only(docker, nil)
 	}
@@ -94,6 +94,6 @@ func OnlyDocker() bool {
 
 // Installed reports whether there is any sign of an engine.
 func Installed() bool {
-	_, podman := PodmanHost()
-	return podman || DockerPresent()
+	_, podman := podmanHost()
+	return podman || dockerPresent()
 }

@@ -2,16 +2,18 @@ package engine
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 
 	dockerconfig "github.com/docker/cli/cli/config"
+	"github.com/docker/cli/cli/config/configfile"
 	"github.com/docker/cli/cli/connhelper"
+	dockercontext "github.com/docker/cli/cli/context"
+	"github.com/docker/cli/cli/context/store"
 	"github.com/docker/docker/client"
 	"github.com/docker/go-connections/tlsconfig"
 )
@@ -25,23 +27,26 @@ func endpoint() (host string, options []client.Opt, err error) {
 	if host == "" {
 		host = client.DefaultDockerHost
 		if name := currentContext(); name != defaultContext {
-			if host, security, err = loadContext(name); err != nil {
-				return "", nil, fmt.Errorf("cannot read the Docker context %q: %w; choose another with 'docker context use'", name, err)
+			host, security, err = loadContext(name)
+			if err != nil {
+				cause := fmt.Sprintf("cannot read the Docker context %q: %v", name, err)
+				return "", nil, &Problem{Cause: cause, Remedy: "choose another with 'docker context use'"}
 			}
 		}
 	}
 	helper, err := connhelper.GetConnectionHelper(host)
 	if err != nil {
-		return "", nil, fmt.Errorf("cannot use the Docker engine at %s: %w; check DOCKER_HOST and 'docker context ls'", host, err)
+		return "", nil, dockerRemedies.badAddress(host, err)
 	}
 	if helper != nil {
-		return host, []client.Opt{client.WithHost(helper.Host), client.WithDialContext(helper.Dialer), client.WithVersionFromEnv()}, nil
+		options = []client.Opt{client.WithHost(helper.Host), client.WithDialContext(helper.Dialer)}
+		return host, append(options, client.WithVersionFromEnv()), nil
 	}
 	return host, []client.Opt{security, client.WithHost(host), client.WithVersionFromEnv()}, nil
 }
 
-// DockerPresent reports whether there is any sign of Docker: an address that was chosen, or its socket.
-func DockerPresent() bool {
+// dockerPresent reports whether there is any sign of Docker: an address that was chosen, or its socket.
+func dockerPresent() bool {
 	if os.Getenv(client.EnvOverrideHost) != "" || currentContext() != defaultContext {
 		return true
 	}
@@ -49,46 +54,34 @@ func DockerPresent() bool {
 	return err == nil
 }
 
+// dockerConfig goes on without a file that cannot be read, as the docker command does.
+func dockerConfig() *configfile.ConfigFile { return dockerconfig.LoadDefaultConfigFile(io.Discard) }
+
 func currentContext() string {
-	name := os.Getenv("DOCKER_CONTEXT")
-	// Like the docker command, go on without a config file that cannot be read.
-	if file, err := dockerconfig.Load(dockerconfig.Dir()); err == nil {
-		name = cmp.Or(name, file.CurrentContext)
-	}
-	return cmp.Or(name, defaultContext)
+	return cmp.Or(os.Getenv("DOCKER_CONTEXT"), dockerConfig().CurrentContext, defaultContext)
 }
 
+// loadContext does without package cli/context/docker, whose options are for a second copy of the SDK.
 func loadContext(name string) (host string, security client.Opt, err error) {
-	id := fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
-	data, err := os.ReadFile(filepath.Join(dockerconfig.ContextStoreDir(), "meta", id, "meta.json"))
+	endpointType := store.EndpointTypeGetter(Docker, func() any { return &dockercontext.EndpointMetaBase{} })
+	contexts := store.New(dockerconfig.ContextStoreDir(), store.NewConfig(nil, endpointType))
+	meta, err := contexts.GetMetadata(name)
 	if err != nil {
 		return "", nil, err
 	}
-	var meta struct {
-		Endpoints struct {
-			Docker struct {
-				Host          string
-				SkipTLSVerify bool
-			}
-		}
-	}
-	if err := json.Unmarshal(data, &meta); err != nil {
-		return "", nil, err
-	}
+	docker, _ := meta.Endpoints[Docker].(dockercontext.EndpointMetaBase) // The client refuses an empty host.
 	stored := func(file string) string {
-		path := filepath.Join(dockerconfig.ContextStoreDir(), "tls", id, "docker", file)
+		path := filepath.Join(contexts.GetStorageInfo(name).TLSPath, Docker, file)
 		if _, err := os.Stat(path); err != nil {
 			return ""
 		}
 		return path
 	}
-	docker := meta.Endpoints.Docker
-	tls := tlsconfig.Options{CAFile: stored("ca.pem"), CertFile: stored("cert.pem"), KeyFile: stored("key.pem"), InsecureSkipVerify: docker.SkipTLSVerify}
+	tls := tlsconfig.Options{CAFile: stored("ca.pem"), CertFile: stored("cert.pem"), KeyFile: stored("key.pem")}
+	tls.InsecureSkipVerify = docker.SkipTLSVerify
 	transport := &http.Transport{}
 	if tls.CAFile != "" || tls.CertFile != "" || tls.InsecureSkipVerify {
-		if transport.TLSClientConfig, err = tlsconfig.Client(tls); err != nil {
-			return "", nil, err
-		}
+		transport.TLSClientConfig, err = tlsconfig.Client(tls)
 	}
-	return docker.Host, client.WithHTTPClient(&http.Client{Transport: transport, CheckRedirect: client.CheckRedirect}), nil
+	return docker.Host, client.WithHTTPClient(&http.Client{Transport: transport, CheckRedirect: client.CheckRedirect}), err
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -17,7 +18,8 @@ func TestEndpointFollowsTheDockerCommand(t *testing.T) {
 	dockerconfig.SetDir(dir)
 	files := map[string]string{"config.json": `{"currentContext": "desktop"}`}
 	for _, name := range []string{"desktop", "colima"} {
-		files[fmt.Sprintf("contexts/meta/%x/meta.json", sha256.Sum256([]byte(name)))] = `{"Endpoints": {"docker": {"Host": "unix:///` + name + `.sock"}}}`
+		path := fmt.Sprintf("contexts/meta/%x/meta.json", sha256.Sum256([]byte(name)))
+		files[path] = `{"Endpoints": {"docker": {"Host": "unix:///` + name + `.sock"}}}`
 	}
 	for name, content := range files {
 		if err := os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755); err != nil {
@@ -36,7 +38,8 @@ func TestEndpointFollowsTheDockerCommand(t *testing.T) {
 	} {
 		t.Setenv("DOCKER_HOST", test.host)
 		t.Setenv("DOCKER_CONTEXT", test.context)
-		if got, _, err := endpoint(); got != test.want || (err == nil) != (test.want != "") {
+		got, _, err := endpoint()
+		if _, problem := errors.AsType[*Problem](err); got != test.want || problem != (test.want == "") {
 			t.Errorf("%+v: got %q, %v", test, got, err)
 		}
 	}

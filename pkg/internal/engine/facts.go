@@ -13,13 +13,13 @@ import (
 	"github.com/docker/docker/api/types/versions"
 )
 
-// remembered is an answer that is asked for once, because the engine runs programs to give it.
-type remembered[T any] struct {
+// cached is an answer that is asked for once, because the engine runs binaries to give it.
+type cached[T any] struct {
 	mu    sync.Mutex
 	value *T
 }
 
-func (r *remembered[T]) get(ctx context.Context, ask func(context.Context) (T, error)) (T, error) {
+func (r *cached[T]) get(ctx context.Context, ask func(context.Context) (T, error)) (T, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.value == nil {
@@ -46,7 +46,16 @@ func (e *Engine) Arch(ctx context.Context) (string, error) {
 // IsPodman tells by the engine's own word, since DOCKER_HOST may lead to Podman too.
 func (e *Engine) IsPodman(ctx context.Context) bool {
 	version, _ := e.version.get(ctx, e.ServerVersion) // A broken engine shows in the next request.
-	return slices.ContainsFunc(version.Components, func(c types.ComponentVersion) bool { return strings.HasPrefix(c.Name, "Podman") })
+	isPodman := func(c types.ComponentVersion) bool { return strings.HasPrefix(c.Name, "Podman") }
+	return slices.ContainsFunc(version.Components, isPodman)
+}
+
+// Product is "Docker" or "Podman".
+func (e *Engine) Product(ctx context.Context) string {
+	if e.IsPodman(ctx) {
+		return "Podman"
+	}
+	return "Docker"
 }
 
 // Local reports whether the engine is the user's own machine's, be it in a VM there.
@@ -72,13 +81,12 @@ func (e *Engine) CheckUsable(ctx context.Context) error {
 	if err != nil || !slices.Contains(info.SecurityOptions, "name=rootless") {
 		return err
 	}
-	product := "Podman"
 	remedy := "run 'sudo systemctl enable --now podman.socket', and kindlike with sudo and without " + PodmanHostVariable
 	switch {
 	case !e.IsPodman(ctx):
-		product, remedy = "Docker", "use the system's: 'docker context use default', and unset DOCKER_HOST"
+		remedy = "use the system's: 'docker context use default', and unset DOCKER_HOST"
 	case runtime.GOOS != "linux":
 		remedy = "run 'podman machine stop; podman machine set --rootful; podman machine start'"
 	}
-	return &Problem{Cause: "this " + product + " is rootless, and nodes do not run there yet", Remedy: remedy}
+	return &Problem{Cause: "this " + e.Product(ctx) + " is rootless, and nodes do not run there yet", Remedy: remedy}
 }

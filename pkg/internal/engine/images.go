@@ -44,8 +44,8 @@ func (e *Engine) Import(ctx context.Context, rootfs io.Reader, reference, arch s
 	return nil
 }
 
-// pullStallLimit is long because an engine may say nothing while it unpacks a layer.
-const pullStallLimit = 5 * time.Minute
+// pullStallTimeout is long because an engine may say nothing while it unpacks a layer.
+const pullStallTimeout = 5 * time.Minute
 
 // Pull pulls an image, with the credentials of 'docker login', and tries again as downloads do.
 func (e *Engine) Pull(ctx context.Context, reference string, meter *progress.Meter) error {
@@ -54,12 +54,12 @@ func (e *Engine) Pull(ctx context.Context, reference string, meter *progress.Met
 	return download.Downloader{}.Retry(ctx, reference, func(ctx context.Context) error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		watchdog := time.AfterFunc(pullStallLimit, cancel)
+		watchdog := time.AfterFunc(pullStallTimeout, cancel)
 		defer watchdog.Stop()
 		messages, err := e.ImagePull(ctx, reference, options)
 		if err == nil {
 			err = follow(messages, func(m message) {
-				watchdog.Reset(pullStallLimit)
+				watchdog.Reset(pullStallTimeout)
 				if before, now := counted[m.ID], m.ProgressDetail; m.Status == "Downloading" {
 					meter.AddBytes(now.Current-before.Current, now.Total-before.Total)
 					counted[m.ID] = now
@@ -67,7 +67,8 @@ func (e *Engine) Pull(ctx context.Context, reference string, meter *progress.Met
 			})
 		}
 		if err != nil && ctx.Err() != nil {
-			return &download.NetworkError{Err: fmt.Errorf("the engine made no progress for %v", pullStallLimit), Reached: true}
+			err = fmt.Errorf("the engine made no progress for %v", pullStallTimeout)
+			return &download.NetworkError{Err: err, Reached: true}
 		}
 		return classifyPull(err)
 	})
@@ -75,9 +76,11 @@ func (e *Engine) Pull(ctx context.Context, reference string, meter *progress.Met
 
 // The engine passes a registry's failure on as text alone, and without its Retry-After.
 var (
-	registryFaltered = regexp.MustCompile(`toomanyrequests|\b(408|429|5\d\d) [A-Z]|(status|HTTP|code|registry):? (408|429|5\d\d)\b|` +
+	registryFaltered = regexp.MustCompile(`toomanyrequests|\b(408|429|5\d\d) [A-Z]|` +
+		`(status|HTTP|code|registry):? (408|429|5\d\d)\b|` +
 		`connection reset|broken pipe|\bEOF\b|stream error|GOAWAY`)
-	registryUnreached = regexp.MustCompile(`dial tcp|proxyconnect|handshake timeout|i/o timeout|Client\.Timeout|deadline exceeded`)
+	registryUnreached = regexp.MustCompile(
+		`dial tcp|proxyconnect|handshake timeout|i/o timeout|Client\.Timeout|deadline exceeded`)
 )
 
 func classifyPull(err error) error {

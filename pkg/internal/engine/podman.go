@@ -16,8 +16,8 @@ const (
 	systemPodmanSocket = "/run/podman/podman.sock"
 )
 
-// PodmanHost returns the address of Podman's socket, and whether there is any sign of Podman there.
-func PodmanHost() (host string, present bool) {
+// podmanHost returns the address of Podman's socket, and whether there is any sign of Podman there.
+func podmanHost() (host string, present bool) {
 	if host := os.Getenv(PodmanHostVariable); host != "" {
 		return host, true
 	}
@@ -38,21 +38,24 @@ func PodmanHost() (host string, present bool) {
 // ConnectPodman reaches Podman's Docker-compatible API, and checks that it answers.
 func ConnectPodman(ctx context.Context) (*Engine, error) {
 	say := remedies{
-		product: "Podman", address: "set " + PodmanHostVariable + " to a unix:// or tcp:// address", permission: "run kindlike with sudo",
-		silence: "run 'sudo systemctl enable --now podman.socket', or with no systemd 'sudo podman system service --time=0 &', or point " + PodmanHostVariable + " at its socket",
+		product: "Podman", permission: "run kindlike with sudo",
+		address: "set " + PodmanHostVariable + " to a unix:// or tcp:// address",
+		silence: "run 'sudo systemctl enable --now podman.socket', or with no systemd " +
+			"'sudo podman system service --time=0 &', or point " + PodmanHostVariable + " at its socket",
 	}
 	if runtime.GOOS != "linux" {
-		say.silence = "run 'podman machine start', or point " + PodmanHostVariable + " at the socket that 'podman machine inspect' shows"
+		say.silence = "run 'podman machine start', or point " + PodmanHostVariable +
+			" at the socket that 'podman machine inspect' shows"
 	}
-	host, _ := PodmanHost()
+	host, _ := podmanHost()
 	if strings.HasPrefix(host, "ssh://") {
 		say.silence = "forward its socket with 'ssh -L', and point " + PodmanHostVariable + " at that"
 	}
 	return open(ctx, host, []client.Opt{client.WithHost(host)}, say)
 }
 
-// SameAs reports whether two connections lead to one socket, as they do where Podman stands in for Docker.
-func (e *Engine) SameAs(other *Engine) bool {
+// sameAs reports whether two connections lead to one socket, as they do where Podman stands in for Docker.
+func (e *Engine) sameAs(other *Engine) bool {
 	own, ownErr := os.Stat(strings.TrimPrefix(e.Host, "unix://"))
 	others, othersErr := os.Stat(strings.TrimPrefix(other.Host, "unix://"))
 	return e.Host == other.Host || (ownErr == nil && othersErr == nil && os.SameFile(own, others))

@@ -5,7 +5,8 @@ func ExplainPrivileged(err error) error {
 	switch {
 	case Says(err, "unable to apply caps"):
 		return &Problem{
-			Cause:  "the engine cannot start privileged containers, because it asks for a capability that this machine withholds",
+			Cause: "the engine cannot start privileged containers, " +
+				"because it asks for a capability that this machine withholds",
 			Remedy: "use Docker 23 or later, which asks only for what it has",
 			Err:    err,
 		}

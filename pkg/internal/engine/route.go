@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	dockerconfig "github.com/docker/cli/cli/config"
 	"github.com/docker/docker/api/types/system"
 
 	"github.com/kindlike/kindlike/pkg/internal/artifact/download"
@@ -17,7 +16,7 @@ import (
 var (
 	// desktopService matches the proxies that Docker Desktop always reports, which only its VM can reach.
 	desktopService = regexp.MustCompile(`(^|//|@)(http|hubproxy)\.docker\.internal\b`)
-	// usersMachine matches what containers call the machine that this program runs on.
+	// usersMachine matches what containers call the machine that kindlike runs on.
 	usersMachine = regexp.MustCompile(`(^|//|@)host\.(docker|containers|lima)\.internal\b`)
 	loopback     = regexp.MustCompile(`(^|//|@)(localhost|127\.[\d.]+|\[::1\])(:\d+)?(/|$)`)
 )
@@ -25,7 +24,7 @@ var (
 // maskedLogin is what Docker reports in place of a proxy's user and password.
 const maskedLogin = "xxxxx:xxxxx@"
 
-// Route returns the proxies and mirrors of an engine that this program can use too.
+// Route returns the proxies and mirrors of an engine that kindlike can use too.
 // With a nil engine, it has only the docker command's own settings.
 func Route(ctx context.Context, e *Engine) download.Route {
 	host, info := "", system.Info{}
@@ -47,8 +46,8 @@ func Route(ctx context.Context, e *Engine) download.Route {
 	route := download.Route{Proxies: knownProxies(host, info, fromHere)}
 	if info.RegistryConfig != nil {
 		for _, mirror := range info.RegistryConfig.Mirrors {
-			if mirror = fromHere(mirror); mirror != "" {
-				route.HubMirrors = append(route.HubMirrors, mirror)
+			if reachable := fromHere(mirror); reachable != "" {
+				route.HubMirrors = append(route.HubMirrors, reachable)
 			}
 		}
 	}
@@ -83,10 +82,7 @@ func knownProxies(host string, info system.Info, adapt func(string) string) []do
 
 // ConfiguredProxy returns the proxy that ~/.docker/config.json has for the containers of an engine.
 func ConfiguredProxy(host string) download.Proxy {
-	file, err := dockerconfig.Load(dockerconfig.Dir())
-	if err != nil {
-		return download.Proxy{}
-	}
-	stored := cmp.Or(file.Proxies[host], file.Proxies["default"])
+	proxies := dockerConfig().Proxies
+	stored := cmp.Or(proxies[host], proxies["default"])
 	return download.Proxy{HTTP: secret.New(stored.HTTPProxy), HTTPS: secret.New(stored.HTTPSProxy), Except: stored.NoProxy}
 }

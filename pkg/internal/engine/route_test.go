@@ -33,7 +33,10 @@ func TestOnlyTheProxiesAndMirrorsThatCanBeReachedAreTaken(t *testing.T) {
 		return urls
 	}
 	for _, test := range []struct{ host, configured, daemons, mirror, here, apt string }{
-		{local, "http://me:pw@a:1", "b:2", "https://m/", "[http://me:pw@a:1 b:2] [https://m/]", "[http://me:pw@a:1 http://b:2]"},
+		{
+			local, "http://me:pw@a:1", "b:2", "https://m/",
+			"[http://me:pw@a:1 b:2] [https://m/]", "[http://me:pw@a:1 http://b:2]",
+		},
 		// This is how moby's daemon/info.go, v28.5.2, hides a password.
 		{local, "", "http://xxxxx:xxxxx@b:2", "", "[http://b:2] []", "[]"},
 		// Docker Desktop reports these whether or not the machine has a proxy.
@@ -47,9 +50,11 @@ func TestOnlyTheProxiesAndMirrorsThatCanBeReachedAreTaken(t *testing.T) {
 			t.Fatal(err)
 		}
 		e := &Engine{Host: test.host}
-		e.info.value = &system.Info{HTTPSProxy: test.daemons, RegistryConfig: &registry.ServiceConfig{Mirrors: strings.Fields(test.mirror)}}
+		mirrors := &registry.ServiceConfig{Mirrors: strings.Fields(test.mirror)}
+		e.info.value = &system.Info{HTTPSProxy: test.daemons, RegistryConfig: mirrors}
 		route := Route(t.Context(), e)
-		here, apt := fmt.Sprint(revealed(route.Proxies), route.HubMirrors), fmt.Sprint(revealed(e.ProxiesOnHostNetwork(t.Context())))
+		here := fmt.Sprint(revealed(route.Proxies), route.HubMirrors)
+		apt := fmt.Sprint(revealed(e.ProxiesOnHostNetwork(t.Context())))
 		if here != test.here || apt != test.apt || strings.Contains(fmt.Sprintf("%+v", route), "pw") {
 			t.Errorf("%+v: got %s, and for apt %s", test, here, apt)
 		}
@@ -76,15 +81,10 @@ func TestAPullIsTriedAgainIfItsFailureMayPass(t *testing.T) {
 				if pulls.Add(1) > 2 {
 					return
 				}
-				for failure == stall {
-					_, _ = io.WriteString(w, `{"id": "a", "status": "Downloading", "progressDetail": {"current": 1, "total": 2}}`)
-					_ = http.NewResponseController(w).Flush()
-					select {
-					case <-time.After(time.Minute):
-					case <-r.Context().Done():
-						pulls.Add(1)
-						return
-					}
+				if failure == stall {
+					stallUntilCutOff(w, r)
+					pulls.Add(1)
+					return
 				}
 				_, _ = fmt.Fprintf(w, `{"error": %q}`, failure)
 			}))
@@ -98,5 +98,17 @@ func TestAPullIsTriedAgainIfItsFailureMayPass(t *testing.T) {
 				t.Errorf("%s: got %v after %d pulls", failure, err, pulls.Load())
 			}
 		})
+	}
+}
+
+// stallUntilCutOff repeats one progress message, as the containerd image store does.
+func stallUntilCutOff(w http.ResponseWriter, r *http.Request) {
+	for r.Context().Err() == nil {
+		_, _ = io.WriteString(w, `{"id": "a", "status": "Downloading", "progressDetail": {"current": 1, "total": 2}}`)
+		_ = http.NewResponseController(w).Flush()
+		select {
+		case <-time.After(time.Minute):
+		case <-r.Context().Done():
+		}
 	}
 }

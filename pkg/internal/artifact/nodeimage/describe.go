@@ -174,3 +174,6 @@ func Preview(name string, request Request) (Image, error) {
 	image.Images, err = from.Images()
 	return image, err
 }
+
+// IsKindImage reports whether this is one of kind's node images, which have no bundle and bring their own pod network.
+func (i Image) IsKindImage() bool { return i.Images == nil }

@@ -35,14 +35,10 @@ func (s Size) needs(perControlPlane, perWorker int64) int64 {
 	return int64(s.ControlPlanes)*perControlPlane + int64(s.Workers)*perWorker
 }
 
-func (s Size) plus(other Size) Size {
-	return Size{s.ControlPlanes + other.ControlPlanes, s.Workers + other.Workers}
-}
-
 // Facts are all that the checks go by.
 type Facts struct {
-	// Wanted are the nodes to make, and Running those that the engine has.
-	Wanted, Running Size
+	// Desired are the nodes to make, and Running those that the engine has.
+	Desired, Running Size
 
 	Engine system.Info
 	Podman bool
@@ -74,20 +70,29 @@ func (f Finding) remedy(format string, args ...any) Finding {
 	return f
 }
 
-// unseen is for what only the engine's own kernel could tell.
-func unseen(check string) Finding {
-	return finding(check, Unknown, "the engine's machine cannot be looked into without a node image").remedy("run 'kindlike build node-image', and this again")
+// notProbed is for what only the engine's own kernel could tell.
+func notProbed(check string) Finding {
+	return finding(check, Unknown, "the engine's machine cannot be probed without a node image").
+		remedy("run 'kindlike build node-image', and then this command again")
+}
+
+// cli is the engine's own command.
+func (f Facts) cli() string {
+	if f.Podman {
+		return "podman"
+	}
+	return "docker"
 }
 
 // onMachine says where and how to run a command as root on the engine's machine.
 func (f Facts) onMachine(command string) string {
 	switch {
 	case f.InVM && f.Podman:
-		return fmt.Sprintf("podman machine ssh sudo %s", command)
+		return "podman machine ssh sudo " + command
 	case f.InVM:
-		return fmt.Sprintf("docker run --rm --privileged busybox %s", command)
+		return "docker run --rm --privileged busybox " + command
 	case f.Remote:
-		return fmt.Sprintf("on the engine's host: sudo %s", command)
+		return "on the engine's host: sudo " + command
 	}
 	return "sudo " + command
 }

@@ -17,13 +17,30 @@ func route(to, device string) Route {
 
 func healthy() Facts {
 	return Facts{
-		Wanted:  Size{ControlPlanes: 1},
-		Engine:  system.Info{MemoryLimit: true, PidsLimit: true, CPUShares: true, CPUSet: true, MemTotal: 8 * units.GiB},
-		Kernel:  Kernel{InotifyInstances: 128, InotifyWatches: 65536, FilesOpen: 1000, FilesMax: 1 << 20, FreeMemory: 4 * units.GiB, FreeDisk: 50 * units.GiB},
-		Network: "kind", Subnet: netip.MustParsePrefix("172.18.0.0/16"), ClusterSubnets: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")},
-		Routes:  []Route{route("0.0.0.0/1", "tun0"), route("10.0.0.0/8", "tun0"), route("172.18.0.0/16", "br-1"), route("192.168.1.0/24", "eth0")},
+		Desired: Size{ControlPlanes: 1},
+		Engine: system.Info{
+			MemoryLimit: true, PidsLimit: true, CPUShares: true, CPUSet: true, MemTotal: 8 * units.GiB,
+		},
+		Kernel: Kernel{
+			InotifyInstances: 128, InotifyWatches: 65536, FilesOpen: 1000, FilesMax: 1 << 20,
+			FreeMemory: 4 * units.GiB, FreeDisk: 50 * units.GiB,
+		},
+		Network: "kind", Subnet: netip.MustParsePrefix("172.18.0.0/16"),
+		ClusterSubnets: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")},
+		Routes: []Route{
+			route("0.0.0.0/1", "tun0"), route("10.0.0.0/8", "tun0"),
+			route("172.18.0.0/16", "br-1"), route("192.168.1.0/24", "eth0"),
+		},
 		Proxies: []secret.Value{secret.New("proxy.example:3128")},
 	}
+}
+
+func routed(to string) func(*Facts) {
+	return func(f *Facts) { f.Routes = append([]Route{route(to, "tun0")}, f.Routes...) }
+}
+
+func proxied(url string) func(*Facts) {
+	return func(f *Facts) { f.Proxies = []secret.Value{secret.New(url)} }
 }
 
 func TestEachTroubleIsFoundAloneWithItsRemedy(t *testing.T) {
@@ -33,9 +50,15 @@ func TestEachTroubleIsFoundAloneWithItsRemedy(t *testing.T) {
 		verdict Verdict
 		remedy  string
 	}{
-		"none":              {func(*Facts) {}, "", OK, ""},
-		"a fourth cluster":  {func(f *Facts) { f.Running = Size{3, 3} }, "inotify", Problem, "sudo sysctl -w fs.inotify.max_user_instances=1024\nto keep it"},
-		"watches, in a VM":  {func(f *Facts) { f.Kernel.InotifyWatches, f.InVM, f.Routes = 8192, true, nil }, "inotify", Problem, "--privileged busybox sysctl -w fs.inotify.max_user_watches=524288"},
+		"none": {func(*Facts) {}, "", OK, ""},
+		"a fourth cluster": {
+			func(f *Facts) { f.Running = Size{3, 3} },
+			"inotify", Problem, "sudo sysctl -w fs.inotify.max_user_instances=1024\nto keep it",
+		},
+		"watches, in a VM": {
+			func(f *Facts) { f.Kernel.InotifyWatches, f.InVM, f.Routes = 8192, true, nil },
+			"inotify", Problem, "--privileged busybox sysctl -w fs.inotify.max_user_watches=524288",
+		},
 		"no memory cgroup":  {func(f *Facts) { f.Engine.MemoryLimit = false }, "cgroups", Problem, "cgroup_enable=memory"},
 		"a full file table": {func(f *Facts) { f.Kernel.FilesMax = 1100 }, "open files", Problem, "fs.file-max=2097152"},
 		"a low ulimit":      {func(f *Facts) { f.Kernel.ContainerFiles = 1024 }, "open files", Warning, "default-ulimits"},
@@ -44,19 +67,24 @@ func TestEachTroubleIsFoundAloneWithItsRemedy(t *testing.T) {
 		"a small VM": {func(f *Facts) {
 			f.Kernel.FreeMemory, f.Engine.MemTotal, f.InVM, f.Podman, f.Routes = 0, 512*units.MiB, true, true, nil
 		}, "memory", Problem, "podman machine set --memory 1024"},
-		"a VPN on the subnet":     {func(f *Facts) { f.Routes = append([]Route{route("172.18.0.0/16", "tun0")}, f.Routes...) }, "subnets", Problem, "docker network create --subnet 172.20.0.0/16 kind"},
-		"a VPN around the subnet": {func(f *Facts) { f.Routes = append(f.Routes, route("172.16.0.0/12", "tun0")) }, "subnets", Warning, "--subnet 100.80.0.0/16"},
-		"a LAN among the pods":    {func(f *Facts) { f.Routes = append(f.Routes, route("10.244.3.0/24", "eth1")) }, "subnets", Problem, "podSubnet"},
+		"a VPN on the subnet": {
+			routed("172.18.0.0/16"), "subnets", Problem, "docker network create --subnet 172.20.0.0/16 kind",
+		},
+		"a VPN around the subnet": {routed("172.16.0.0/12"), "subnets", Warning, "--subnet 100.80.0.0/16"},
+		"a LAN among the pods":    {routed("10.244.3.0/24"), "subnets", Problem, "podSubnet"},
 		"a remote engine":         {func(f *Facts) { f.Remote = true }, "subnets", Unknown, "there"},
-		"a proxy on localhost":    {func(f *Facts) { f.Proxies = []secret.Value{secret.New("u:secret@localhost:8888")} }, "proxies", Problem, "http://host.kindlike.internal:8888"},
-		"a proxy on ::1":          {func(f *Facts) { f.Proxies = []secret.Value{secret.New("socks5://[::1]:1080")} }, "proxies", Problem, "socks5://host.kindlike.internal:1080"},
+		"a proxy on localhost": {
+			proxied("u:secret@localhost:8888"), "proxies", Problem, "http://host.kindlike.internal:8888",
+		},
+		"a proxy on ::1": {proxied("socks5://[::1]:1080"), "proxies", Problem, "socks5://host.kindlike.internal:1080"},
 	} {
 		facts := healthy()
 		test.change(&facts)
 		for _, f := range Examine(facts) {
+			leaks := strings.Contains(f.Detail+f.Remedy, "secret")
 			if f.Check != test.check && f.Verdict != OK {
 				t.Errorf("%s: also %+v", name, f)
-			} else if f.Check == test.check && (f.Verdict != test.verdict || !strings.Contains(f.Remedy, test.remedy) || strings.Contains(f.Detail+f.Remedy, "secret")) {
+			} else if f.Check == test.check && (f.Verdict != test.verdict || !strings.Contains(f.Remedy, test.remedy) || leaks) {
 				t.Errorf("%s: got %+v", name, f)
 			}
 		}
@@ -64,15 +92,18 @@ func TestEachTroubleIsFoundAloneWithItsRemedy(t *testing.T) {
 }
 
 func TestParseRoutes(t *testing.T) {
-	got := parseRoutes("Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\ntun9\t000012AC\t00000000\t0001\t0\t0\t0\t0000FFFF\t0\t0\t0\n")
+	got := parseRoutes("Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\n" +
+		"tun9\t000012AC\t00000000\t0001\t0\t0\t0\t0000FFFF\t0\t0\t0\n")
 	if len(got) != 1 || got[0] != route("172.18.0.0/16", "tun9") {
 		t.Errorf("got %v", got)
 	}
 }
 
 func TestParseProbe(t *testing.T) {
-	got := ParseProbe("== " + instancesFile + "\n128\n== " + filesFile + "\n5\t0\t90\n== " + memoryFile + "\nMemTotal: 9 kB\nMemAvailable:   2 kB\n== files\nunlimited\n== disk\n10 4096\n")
-	if want := (Kernel{InotifyInstances: 128, FilesOpen: 5, FilesMax: 90, FreeMemory: 2048, FreeDisk: 40960}); got != want {
+	got := ParseProbe("== " + instancesFile + "\n128\n== " + filesFile + "\n5\t0\t90\n== " + memoryFile +
+		"\nMemTotal: 9 kB\nMemAvailable:   2 kB\n== files\nunlimited\n== disk\n10 4096\n")
+	want := Kernel{InotifyInstances: 128, FilesOpen: 5, FilesMax: 90, FreeMemory: 2048, FreeDisk: 40960}
+	if got != want {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -22,7 +22,8 @@ const (
 )
 
 // ProbeScript prints, in a container, what [ParseProbe] reads.
-const ProbeScript = `for file in ` + instancesFile + ` ` + watchesFile + ` ` + filesFile + ` ` + memoryFile + `; do echo "== $file"; cat "$file"; done
+const ProbeScript = `for file in ` + instancesFile + ` ` + watchesFile + ` ` + filesFile + ` ` + memoryFile + `
+do echo "== $file"; cat "$file"; done
 echo "== files"; ulimit -Hn; echo "== disk"; stat --file-system --format '%a %S' /`
 
 // ParseProbe reads the output of [ProbeScript].
@@ -33,7 +34,8 @@ func ParseProbe(output string) Kernel {
 		sections[name] = text
 	}
 	k := kernelFrom(func(path string) string { return sections[path] })
-	k.ContainerFiles, k.FreeDisk = number(sections["files"], 0), number(sections["disk"], 0)*number(sections["disk"], 1)
+	k.ContainerFiles = number(sections["files"], 0)
+	k.FreeDisk = number(sections["disk"], 0) * number(sections["disk"], 1)
 	return k
 }
 

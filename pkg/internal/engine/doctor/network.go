@@ -37,11 +37,10 @@ func LocalRoutes() (routes []Route) {
 
 func parseRoutes(table string) (routes []Route) {
 	for line := range strings.Lines(table) {
-		var (
-			device, other string
-			to, mask      uint32
-		)
-		if _, err := fmt.Sscanf(line, "%s %x %s %s %s %s %s %x", &device, &to, &other, &other, &other, &other, &other, &mask); err == nil {
+		var device, other string
+		var to, mask uint32
+		_, err := fmt.Sscanf(line, "%s %x %s %s %s %s %s %x", &device, &to, &other, &other, &other, &other, &other, &mask)
+		if err == nil {
 			address, _ := netip.AddrFromSlice(binary.NativeEndian.AppendUint32(nil, to))
 			bits, _ := net.IPMask(binary.NativeEndian.AppendUint32(nil, mask)).Size()
 			_, notBridge := os.Stat("/sys/class/net/" + device + "/bridge")
@@ -61,18 +60,21 @@ func (f Facts) subnets() Finding {
 	if own := f.ownRoute(routes); own >= 0 {
 		routes = slices.Delete(routes, own, own+1)
 	}
+	free := f.freeSubnet(routes)
 	found := finding(check, OK, "no route of this machine overlaps the nodes', pods' or Services' subnets")
 	for _, route := range routes {
 		for _, inside := range f.ClusterSubnets {
 			if inside.Overlaps(route.To) && route.To.Bits() >= inside.Bits() {
-				return finding(check, Problem, "the cluster's subnet %s hides %s, on %s, from its pods and nodes", inside, route.To, route.Device).
-					remedy("set networking.podSubnet and networking.serviceSubnet to free ranges, such as %s", f.freeSubnet(routes))
+				const detail = "the cluster's subnet %s hides %s, on %s, from its pods and nodes"
+				return finding(check, Problem, detail, inside, route.To, route.Device).
+					remedy("set networking.podSubnet and networking.serviceSubnet to free ranges, such as %s", free)
 			}
 		}
 		if f.Subnet.IsValid() && f.Subnet.Overlaps(route.To) {
-			program := map[bool]string{true: "podman", false: "docker"}[f.Podman]
-			found = finding(check, Warning, "the network %s has %s, which overlaps the route to %s on %s", f.Network, f.Subnet, route.To, route.Device).
-				remedy("delete its clusters, remove any container kindlike-registry-* (its images stay), and run: %s network rm %s && %[1]s network create --subnet %[3]s %[2]s", program, f.Network, f.freeSubnet(routes))
+			const detail = "the network %s has %s, which overlaps the route to %s on %s"
+			found = finding(check, Warning, detail, f.Network, f.Subnet, route.To, route.Device).
+				remedy("delete its clusters, remove any container kindlike-registry-* (its images stay), and run: "+
+					"%s network rm %s && %[1]s network create --subnet %[3]s %[2]s", f.cli(), f.Network, free)
 			// The host would send the nodes' packets the other way.
 			if route.To.Bits() >= f.Subnet.Bits() {
 				found.Verdict = Problem
@@ -105,7 +107,8 @@ func (f Facts) freeSubnet(routes []Route) netip.Prefix {
 	}
 	for _, first := range []struct{ a, b, count byte }{{10, 200, 40}, {172, 20, 12}, {100, 80, 40}} {
 		for i := range first.count {
-			if subnet := netip.PrefixFrom(netip.AddrFrom4([4]byte{first.a, first.b + i}), 16); !slices.ContainsFunc(taken, subnet.Overlaps) {
+			subnet := netip.PrefixFrom(netip.AddrFrom4([4]byte{first.a, first.b + i}), 16)
+			if !slices.ContainsFunc(taken, subnet.Overlaps) {
 				return subnet
 			}
 		}
@@ -123,17 +126,21 @@ func (f Facts) proxies() Finding {
 		proxy, err := url.Parse(text)
 		if err != nil {
 			// The text may have a password in it.
-			return finding(check, Problem, "a proxy setting is not a URL").remedy("write HTTP_PROXY and HTTPS_PROXY like http://proxy.example:3128")
+			return finding(check, Problem, "a proxy setting is not a URL").
+				remedy("write HTTP_PROXY and HTTPS_PROXY like http://proxy.example:3128")
 		}
-		if address, _ := netip.ParseAddr(proxy.Hostname()); !address.IsLoopback() && !address.IsUnspecified() && !strings.EqualFold(proxy.Hostname(), "localhost") {
+		address, _ := netip.ParseAddr(proxy.Hostname())
+		if !address.IsLoopback() && !address.IsUnspecified() && !strings.EqualFold(proxy.Hostname(), "localhost") {
 			continue
 		}
-		found := finding(check, Problem, "the proxy %s is on loopback, which in a node is the node itself, so nodes cannot pull images", proxy.Host)
-		reachable := proxy.Scheme + "://" + strings.TrimSuffix("host.kindlike.internal:"+proxy.Port(), ":")
+		const detail = "the proxy %s is on loopback, which in a node is the node itself, so nodes cannot pull images"
+		found := finding(check, Problem, detail, proxy.Host)
+		found.Remedy = "once the node image is built, create clusters with HTTP_PROXY and HTTPS_PROXY set to " +
+			proxy.Scheme + "://" + strings.TrimSuffix("host.kindlike.internal:"+proxy.Port(), ":")
 		if f.InVM {
-			return found.remedy("once the node image is built, create clusters with HTTP_PROXY and HTTPS_PROXY set to %s", reachable)
+			return found
 		}
-		return found.remedy("have the proxy listen on the network %s too, and once the node image is built, create clusters with HTTP_PROXY and HTTPS_PROXY set to %s", f.Network, reachable)
+		return found.remedy("have the proxy listen on the network %s too, and %s", f.Network, found.Remedy)
 	}
 	if len(f.Proxies) == 0 {
 		return finding(check, OK, "none is set")

@@ -28,25 +28,31 @@ const (
 func (f Facts) cgroups() Finding {
 	const check = "cgroups"
 	version := cmp.Or(f.Engine.CgroupVersion, "1")
-	controllers := map[string]bool{"memory": f.Engine.MemoryLimit, "pids": f.Engine.PidsLimit, "cpu": f.Engine.CPUShares, "cpuset": f.Engine.CPUSet}
-	missing := slices.DeleteFunc(slices.Sorted(maps.Keys(controllers)), func(name string) bool { return controllers[name] })
+	e := f.Engine
+	has := map[string]bool{"memory": e.MemoryLimit, "pids": e.PidsLimit, "cpu": e.CPUShares, "cpuset": e.CPUSet}
+	missing := slices.DeleteFunc(slices.Sorted(maps.Keys(has)), func(name string) bool { return has[name] })
 	// Podman looks for them where only cgroup v1 has them.
 	if len(missing) > 0 && !f.Podman {
-		return finding(check, Problem, "the engine cannot use the controllers %s, which the kubelet needs", strings.Join(missing, ", ")).
-			remedy("add 'cgroup_enable=%s' to the kernel's command line, and reboot; in a container or LXC, have its host delegate them", strings.Join(missing, " cgroup_enable="))
+		const detail = "the engine cannot use the controllers %s, which the kubelet needs"
+		return finding(check, Problem, detail, strings.Join(missing, ", ")).
+			remedy("add 'cgroup_enable=%s' to the kernel's command line, and reboot; "+
+				"in a container or LXC, have its host delegate them", strings.Join(missing, " cgroup_enable="))
 	}
 	return finding(check, OK, "v%s, with the %s driver", version, f.Engine.CgroupDriver)
 }
 
 func (f Facts) inotify() Finding {
 	const check = "inotify"
-	k, all := f.Kernel, f.Wanted.plus(f.Running)
+	k := f.Kernel
+	all := Size{f.Desired.ControlPlanes + f.Running.ControlPlanes, f.Desired.Workers + f.Running.Workers}
 	if k.InotifyInstances == 0 {
-		return unseen(check)
+		return notProbed(check)
 	}
 	// All nodes run as root, and so share one user's allowance.
-	instances, watches := all.needs(controlPlaneInstances, workerInstances)+spareInstances, all.needs(nodeWatches, nodeWatches)+spareWatches
-	found := finding(check, OK, "%d instances and %d watches are allowed; all nodes together need about %d and %d", k.InotifyInstances, k.InotifyWatches, instances, watches)
+	instances := all.needs(controlPlaneInstances, workerInstances) + spareInstances
+	watches := all.needs(nodeWatches, nodeWatches) + spareWatches
+	found := finding(check, OK, "%d instances and %d watches are allowed; all nodes together need about %d and %d",
+		k.InotifyInstances, k.InotifyWatches, instances, watches)
 	var settings []string
 	if k.InotifyInstances < instances {
 		settings = append(settings, fmt.Sprint("fs.inotify.max_user_instances=", max(1024, 2*instances)))
@@ -62,54 +68,64 @@ func (f Facts) withSettings(found Finding, settings ...string) Finding {
 	if len(settings) == 0 {
 		return found
 	}
-	found.Verdict, found.Remedy = Problem, f.onMachine("sysctl -w "+strings.Join(settings, " "))
+	words := strings.Join(settings, " ")
+	found.Verdict = Problem
+	found.Remedy = f.onMachine("sysctl -w " + words)
 	if !f.InVM {
-		found.Remedy += fmt.Sprintf("\nto keep it: printf '%%s\\n' %s | sudo tee -a /etc/sysctl.d/90-kindlike.conf", strings.Join(settings, " "))
+		found.Remedy += "\nto keep it: printf '%s\\n' " + words + " | sudo tee -a /etc/sysctl.d/90-kindlike.conf"
 	}
 	return found
 }
 
 func (f Facts) openFiles() Finding {
 	const check = "open files"
-	k, needed := f.Kernel, f.Wanted.needs(nodeFiles, nodeFiles)
+	k, needed := f.Kernel, f.Desired.needs(nodeFiles, nodeFiles)
+	open := fmt.Sprintf("%d of the machine's %d are open", k.FilesOpen, k.FilesMax)
 	switch {
 	case k.FilesMax == 0:
-		return unseen(check)
+		return notProbed(check)
 	case k.FilesMax-k.FilesOpen < needed:
-		return f.withSettings(finding(check, Problem, "%d of the machine's %d are open, and the new nodes need about %d", k.FilesOpen, k.FilesMax, needed),
-			fmt.Sprint("fs.file-max=", max(2097152, 2*(k.FilesOpen+needed))))
+		found := finding(check, Problem, "%s, and the new nodes need about %d", open, needed)
+		return f.withSettings(found, fmt.Sprint("fs.file-max=", max(2097152, 2*(k.FilesOpen+needed))))
 	case k.ContainerFiles == 0:
-		return finding(check, OK, "%d of the machine's %d are open", k.FilesOpen, k.FilesMax)
+		return finding(check, OK, "%s", open)
 	case k.ContainerFiles >= leastContainerFiles:
-		return finding(check, OK, "%d of the machine's %d are open, and a process in a node may have %d", k.FilesOpen, k.FilesMax, k.ContainerFiles)
+		return finding(check, OK, "%s, and a process in a node may have %d", open, k.ContainerFiles)
 	}
-	found := finding(check, Warning, "a process in a node may have only %d, which a busy cluster can pass", k.ContainerFiles)
+	const detail = "a process in a node may have only %d, which a busy cluster can pass"
+	found := finding(check, Warning, detail, k.ContainerFiles)
 	if f.Podman {
-		return found.remedy(`set default_ulimits = ["nofile=1048576:1048576"] under [containers] in /etc/containers/containers.conf`)
+		return found.remedy(`set default_ulimits = ["nofile=1048576:1048576"] ` +
+			`under [containers] in /etc/containers/containers.conf`)
 	}
-	return found.remedy(`put "default-ulimits": {"nofile": {"Name": "nofile", "Soft": 1048576, "Hard": 1048576}} in /etc/docker/daemon.json, and restart Docker`)
+	return found.remedy(`put "default-ulimits": {"nofile": {"Name": "nofile", "Soft": 1048576, "Hard": 1048576}} ` +
+		`in /etc/docker/daemon.json, and restart Docker`)
 }
 
 func (f Facts) disk() Finding {
 	const check = "disk"
-	free, needed := f.Kernel.FreeDisk, f.Wanted.needs(controlPlaneDisk, workerDisk)
+	free, needed := f.Kernel.FreeDisk, f.Desired.needs(controlPlaneDisk, workerDisk)
 	if free == 0 {
-		return unseen(check)
+		return notProbed(check)
 	}
-	found := finding(check, OK, "%s is free in %s; the new nodes need about %s, and a node image up to %s", bytes(free), f.Engine.DockerRootDir, bytes(needed), bytes(spareDisk))
-	if found.Verdict = grade(free, needed, needed+spareDisk); found.Verdict == OK {
+	found := finding(check, OK, "%s is free in %s; the new nodes need about %s, and a node image up to %s",
+		bytes(free), f.Engine.DockerRootDir, bytes(needed), bytes(spareDisk))
+	found.Verdict = grade(free, needed, needed+spareDisk)
+	if found.Verdict == OK {
 		return found
 	}
-	return found.remedy("run 'kindlike prune', and '%s system prune' for what others left", map[bool]string{true: "podman", false: "docker"}[f.Podman])
+	return found.remedy("run 'kindlike prune', and '%s system prune' for what others left", f.cli())
 }
 
 func (f Facts) memory() Finding {
 	const check = "memory"
-	free, needed := f.Kernel.FreeMemory, f.Wanted.needs(controlPlaneMemory, workerMemory)
+	free, needed := f.Kernel.FreeMemory, f.Desired.needs(controlPlaneMemory, workerMemory)
 	if free == 0 {
 		free = max(0, f.Engine.MemTotal-f.Running.needs(controlPlaneMemory, workerMemory))
 	}
-	found := finding(check, grade(free, needed, needed*3/2), "about %s of %s is available, and the new nodes need about %s", bytes(free), bytes(f.Engine.MemTotal), bytes(needed))
+	verdict := grade(free, needed, needed*3/2)
+	found := finding(check, verdict, "about %s of %s is available, and the new nodes need about %s",
+		bytes(free), bytes(f.Engine.MemTotal), bytes(needed))
 	enough := (f.Engine.MemTotal-free+needed*3/2)/units.GiB + 1
 	switch {
 	case found.Verdict == OK:

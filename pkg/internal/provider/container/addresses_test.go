@@ -55,3 +55,13 @@ func TestAPoolIsAFreeBlockInTheMiddle(t *testing.T) {
 		t.Errorf("got %v from a full subnet", pool)
 	}
 }
+
+// A cluster that is created again must get the addresses that earlier releases gave it.
+func TestASeedAlwaysGivesTheSameAddresses(t *testing.T) {
+	subnet := netip.MustParsePrefix("172.18.0.0/16")
+	picked, _ := pickAddresses(subnet, nil, 2, "kind")
+	pool, _ := pickPool(subnet, nil, "kind")
+	if got := fmt.Sprint(picked, pool); got != "[172.18.162.67 172.18.162.68] 172.18.98.64/26" {
+		t.Errorf("got %s", got)
+	}
+}

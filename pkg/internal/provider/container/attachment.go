@@ -7,31 +7,26 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"strings"
 
 	cerrdefs "github.com/containerd/errdefs"
-	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/network"
 	"github.com/docker/docker/api/types/versions"
 
+	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/pkg/internal/engine"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/node/nodefiles"
 )
 
-// insideVariable has the address that the agent adds, on a network where the engine assigns no fixed ones.
-const insideVariable = "KINDLIKE_EXTRA_ADDRESS"
+const ipv6Forwarding = "net.ipv6.conf.all.forwarding"
 
 // attachment is how a container was put on its network when it was made.
 type attachment struct {
 	network string
-	// A helper has no fixed addresses.
+	// A Service proxy has no fixed addresses.
 	address, ipv6Address netip.Addr
 	// inside is set if the agent adds the IPv4 address.
 	inside bool
-}
-
-func addsAddressInside(env []string) bool {
-	return slices.ContainsFunc(env, func(setting string) bool { return strings.HasPrefix(setting, insideVariable+"=") })
 }
 
 // insideMAC marks a link to which the agent adds the address. A list of containers shows that it is still that link.
@@ -39,31 +34,30 @@ func insideMAC(address netip.Addr) string {
 	return append(net.HardwareAddr{0x02, 0x6b}, address.AsSlice()...).String()
 }
 
-func takesMAC(on *engine.Engine) bool { return !versions.LessThan(on.ClientVersion(), "1.44") }
-
-// recordAddresses adds what is needed to see, and to undo, a later change to the container's addresses.
-func (d *definition) recordAddresses(on *engine.Engine) {
-	if !d.address.IsValid() {
-		return
+// settings ask the engine for the attachment's addresses.
+func (a attachment) settings(on *engine.Engine) *network.EndpointSettings {
+	fixed := &network.EndpointIPAMConfig{IPv6Address: addressText(a.ipv6Address)}
+	endpoint := &network.EndpointSettings{IPAMConfig: fixed}
+	if !a.inside {
+		fixed.IPv4Address = addressText(a.address)
+	} else if !versions.LessThan(on.ClientVersion(), "1.44") {
+		endpoint.MacAddress = insideMAC(a.address)
 	}
-	text, _ := d.ipv6Address.MarshalText() // It never fails, and gives nothing for no address.
-	d.Labels[ipv6Label] = string(text)
-	if addsAddressInside(d.Env) && takesMAC(on) {
-		d.network.EndpointsConfig[string(d.host.NetworkMode)].MacAddress = insideMAC(d.address)
-	}
+	return endpoint
 }
 
-func (c *Container) attachment(ctx context.Context, details container.InspectResponse) (link attachment, err error) {
-	link = attachment{ipv6Address: c.IPv6Address, inside: addsAddressInside(details.Config.Env)}
-	link.address, _ = netip.ParseAddr(c.labels[addressLabel]) // A helper has none.
-	if link.network, err = c.homeNetwork(ctx, details, link.address); err != nil {
+func (m *machine) attachment(ctx context.Context, details inspection) (link attachment, err error) {
+	_, inside := nodefiles.ParseEnviron(details.Config.Env)[protocol.ExtraAddressVariable]
+	link = attachment{address: parseAddress(m.labels[addressLabel]), ipv6Address: m.ipv6Address, inside: inside}
+	link.network, err = m.homeNetwork(ctx, details, link.address)
+	if err != nil {
 		return link, err
 	}
-	_, recorded := c.labels[ipv6Label]
-	if recorded || !link.address.IsValid() || details.HostConfig.Sysctls["net.ipv6.conf.all.forwarding"] == "" {
+	_, recorded := m.labels[ipv6Label]
+	if recorded || !link.address.IsValid() || details.HostConfig.Sysctls[ipv6Forwarding] == "" {
 		return link, nil
 	}
-	shared, err := inspectNetwork(ctx, c.engine, link.network)
+	shared, err := inspectNetwork(ctx, m.engine, link.network)
 	link.ipv6Address = shared.ipv6For(link.address)
 	return link, err
 }
@@ -77,14 +71,14 @@ func inspectNetwork(ctx context.Context, on *engine.Engine, name string) (shared
 }
 
 // homeNetwork is the one that the container was made on, whichever it is on now. Podman does not keep its name.
-func (c *Container) homeNetwork(ctx context.Context, details container.InspectResponse, address netip.Addr) (string, error) {
+func (m *machine) homeNetwork(ctx context.Context, details inspection, address netip.Addr) (string, error) {
 	if mode := string(details.HostConfig.NetworkMode); mode != network.NetworkBridge {
 		return mode, nil
 	}
 	if !address.IsValid() {
 		return networkOf(details), nil
 	}
-	all, err := c.engine.NetworkList(ctx, network.ListOptions{})
+	all, err := m.engine.NetworkList(ctx, network.ListOptions{})
 	for _, each := range all {
 		if shared, err := describeNetwork(each); err == nil && shared.subnet.Contains(address) {
 			return shared.name, nil
@@ -95,23 +89,23 @@ func (c *Container) homeNetwork(ctx context.Context, details container.InspectRe
 
 // examine returns a running container's fault, and completes its recorded addresses.
 // It asks the engine only if the list leaves a doubt.
-func (c *Container) examine(ctx context.Context, cluster []*Container) (fault string, err error) {
-	if c.labels[addressLabel] == "" || c.looksAttached(cluster) {
+func (m *machine) examine(ctx context.Context, cluster []*machine) (fault string, err error) {
+	if m.labels[addressLabel] == "" || m.looksAttached(cluster) {
 		return "", nil
 	}
-	details, err := c.engine.ContainerInspect(ctx, c.id)
+	details, err := m.inspect(ctx)
 	if err != nil {
 		return "", ignoreNotFound(err)
 	}
-	link, err := c.attachment(ctx, details)
+	link, err := m.attachment(ctx, details)
 	if err != nil {
 		return "", ignoreNotFound(err)
 	}
-	c.IPv6Address = link.ipv6Address
-	if !c.Running() || !details.State.Running {
+	m.ipv6Address = link.ipv6Address
+	if !m.running() || !details.State.Running {
 		return "", nil
 	}
-	return c.fault(ctx, details, link), nil
+	return m.fault(ctx, details, link), nil
 }
 
 func ignoreNotFound(err error) error {
@@ -121,49 +115,53 @@ func ignoreNotFound(err error) error {
 	return err
 }
 
-func (c *Container) looksAttached(cluster []*Container) bool {
-	_, recorded := c.labels[ipv6Label]
-	if recorded && !c.Running() {
+func (m *machine) looksAttached(cluster []*machine) bool {
+	_, recorded := m.labels[ipv6Label]
+	if recorded && !m.running() {
 		return true
 	}
-	hasIPv6 := func(other *Container) bool { return other.IPv6Address.IsValid() }
-	if !recorded && !hasIPv6(c) && slices.ContainsFunc(cluster, hasIPv6) {
+	hasIPv6 := func(other *machine) bool { return other.ipv6Address.IsValid() }
+	if !recorded && !hasIPv6(m) && slices.ContainsFunc(cluster, hasIPv6) {
 		return false
 	}
-	for _, endpoint := range c.endpoints {
-		fixed := endpoint.IPAMConfig != nil && isAddress(endpoint.IPAMConfig.IPv4Address, c.Address)
-		if !c.Running() && fixed {
+	for _, endpoint := range m.endpoints {
+		fixed := endpoint.IPAMConfig != nil && isAddress(endpoint.IPAMConfig.IPv4Address, m.address)
+		if !m.running() && fixed {
 			return true
 		}
-		ipv4 := isAddress(endpoint.IPAddress, c.Address) || endpoint.MacAddress == insideMAC(c.Address)
-		if ipv4 && isAddress(endpoint.GlobalIPv6Address, c.IPv6Address) {
+		ipv4 := isAddress(endpoint.IPAddress, m.address) || endpoint.MacAddress == insideMAC(m.address)
+		if ipv4 && isAddress(endpoint.GlobalIPv6Address, m.ipv6Address) {
 			return true
 		}
 	}
 	return false
 }
 
-// isAddress is content with anything if no address is wanted.
-func isAddress(text string, wanted netip.Addr) bool {
-	return !wanted.IsValid() || slices.Contains(parseAddresses(text), wanted)
+// isAddress is content with anything if no address is desired.
+func isAddress(text string, desired netip.Addr) bool {
+	return !desired.IsValid() || slices.Contains(parseAddresses(text), desired)
 }
 
 // fault says what is wrong with the addresses of a running container.
-func (c *Container) fault(ctx context.Context, details container.InspectResponse, link attachment) string {
+func (m *machine) fault(ctx context.Context, details inspection, link attachment) string {
 	fault := link.faultIn(details)
-	if fault != "" || !link.inside || details.NetworkSettings.Networks[link.network].MacAddress == insideMAC(link.address) {
+	if fault != "" || !link.inside {
+		return fault
+	}
+	if details.NetworkSettings.Networks[link.network].MacAddress == insideMAC(link.address) {
 		return fault
 	}
 	// A container that has only just started may not have added it yet.
-	const script = `for _ in 1 2 3 4 5; do [ -z "$(ip -oneline address show to "$1")" ] || exit 0; sleep 0.2; done; exit 44`
-	if _, err := node.Script(ctx, c, script, link.address.String()); errors.Is(err, node.ExitStatus(44)) {
-		return fmt.Sprintf("has lost its address %s", link.address)
+	const script = `for _ in 1 2 3 4 5; do [ -z "$(ip -oneline address show to "$1")" ] || exit 0; sleep 0.2; done
+exit 44`
+	if _, err := node.Script(ctx, m, script, link.address.String()); errors.Is(err, node.ExitStatus(44)) {
+		return wrongAddress("", link.address)
 	}
 	return ""
 }
 
 // faultIn is the part of a fault that the engine knows.
-func (a attachment) faultIn(details container.InspectResponse) string {
+func (a attachment) faultIn(details inspection) string {
 	endpoint := details.NetworkSettings.Networks[a.network]
 	switch {
 	case endpoint == nil:
@@ -176,15 +174,15 @@ func (a attachment) faultIn(details container.InspectResponse) string {
 	return ""
 }
 
-func wrongAddress(has string, wanted netip.Addr) string {
+func wrongAddress(has string, desired netip.Addr) string {
 	if has == "" {
-		return fmt.Sprintf("has lost its address %s", wanted)
+		return fmt.Sprintf("has lost its address %s", desired)
 	}
-	return fmt.Sprintf("has the address %s in place of %s", has, wanted)
+	return fmt.Sprintf("has the address %s in place of %s", has, desired)
 }
 
 // isConfigured reports whether a stopped container would start with its addresses, as far as the engine tells.
-func (a attachment) isConfigured(details container.InspectResponse, podman bool) bool {
+func (a attachment) isConfigured(details inspection, podman bool) bool {
 	endpoint := details.NetworkSettings.Networks[a.network]
 	if endpoint == nil || podman {
 		return endpoint != nil
@@ -197,24 +195,14 @@ func (a attachment) isConfigured(details container.InspectResponse, podman bool)
 }
 
 // reconnect is for a stopped container. A running one would get a link with another name, and none of its routes.
-func (c *Container) reconnect(ctx context.Context, details container.InspectResponse, link attachment) error {
+func (m *machine) reconnect(ctx context.Context, details inspection, link attachment) error {
 	if details.NetworkSettings.Networks[link.network] != nil {
-		if err := c.engine.NetworkDisconnect(ctx, link.network, c.id, true); err != nil {
-			return fmt.Errorf("disconnecting %s from the network %s: %w", c.name, link.network, err)
+		if err := m.engine.NetworkDisconnect(ctx, link.network, m.id, true); err != nil {
+			return fmt.Errorf("disconnecting %s from the network %s: %w", m.name, link.network, err)
 		}
 	}
-	endpoint := &network.EndpointSettings{IPAMConfig: &network.EndpointIPAMConfig{}}
-	if link.ipv6Address.IsValid() {
-		endpoint.IPAMConfig.IPv6Address = link.ipv6Address.String()
-	}
-	if link.inside && takesMAC(c.engine) {
-		endpoint.MacAddress = insideMAC(link.address)
-	}
-	if !link.inside && link.address.IsValid() {
-		endpoint.IPAMConfig.IPv4Address = link.address.String()
-	}
-	if err := c.engine.NetworkConnect(ctx, link.network, c.id, endpoint); err != nil {
-		return fmt.Errorf("connecting %s to the network %s: %w", c.name, link.network, err)
+	if err := m.engine.NetworkConnect(ctx, link.network, m.id, link.settings(m.engine)); err != nil {
+		return fmt.Errorf("connecting %s to the network %s: %w", m.name, link.network, err)
 	}
 	return nil
 }

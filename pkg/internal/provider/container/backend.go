@@ -39,7 +39,9 @@ func (Backend) Capabilities() node.Capabilities {
 func (Backend) Knows(string) (bool, error) { return false, nil }
 
 // Open connects to nothing.
-func (Backend) Open(options provider.Options) provider.Connector { return &Cluster{Options: options} }
+func (Backend) Open(options provider.Options) provider.Connector {
+	return &clusterProvider{Options: options, images: map[string]nodeimage.Image{}}
+}
 
 func chooseEngines(ctx context.Context) (engine.Set, error) {
 	engines, err := engine.Choose(ctx, "")
@@ -57,30 +59,24 @@ func (Backend) List(ctx context.Context) (clusters []provider.Summary, err error
 	}
 	defer engines.Close()
 	for _, each := range engines.Engines {
-		containers, err := (&Provider{Engine: each}).List(ctx, "")
+		containers, err := engineClient{each}.list(ctx, "")
 		if err != nil {
 			return nil, err
 		}
 		for i, c := range containers {
-			if i == 0 || containers[i-1].Cluster != c.Cluster {
-				clusters = append(clusters, provider.Summary{Name: c.Cluster, Provider: config.Provider(each.Name)})
+			if i == 0 || containers[i-1].cluster != c.cluster {
+				clusters = append(clusters, provider.Summary{Name: c.cluster, Provider: config.Provider(each.Name)})
 			}
+			summary := provider.MachineSummary{Name: c.name, Role: config.Role(c.role), State: c.state}
+			summary.Address = addressText(c.address)
 			last := &clusters[len(clusters)-1]
-			last.Machines = append(last.Machines, c.summary())
+			last.Machines = append(last.Machines, summary)
 		}
 	}
-	if engines.Silent != nil {
-		return clusters, &provider.UnavailableError{Err: engines.Silent, Partial: true}
+	if engines.Unreachable != nil {
+		return clusters, &provider.UnavailableError{Err: engines.Unreachable, Partial: true}
 	}
 	return clusters, nil
-}
-
-func (c *Container) summary() provider.MachineSummary {
-	summary := provider.MachineSummary{Name: c.name, Role: config.Role(c.Role), State: c.State}
-	if c.Address.IsValid() {
-		summary.Address = c.Address.String()
-	}
-	return summary
 }
 
 // Registries lists those of every engine.
@@ -91,7 +87,7 @@ func (Backend) Registries(ctx context.Context) (all []provider.Registry, err err
 	}
 	defer engines.Close()
 	for _, each := range engines.Engines {
-		found, err := (&Provider{Engine: each}).Registries(ctx)
+		found, err := engineClient{each}.registries(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -107,7 +103,11 @@ func (Backend) DeleteRegistry(ctx context.Context, registry provider.Registry) e
 		return err
 	}
 	defer engines.Close()
-	return (&Provider{Engine: engines.Engines[0]}).DeleteRegistry(ctx, registry.Port)
+	client, port := engineClient{engines.Engines[0]}, registry.Port
+	if _, err := client.removeLabelled(ctx, registrySelector(port)); err != nil {
+		return err
+	}
+	return ignoreNotFound(client.VolumeRemove(ctx, port.Name(), false))
 }
 
 // Prunable returns node images, and what killed runs have left.
@@ -115,7 +115,7 @@ func (Backend) Prunable(ctx context.Context, store cache.Cache, all bool) ([]unu
 	var items []unused.Item
 	engines, problems := chooseEngines(ctx)
 	for _, each := range engines.Engines {
-		leftovers, leftoversErr := (&Provider{Engine: each}).Unused(ctx)
+		leftovers, leftoversErr := engineClient{each}.leftovers(ctx)
 		images, imagesErr := (&nodeimage.Builder{Engine: each, Cache: store}).UnusedOnEngine(ctx, all)
 		items = slices.Concat(items, leftovers, images)
 		problems = errors.Join(problems, leftoversErr, imagesErr)

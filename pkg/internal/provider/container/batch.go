@@ -1,32 +1,23 @@
 package container
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
 	"github.com/kindlike/kindlike/pkg/internal/engine"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/node/containerdconfig"
 	"github.com/kindlike/kindlike/pkg/internal/node/nodefiles"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
-	"github.com/kindlike/kindlike/pkg/internal/tarstream"
+	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 )
-
-// nodeSpec is one container to make.
-type nodeSpec struct {
-	config.Node
-	image nodeimage.Image
-	// files are put in before it starts.
-	files []tarstream.File
-}
 
 // errCollision means that something else took an address or a port between our choosing and using it.
 var errCollision = errors.New("another container took an address or a port that was chosen for this cluster")
@@ -36,39 +27,27 @@ const collisionTries = 8
 // collisionWords are how engines say so.
 var collisionWords = []string{"address already in use", "ports are not available", "is already allocated"}
 
-// batch is the making of an order's containers.
+// batch implements [provider.Batch].
 type batch struct {
 	provider.Request
 	provider.Locker
+	cluster  *clusterProvider
 	resolved provider.Resolved
-	provider *Provider
-	specs    []nodeSpec
-	id       string
+	// id is the value of its containers' runLabel.
+	id     string
+	shared sharedNetwork
 	// addressInside is set once the engine has refused to assign fixed addresses on this network.
 	addressInside    bool
 	bindDeviceMapper bool
 	env              environment
 	// boosted is set if control planes boot with more than the default CPU weight.
 	boosted bool
-	// nameServers are the nodes', and hostNames is what the front container answers for the engine's host.
+	// nameServers are the nodes', and hostNames is what the API load balancer answers for the engine's host.
 	nameServers, hostNames []string
 
-	// front is made only for a new cluster.
-	front *starting
+	// apiLB is made only for a new cluster.
+	apiLB *starting
 	nodes []*starting
-}
-
-func (c *Cluster) newBatch(request provider.Request, resolved provider.Resolved) *batch {
-	b := &batch{Request: request, Locker: c, resolved: resolved, provider: c.Provider, id: rand.Text()}
-	for i, name := range c.imageNames(request) {
-		spec := nodeSpec{Node: request.Config.Nodes[request.New[i]], image: c.images[name]}
-		spec.files = slices.Clone(c.registryFiles)
-		if containerdconfig.HasPatches(request.Config) {
-			spec.files = append(spec.files, tarstream.File{Path: containerdconfig.Path, Mode: 0o600, Data: resolved.Nodes[spec.Name].ContainerdConfig})
-		}
-		b.specs = append(b.specs, spec)
-	}
-	return b
 }
 
 func (b *batch) Resolved() provider.Resolved { return b.resolved }
@@ -88,55 +67,66 @@ func (b *batch) Provision(
 		}()
 	}
 	for _, s := range b.nodes {
-		machine := s.machine()
-		machine.KindImage = b.resolved.Nodes[s.name].KindImage
+		made := s.describe()
+		made.KindImage = b.resolved.Nodes[s.name].KindImage
 		// The entrypoint of one of kind's images acts on the files that it finds.
-		machine.WritableAtOnce = !machine.KindImage
-		machine.AwaitBoot, machine.Running = s.AwaitBoot, true
-		machines = append(machines, machine)
+		made.WritableAtOnce = !made.KindImage
+		made.AwaitBoot = s.awaitBoot
+		made.Running = true
+		machines = append(machines, made)
 	}
-	if b.front == nil {
+	if b.apiLB == nil {
 		return machines, b.Infrastructure.Endpoint, nil
 	}
-	return machines, b.front.endpoint(), nil
+	return machines, b.cluster.endpoint(b.apiLB.addresses()), nil
 }
 
-func (b *batch) start(ctx context.Context) error {
-	info, err := b.provider.Engine.Info(ctx)
+// configure finds out what the containers need from the engine, the network and the cluster's other nodes.
+func (b *batch) configure(ctx context.Context) error {
+	client := b.cluster.client
+	info, err := client.Info(ctx)
 	if err != nil {
 		return err
 	}
 	b.bindDeviceMapper = needsDeviceMapper(info)
 	// Not every Podman can change the weight back.
-	b.boosted = !b.Config.NoTuning && info.CPUShares && !b.provider.Engine.IsPodman(ctx)
-	networkName, inherited := b.provider.NetworkName(), nodefiles.Variables(nil)
-	if len(b.Infrastructure.Machines) > 0 {
-		sibling, err := b.provider.Engine.ContainerInspect(ctx, b.Infrastructure.Machines[0].Name())
+	b.boosted = !b.Config.NoTuning && info.CPUShares && !client.IsPodman(ctx)
+	networkName := client.networkName()
+	var inherited nodefiles.Variables
+	if siblings := b.Infrastructure.Machines; len(siblings) > 0 {
+		details, err := client.ContainerInspect(ctx, siblings[0].Name())
 		if err != nil {
 			return err
 		}
-		networkName, b.nameServers = networkOf(sibling), sibling.HostConfig.DNS
-		if inherited, err = environmentOf(ctx, b.Infrastructure.Machines[0], sibling.Config.Env); err != nil {
+		networkName = networkOf(details)
+		b.nameServers = details.HostConfig.DNS
+		inherited, err = environmentOf(ctx, siblings[0], details.Config.Env)
+		if err != nil {
 			return err
 		}
 	}
-	shared, err := b.provider.ensureNetwork(ctx, networkName)
+	b.shared, err = client.ensureNetwork(ctx, networkName)
 	if err != nil {
 		return err
 	}
-	if err := shared.suits(b.Request); err != nil {
-		return err
-	}
-	b.env, b.hostNames = b.nodeEnvironment(shared, inherited), b.provider.hostNames(info, shared)
+	b.env = b.nodeEnvironment(inherited)
+	b.hostNames = client.hostNames(info, b.shared)
 	// Only now is it known whether there is a proxy's password to write.
-	for i, spec := range b.specs {
-		if err := nodefiles.CheckMounts(b.Config, b.New[i], b.env.files(spec.Node)); err != nil {
+	for _, i := range b.New {
+		if err := nodefiles.CheckMounts(b.Config, i, b.env.files(b.Config.Nodes[i])); err != nil {
 			return err
 		}
 	}
+	return b.shared.suits(b.Request)
+}
+
+func (b *batch) start(ctx context.Context) error {
+	if err := b.configure(ctx); err != nil {
+		return err
+	}
 	// A cluster that is made again gets the same addresses, unless they collide.
 	for try, seed := 1, b.Config.Name; ; try++ {
-		err := b.tryStart(ctx, shared, seed)
+		err := b.tryStart(ctx, seed)
 		switch {
 		case !b.addressInside && engine.Says(err, "user configured subnets"):
 			b.addressInside = true
@@ -151,82 +141,94 @@ func (b *batch) start(ctx context.Context) error {
 	}
 }
 
-func (b *batch) tryStart(ctx context.Context, shared sharedNetwork, seed string) error {
-	taken, err := b.provider.takenAddresses(ctx, shared, b.id)
+func (b *batch) tryStart(ctx context.Context, seed string) error {
+	taken, err := b.cluster.client.takenAddresses(ctx, b.shared, b.id)
 	if err != nil {
 		return err
 	}
-	count := len(b.specs)
-	if !b.Infrastructure.Exists() {
+	isNew := !b.Infrastructure.Exists()
+	count := len(b.New)
+	if isNew {
 		count++
 	}
-	addresses, err := pickAddresses(shared.subnet, taken, count, seed)
+	addresses, err := pickAddresses(b.shared.subnet, taken, count, seed)
+	var pool netip.Prefix
+	if err == nil && isNew && b.Config.LoadBalancer {
+		taken.add(addresses...)
+		pool, err = pickPool(b.shared.subnet, taken, seed)
+	}
+	if err == nil && isNew {
+		err = b.createAPILB(ctx, addresses[0], addresses[1:], pool)
+	}
 	if err != nil {
 		return err
 	}
-	var pool netip.Prefix
-	if b.Config.LoadBalancer && !b.Infrastructure.Exists() {
-		for _, address := range addresses {
-			taken[address] = true
-		}
-		if pool, err = pickPool(shared.subnet, taken, seed); err != nil {
-			return err
-		}
-	}
-	if err := b.createContainers(ctx, shared, addresses, pool); err != nil {
+	if err := b.createNodes(ctx, addresses[count-len(b.New):]); err != nil {
 		return err
 	}
 	// Each run looks after making its claims, so of two that overlap, at least one sees the other.
-	if taken, err = b.provider.takenAddresses(ctx, shared, b.id); err != nil {
+	taken, err = b.cluster.client.takenAddresses(ctx, b.shared, b.id)
+	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(append(addressesIn(pool), addresses...), func(a netip.Addr) bool { return taken[a] }) {
+	if taken.hasAny(addresses) || taken.hasAny(addressesIn(pool)) {
 		return errCollision
 	}
-	return forEach(b.all(), func(s *starting) error { return s.start(ctx) })
+	// The containers mostly fail for one reason, so the first error is enough.
+	return cmp.Or(parallel.Map(b.all(), func(s *starting) error { return s.start(ctx) })...)
 }
 
-// createContainers takes the first address for the front, if the cluster is new.
-func (b *batch) createContainers(ctx context.Context, shared sharedNetwork, addresses []netip.Addr, pool netip.Prefix) error {
-	if !b.Infrastructure.Exists() {
-		front, err := b.frontContainer(shared, addresses[0], addresses[1:], pool)
-		if err != nil {
-			return err
+func (b *batch) createAPILB(ctx context.Context, address netip.Addr, nodes []netip.Addr, pool netip.Prefix) error {
+	var image nodeimage.Image
+	var controlPlanes []node.Addresses
+	for i, name := range b.cluster.imageNames(b.Request) {
+		if b.Config.Nodes[b.New[i]].Role == config.ControlPlane {
+			image = b.cluster.images[name]
+			controlPlanes = append(controlPlanes, node.Addresses{V4: nodes[i]})
 		}
-		// kind does not take our lock.
-		if b.front, err = b.provider.create(ctx, front); engine.IsNameConflict(err) {
-			return provider.ErrExists
-		} else if err != nil {
-			return err
+	}
+	d := b.defineAPILB(address, pool, image)
+	d.files = append(d.files, backendsList(controlPlanes, b.Requirements.APIPort))
+	d.ports = []config.PortMapping{apiMapping(b.Config)}
+	b.nameServers = []string{address.String()}
+	var err error
+	b.apiLB, err = b.cluster.client.create(ctx, d)
+	// kind does not take our lock.
+	if engine.IsNameConflict(err) {
+		return provider.ErrExists
+	}
+	return err
+}
+
+func (b *batch) createNodes(ctx context.Context, addresses []netip.Addr) error {
+	labels, err := b.cluster.apiLBLabels(ctx)
+	if err != nil {
+		return err
+	}
+	images := b.cluster.imageNames(b.Request)
+	b.nodes = make([]*starting, len(b.New))
+	return cmp.Or(parallel.Map(b.New, func(index int) (err error) {
+		i := slices.Index(b.New, index)
+		d := b.defineNode(b.Config.Nodes[index], b.cluster.images[images[i]], addresses[i])
+		maps.Copy(d.Labels, labels)
+		b.nodes[i], err = b.cluster.client.create(ctx, d)
+		if engine.IsNameConflict(err) {
+			return fmt.Errorf("a container named %s already exists; "+
+				"remove it, or give the cluster or the node another name", d.name)
 		}
-		b.nameServers, addresses = []string{addresses[0].String()}, addresses[1:]
-	}
-	b.nodes = make([]*starting, len(b.specs))
-	var creations errgroup.Group
-	for i, spec := range b.specs {
-		creations.Go(func() error {
-			d, err := b.nodeContainer(spec, shared, addresses[i])
-			if err != nil {
-				return err
-			}
-			if b.nodes[i], err = b.provider.create(ctx, d); engine.IsNameConflict(err) {
-				return fmt.Errorf("a container named %s already exists; remove it, or give the cluster or the node another name", spec.Name)
-			}
-			return err
-		})
-	}
-	return creations.Wait()
+		return err
+	})...)
 }
 
 func (b *batch) all() []*starting {
-	return slices.DeleteFunc(append([]*starting{b.front}, b.nodes...), func(s *starting) bool { return s == nil })
+	return slices.DeleteFunc(append([]*starting{b.apiLB}, b.nodes...), func(s *starting) bool { return s == nil })
 }
 
 func (b *batch) Close() {
 	b.detach()
 	if b.boosted {
 		// The cluster works with either weight, and the next batch tries again.
-		_ = b.provider.ResetCPUWeights(context.Background(), b.Config.Name)
+		_ = b.cluster.client.resetCPUWeights(context.Background(), b.Config.Name)
 	}
 }
 
@@ -238,6 +240,6 @@ func (b *batch) detach() {
 
 func (b *batch) Remove(ctx context.Context) error {
 	b.detach()
-	_, err := b.provider.removeLabelled(ctx, runLabel+"="+b.id)
+	_, err := b.cluster.client.removeLabelled(ctx, runLabel+"="+b.id)
 	return err
 }

@@ -5,70 +5,76 @@ import (
 	"slices"
 
 	"github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/api/types/network"
 	"github.com/docker/docker/api/types/system"
 
+	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/node/containerdconfig"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
-
-// APIPort is where the front container listens.
-const APIPort = 6443
 
 // definition is all that the engine is told about a new container.
 type definition struct {
 	container.Config
-	host                 container.HostConfig
-	network              network.NetworkingConfig
-	name                 string
-	address, ipv6Address netip.Addr
-	files                []tarstream.File
+	host container.HostConfig
+	name string
+	// link has the fixed addresses, if there are any. The network's name is in host.
+	link  attachment
+	files []tarstream.File
+	ports []config.PortMapping
 }
 
-func (b *batch) define(spec nodeSpec, shared sharedNetwork, address netip.Addr) definition {
+// newDefinition has what all of a cluster's containers share.
+func newDefinition(cluster, name, role, networkName string, image nodeimage.Image) definition {
 	d := definition{
-		name: spec.Name, address: address, files: slices.Clone(spec.files),
-		Config: container.Config{
-			Image: spec.image.Name,
-			// systemd reports its progress only to a console.
-			Tty:    true,
-			Labels: map[string]string{clusterLabel: b.Config.Name, roleLabel: string(spec.Role), addressLabel: address.String(), runLabel: b.id},
-		},
+		name: name,
+		// systemd reports its progress only to a console.
+		Config: container.Config{Image: image.Name, Tty: true},
 		host: container.HostConfig{
-			NetworkMode:   container.NetworkMode(shared.name),
-			RestartPolicy: restartPolicy(string(spec.Role)),
+			NetworkMode: container.NetworkMode(networkName), RestartPolicy: restartPolicy(role), UsernsMode: "host",
 			// An engine-wide init shim would take PID 1 from systemd.
-			Init:       new(false),
-			UsernsMode: "host",
+			Init: new(false),
 		},
 	}
-	if spec.image.Agent != nil {
-		d.files = append(d.files, agentFile(spec.image.Agent))
+	d.Labels = map[string]string{clusterLabel: cluster, roleLabel: role}
+	if image.Agent != nil {
+		d.files = []tarstream.File{{Path: node.AgentPath, Mode: 0o755, Data: image.Agent}}
 	}
-	endpoint := &network.EndpointSettings{IPAMConfig: &network.EndpointIPAMConfig{}}
-	if b.Config.Networking.IPFamily != config.IPv4 {
-		d.ipv6Address = shared.ipv6For(address)
-		endpoint.IPAMConfig.IPv6Address = d.ipv6Address.String()
-		d.host.Sysctls = map[string]string{"net.ipv6.conf.all.disable_ipv6": "0", "net.ipv6.conf.all.forwarding": "1"}
-	}
-	if b.addressInside {
-		d.Env = append(d.Env, "KINDLIKE_EXTRA_ADDRESS="+netip.PrefixFrom(address, shared.subnet.Bits()).String())
-	} else {
-		endpoint.IPAMConfig.IPv4Address = address.String()
-	}
-	d.network.EndpointsConfig = map[string]*network.EndpointSettings{shared.name: endpoint}
 	return d
 }
 
-func (b *batch) nodeContainer(spec nodeSpec, shared sharedNetwork, address netip.Addr) (definition, error) {
-	d := b.define(spec, shared, address)
-	d.Env = append(d.Env, b.env.public...)
-	d.files = append(d.files, b.env.files(spec.Node)...)
-	if spec.image.Entrypoint != nil {
-		d.Entrypoint = append([]string{node.AgentPath, "before-boot"}, spec.image.Entrypoint...)
+// define is for a container with fixed addresses. Its labels record them, so that a later change can be undone.
+func (b *batch) define(desired config.Node, image nodeimage.Image, address netip.Addr) definition {
+	d := newDefinition(b.Config.Name, desired.Name, string(desired.Role), b.shared.name, image)
+	d.link = attachment{address: address, inside: b.addressInside}
+	if b.Config.Networking.IPFamily != config.IPv4 {
+		d.link.ipv6Address = b.shared.ipv6For(address)
+		d.host.Sysctls = map[string]string{"net.ipv6.conf.all.disable_ipv6": "0", ipv6Forwarding: "1"}
 	}
-	d.Hostname, d.host.DNS = spec.Name, b.nameServers
+	if b.addressInside {
+		d.Env = []string{protocol.ExtraAddressVariable + "=" + netip.PrefixFrom(address, b.shared.subnet.Bits()).String()}
+	}
+	d.Labels[runLabel] = b.id
+	d.Labels[addressLabel] = address.String()
+	d.Labels[ipv6Label] = addressText(d.link.ipv6Address)
+	return d
+}
+
+func (b *batch) defineNode(desired config.Node, image nodeimage.Image, address netip.Addr) definition {
+	d := b.define(desired, image, address)
+	d.Env = append(d.Env, b.env.public...)
+	d.files = slices.Concat(d.files, b.cluster.registryFiles, b.env.files(desired))
+	if containerdconfig.HasPatches(b.Config) {
+		patched := b.resolved.Nodes[desired.Name].ContainerdConfig
+		d.files = append(d.files, tarstream.File{Path: containerdconfig.Path, Mode: 0o600, Data: patched})
+	}
+	if image.Entrypoint != nil {
+		d.Entrypoint = append([]string{node.AgentPath, "before-boot"}, image.Entrypoint...)
+	}
+	d.Hostname = desired.Name
+	d.host.DNS = b.nameServers
 	// Pods' overlay mounts cannot have their writable layer on the container's own overlay.
 	d.Volumes = map[string]struct{}{"/var": {}}
 	d.host.Privileged = true
@@ -81,21 +87,17 @@ func (b *batch) nodeContainer(spec nodeSpec, shared sharedNetwork, address netip
 	if b.bindDeviceMapper {
 		d.host.Binds = append(d.host.Binds, "/dev/mapper:/dev/mapper")
 	}
-	ports := slices.Clone(spec.ExtraPortMappings)
-	if spec.Role == controlPlaneRole {
+	d.ports = slices.Clone(desired.ExtraPortMappings)
+	if desired.Role == controlPlaneRole {
 		if b.boosted {
 			d.host.CPUShares = bootShares
 		}
 		d.Env = append(d.Env, "KUBECONFIG=/etc/kubernetes/admin.conf")
 		// Tools written for kind look for a published port on each control plane.
-		ports = append(ports, config.PortMapping{ContainerPort: int32(b.Requirements.APIPort), HostPort: enginePicks, ListenAddress: "127.0.0.1", Protocol: config.TCP})
+		d.ports = append(d.ports, loopbackMapping(enginePicks, int32(b.Requirements.APIPort), config.TCP))
 	}
-	d.mount(spec.ExtraMounts)
-	return d, d.publish(ports...)
-}
-
-func agentFile(program []byte) tarstream.File {
-	return tarstream.File{Path: node.AgentPath, Mode: 0o755, Data: program}
+	d.mount(desired.ExtraMounts)
+	return d
 }
 
 // needsDeviceMapper reports whether the kubelet must see /dev/mapper to find the device under its root directory.
@@ -106,5 +108,6 @@ func needsDeviceMapper(info system.Info) bool {
 			storage = append(storage, status[1])
 		}
 	}
-	return slices.ContainsFunc(storage, func(name string) bool { return slices.Contains([]string{"btrfs", "zfs", "xfs", "devicemapper"}, name) })
+	needing := []string{"btrfs", "zfs", "xfs", "devicemapper"}
+	return slices.ContainsFunc(storage, func(name string) bool { return slices.Contains(needing, name) })
 }

@@ -13,45 +13,46 @@ import (
 )
 
 // OpenDisk starts a container that has the node's volumes and bind mounts.
-func (c *Container) OpenDisk(ctx context.Context, dirs []string) (node.Node, func(), error) {
-	details, err := c.engine.ContainerInspect(ctx, c.id)
+func (m *machine) OpenDisk(ctx context.Context, dirs []string) (node.Node, func(), error) {
+	details, err := m.inspect(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := c.checkShared(details, dirs); err != nil {
+	if err := m.checkShared(details, dirs); err != nil {
 		return nil, nil, err
 	}
-	tool, release, err := c.startTool(ctx, details.Image, container.HostConfig{VolumesFrom: []string{c.id}})
+	oneOff, release, err := m.startOneOff(ctx, details.Image, container.HostConfig{VolumesFrom: []string{m.id}})
 	if err != nil {
-		return nil, nil, fmt.Errorf("opening the disk of %s: %w", c.name, err)
+		return nil, nil, fmt.Errorf("opening the disk of %s: %w", m.name, err)
 	}
 	if len(dirs) == 0 {
-		return tool, release, nil
+		return oneOff, release, nil
 	}
 	// A link may lead off the volume.
-	resolved, err := node.Output(ctx, tool, append([]string{"realpath", "--zero", "--canonicalize-missing", "--"}, dirs...)...)
+	realpath := []string{"realpath", "--zero", "--canonicalize-missing", "--"}
+	resolved, err := node.Output(ctx, oneOff, append(realpath, dirs...)...)
 	if err == nil {
-		err = c.checkShared(details, strings.Split(strings.TrimSuffix(resolved, "\x00"), "\x00"))
+		err = m.checkShared(details, strings.Split(strings.TrimSuffix(resolved, "\x00"), "\x00"))
 	}
 	if err != nil {
 		release()
 		return nil, nil, err
 	}
-	return tool, release, nil
+	return oneOff, release, nil
 }
 
-func (c *Container) checkShared(details container.InspectResponse, dirs []string) error {
+func (m *machine) checkShared(details inspection, dirs []string) error {
 	for _, dir := range dirs {
 		if !isShared(details, path.Clean(dir)) {
 			return fmt.Errorf("%s is not on a volume of %s, and cannot be read while that is stopped; "+
-				"start it first with 'kindlike start node %[2]s'", dir, c.name)
+				"start it first with 'kindlike start node %[2]s'", dir, m.name)
 		}
 	}
 	return nil
 }
 
 // isShared reports whether the mount nearest above dir is one that another container can have too.
-func isShared(details container.InspectResponse, dir string) bool {
+func isShared(details inspection, dir string) bool {
 	for ; dir != path.Dir(dir); dir = path.Dir(dir) {
 		if _, inMemory := details.HostConfig.Tmpfs[dir]; inMemory {
 			return false

@@ -5,15 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/engine"
 	"github.com/kindlike/kindlike/pkg/internal/engine/doctor"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
+	"github.com/kindlike/kindlike/pkg/internal/secret"
 )
 
 // Diagnose fails if no node can run on the engine.
-func (c *Cluster) Diagnose(ctx context.Context, desired *config.Cluster) ([]doctor.Finding, error) {
+func (c *clusterProvider) Diagnose(ctx context.Context, desired *config.Cluster) ([]doctor.Finding, error) {
 	builder, err := c.newBuilder()
 	if err == nil {
 		err = c.Engine().CheckUsable(ctx)
@@ -24,27 +27,25 @@ func (c *Cluster) Diagnose(ctx context.Context, desired *config.Cluster) ([]doct
 	if err != nil {
 		return nil, err
 	}
-	facts, err := c.Provider.gatherFacts(ctx, desired, desired.Nodes)
+	facts, err := c.client.facts(ctx, desired, desired.Nodes)
 	if err != nil {
 		return nil, err
 	}
 	probed, err := builder.RunInAny(ctx, doctor.ProbeScript)
 	if err != nil {
-		return nil, fmt.Errorf("the engine cannot run a container: %w", err)
+		return nil, &engine.Problem{Cause: "the engine cannot run a container", Remedy: "check the engine's log", Err: err}
 	}
 	if probed != "" {
 		facts.Kernel = doctor.ParseProbe(probed)
 	}
-	product := "Docker"
-	if facts.Podman {
-		product = "Podman"
-	}
-	detail := fmt.Sprintf("%s %s at %s runs privileged containers", product, facts.Engine.ServerVersion, c.Engine().Host)
-	return append([]doctor.Finding{{Check: "engine", Verdict: doctor.OK, Detail: detail}}, doctor.Examine(facts)...), nil
+	detail := fmt.Sprintf("%s %s at %s runs privileged containers",
+		c.client.Product(ctx), facts.Engine.ServerVersion, c.client.Host)
+	usable := doctor.Finding{Check: "engine", Verdict: doctor.OK, Detail: detail}
+	return append([]doctor.Finding{usable}, doctor.Examine(facts)...), nil
 }
 
 // checkEngine runs, once, the checks that need no container. They go by estimates, so they only warn.
-func (c *Cluster) checkEngine(ctx context.Context, request provider.Request) error {
+func (c *clusterProvider) checkEngine(ctx context.Context, request provider.Request) error {
 	if c.engineChecked {
 		return nil
 	}
@@ -56,7 +57,7 @@ func (c *Cluster) checkEngine(ctx context.Context, request provider.Request) err
 	for _, i := range request.New {
 		nodes = append(nodes, request.Config.Nodes[i])
 	}
-	facts, err := c.Provider.gatherFacts(ctx, request.Config, nodes)
+	facts, err := c.client.facts(ctx, request.Config, nodes)
 	if err != nil {
 		return err
 	}
@@ -68,26 +69,28 @@ func (c *Cluster) checkEngine(ctx context.Context, request provider.Request) err
 	return nil
 }
 
-func (p *Provider) gatherFacts(ctx context.Context, desired *config.Cluster, nodes []config.Node) (doctor.Facts, error) {
-	info, infoErr := p.Engine.Info(ctx)
-	subnet, subnetErr := p.Subnet(ctx)
-	containers, listErr := p.List(ctx, "")
-	if err := errors.Join(infoErr, subnetErr, listErr); err != nil {
+func (e engineClient) facts(ctx context.Context, desired *config.Cluster, nodes []config.Node) (doctor.Facts, error) {
+	info, infoErr := e.Info(ctx)
+	shared, networkErr := inspectNetwork(ctx, e.Engine, e.networkName())
+	containers, listErr := e.list(ctx, "")
+	if err := errors.Join(infoErr, ignoreNotFound(networkErr), listErr); err != nil {
 		return doctor.Facts{}, err
 	}
 	f := doctor.Facts{
-		Engine: info, Podman: p.Engine.IsPodman(ctx), InVM: p.Engine.InVM(info), Remote: !p.Engine.Local(),
-		Network: p.NetworkName(), Subnet: subnet, Routes: doctor.LocalRoutes(), Proxies: p.Proxies(),
+		Engine: info, Podman: e.IsPodman(ctx), InVM: e.InVM(info), Remote: !e.Local(),
+		Network: e.networkName(), Subnet: shared.subnet, Routes: doctor.LocalRoutes(),
 	}
+	proxy := usersProxy(e.Host)
+	f.Proxies = slices.DeleteFunc([]secret.Value{proxy.HTTP, proxy.HTTPS}, secret.Value.Empty)
 	if !f.InVM && !f.Remote {
 		f.Kernel = doctor.LocalKernel(info.DockerRootDir)
 	}
 	for _, n := range nodes {
-		count(&f.Wanted, n.Role)
+		count(&f.Desired, n.Role)
 	}
 	for _, c := range containers {
-		if c.Running() {
-			count(&f.Running, config.Role(c.Role))
+		if c.running() {
+			count(&f.Running, config.Role(c.role))
 		}
 	}
 	for text := range strings.SplitSeq(desired.Networking.PodSubnet+","+desired.Networking.ServiceSubnet, ",") {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/download"
 	"github.com/kindlike/kindlike/pkg/internal/engine"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/node/localregistry"
@@ -27,7 +28,8 @@ type environment struct {
 	private nodefiles.Variables
 }
 
-// environmentOf returns a node's variables, with the proxies' credentials. Nodes of earlier versions have those in the container's own.
+// environmentOf returns a node's variables, with the proxies' credentials.
+// Nodes that earlier versions made have the credentials in the container's own variables.
 func environmentOf(ctx context.Context, sibling node.Node, own []string) (nodefiles.Variables, error) {
 	private, err := nodefiles.ReadVariables(ctx, sibling, nodefiles.ProxyPath)
 	variables := nodefiles.ParseEnviron(own)
@@ -36,23 +38,27 @@ func environmentOf(ctx context.Context, sibling node.Node, own []string) (nodefi
 }
 
 // nodeEnvironment has a node that joins later inherit from a sibling what the user's environment does not set.
-func (b *batch) nodeEnvironment(shared sharedNetwork, inherited nodefiles.Variables) (env environment) {
+func (b *batch) nodeEnvironment(inherited nodefiles.Variables) (env environment) {
 	if search := b.Config.Networking.DNSSearch; search != nil {
 		env.public = append(env.public, "KIND_DNS_SEARCH="+strings.Join(search, " "))
 	}
-	if snapshotter := cmp.Or(os.Getenv(snapshotterVariable), inherited[snapshotterVariable].Reveal()); snapshotter != "" {
+	snapshotter := cmp.Or(os.Getenv(snapshotterVariable), inherited[snapshotterVariable].Reveal())
+	if snapshotter != "" {
 		env.public = append(env.public, snapshotterVariable+"="+snapshotter)
 	}
-	proxy := usersProxy(b.provider.Engine.Host)
-	if !proxy.named() {
-		proxy = proxySettings{inherited["HTTP_PROXY"], inherited["HTTPS_PROXY"], cmp.Or(inherited["NO_PROXY"].Reveal(), proxy.except)}
+	proxy := usersProxy(b.cluster.client.Host)
+	if !proxy.Named() {
+		proxy.HTTP, proxy.HTTPS = inherited["HTTP_PROXY"], inherited["HTTPS_PROXY"]
+		proxy.Except = cmp.Or(inherited["NO_PROXY"].Reveal(), proxy.Except)
 	}
-	if !proxy.named() && proxy.except == "" {
+	if !proxy.Named() && proxy.Except == "" {
 		return env
 	}
-	except := b.noProxy(proxy.except, shared)
+	except := b.noProxy(proxy.Except)
 	env.public = append(env.public, "NO_PROXY="+except, "no_proxy="+except)
-	proxies := nodefiles.Variables{"HTTP_PROXY": proxy.http, "http_proxy": proxy.http, "HTTPS_PROXY": proxy.https, "https_proxy": proxy.https}
+	proxies := nodefiles.Variables{
+		"HTTP_PROXY": proxy.HTTP, "http_proxy": proxy.HTTP, "HTTPS_PROXY": proxy.HTTPS, "https_proxy": proxy.HTTPS,
+	}
 	for name, url := range proxies {
 		if public, _ := secret.SplitURL(url.Reveal()); public != "" {
 			env.public = append(env.public, name+"="+public)
@@ -63,35 +69,22 @@ func (b *batch) nodeEnvironment(shared sharedNetwork, inherited nodefiles.Variab
 	return env
 }
 
-type proxySettings struct {
-	http, https secret.Value
-	except      string
-}
-
-func (p proxySettings) named() bool { return !p.http.Empty() || !p.https.Empty() }
-
-// Proxies returns the URLs of those that new nodes would be given.
-func (p *Provider) Proxies() []secret.Value {
-	proxy := usersProxy(p.Engine.Host)
-	return slices.DeleteFunc([]secret.Value{proxy.http, proxy.https}, secret.Value.Empty)
-}
-
 // usersProxy takes the variables, or if they name no proxy, the docker command's settings for this engine.
-func usersProxy(engineHost string) proxySettings {
+func usersProxy(engineHost string) download.Proxy {
 	variable := func(name string) string { return cmp.Or(os.Getenv(name), os.Getenv(strings.ToLower(name))) }
-	proxy := proxySettings{secret.New(variable("HTTP_PROXY")), secret.New(variable("HTTPS_PROXY")), variable("NO_PROXY")}
-	if proxy.named() {
-		return proxy
+	proxy := download.Proxy{HTTP: secret.New(variable("HTTP_PROXY")), HTTPS: secret.New(variable("HTTPS_PROXY"))}
+	if !proxy.Named() {
+		proxy = engine.ConfiguredProxy(engineHost)
 	}
-	stored := engine.ConfiguredProxy(engineHost)
-	return proxySettings{stored.HTTP, stored.HTTPS, cmp.Or(proxy.except, stored.Except)}
+	proxy.Except = cmp.Or(variable("NO_PROXY"), proxy.Except)
+	return proxy
 }
 
 // noProxy adds all that is inside the cluster to the user's exceptions.
-func (b *batch) noProxy(users string, shared sharedNetwork) string {
-	direct := []string{"localhost", "127.0.0.1", "::1", shared.subnet.String()}
-	if shared.ipv6Subnet.IsValid() {
-		direct = append(direct, shared.ipv6Subnet.String())
+func (b *batch) noProxy(users string) string {
+	direct := []string{"localhost", "127.0.0.1", "::1", b.shared.subnet.String()}
+	if b.shared.ipv6Subnet.IsValid() {
+		direct = append(direct, b.shared.ipv6Subnet.String())
 	}
 	for _, subnet := range b.Network.Subnets() {
 		direct = append(direct, subnet.String())
@@ -102,18 +95,16 @@ func (b *batch) noProxy(users string, shared sharedNetwork) string {
 	if port := localregistry.Port(b.Config.RegistryPort); port != 0 {
 		direct = append(direct, port.Name())
 	}
-	direct = append(direct, LoadBalancerName(b.Config.Name), "host.kindlike.internal", ".svc", ".svc.cluster", ".svc.cluster.local")
+	direct = append(direct, apiLBName(b.Config.Name), "host.kindlike.internal")
+	direct = append(direct, ".svc", ".svc.cluster", ".svc.cluster.local")
 	listed := strings.Split(users, ",")
 	direct = slices.DeleteFunc(direct, func(entry string) bool { return slices.Contains(listed, entry) })
 	return strings.Trim(users+","+strings.Join(direct, ","), ",")
 }
 
-// envFiles are those that a node gets whatever its proxy.
-func envFiles(wanted config.Node) []tarstream.File { return environment{}.files(wanted) }
-
 // files hand the proxies' credentials, and then a node's own variables, to its services, whichever image it has.
-func (e environment) files(wanted config.Node) []tarstream.File {
-	files := slices.Concat(e.private.File(nodefiles.ProxyPath), nodefiles.Env(wanted))
+func (e environment) files(desired config.Node) []tarstream.File {
+	files := slices.Concat(e.private.File(nodefiles.ProxyPath), nodefiles.Env(desired))
 	if len(files) == 0 {
 		return nil
 	}

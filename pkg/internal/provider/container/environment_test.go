@@ -36,21 +36,26 @@ func TestAProxysCredentialsReachTheServicesAndNotTheContainer(t *testing.T) {
 	const http, https = "me:hunter2@a.example:1", "http://me:hunter%402@b.example:2"
 	g := NewWithT(t)
 	setProxies := func(http, https string) {
-		for name, value := range map[string]string{"HTTP_PROXY": http, "HTTPS_PROXY": https, "http_proxy": "", "https_proxy": ""} {
-			t.Setenv(name, value)
+		t.Setenv("HTTP_PROXY", http)
+		t.Setenv("HTTPS_PROXY", https)
+		for _, name := range []string{"http_proxy", "https_proxy"} {
+			t.Setenv(name, "")
 		}
 	}
 	t.Setenv("DOCKER_CONFIG", t.TempDir())
-	b := &batch{Request: provider.Request{Config: &config.Cluster{}}, provider: &Provider{Engine: &engine.Engine{}}}
-	network := sharedNetwork{subnet: netip.MustParsePrefix("192.0.2.0/24")}
+	b := &batch{
+		Request: provider.Request{Config: &config.Cluster{}},
+		cluster: &clusterProvider{client: engineClient{&engine.Engine{}}},
+		shared:  sharedNetwork{subnet: netip.MustParsePrefix("192.0.2.0/24")},
+	}
 	joinBeside := func(own []string, files []tarstream.File) environment {
 		inherited, err := environmentOf(t.Context(), nodeWithFiles{files: files}, own)
 		g.Expect(err).NotTo(HaveOccurred())
-		return b.nodeEnvironment(network, inherited)
+		return b.nodeEnvironment(inherited)
 	}
 
 	setProxies(http, https)
-	first := b.nodeEnvironment(network, nil)
+	first := b.nodeEnvironment(nil)
 	setProxies("", "")
 	for name, env := range map[string]environment{
 		"the first node":                    first,
@@ -61,9 +66,11 @@ func TestAProxysCredentialsReachTheServicesAndNotTheContainer(t *testing.T) {
 		g.Expect(strings.Join(env.public, " ")).NotTo(ContainSubstring("hunter"), name)
 		files := env.files(config.Node{Env: map[string]string{"A": "b"}})
 		g.Expect(files[0]).To(And(HaveField("Path", nodefiles.ProxyPath), HaveField("Mode", fs.FileMode(0o600))), name)
-		g.Expect(string(files[0].Data)).To(And(ContainSubstring(`HTTP_PROXY="`+http), ContainSubstring(`https_proxy="`+https)), name)
+		g.Expect(string(files[0].Data)).To(ContainSubstring(`HTTP_PROXY="`+http), name)
+		g.Expect(string(files[0].Data)).To(ContainSubstring(`https_proxy="`+https), name)
 		g.Expect(files[2].Path).To(ContainSubstring("containerd.service.d"), name)
-		g.Expect(string(files[2].Data)).To(HaveSuffix(nodefiles.ProxyPath+"\nEnvironmentFile="+nodefiles.EnvPath+"\n"), name)
+		inOrder := nodefiles.ProxyPath + "\nEnvironmentFile=" + nodefiles.EnvPath + "\n"
+		g.Expect(string(files[2].Data)).To(HaveSuffix(inOrder), name)
 	}
 
 	setProxies("", "http://open.example:3")

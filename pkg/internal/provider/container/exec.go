@@ -5,34 +5,42 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
-	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/pkg/stdcopy"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
 
-var _ node.Node = (*Container)(nil)
-
 // Run runs a command in the container.
-func (c *Container) Run(ctx context.Context, command node.Command) error {
-	err := c.run(ctx, command)
+func (m *machine) Run(ctx context.Context, command node.Command) error {
+	err := m.run(ctx, command)
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return err
 }
 
-func (c *Container) run(ctx context.Context, command node.Command) error {
-	options := container.ExecOptions{Cmd: command.Args, AttachStdin: command.Stdin != nil}
+func (m *machine) run(ctx context.Context, command node.Command) error {
+	options := container.ExecOptions{Cmd: command.Args, AttachStdout: true, AttachStderr: true}
+	options.AttachStdin = command.Stdin != nil
 	if terminal := command.Terminal; terminal != nil {
-		options.Tty, options.Env = true, []string{"TERM=" + terminal.Type}
+		options.Tty = true
+		options.Env = []string{"TERM=" + terminal.Type}
 		options.ConsoleSize = &[2]uint{terminal.Size.Rows, terminal.Size.Columns}
 	}
-	id, streams, err := c.startExec(ctx, options)
+	created, err := m.engine.ContainerExecCreate(ctx, m.id, options)
+	if cerrdefs.IsConflict(err) {
+		return fmt.Errorf("%s is not running; start it with 'kindlike start node %[1]s'", m.name)
+	} else if err != nil {
+		return err
+	}
+	attach := container.ExecAttachOptions{Tty: options.Tty, ConsoleSize: options.ConsoleSize}
+	streams, err := m.engine.ContainerExecAttach(ctx, created.ID, attach)
 	if err != nil {
 		return err
 	}
@@ -50,7 +58,7 @@ func (c *Container) run(ctx context.Context, command node.Command) error {
 	}
 	stdout, stderr := cmp.Or(command.Stdout, io.Discard), cmp.Or(command.Stderr, io.Discard)
 	if command.Terminal != nil {
-		go c.followSize(ctx, id, command.Terminal.Resized)
+		go m.followSize(ctx, created.ID, command.Terminal.Resized)
 		_, err = io.Copy(stdout, streams.Reader)
 	} else {
 		_, err = stdcopy.StdCopy(stdout, stderr, streams.Reader)
@@ -58,45 +66,27 @@ func (c *Container) run(ctx context.Context, command node.Command) error {
 	if err != nil {
 		return err
 	}
-	return c.exitStatus(ctx, id)
+	return m.exitStatus(ctx, created.ID)
 }
 
-func (c *Container) startExec(ctx context.Context, options container.ExecOptions) (id string, streams types.HijackedResponse, err error) {
-	options.AttachStdout, options.AttachStderr = true, true
-	created, err := c.engine.ContainerExecCreate(ctx, c.id, options)
-	if cerrdefs.IsConflict(err) {
-		return "", streams, fmt.Errorf("%s is not running; start it with 'kindlike start node %[1]s'", c.name)
-	}
-	if err != nil {
-		return "", streams, err
-	}
-	streams, err = c.engine.ContainerExecAttach(ctx, created.ID, container.ExecAttachOptions{Tty: options.Tty, ConsoleSize: options.ConsoleSize})
-	return created.ID, streams, err
-}
-
-func (c *Container) exitStatus(ctx context.Context, id string) error {
+func (m *machine) exitStatus(ctx context.Context, id string) error {
 	// The streams can end a moment before the engine has the status.
-	for pause := time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
-		state, err := c.engine.ContainerExecInspect(ctx, id)
-		switch {
-		case err != nil:
-			return err
-		case state.Running:
-			time.Sleep(pause)
-		case state.ExitCode != 0:
-			return node.ExitStatus(state.ExitCode)
-		default:
-			return nil
+	pauses := wait.Backoff{Duration: time.Millisecond, Factor: 2, Steps: 8, Cap: 200 * time.Millisecond}
+	return pauses.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		state, err := m.engine.ContainerExecInspect(ctx, id)
+		if err == nil && !state.Running && state.ExitCode != 0 {
+			err = node.ExitStatus(state.ExitCode)
 		}
-	}
+		return !state.Running, err
+	})
 }
 
-func (c *Container) followSize(ctx context.Context, id string, resized <-chan node.TerminalSize) {
+func (m *machine) followSize(ctx context.Context, id string, resized <-chan node.TerminalSize) {
 	for {
 		select {
 		case size := <-resized:
 			// A command that has just ended has no terminal to resize.
-			_ = c.engine.ContainerExecResize(ctx, id, container.ResizeOptions{Height: size.Rows, Width: size.Columns})
+			_ = m.engine.ContainerExecResize(ctx, id, container.ResizeOptions{Height: size.Rows, Width: size.Columns})
 		case <-ctx.Done():
 			return
 		}
@@ -104,10 +94,16 @@ func (c *Container) followSize(ctx context.Context, id string, resized <-chan no
 }
 
 // ReadFile reads a regular file. It works on a stopped container too, and so cannot see /run or /tmp.
-func (c *Container) ReadFile(ctx context.Context, path string) ([]byte, error) {
-	data, err := c.engine.ReadFile(ctx, c.id, path)
+func (m *machine) ReadFile(ctx context.Context, path string) ([]byte, error) {
+	data, err := m.engine.ReadFile(ctx, m.id, path)
 	if err != nil {
-		return nil, fmt.Errorf("reading %s on node %s: %w", path, c.name, err)
+		return nil, fmt.Errorf("reading %s on node %s: %w", path, m.name, err)
 	}
 	return data, nil
+}
+
+// Dial connects through the agent's relay. It travels on the engine's own connection, so it
+// works where published ports and the container network cannot be reached.
+func (m *machine) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	return node.Relay(ctx, m, network, address)
 }

@@ -1,16 +1,15 @@
 package container
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"sync"
 	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/api/types/network"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kindlike/kindlike/pkg/internal/engine"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
@@ -22,88 +21,71 @@ const (
 	holderLabel = "kindlike.lock-holder"
 	// startDelay spares a quick command the starting and stopping of its lock, which it holds by the name alone.
 	startDelay = time.Second
-	// startAllowance is how long a lock may stay unstarted before its maker is taken for dead.
-	startAllowance = 5 * time.Second
+	// startTimeout is how long a lock may stay unstarted before its maker is taken for dead.
+	startTimeout = 5 * time.Second
+	pollInterval = 100 * time.Millisecond
 )
 
-func (c *Cluster) lockName() string { return c.Cluster + "-kindlike-lock" }
+func (c *clusterProvider) lockName() string { return c.Cluster + "-kindlike-lock" }
 
 // TryLock takes the cluster's lock.
-func (c *Cluster) TryLock(ctx context.Context, holder string, lost func(error)) (release func(), err error) {
+func (c *clusterProvider) TryLock(ctx context.Context, holder string, lost func(error)) (release func(), err error) {
 	image, err := c.lockImage(ctx)
 	if err != nil {
 		return nil, err
 	}
-	on := c.Provider.Engine
-	// The engine would finish a request that was cut off, and leave a lock that nobody holds.
-	lasting := context.WithoutCancel(ctx)
-	created, err := on.ContainerCreate(lasting, &container.Config{
-		Image: image, Entrypoint: []string{"bash", "-c", provider.HoldScript}, Labels: map[string]string{holderLabel: holder},
-		OpenStdin: true, StdinOnce: true, NetworkDisabled: true,
-	}, &container.HostConfig{
-		AutoRemove: true, NetworkMode: network.NetworkNone, Init: new(false), UsernsMode: "host", LogConfig: container.LogConfig{Type: "none"},
-	}, nil, nil, c.lockName())
+	d := definition{name: c.lockName()}
+	d.Config = container.Config{Image: image, Labels: map[string]string{holderLabel: holder}}
+	id, err := c.client.createHeld(ctx, d)
 	if engine.IsNameConflict(err) {
 		return nil, c.explainLock(ctx)
 	} else if err != nil {
 		return nil, fmt.Errorf("locking the cluster: %w", err)
 	}
-	released, ended := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(ended)
-		select {
-		case <-released:
-		case <-time.After(startDelay):
-			if err := holdLock(lasting, on, created.ID, released, lost); err != nil {
-				lost(fmt.Errorf("the cluster's lock could not be kept; run the command again: %w", err))
-			}
-		}
-	}()
+	lasting := context.WithoutCancel(ctx)
+	held, end := context.WithCancel(lasting)
+	var holding sync.WaitGroup
+	holding.Go(func() { c.holdLock(held, id, lost) })
 	return sync.OnceFunc(func() {
-		close(released)
-		<-ended
-		ctx, cancel := context.WithTimeout(lasting, time.Minute)
-		defer cancel()
-		_ = c.Provider.ResetCPUWeights(ctx, c.Cluster) // A create that was killed has left them raised.
-		_ = on.Remove(ctx, created.ID)                 // A lock that stays clears itself.
+		end()
+		holding.Wait()
+		_ = c.client.resetCPUWeights(lasting, c.Cluster) // A create that was killed has left them raised.
+		c.client.removeHeld(ctx, id)
 	}), nil
 }
 
-// holdLock starts a lock, and keeps it running until it is released.
-func holdLock(ctx context.Context, on *engine.Engine, id string, released <-chan struct{}, lost func(error)) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
+// holdLock starts a lock after startDelay, and keeps it running until held ends.
+func (c *clusterProvider) holdLock(held context.Context, id string, lost func(error)) {
+	select {
+	case <-held.Done():
+		return
+	case <-time.After(startDelay):
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(held), 5*time.Minute)
 	defer cancel()
-	streams, err := on.ContainerAttach(ctx, id, container.AttachOptions{Stream: true, Stdin: true, Stdout: true})
+	letGo, err := c.client.hold(ctx, id, lost)
+	defer letGo()
 	if err != nil {
-		return err
+		lost(fmt.Errorf("the cluster's lock could not be kept; run the command again: %w", err))
 	}
-	defer streams.Close()
-	if err := on.ContainerStart(ctx, id, container.StartOptions{}); err != nil {
-		return err
-	}
-	defer provider.Hold(streams.Conn, func() { _, _ = io.Copy(io.Discard, streams.Reader) }, lost)()
-	<-released
-	return nil
+	<-held.Done()
 }
 
 // lockImage is one that the engine is sure to have.
-func (c *Cluster) lockImage(ctx context.Context) (string, error) {
+func (c *clusterProvider) lockImage(ctx context.Context) (string, error) {
 	for _, image := range c.images {
 		return image.Name, nil
 	}
-	containers, err := c.Provider.List(ctx, c.Cluster)
-	if err != nil {
-		return "", err
-	}
+	containers, err := c.client.list(ctx, c.Cluster)
 	if len(containers) == 0 {
-		return "", fmt.Errorf("cluster %q has just been deleted", c.Cluster)
+		return "", cmp.Or(err, fmt.Errorf("cluster %q has just been deleted", c.Cluster))
 	}
 	return containers[0].image, nil
 }
 
 // explainLock says who has the lock, and clears one whose maker died before starting it.
-func (c *Cluster) explainLock(ctx context.Context) error {
-	details, err := c.Provider.Engine.ContainerInspect(ctx, c.lockName())
+func (c *clusterProvider) explainLock(ctx context.Context) error {
+	details, err := c.client.ContainerInspect(ctx, c.lockName())
 	if cerrdefs.IsNotFound(err) {
 		return &provider.LockedError{Holder: "another command"}
 	} else if err != nil {
@@ -111,7 +93,7 @@ func (c *Cluster) explainLock(ctx context.Context) error {
 	}
 	holder, ours := details.Config.Labels[holderLabel]
 	if !ours {
-		return errors.New("a container named " + c.lockName() + " is in the way of the cluster's lock; remove or rename it")
+		return errInTheWay(c.lockName(), "the cluster's lock")
 	}
 	if !details.State.Running {
 		c.clearIfAbandoned(ctx, details.ID)
@@ -119,24 +101,25 @@ func (c *Cluster) explainLock(ctx context.Context) error {
 	return &provider.LockedError{Holder: holder}
 }
 
-// ClearLock removes what a killed run left of the lock of a cluster that does not exist.
+// clearLock removes what a killed run left of the lock of a cluster that does not exist.
 // A lock that has not started may still be held, which only waiting can tell.
-func (c *Cluster) ClearLock(ctx context.Context) {
-	for began := time.Now(); time.Since(began) < 2*startAllowance; time.Sleep(100 * time.Millisecond) {
-		details, err := c.Provider.Engine.ContainerInspect(ctx, c.lockName())
+func (c *clusterProvider) clearLock(ctx context.Context) {
+	_ = wait.PollUntilContextTimeout(ctx, pollInterval, 2*startTimeout, true, func(ctx context.Context) (bool, error) {
+		details, err := c.client.ContainerInspect(ctx, c.lockName())
 		if err != nil || details.Config.Labels[holderLabel] == "" || details.State.Running {
-			return
+			return true, err
 		}
 		c.clearIfAbandoned(ctx, details.ID)
-	}
+		return false, nil
+	})
 }
 
 // clearIfAbandoned removes a lock that has been seen unstarted for too long.
-func (c *Cluster) clearIfAbandoned(ctx context.Context, id string) {
+func (c *clusterProvider) clearIfAbandoned(ctx context.Context, id string) {
 	if c.unstarted.id != id {
 		c.unstarted.id, c.unstarted.since = id, time.Now()
-	} else if time.Since(c.unstarted.since) > startAllowance {
+	} else if time.Since(c.unstarted.since) > startTimeout {
 		// Without force, this fails if it has started after all. A maker that was suspended finds it gone, and stops.
-		_ = c.Provider.Engine.ContainerRemove(ctx, id, container.RemoveOptions{RemoveVolumes: true})
+		_ = c.client.ContainerRemove(ctx, id, container.RemoveOptions{RemoveVolumes: true})
 	}
 }

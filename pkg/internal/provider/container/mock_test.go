@@ -2,6 +2,7 @@ package container
 
 import (
 	"archive/tar"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -49,7 +50,9 @@ type mockEngine struct {
 	// refuse, if set, sees each request first, and fails it by returning a reason.
 	refuse  func(request string) string
 	outputs []string
-	cluster *Cluster
+	cluster *clusterProvider
+	// weights has the cpu.weight that the runtime makes of a container's shares.
+	weights map[int64]string
 }
 
 type mockRequest struct {
@@ -63,16 +66,19 @@ func newMockEngine(t *testing.T) *mockEngine {
 	mux := http.NewServeMux()
 	for pattern, handle := range m.routes() {
 		method, path, _ := strings.Cut(pattern, " ")
-		mux.HandleFunc(method+" /v1.45"+path, func(w http.ResponseWriter, r *http.Request) { m.serve(w, r, handle) })
+		serve := func(w http.ResponseWriter, r *http.Request) { m.serve(w, r, handle) }
+		mux.HandleFunc(method+" /v1.45"+path, serve)
 	}
+	mux.HandleFunc("/_ping", func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Api-Version", "1.45") })
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
-	api, err := client.NewClientWithOpts(client.WithHost("tcp://"+server.Listener.Addr().String()), client.WithVersion("1.45"))
+	host := "tcp://" + server.Listener.Addr().String()
+	api, err := client.NewClientWithOpts(client.WithHost(host), client.WithVersion("1.45"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	m.cluster = &Cluster{
-		Provider: &Provider{Engine: &engine.Engine{Client: api}}, Options: provider.Options{Cluster: "c"},
+	m.cluster = &clusterProvider{
+		client: engineClient{&engine.Engine{Client: api}}, Options: provider.Options{Cluster: "c"},
 		images: map[string]nodeimage.Image{"node": {Name: "node"}},
 	}
 	return m
@@ -105,8 +111,9 @@ func bodyOf[T any](r mockRequest) (body T) {
 //nolint:unparam // Some routes have no answer.
 func (m *mockEngine) routes() map[string]func(mockRequest) any {
 	return map[string]func(mockRequest) any{
-		"GET /version": func(mockRequest) any { return struct{}{} },
-		"GET /info":    func(mockRequest) any { return system.Info{CgroupVersion: "1"} },
+		"GET /version":  func(mockRequest) any { return struct{}{} },
+		"GET /info":     func(mockRequest) any { return system.Info{CgroupVersion: "1"} },
+		"GET /networks": func(mockRequest) any { return []network.Summary{} },
 		"GET /networks/kind": func(mockRequest) any {
 			pools := []network.IPAMConfig{{Subnet: "172.18.0.0/16"}, {Subnet: "fd00::/64"}}
 			return network.Inspect{Name: "kind", IPAM: network.IPAM{Config: pools}}
@@ -124,7 +131,9 @@ func (m *mockEngine) routes() map[string]func(mockRequest) any {
 		"POST /containers/create":     m.create,
 		"GET /containers/{name}/json": m.inspect,
 		"POST /containers/{name}/update": func(r mockRequest) any {
-			r.c.HostConfig.RestartPolicy = bodyOf[container.UpdateConfig](r).RestartPolicy
+			change := bodyOf[container.UpdateConfig](r)
+			r.c.HostConfig.RestartPolicy = cmp.Or(change.RestartPolicy, r.c.HostConfig.RestartPolicy)
+			r.c.HostConfig.CPUShares = cmp.Or(change.CPUShares, r.c.HostConfig.CPUShares)
 			return struct{}{}
 		},
 		"POST /containers/{name}/start": func(r mockRequest) any {
@@ -147,13 +156,16 @@ func (m *mockEngine) routes() map[string]func(mockRequest) any {
 			r.c.halting, r.c.killed = true, true
 			r.c.settle()
 			if r.c.state == container.StateRunning {
-				http.Error(r, "tried to kill container, but did not receive an exit event", http.StatusInternalServerError)
+				const reason = "tried to kill container, but did not receive an exit event"
+				http.Error(r, reason, http.StatusInternalServerError)
 				return nil
 			}
 			delete(m.containers, r.PathValue("name"))
 			return nil
 		},
-		"POST /containers/{name}/attach": func(r mockRequest) any { return stream(r, "Reached target Multi-User System\n", false) },
+		"POST /containers/{name}/attach": func(r mockRequest) any {
+			return stream(r, "Reached target Multi-User System\n", false)
+		},
 		"PUT /containers/{name}/archive": m.copyIn,
 		"POST /containers/{name}/exec":   m.exec,
 		"POST /exec/{index}/start": func(r mockRequest) any {
@@ -197,11 +209,13 @@ func (c *mockContainer) connect(asked *network.EndpointSettings) {
 }
 
 func (m *mockEngine) list(r mockRequest) any {
-	wanted, _ := filters.FromJSON(r.URL.Query().Get("filters"))
+	desired, _ := filters.FromJSON(r.URL.Query().Get("filters"))
 	found := []container.Summary{}
 	for name, c := range m.containers {
-		if wanted.MatchKVList("label", c.Labels) {
-			summary := container.Summary{ID: name, Names: []string{"/" + name}, Image: c.Image, Labels: c.Labels, State: c.state}
+		if desired.MatchKVList("label", c.Labels) {
+			summary := container.Summary{
+				ID: name, Names: []string{"/" + name}, Image: c.Image, Labels: c.Labels, State: c.state,
+			}
 			summary.NetworkSettings = &container.NetworkSettingsSummary{Networks: c.endpoints}
 			summary.HostConfig.NetworkMode = string(c.HostConfig.NetworkMode)
 			found = append(found, summary)
@@ -219,7 +233,8 @@ func (m *mockEngine) create(r mockRequest) any {
 		http.Error(r, "the name is already in use", http.StatusConflict)
 		return nil
 	}
-	c := &mockContainer{CreateRequest: bodyOf[container.CreateRequest](r), state: container.StateCreated, files: map[string]string{}}
+	c := &mockContainer{CreateRequest: bodyOf[container.CreateRequest](r), state: container.StateCreated}
+	c.files = map[string]string{}
 	if c.NetworkingConfig != nil {
 		c.connect(c.NetworkingConfig.EndpointsConfig["kind"])
 	}
@@ -233,9 +248,11 @@ func (m *mockEngine) create(r mockRequest) any {
 func (m *mockEngine) inspect(r mockRequest) any {
 	paused := r.c.state == container.StatePaused
 	state := &container.State{Status: r.c.state, Running: paused || r.c.state == container.StateRunning, Paused: paused}
+	base := container.ContainerJSONBase{ID: r.PathValue("name"), Image: r.c.Image, State: state}
+	base.HostConfig = r.c.HostConfig
 	return container.InspectResponse{
-		ContainerJSONBase: &container.ContainerJSONBase{ID: r.PathValue("name"), Image: r.c.Image, State: state, HostConfig: r.c.HostConfig},
-		Config:            r.c.Config, Mounts: r.c.mounts, NetworkSettings: &container.NetworkSettings{Networks: r.c.endpoints},
+		ContainerJSONBase: &base, Config: r.c.Config, Mounts: r.c.mounts,
+		NetworkSettings: &container.NetworkSettings{Networks: r.c.endpoints},
 	}
 }
 
@@ -259,6 +276,8 @@ func (m *mockEngine) exec(r mockRequest) any {
 		thawed := m.containers[args[len(args)-1]]
 		thawed.frozen = false
 		thawed.settle()
+	case slices.Contains(args, "/sys/fs/cgroup/cpu.weight"):
+		output = m.weights[r.c.HostConfig.CPUShares]
 	case args[0] == "realpath":
 		output = strings.ReplaceAll(args[len(args)-1], "/var/run", "/run") + "\x00"
 	}

@@ -21,7 +21,8 @@ func (d *definition) mount(mounts []config.Mount) {
 		// The user's mount takes the place of one of ours.
 		target := path.Clean(m.ContainerPath)
 		delete(d.host.Tmpfs, target)
-		d.host.Binds = slices.DeleteFunc(d.host.Binds, func(bind string) bool { return strings.Contains(bind+":", ":"+target+":") })
+		hasTarget := func(bind string) bool { return strings.Contains(bind+":", ":"+target+":") }
+		d.host.Binds = slices.DeleteFunc(d.host.Binds, hasTarget)
 
 		// Only the old syntax can relabel, and only the new one can hold a colon.
 		if !m.SELinuxRelabel && strings.Contains(source+target, ":") {

@@ -14,7 +14,6 @@ import (
 	"strings"
 
 	cerrdefs "github.com/containerd/errdefs"
-	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/network"
 	"github.com/docker/docker/api/types/system"
 
@@ -43,25 +42,13 @@ type sharedNetwork struct {
 	gateway, ipv6Gateway netip.Addr
 }
 
-// NetworkName is that of the network for new clusters, which kind's variables can choose.
-func (p *Provider) NetworkName() string {
-	return cmp.Or(os.Getenv("KIND_EXPERIMENTAL_"+strings.ToUpper(p.Engine.Name)+"_NETWORK"), defaultNetwork)
-}
-
-// Subnet returns the IPv4 subnet of that network, which is invalid if the network is yet to be made.
-func (p *Provider) Subnet(ctx context.Context) (netip.Prefix, error) {
-	details, err := p.Engine.NetworkInspect(ctx, p.NetworkName(), network.InspectOptions{})
-	if cerrdefs.IsNotFound(err) {
-		return netip.Prefix{}, nil
-	} else if err != nil {
-		return netip.Prefix{}, err
-	}
-	shared, err := describeNetwork(details)
-	return shared.subnet, err
+// networkName is that of the network for new clusters, which kind's variables can choose.
+func (e engineClient) networkName() string {
+	return cmp.Or(os.Getenv("KIND_EXPERIMENTAL_"+strings.ToUpper(e.Name)+"_NETWORK"), defaultNetwork)
 }
 
 // networkOf returns the network that a container was made on. Podman has only "bridge" as its mode.
-func networkOf(details container.InspectResponse) string {
+func networkOf(details inspection) string {
 	name := details.HostConfig.NetworkMode.NetworkName()
 	if joined := details.NetworkSettings.Networks; joined[name] == nil && len(joined) > 0 {
 		return slices.Min(slices.Collect(maps.Keys(joined)))
@@ -69,69 +56,56 @@ func networkOf(details container.InspectResponse) string {
 	return name
 }
 
-func (n sharedNetwork) gateways() (addresses []string) {
-	for _, address := range []netip.Addr{n.gateway, n.ipv6Gateway} {
-		if address.IsValid() {
-			addresses = append(addresses, address.String())
-		}
-	}
-	return addresses
-}
-
-// gatewayOf allows for engines that leave out the usual one.
-func gatewayOf(pool network.IPAMConfig, subnet netip.Prefix) netip.Addr {
-	return append(parseAddresses(pool.Gateway), subnet.Masked().Addr().Next())[0]
-}
-
-func (p *Provider) ensureNetwork(ctx context.Context, name string) (sharedNetwork, error) {
+func (e engineClient) ensureNetwork(ctx context.Context, name string) (sharedNetwork, error) {
 	var createErr error
 	ipv6 := true
 	// Another run may make the network, or take the chosen subnet, at the same moment.
 	for try := range 8 {
-		details, err := p.Engine.NetworkInspect(ctx, name, network.InspectOptions{})
-		if err == nil {
-			return describeNetwork(details)
+		if shared, err := inspectNetwork(ctx, e.Engine, name); !cerrdefs.IsNotFound(err) {
+			return shared, err
 		}
-		if !cerrdefs.IsNotFound(err) {
-			return sharedNetwork{}, fmt.Errorf("inspecting the network %s: %w", name, err)
-		}
-		createErr = p.createNetwork(context.WithoutCancel(ctx), name, ipv6)
+		createErr = e.createNetwork(context.WithoutCancel(ctx), name, ipv6)
 		// Many hosts have IPv6 turned off. An overlap is no sign of that, unless it lasts.
 		if createErr != nil && (try >= 4 || !engine.Says(createErr, "overlap", "already exists")) {
 			ipv6 = false
 		}
 	}
-	return sharedNetwork{}, fmt.Errorf("cannot create the network %s; 'docker network prune' frees the subnets of unused ones\n  | %w", name, createErr)
+	return sharedNetwork{}, fmt.Errorf("cannot create the network %s; "+
+		"'docker network prune' frees the subnets of unused ones\n  | %w", name, createErr)
 }
 
+// describeNetwork takes the first IPv4 subnet, and the last IPv6 subnet that has room for IPv4 addresses.
 func describeNetwork(details network.Inspect) (sharedNetwork, error) {
+	found := sharedNetwork{name: details.Name}
 	for _, pool := range details.IPAM.Config {
-		subnet, err := netip.ParsePrefix(pool.Subnet)
-		if err != nil || !subnet.Addr().Is4() {
-			continue
+		subnet, _ := netip.ParsePrefix(pool.Subnet) // An invalid one is of neither family.
+		// Some engines leave out the usual gateway.
+		gateway := cmp.Or(parseAddress(pool.Gateway), subnet.Masked().Addr().Next())
+		switch {
+		case subnet.Addr().Is4() && !found.subnet.IsValid():
+			found.subnet, found.gateway = subnet.Masked(), gateway
+			found.reserved = parseAddresses(append(slices.Collect(maps.Values(pool.AuxAddress)), pool.Gateway)...)
+		case subnet.Addr().Is6() && subnet.Bits() <= 96:
+			found.ipv6Subnet, found.ipv6Gateway = subnet.Masked(), gateway
 		}
-		found := sharedNetwork{name: details.Name, subnet: subnet.Masked(), reserved: parseAddresses(pool.Gateway), gateway: gatewayOf(pool, subnet)}
-		for _, address := range pool.AuxAddress {
-			found.reserved = append(found.reserved, parseAddresses(address)...)
-		}
-		for _, other := range details.IPAM.Config {
-			if subnet, err := netip.ParsePrefix(other.Subnet); err == nil && subnet.Addr().Is6() && subnet.Bits() <= 96 {
-				found.ipv6Subnet, found.ipv6Gateway = subnet.Masked(), gatewayOf(other, subnet)
-			}
-		}
-		return found, nil
 	}
-	return sharedNetwork{}, fmt.Errorf("the network %s has no IPv4 subnet; remove it with 'docker network rm %[1]s', and it will be made anew", details.Name)
+	if !found.subnet.IsValid() {
+		return found, fmt.Errorf("the network %s has no IPv4 subnet; "+
+			"remove it with 'docker network rm %[1]s', and it will be made anew", details.Name)
+	}
+	return found, nil
 }
 
 func (n sharedNetwork) suits(request provider.Request) error {
 	if request.Config.Networking.IPFamily != config.IPv4 && !n.ipv6Subnet.IsValid() {
-		return fmt.Errorf("the network %s has no IPv6 subnet; turn IPv6 on in the engine's host, and run 'docker network rm %[1]s' so that it is made anew", n.name)
+		return fmt.Errorf("the network %s has no IPv6 subnet; turn IPv6 on in the engine's host, "+
+			"and run 'docker network rm %[1]s' so that it is made anew", n.name)
 	}
 	for _, inside := range request.Network.Subnets() {
 		for _, own := range []netip.Prefix{n.subnet, n.ipv6Subnet} {
 			if inside.Overlaps(own) {
-				return fmt.Errorf("the cluster's subnet %s overlaps %s, which the network %s has; choose another podSubnet or serviceSubnet", inside, own, n.name)
+				return fmt.Errorf("the cluster's subnet %s overlaps %s, which the network %s has; "+
+					"choose another podSubnet or serviceSubnet", inside, own, n.name)
 			}
 		}
 	}
@@ -146,8 +120,8 @@ func (n sharedNetwork) ipv6For(address netip.Addr) netip.Addr {
 }
 
 // createNetwork names its subnets, because older engines give fixed addresses only in named ones.
-func (p *Provider) createNetwork(ctx context.Context, name string, ipv6 bool) error {
-	ipv4, err := p.freeSubnet(ctx)
+func (e engineClient) createNetwork(ctx context.Context, name string, ipv6 bool) error {
+	ipv4, err := e.freeSubnet(ctx)
 	if err != nil {
 		return err
 	}
@@ -161,25 +135,24 @@ func (p *Provider) createNetwork(ctx context.Context, name string, ipv6 bool) er
 		options.EnableIPv6 = new(true)
 		options.IPAM.Config = append(options.IPAM.Config, network.IPAMConfig{Subnet: ipv6Subnet(name).String()})
 	}
-	if bridge, err := p.Engine.NetworkInspect(ctx, network.NetworkBridge, network.InspectOptions{}); err == nil && bridge.Options[mtuOption] != "" {
+	bridge, err := e.NetworkInspect(ctx, network.NetworkBridge, network.InspectOptions{})
+	if err == nil && bridge.Options[mtuOption] != "" {
 		options.Options[mtuOption] = bridge.Options[mtuOption]
 	}
-	_, err = p.Engine.NetworkCreate(ctx, name, options)
+	_, err = e.NetworkCreate(ctx, name, options)
 	return err
 }
 
 // freeSubnet lets the engine choose, because only it knows its address pools and its host's routes.
-func (p *Provider) freeSubnet(ctx context.Context) (network.IPAMConfig, error) {
-	trial, err := p.Engine.NetworkCreate(ctx, trialPrefix+strings.ToLower(rand.Text()), network.CreateOptions{Driver: "bridge"})
+func (e engineClient) freeSubnet(ctx context.Context) (network.IPAMConfig, error) {
+	name := trialPrefix + strings.ToLower(rand.Text())
+	trial, err := e.NetworkCreate(ctx, name, network.CreateOptions{Driver: "bridge"})
 	if err != nil {
 		return network.IPAMConfig{}, err
 	}
-	details, err := p.Engine.NetworkInspect(ctx, trial.ID, network.InspectOptions{})
-	if err := errors.Join(err, p.Engine.NetworkRemove(ctx, trial.ID)); err != nil {
-		return network.IPAMConfig{}, err
-	}
-	chosen, err := describeNetwork(details)
-	return network.IPAMConfig{Subnet: chosen.subnet.String(), Gateway: chosen.subnet.Addr().Next().String()}, err
+	chosen, err := inspectNetwork(ctx, e.Engine, trial.ID)
+	pool := network.IPAMConfig{Subnet: chosen.subnet.String(), Gateway: chosen.subnet.Addr().Next().String()}
+	return pool, errors.Join(err, e.NetworkRemove(ctx, trial.ID))
 }
 
 func ipv6Subnet(networkName string) netip.Prefix {
@@ -191,10 +164,10 @@ func ipv6Subnet(networkName string) netip.Prefix {
 	return netip.PrefixFrom(netip.AddrFrom16(address), 64)
 }
 
-// hostNames is what the front container answers for the engine's host.
-func (p *Provider) hostNames(info system.Info, shared sharedNetwork) []string {
-	if p.Engine.InVM(info) {
+// hostNames is what the API load balancer's DNS server answers for the engine's host.
+func (e engineClient) hostNames(info system.Info, shared sharedNetwork) []string {
+	if e.InVM(info) {
 		return []string{"host.docker.internal"}
 	}
-	return shared.gateways()
+	return strings.Fields(addressText(shared.gateway) + " " + addressText(shared.ipv6Gateway))
 }

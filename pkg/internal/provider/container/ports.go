@@ -10,11 +10,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
 	"syscall"
 
 	"github.com/docker/docker/api/types/container"
-
 	"github.com/docker/go-connections/nat"
 
 	"github.com/kindlike/kindlike/pkg/config"
@@ -24,42 +22,49 @@ import (
 // enginePicks is the host port that leaves the choice to the engine, at each start.
 const enginePicks = -1
 
-var apiPort = nat.Port(strconv.Itoa(APIPort) + "/tcp")
+var apiPort = nat.Port(strconv.Itoa(apiLBPort) + "/tcp")
 
-func (d *definition) publish(mappings ...config.PortMapping) (err error) {
+func loopbackMapping(host, inner int32, transport config.Protocol) config.PortMapping {
+	return config.PortMapping{HostPort: host, ContainerPort: inner, ListenAddress: "127.0.0.1", Protocol: transport}
+}
+
+// publishPorts puts the definition's ports in the engine's terms.
+func (d *definition) publishPorts() error {
 	d.ExposedPorts, d.host.PortBindings = nat.PortSet{}, nat.PortMap{}
-	for _, mapping := range mappings {
-		binding := nat.PortBinding{HostIP: mapping.ListenAddress}
-		if mapping.HostPort == 0 {
-			binding.HostPort, err = freePort()
-		} else if mapping.HostPort != enginePicks {
-			binding.HostPort = fmt.Sprint(mapping.HostPort)
-		}
+	for _, mapping := range d.ports {
+		hostPort, err := orFreePort(mapping.HostPort)
 		if err != nil {
 			return err
 		}
+		binding := nat.PortBinding{HostIP: mapping.ListenAddress}
+		if hostPort != enginePicks {
+			binding.HostPort = fmt.Sprint(hostPort)
+		}
 		port := nat.Port(fmt.Sprintf("%d/%s", mapping.ContainerPort, strings.ToLower(string(mapping.Protocol))))
-		d.ExposedPorts[port], d.host.PortBindings[port] = struct{}{}, append(d.host.PortBindings[port], binding)
+		d.ExposedPorts[port] = struct{}{}
+		d.host.PortBindings[port] = append(d.host.PortBindings[port], binding)
 	}
 	return nil
 }
 
-// freePort picks a port here, because one that the engine picks changes at each start.
+// orFreePort replaces 0 with a port that is free here, because one that the engine picks changes at each start.
 // On another address or host it may be taken, which counts as a collision.
-func freePort() (string, error) {
+func orFreePort(port int32) (int32, error) {
+	if port != 0 {
+		return port, nil
+	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return "", fmt.Errorf("finding a free port: %w", err)
+		return 0, fmt.Errorf("finding a free port: %w", err)
 	}
 	defer listener.Close()
-	_, port, err := net.SplitHostPort(listener.Addr().String())
-	return port, err
+	return int32(listener.Addr().(*net.TCPAddr).Port), nil
 }
 
-// PortTaken reports whether a program on this machine has the host port that a mapping asks
+// portTaken reports whether a process on this machine has the host port that a mapping asks
 // for. It is false where that says nothing: with a remote engine, or a port that we may not bind.
-func (p *Provider) PortTaken(mapping config.PortMapping) bool {
-	if mapping.HostPort <= 0 || mapping.Protocol == config.SCTP || !strings.HasPrefix(p.Engine.Host, "unix://") {
+func (e engineClient) portTaken(mapping config.PortMapping) bool {
+	if mapping.HostPort <= 0 || mapping.Protocol == config.SCTP || !strings.HasPrefix(e.Host, "unix://") {
 		return false
 	}
 	family := "4"
@@ -68,7 +73,8 @@ func (p *Provider) PortTaken(mapping config.PortMapping) bool {
 	}
 	var trial io.Closer
 	var err error
-	if address := net.JoinHostPort(mapping.ListenAddress, fmt.Sprint(mapping.HostPort)); mapping.Protocol == config.UDP {
+	address := net.JoinHostPort(mapping.ListenAddress, fmt.Sprint(mapping.HostPort))
+	if mapping.Protocol == config.UDP {
 		trial, err = net.ListenPacket("udp"+family, address)
 	} else {
 		trial, err = net.Listen("tcp"+family, address)
@@ -79,19 +85,23 @@ func (p *Provider) PortTaken(mapping config.PortMapping) bool {
 	return errors.Is(err, syscall.EADDRINUSE)
 }
 
-// PublishedAPI returns the host and port at which the engine's host publishes the container's API port.
-func (c *Container) PublishedAPI(ctx context.Context) (string, error) {
-	details, err := c.engine.ContainerInspect(ctx, c.id)
+// apiAddress is the container's API port on its own network, or else as the engine's host publishes it.
+func (m *machine) apiAddress(ctx context.Context, internal bool) (string, error) {
+	if internal {
+		return net.JoinHostPort(internalHost(m.name, m.address), strconv.Itoa(apiLBPort)), nil
+	}
+	details, err := m.inspect(ctx)
 	if err != nil {
 		return "", err
 	}
 	// A stopped container has only what was asked for.
-	for _, binding := range slices.Concat(details.NetworkSettings.Ports[apiPort], details.HostConfig.PortBindings[apiPort]) {
+	bindings := slices.Concat(details.NetworkSettings.Ports[apiPort], details.HostConfig.PortBindings[apiPort])
+	for _, binding := range bindings {
 		if binding.HostPort != "" {
 			return net.JoinHostPort(binding.HostIP, binding.HostPort), nil
 		}
 	}
-	return "", fmt.Errorf("%s has no published API port; run 'kindlike start cluster --name %s'", c.name, c.Cluster)
+	return "", fmt.Errorf("%s has no published API port; run 'kindlike start cluster --name %s'", m.name, m.cluster)
 }
 
 func publishedPorts(summary container.Summary) (ports []config.PortMapping) {
@@ -108,23 +118,16 @@ func publishedPorts(summary container.Summary) (ports []config.PortMapping) {
 }
 
 // APIServers has the API load balancer's address. kind's clusters have one only with several control planes.
-func (c *Cluster) APIServers(
+func (c *clusterProvider) APIServers(
 	ctx context.Context, controlPlane provider.Machine, _ int, internal bool,
 ) ([]provider.APIServer, error) {
-	containers, err := c.Provider.List(ctx, c.Cluster)
-	if err != nil {
-		return nil, err
+	containers, err := c.client.list(ctx, c.Cluster)
+	// In the order of the roles' names, the API load balancer follows the control planes.
+	for _, m := range slices.Backward(containers) {
+		if m.role == apiLBRole || m.name == controlPlane.Name() {
+			address, err := m.apiAddress(ctx, internal)
+			return []provider.APIServer{{Address: address}}, err
+		}
 	}
-	i := slices.IndexFunc(containers, func(each *Container) bool { return each.Role == LoadBalancerRole })
-	if i < 0 {
-		i = slices.IndexFunc(containers, func(each *Container) bool { return each.name == controlPlane.Name() })
-	}
-	if i < 0 {
-		return nil, fmt.Errorf("cluster %q has just been deleted", c.Cluster)
-	}
-	address := net.JoinHostPort(containers[i].InternalHost(), strconv.Itoa(APIPort))
-	if !internal {
-		address, err = containers[i].PublishedAPI(ctx)
-	}
-	return []provider.APIServer{{Address: address}}, err
+	return nil, cmp.Or(err, fmt.Errorf("cluster %q has just been deleted", c.Cluster))
 }

@@ -15,12 +15,13 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 )
 
-const controlPlaneName, workerName, frontName = "c-control-plane", "c-worker", "c-external-load-balancer"
+const controlPlaneName, workerName, lbName = "c-control-plane", "c-worker", "c-external-load-balancer"
 
 // shape is how a mock cluster was made. An unlabelled one has only the labels of the first release.
 type shape struct{ inside, unlabelled bool }
@@ -40,16 +41,16 @@ func mockCluster(t *testing.T, s shape) *mockEngine {
 	for i := range settings.Nodes {
 		settings.Nodes[i].Image = "node"
 	}
-	request := provider.Request{Config: settings, New: []int{0, 1}, Requirements: node.HostRequirements{APIPort: APIPort}}
-	b := m.cluster.newBatch(request, provider.Resolved{})
+	request := provider.Request{Config: settings, New: []int{0, 1}}
+	request.Requirements.APIPort = apiLBPort
+	b := &batch{Request: request, cluster: m.cluster, id: "run", addressInside: s.inside}
 	defer b.Close()
-	b.addressInside = s.inside
 	must(t, b.start(t.Context()))
 	for _, name := range m.names() {
 		m.with(name, func(c *mockContainer) {
 			if s.unlabelled {
 				delete(c.Labels, ipv6Label)
-				delete(c.Labels, frontLabel)
+				delete(c.Labels, apiLBLabel)
 			}
 		})
 	}
@@ -64,7 +65,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func (m *mockEngine) look(t *testing.T) provider.Infrastructure {
+func (m *mockEngine) discover(t *testing.T) provider.Infrastructure {
 	t.Helper()
 	infra, err := m.cluster.Discover(t.Context())
 	must(t, err)
@@ -72,7 +73,7 @@ func (m *mockEngine) look(t *testing.T) provider.Infrastructure {
 }
 
 func (m *mockEngine) machine(t *testing.T, name string) provider.Machine {
-	infra := m.look(t)
+	infra := m.discover(t)
 	all := slices.Concat(infra.Machines, []provider.Machine{*infra.LoadBalancer})
 	return all[slices.IndexFunc(all, func(each provider.Machine) bool { return each.Name() == name })]
 }
@@ -90,13 +91,13 @@ func setPause(t *testing.T, setting *time.Duration, pause time.Duration) {
 	t.Cleanup(func() { *setting = usual })
 }
 
-func TestASoundClusterCostsNothingExtra(t *testing.T) {
+func TestAHealthyClusterCostsNothingExtra(t *testing.T) {
 	setPause(t, &stuckAfter, time.Hour)
 	for name, s := range shapes {
 		m := mockCluster(t, s)
-		infra := m.look(t)
+		infra := m.discover(t)
 		if requests := m.takeRequests(); len(requests) != 1 {
-			t.Errorf("%s: a look made the requests %q", name, requests)
+			t.Errorf("%s: discovery made the requests %q", name, requests)
 		}
 		for _, machine := range append(infra.Machines, *infra.LoadBalancer) {
 			must(t, machine.Start(t.Context()))
@@ -166,7 +167,7 @@ func TestStartRebootsOnlyANodeThatRunsNoCommandForGood(t *testing.T) {
 }
 
 func TestNoPartOfACancelledStopLandsAfterAStart(t *testing.T) {
-	for _, name := range []string{workerName, frontName} {
+	for _, name := range []string{workerName, lbName} {
 		for _, at := range []string{"/json", "/update", "/kill", "/wait"} {
 			m := mockCluster(t, shape{})
 			machine := m.machine(t, name)
@@ -250,25 +251,33 @@ func TestStartGivesAddressesBack(t *testing.T) {
 		},
 	} {
 		for shapeName, s := range shapes {
-			for _, name := range []string{workerName, frontName} {
+			for _, name := range []string{workerName, lbName} {
 				for _, state := range []string{container.StateRunning, container.StateExited} {
-					m := mockCluster(t, s)
-					before, endpoints := m.machine(t, name), m.get(name).endpoints
-					m.with(name, harm)
-					m.with(name, func(c *mockContainer) { c.state = state })
-					harmed := m.machine(t, name)
-					if harmed.Addresses != before.Addresses || (harmed.Fault != "") != harmed.Running ||
-						(harmed.Running && !s.inside && !strings.HasPrefix(harmed.Fault, fault)) {
-						t.Errorf("%s, %s, %s: %v %q, want %v %q", shapeName, name, state, harmed.Addresses, harmed.Fault, before.Addresses, fault)
-					}
-					must(t, harmed.Start(t.Context()))
-					m.expect(t, name, container.StateRunning, 2)
-					if diff := cmp.Diff(endpoints, m.get(name).endpoints); diff != "" {
-						t.Errorf("%s, %s, %s, %s:\n%s", shapeName, name, state, fault, diff)
-					}
+					t.Run(strings.Join([]string{fault, shapeName, name, state}, "/"), func(t *testing.T) {
+						checkRepair(t, s, name, fault, func(c *mockContainer) {
+							harm(c)
+							c.state = state
+						})
+					})
 				}
 			}
 		}
+	}
+}
+
+func checkRepair(t *testing.T, s shape, name, fault string, harm func(*mockContainer)) {
+	m := mockCluster(t, s)
+	before, endpoints := m.machine(t, name), m.get(name).endpoints
+	m.with(name, harm)
+	harmed := m.machine(t, name)
+	if harmed.Addresses != before.Addresses || (harmed.Fault != "") != harmed.Running ||
+		(harmed.Running && !s.inside && !strings.HasPrefix(harmed.Fault, fault)) {
+		t.Errorf("got %v %q, want %v %q", harmed.Addresses, harmed.Fault, before.Addresses, fault)
+	}
+	must(t, harmed.Start(t.Context()))
+	m.expect(t, name, container.StateRunning, 2)
+	if diff := cmp.Diff(endpoints, m.get(name).endpoints); diff != "" {
+		t.Error(diff)
 	}
 }
 
@@ -285,11 +294,11 @@ func TestOpenDisk(t *testing.T) {
 	disk, release, err := worker.OpenDisk(t.Context(), []string{"/var/a"})
 	must(t, err)
 	defer release()
-	tool := m.get(m.names()[3])
-	if disk.Name() != workerName || !slices.Equal(tool.HostConfig.VolumesFrom, []string{workerName}) || !tool.HostConfig.AutoRemove {
-		t.Errorf("the disk of %s is in a container with %+v", disk.Name(), tool.HostConfig)
+	host := m.get(m.names()[3]).HostConfig
+	if disk.Name() != workerName || !slices.Equal(host.VolumesFrom, []string{workerName}) || !host.AutoRemove {
+		t.Errorf("the disk of %s is in a container with %+v", disk.Name(), host)
 	}
-	if machines := m.look(t).Machines; len(machines) != 2 {
+	if machines := m.discover(t).Machines; len(machines) != 2 {
 		t.Errorf("there are %d machines", len(machines))
 	}
 	removed, err := m.cluster.Delete(t.Context())
@@ -299,59 +308,66 @@ func TestOpenDisk(t *testing.T) {
 }
 
 func (m *mockEngine) restore(t *testing.T, settings *config.Cluster) error {
-	return m.cluster.RestoreLoadBalancer(t.Context(), settings, []node.Addresses{m.look(t).Machines[0].Addresses}, APIPort)
+	infra := m.discover(t)
+	return infra.RestoreLoadBalancer(t.Context(), settings, []node.Addresses{infra.Machines[0].Addresses}, apiLBPort)
 }
 
-func TestALostFrontIsRestoredWhereverThatIsCutOff(t *testing.T) {
+func TestALostAPILoadBalancerIsRestoredWhereverThatIsCutOff(t *testing.T) {
 	for name, s := range shapes {
 		for _, at := range []string{"/create", "/archive", "/attach", "/start"} {
-			m := mockCluster(t, s)
-			before, old := m.look(t), m.get(frontName)
-			must(t, before.LoadBalancer.Destroy(t.Context()))
-			// As if the client had died, nothing reaches the engine from there on.
-			var cut, healed atomic.Bool
-			m.refuse = func(request string) string {
-				if strings.HasSuffix(request, at) {
-					cut.Store(true)
-				}
-				if cut.Load() && !healed.Load() {
-					return "cut off"
-				}
-				return ""
-			}
-			if m.restore(t, mockSettings()) == nil {
-				t.Fatalf("%s was never asked for", at)
-			}
-			healed.Store(true)
-			lost := m.look(t)
-			if !lost.LoadBalancerLost() || !cmp.Equal(lost.Endpoint, before.Endpoint, cmpopts.EquateComparable(netip.Addr{})) {
-				t.Errorf("%s, %s: lost: %v, at %v", name, at, lost.LoadBalancerLost(), lost.Endpoint)
-			}
-			must(t, m.restore(t, mockSettings()))
-			m.expect(t, frontName, container.StateRunning, 1)
-			essence := func(c mockContainer) []any {
-				all := []any{c.endpoints, c.Env, c.Entrypoint, c.Labels[poolLabel], c.Labels[usesRegistryLabel], c.files[backendsFile]}
-				if !s.unlabelled {
-					all = append(all, c.HostConfig)
-				}
-				return all
-			}
-			if diff := cmp.Diff(essence(old), essence(m.get(frontName))); diff != "" {
-				t.Errorf("%s, %s:\n%s", name, at, diff)
-			}
+			t.Run(name+at, func(t *testing.T) { checkRestoreCutOffAt(t, s, at) })
 		}
 	}
 }
 
-func TestARestoredFrontMovesOnlyAPortThatTheUserDidNotChoose(t *testing.T) {
+func checkRestoreCutOffAt(t *testing.T, s shape, at string) {
+	m := mockCluster(t, s)
+	before, old := m.discover(t), m.get(lbName)
+	must(t, before.LoadBalancer.Destroy(t.Context()))
+	// As if the client had died, nothing reaches the engine from there on.
+	var cut, healed atomic.Bool
+	m.refuse = func(request string) string {
+		if strings.HasSuffix(request, at) {
+			cut.Store(true)
+		}
+		if cut.Load() && !healed.Load() {
+			return "cut off"
+		}
+		return ""
+	}
+	if m.restore(t, mockSettings()) == nil {
+		t.Fatalf("%s was never asked for", at)
+	}
+	healed.Store(true)
+	lost := m.discover(t)
+	if !lost.LoadBalancerLost() || !cmp.Equal(lost.Endpoint, before.Endpoint, cmpopts.EquateComparable(netip.Addr{})) {
+		t.Errorf("lost: %v, at %v", lost.LoadBalancerLost(), lost.Endpoint)
+	}
+	must(t, m.restore(t, mockSettings()))
+	m.expect(t, lbName, container.StateRunning, 1)
+	essence := func(c mockContainer) []any {
+		if s.unlabelled {
+			c.HostConfig = nil
+		}
+		return []any{
+			c.endpoints, c.Env, c.Entrypoint, c.HostConfig,
+			c.Labels[poolLabel], c.Labels[usesRegistryLabel], c.files[protocol.BackendsFile],
+		}
+	}
+	if diff := cmp.Diff(essence(old), essence(m.get(lbName))); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestARestoredAPILoadBalancerMovesOnlyAPortThatTheUserDidNotChoose(t *testing.T) {
 	m := mockCluster(t, shape{})
-	old := m.get(frontName).HostConfig.PortBindings[apiPort][0].HostPort
-	must(t, m.look(t).LoadBalancer.Destroy(t.Context()))
+	old := m.get(lbName).HostConfig.PortBindings[apiPort][0].HostPort
+	must(t, m.discover(t).LoadBalancer.Destroy(t.Context()))
 	m.refuse = func(request string) string {
 		if !strings.HasSuffix(request, "/start") {
 			return ""
 		}
-		if port := m.get(frontName).HostConfig.PortBindings[apiPort][0].HostPort; port == old || port == "7" {
+		if port := m.get(lbName).HostConfig.PortBindings[apiPort][0].HostPort; port == old || port == "7" {
 			return "port is already allocated"
 		}
 		return ""
@@ -362,15 +378,16 @@ func TestARestoredFrontMovesOnlyAPortThatTheUserDidNotChoose(t *testing.T) {
 		t.Errorf("with a chosen port: %v", err)
 	}
 	must(t, m.restore(t, mockSettings()))
-	m.expect(t, frontName, container.StateRunning, 1)
+	m.expect(t, lbName, container.StateRunning, 1)
 }
 
-func TestALostFrontKeepsItsClaims(t *testing.T) {
+func TestALostAPILoadBalancerKeepsItsClaims(t *testing.T) {
 	m := mockCluster(t, shape{})
-	front, pool := *m.look(t).LoadBalancer, ipv4Pool(m.get(frontName).Labels[poolLabel])
-	must(t, front.Destroy(t.Context()))
-	taken, err := m.cluster.Provider.takenAddresses(t.Context(), sharedNetwork{}, "another run")
-	if err != nil || !taken[front.Addresses.V4] || !taken[pool.Addr().Next()] {
-		t.Errorf("%v and %v are not both claimed: %v", front.Addresses.V4, pool, err)
+	apiLB := *m.discover(t).LoadBalancer
+	pool := ipv4Pool(m.get(lbName).Labels[poolLabel])
+	must(t, apiLB.Destroy(t.Context()))
+	taken, err := m.cluster.client.takenAddresses(t.Context(), sharedNetwork{}, "another run")
+	if err != nil || !taken[apiLB.Addresses.V4] || !taken[pool.Addr().Next()] {
+		t.Errorf("%v and %v are not both claimed: %v", apiLB.Addresses.V4, pool, err)
 	}
 }

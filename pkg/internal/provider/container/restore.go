@@ -9,11 +9,11 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/docker/docker/api/types/container"
 
+	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/engine"
 	"github.com/kindlike/kindlike/pkg/internal/node"
@@ -22,103 +22,97 @@ import (
 )
 
 const (
-	// frontLabel has a frontRecord, on each node.
-	frontLabel = "kindlike.front.v1"
-	// restoredLabel marks a front container that took the place of a lost one.
+	// apiLBLabel has an apiLBRecord, on each node.
+	apiLBLabel = "kindlike.front.v1"
+	// restoredLabel marks an API load balancer that took the place of a lost one.
 	restoredLabel = "kindlike.restored"
 )
 
-// frontRecord is what was chosen for a front container, and would be lost with it.
-type frontRecord struct {
+// apiLBRecord is what was chosen for an API load balancer, and would be lost with it.
+type apiLBRecord struct {
 	Address  netip.Addr `json:"address"`
 	Pool     string     `json:"pool,omitempty"`
 	HostPort int32      `json:"hostPort,omitempty"`
 }
 
-func frontRecordIn(labels map[string]string) (front frontRecord) {
-	_ = json.Unmarshal([]byte(labels[frontLabel]), &front) // Most containers have none.
-	return front
+func apiLBRecordIn(labels map[string]string) (record apiLBRecord) {
+	_ = json.Unmarshal([]byte(labels[apiLBLabel]), &record) // Most containers have none.
+	return record
 }
 
-// recordFront gives a new node the labels that stand in for those of a lost front container.
-func (p *Provider) recordFront(ctx context.Context, d definition) error {
-	if role := d.Labels[roleLabel]; role != controlPlaneRole && role != workerRole {
-		return nil
-	}
-	details, err := p.Engine.ContainerInspect(ctx, LoadBalancerName(d.Labels[clusterLabel]))
+// apiLBLabels returns the labels by which a new node stands in for an API load balancer that gets lost.
+func (c *clusterProvider) apiLBLabels(ctx context.Context) (map[string]string, error) {
+	details, err := c.client.ContainerInspect(ctx, apiLBName(c.Cluster))
 	if err != nil {
-		return ignoreNotFound(err)
+		return nil, ignoreNotFound(err)
 	}
-	labels := details.Config.Labels
-	front := frontRecord{Pool: labels[poolLabel]}
-	front.Address, _ = netip.ParseAddr(labels[addressLabel])
+	own := details.Config.Labels
+	record := apiLBRecord{Address: parseAddress(own[addressLabel]), Pool: own[poolLabel]}
 	for _, binding := range details.HostConfig.PortBindings[apiPort] {
-		port, _ := strconv.ParseUint(binding.HostPort, 10, 16) // It is empty if the engine picks one.
-		front.HostPort = int32(port)
+		_, _ = fmt.Sscan(binding.HostPort, &record.HostPort) // It is empty if the engine picks one.
 	}
-	if registry := labels[usesRegistryLabel]; registry != "" {
-		d.Labels[usesRegistryLabel] = registry
+	value, err := json.Marshal(record)
+	labels := map[string]string{apiLBLabel: string(value)}
+	if registry := own[usesRegistryLabel]; registry != "" {
+		labels[usesRegistryLabel] = registry
 	}
-	value, err := json.Marshal(front)
-	d.Labels[frontLabel] = string(value)
-	return err
+	return labels, err
 }
 
-// isUnfinishedFront is true of what a restore left that was cut off. It may lack its files.
-func (c *Container) isUnfinishedFront() bool {
-	neverRan := c.State == container.StateCreated || c.State == "initialized" || c.State == "configured"
-	return c.labels[restoredLabel] != "" && neverRan
+// isUnfinishedAPILB is true of what a restore left that was cut off. It may lack its files.
+func (m *machine) isUnfinishedAPILB() bool {
+	neverRan := m.state == container.StateCreated || m.state == "initialized" || m.state == "configured"
+	return m.labels[restoredLabel] != "" && neverRan
 }
 
-func ownNodes(containers []*Container) []*Container {
-	return slices.DeleteFunc(slices.Clone(containers), func(c *Container) bool { return !c.isNode() || c.labels[addressLabel] == "" })
+// ownNodes leaves out the nodes that kind made.
+func ownNodes(containers []*machine) []*machine {
+	isOther := func(m *machine) bool { return !m.isNode() || m.labels[addressLabel] == "" }
+	return slices.DeleteFunc(slices.Clone(containers), isOther)
 }
 
-// lostFront finds out from the nodes what the front container was. Its Address is invalid if they do not know.
-func (c *Cluster) lostFront(ctx context.Context, nodes []*Container) (front frontRecord, err error) {
+// lostAPILB finds out from the nodes what the API load balancer was. The address is invalid if they do not know.
+func lostAPILB(ctx context.Context, nodes []*machine) (record apiLBRecord, err error) {
 	for _, each := range nodes {
-		if recorded := frontRecordIn(each.labels); recorded.Address.IsValid() {
-			front = recorded
+		if recorded := apiLBRecordIn(each.labels); recorded.Address.IsValid() {
+			record = recorded
 		}
 	}
-	if len(nodes) == 0 {
-		return front, nil
-	}
-	if !front.Address.IsValid() {
+	if len(nodes) > 0 && !record.Address.IsValid() {
 		// It is their name server.
-		details, err := c.Provider.Engine.ContainerInspect(ctx, nodes[0].id)
+		details, err := nodes[0].inspect(ctx)
 		if err != nil {
-			return front, ignoreNotFound(err)
+			return record, ignoreNotFound(err)
 		}
-		front.Address = cmp.Or(parseAddresses(details.HostConfig.DNS...)...)
+		record.Address = cmp.Or(parseAddresses(details.HostConfig.DNS...)...)
 	}
-	return front, nil
+	return record, nil
 }
 
-func (c *Cluster) lostEndpoint(ctx context.Context, containers []*Container) (provider.Endpoint, error) {
+func (c *clusterProvider) lostEndpoint(ctx context.Context, containers []*machine) (provider.Endpoint, error) {
 	nodes := ownNodes(containers)
-	front, err := c.lostFront(ctx, nodes)
-	if err != nil || !front.Address.IsValid() {
+	record, err := lostAPILB(ctx, nodes)
+	if err != nil || !record.Address.IsValid() {
 		return provider.Endpoint{}, err
 	}
-	lost := Container{name: LoadBalancerName(c.Cluster), Address: front.Address}
-	if sibling := nodes[0].IPv6Address; sibling.IsValid() {
-		lost.IPv6Address = sharedNetwork{ipv6Subnet: netip.PrefixFrom(sibling, 96)}.ipv6For(front.Address)
+	lost := node.Addresses{V4: record.Address}
+	if sibling := nodes[0].ipv6Address; sibling.IsValid() {
+		lost.V6 = sharedNetwork{ipv6Subnet: netip.PrefixFrom(sibling, 96)}.ipv6For(record.Address)
 	}
-	return lost.endpoint(), nil
+	return c.endpoint(lost), nil
 }
 
-// RestoreLoadBalancer makes the front container again.
-func (c *Cluster) RestoreLoadBalancer(ctx context.Context, settings *config.Cluster, controlPlanes []node.Addresses, port int) error {
-	settings = settings.WithDefaults()
-	settings.Name = c.Cluster
-	err := c.restoreFront(ctx, settings, controlPlanes, port)
+// restore makes a lost API load balancer again.
+func (c *clusterProvider) restore(ctx context.Context, cfg *config.Cluster, apis []node.Addresses, port int) error {
+	cfg = cfg.WithDefaults()
+	cfg.Name = c.Cluster
+	err := c.tryRestore(ctx, cfg, apis, port)
 	if engine.IsNameConflict(err) {
 		// The engine may just have finished the request of a run that was killed.
-		err = c.restoreFront(ctx, settings, controlPlanes, port)
+		err = c.tryRestore(ctx, cfg, apis, port)
 	}
 	if engine.IsNameConflict(err) {
-		return fmt.Errorf("a container named %s is in the way of the cluster's own; remove or rename it", LoadBalancerName(c.Cluster))
+		return errInTheWay(apiLBName(c.Cluster), "the cluster's own")
 	}
 	if err != nil {
 		return err
@@ -126,98 +120,97 @@ func (c *Cluster) RestoreLoadBalancer(ctx context.Context, settings *config.Clus
 	return c.StartRegistry(ctx)
 }
 
-func (c *Cluster) restoreFront(ctx context.Context, settings *config.Cluster, controlPlanes []node.Addresses, port int) error {
-	containers, err := c.Provider.labelled(ctx, clusterLabel+"="+c.Cluster)
+func (c *clusterProvider) tryRestore(ctx context.Context, cfg *config.Cluster, apis []node.Addresses, port int) error {
+	containers, err := c.containers(ctx)
 	if err != nil {
 		return err
 	}
 	for _, each := range containers {
 		switch {
-		case each.isUnfinishedFront():
+		case each.isUnfinishedAPILB():
 			if err := each.Destroy(ctx); err != nil {
 				return err
 			}
-		case each.Role == LoadBalancerRole:
-			return errors.Join(c.SetAPIBackends(ctx, controlPlanes, port), each.Start(ctx))
+		case each.role == apiLBRole:
+			return errors.Join(c.SetAPIBackends(ctx, apis, port), each.Start(ctx))
 		}
 	}
-	d, oldPort, err := c.redefineFront(ctx, settings, containers, backendsList(ipv4Of(controlPlanes), port))
+	nodes := ownNodes(containers)
+	lost, err := lostAPILB(ctx, nodes)
 	if err != nil {
 		return err
 	}
-	mapping := apiMapping(settings)
+	if !lost.Address.IsValid() {
+		return fmt.Errorf("no node of cluster %q knows the address of %s; delete the cluster and create it again",
+			c.Cluster, apiLBName(c.Cluster))
+	}
+	d, err := c.redefineAPILB(ctx, cfg, nodes[0], lost)
+	if err != nil {
+		return err
+	}
+	d.files = append(d.files, backendsList(apis, port))
+	return c.runAPILB(ctx, d, apiMapping(cfg), lost.HostPort)
+}
+
+// runAPILB publishes the old port if it is free, or else another, unless the user chose the port.
+func (c *clusterProvider) runAPILB(ctx context.Context, d definition, mapping config.PortMapping, oldPort int32) error {
 	chosen := mapping.HostPort != 0
 	mapping.HostPort = cmp.Or(mapping.HostPort, oldPort)
 	for try := 1; ; try++ {
-		if err := d.publish(mapping); err != nil {
-			return err
-		}
-		err := c.Provider.runFront(ctx, d)
+		d.ports = []config.PortMapping{mapping}
+		err := c.client.run(ctx, d)
 		if !engine.Says(err, collisionWords...) {
 			return err
 		}
 		if chosen || try == collisionTries {
-			return fmt.Errorf("%w\nSomething else has taken its port, or its address %s; stop that, and try again", err, d.address)
+			return fmt.Errorf("%w\nSomething else has taken its port, or its address %s; stop that, and try again",
+				err, d.link.address)
 		}
 		mapping.HostPort = 0
 	}
 }
 
-// redefineFront returns the definition of the lost front container, and the port that it published, or 0.
-func (c *Cluster) redefineFront(
-	ctx context.Context, settings *config.Cluster, containers []*Container, backends tarstream.File,
-) (d definition, hostPort int32, err error) {
-	on, nodes := c.Provider.Engine, ownNodes(containers)
-	front, err := c.lostFront(ctx, nodes)
+// redefineAPILB returns the definition of the lost API load balancer, on a node's network and with its image.
+func (c *clusterProvider) redefineAPILB(
+	ctx context.Context, cfg *config.Cluster, sibling *machine, lost apiLBRecord,
+) (d definition, err error) {
+	details, err := sibling.inspect(ctx)
 	if err != nil {
-		return d, 0, err
+		return d, err
 	}
-	if !front.Address.IsValid() {
-		return d, 0, fmt.Errorf("no node of cluster %q knows the address of %s; delete the cluster and create it again",
-			c.Cluster, LoadBalancerName(c.Cluster))
-	}
-	details, err := on.ContainerInspect(ctx, nodes[0].id)
+	link, err := sibling.attachment(ctx, details)
 	if err != nil {
-		return d, 0, err
+		return d, err
 	}
-	link, err := nodes[0].attachment(ctx, details)
-	if err != nil {
-		return d, 0, err
+	shared, networkErr := inspectNetwork(ctx, c.Engine(), link.network)
+	info, infoErr := c.client.Info(ctx)
+	image, imageErr := c.obtain(ctx, sibling.image, &config.Cluster{})
+	if err := cmp.Or(networkErr, infoErr, imageErr); err != nil {
+		return d, err
 	}
-	shared, err := inspectNetwork(ctx, on, link.network)
-	if err != nil {
-		return d, 0, err
+	pool := ipv4Pool(lost.Pool)
+	if cfg.LoadBalancer && !pool.IsValid() {
+		pool, err = c.lostPool(ctx, shared, lost.Address)
 	}
-	image, err := c.obtain(ctx, nodes[0].image, &config.Cluster{})
-	if err != nil {
-		return d, 0, err
+	b := batch{
+		Request: provider.Request{Config: cfg}, id: rand.Text(),
+		shared: shared, addressInside: link.inside, hostNames: c.client.hostNames(info, shared),
 	}
-	pool := ipv4Pool(front.Pool)
-	if settings.LoadBalancer && !pool.IsValid() {
-		if pool, err = c.lostPool(ctx, shared, containers, front.Address); err != nil {
-			return d, 0, err
-		}
-	}
-	info, err := on.Info(ctx)
-	if err != nil {
-		return d, 0, err
-	}
-	b := &batch{Request: provider.Request{Config: settings}, provider: c.Provider, id: rand.Text(), addressInside: link.inside}
-	b.hostNames = c.Provider.hostNames(info, shared)
-	// The balancer holds a new cluster's clients until there is an API server. This cluster is not new.
-	served := tarstream.File{Path: backendsFile + ".served", Mode: 0o644}
-	d, err = b.defineFront(shared, front.Address, pool, image, backends, served)
+	d = b.defineAPILB(lost.Address, pool, image)
+	// The load balancer holds a new cluster's clients until there is an API server. This cluster is not new.
+	d.files = append(d.files, tarstream.File{Path: protocol.BackendsFile + protocol.ServedSuffix, Mode: 0o644})
 	d.Labels[restoredLabel] = "true"
-	return d, front.HostPort, err
+	return d, err
 }
 
-// lostPool is for nodes that have no record of it. The helper that serves the pool has it in its command.
-func (c *Cluster) lostPool(ctx context.Context, shared sharedNetwork, containers []*Container, front netip.Addr) (netip.Prefix, error) {
-	for _, each := range containers {
-		if each.Role != balancerRole {
-			continue
-		}
-		details, err := c.Provider.Engine.ContainerInspect(ctx, each.id)
+// lostPool is for nodes that have no record of the pool. The Service load balancer has it in its command.
+func (c *clusterProvider) lostPool(ctx context.Context, shared sharedNetwork, apiLB netip.Addr) (netip.Prefix, error) {
+	serviceLBs, err := c.withRole(ctx, serviceLBRole)
+	if err != nil {
+		return netip.Prefix{}, err
+	}
+	for _, each := range serviceLBs {
+		details, err := each.inspect(ctx)
 		if err != nil {
 			return netip.Prefix{}, err
 		}
@@ -226,26 +219,10 @@ func (c *Cluster) lostPool(ctx context.Context, shared sharedNetwork, containers
 			return pool, nil
 		}
 	}
-	taken, err := c.Provider.takenAddresses(ctx, shared, rand.Text())
+	taken, err := c.client.takenAddresses(ctx, shared, rand.Text())
 	if err != nil {
 		return netip.Prefix{}, err
 	}
-	taken[front] = true
+	taken[apiLB] = true
 	return pickPool(shared.subnet, taken, c.Cluster)
-}
-
-// runFront leaves nothing if it fails.
-func (p *Provider) runFront(ctx context.Context, d definition) error {
-	made, err := p.create(ctx, d)
-	if made == nil {
-		return err
-	}
-	defer made.detach()
-	if err == nil {
-		err = made.start(ctx)
-	}
-	if err != nil {
-		err = errors.Join(err, made.Destroy(context.WithoutCancel(ctx)))
-	}
-	return err
 }

@@ -3,60 +3,86 @@ package container
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
 
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/network"
 
 	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 	"github.com/kindlike/kindlike/pkg/internal/task/transcript"
 )
 
-// bootedLine is the one sign of a finished boot that every node image gives, kind's included, or a helper's word that it serves.
+// bootedLine is the one sign of a finished boot that every node image gives, kind's included.
+// A Service proxy says that it serves.
 var bootedLine = regexp.MustCompile(`Reached target .*Multi-User System|^kindlike-agent \S+: serving`)
 
 // starting is a container whose console is being followed.
 type starting struct {
-	*Container
+	*machine
 	console         transcript.Tail
 	booted, stopped chan struct{}
 	following       context.Context
 	detach          context.CancelFunc
 }
 
-func newStarting(c *Container) *starting {
-	s := &starting{Container: c, booted: make(chan struct{}), stopped: make(chan struct{})}
+func newStarting(c *machine) *starting {
+	s := &starting{machine: c, booted: make(chan struct{}), stopped: make(chan struct{})}
 	s.following, s.detach = context.WithCancel(context.Background())
 	return s
 }
 
-func (p *Provider) create(ctx context.Context, d definition) (*starting, error) {
+func (e engineClient) create(ctx context.Context, d definition) (*starting, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	d.recordAddresses(p.Engine)
-	if err := p.recordFront(ctx, d); err != nil {
+	if err := d.publishPorts(); err != nil {
 		return nil, err
 	}
+	networks := &network.NetworkingConfig{
+		EndpointsConfig: map[string]*network.EndpointSettings{string(d.host.NetworkMode): d.link.settings(e.Engine)},
+	}
 	// The engine would finish a request that was cut off, perhaps after we had cleaned up.
-	created, err := p.Engine.ContainerCreate(context.WithoutCancel(ctx), &d.Config, &d.host, &d.network, nil, d.name)
+	created, err := e.ContainerCreate(context.WithoutCancel(ctx), &d.Config, &d.host, networks, nil, d.name)
 	if err != nil {
 		return nil, fmt.Errorf("creating %s: %w", d.name, err)
 	}
-	made := newStarting(&Container{
-		engine: p.Engine, id: created.ID, name: d.name, image: d.Image, labels: d.Labels,
-		Cluster: d.Labels[clusterLabel], Role: d.Labels[roleLabel], Address: d.address, IPv6Address: d.ipv6Address, State: container.StateCreated,
+	made := newStarting(&machine{
+		engine: e.Engine, id: created.ID, name: d.name, image: d.Image, labels: d.Labels, state: container.StateCreated,
+		cluster: d.Labels[clusterLabel], role: d.Labels[roleLabel],
+		address: d.link.address, ipv6Address: d.link.ipv6Address,
 	})
 	if len(d.files) > 0 {
-		err = p.Engine.CopyIn(ctx, created.ID, d.files...)
+		err = e.CopyIn(ctx, created.ID, d.files...)
 	}
 	return made, err
 }
 
+// run creates and boots a container, and leaves nothing if that fails.
+func (e engineClient) run(ctx context.Context, d definition) error {
+	made, err := e.create(ctx, d)
+	if made == nil {
+		return err
+	}
+	defer made.detach()
+	if err == nil {
+		err = made.start(ctx)
+	}
+	if err == nil {
+		err = made.awaitBoot(ctx)
+	}
+	if err != nil {
+		return errors.Join(err, made.Destroy(context.WithoutCancel(ctx)))
+	}
+	return nil
+}
+
 func (s *starting) start(ctx context.Context) error {
 	// Attaching first misses nothing, and works with any log driver.
-	console, err := s.engine.ContainerAttach(ctx, s.id, container.AttachOptions{Stream: true, Stdout: true, Stderr: true})
+	options := container.AttachOptions{Stream: true, Stdout: true, Stderr: true}
+	console, err := s.engine.ContainerAttach(ctx, s.id, options)
 	if err != nil {
 		return fmt.Errorf("attaching to %s: %w", s.name, err)
 	}
@@ -80,8 +106,11 @@ func (s *starting) follow(console io.Reader) {
 	_, _ = io.Copy(io.Discard, console) // However it ends, the console is gone.
 }
 
-// AwaitBoot returns when systemd has started the node's services.
-func (s *starting) AwaitBoot(ctx context.Context) error {
+// awaitBoot returns when systemd has started a node's services, or when a Service proxy serves.
+func (s *starting) awaitBoot(ctx context.Context) error {
+	if s.role == apiLBRole {
+		return nil // It gives no sign.
+	}
 	done := progress.WaitingOn(ctx, func() string { return "the boot has not finished" + s.console.Quote() })
 	defer done()
 	select {

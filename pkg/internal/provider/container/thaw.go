@@ -31,8 +31,8 @@ var notExitedWords = []string{
 }
 
 // thawingIfStuck calls end, which returns when the container has exited, and thaws a node for which that takes long.
-func (c *Container) thawingIfStuck(ctx context.Context, end func() error) error {
-	if !c.isNode() {
+func (m *machine) thawingIfStuck(ctx context.Context, end func() error) error {
+	if !m.isNode() {
 		return end()
 	}
 	watching, stop := context.WithCancel(ctx)
@@ -44,7 +44,7 @@ func (c *Container) thawingIfStuck(ctx context.Context, end func() error) error 
 			case <-watching.Done():
 				return
 			case <-time.After(pause):
-				_ = c.thawIfUp(watching) // If that was needed, it is tried again below.
+				_ = m.thawIfUp(watching) // If that was needed, it is tried again below.
 			}
 		}
 	}()
@@ -54,43 +54,45 @@ func (c *Container) thawingIfStuck(ctx context.Context, end func() error) error 
 	if !engine.Says(err, notExitedWords...) {
 		return err
 	}
-	if thawErr := c.thaw(ctx); thawErr != nil {
-		return fmt.Errorf("%s does not exit, and its cgroups could not be thawed; on the engine's host, write THAWED to "+
-			"each freezer.state of the container below %s, and try again\n  | %w", c.name, freezerDir, thawErr)
+	if thawErr := m.thaw(ctx); thawErr != nil {
+		return fmt.Errorf("%s does not exit, and its cgroups could not be thawed; on the engine's host, "+
+			"write THAWED to each freezer.state of the container below %s, and try again\n  | %w",
+			m.name, freezerDir, thawErr)
 	}
-	if err = end(); engine.Says(err, notExitedWords...) {
+	err = end()
+	if engine.Says(err, notExitedWords...) {
 		return fmt.Errorf("%s does not exit, because one of its processes is stuck in the kernel, perhaps on a network "+
-			"file system; bring that back, or reboot the engine's host, and try again\n  | %w", c.name, err)
+			"file system; bring that back, or reboot the engine's host, and try again\n  | %w", m.name, err)
 	}
 	return err
 }
 
-func (c *Container) thawIfUp(ctx context.Context) error {
-	details, err := c.engine.ContainerInspect(ctx, c.id)
+func (m *machine) thawIfUp(ctx context.Context) error {
+	details, err := m.inspect(ctx)
 	if err != nil || !isUp(details) {
 		return err
 	}
-	return c.thaw(ctx)
+	return m.thaw(ctx)
 }
 
 // thaw works from another container, because the engine may be remote and the node runs no command any more.
 // Podman counts a container as stopped once it has given up on it, so the state says nothing here.
-func (c *Container) thaw(ctx context.Context) error {
-	info, err := c.engine.Info(ctx)
+func (m *machine) thaw(ctx context.Context) error {
+	info, err := m.engine.Info(ctx)
 	if err != nil || info.CgroupVersion == "2" {
 		return err
 	}
 	// Podman may have forgotten the container, and left its processes.
-	image := c.image
-	if details, err := c.engine.ContainerInspect(ctx, c.id); err == nil {
+	image := m.image
+	if details, err := m.inspect(ctx); err == nil {
 		image = details.Image
 	}
 	freezer := mount.Mount{Type: mount.TypeBind, Source: freezerDir, Target: "/freezer"}
-	tool, release, err := c.startTool(ctx, image, container.HostConfig{Mounts: []mount.Mount{freezer}})
+	oneOff, release, err := m.startOneOff(ctx, image, container.HostConfig{Mounts: []mount.Mount{freezer}})
 	if err != nil {
 		return err
 	}
 	defer release()
-	_, err = node.Script(ctx, tool, thawScript, freezer.Target, c.id)
+	_, err = node.Script(ctx, oneOff, thawScript, freezer.Target, m.id)
 	return err
 }

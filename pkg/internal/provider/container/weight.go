@@ -21,40 +21,40 @@ const (
 	defaultWeight = "100"
 	linearShares  = 2598
 
-	weightLimit = 30 * time.Second
+	weightTimeout = 30 * time.Second
 )
 
-// ResetCPUWeights gives a cluster's control planes the default CPU weight, where they still have that of their boot.
+// resetCPUWeights gives a cluster's control planes the default CPU weight, where they still have that of their boot.
 // That includes those that a killed run, or an earlier version, has left so.
-func (p *Provider) ResetCPUWeights(ctx context.Context, cluster string) error {
-	ctx, cancel := context.WithTimeout(ctx, weightLimit)
+func (e engineClient) resetCPUWeights(ctx context.Context, cluster string) error {
+	ctx, cancel := context.WithTimeout(ctx, weightTimeout)
 	defer cancel()
-	containers, err := p.labelled(ctx, clusterLabel+"="+cluster)
+	containers, err := e.labelled(ctx, clusterLabel+"="+cluster)
 	for _, c := range containers {
-		if c.Role == controlPlaneRole {
+		if c.role == controlPlaneRole {
 			err = errors.Join(err, c.resetCPUWeight(ctx))
 		}
 	}
 	return err
 }
 
-func (c *Container) resetCPUWeight(ctx context.Context) error {
-	details, err := c.engine.ContainerInspect(ctx, c.id)
+func (m *machine) resetCPUWeight(ctx context.Context) error {
+	details, err := m.inspect(ctx)
 	// What the runtime makes of a number shows only in a container that runs.
 	if err != nil || details.HostConfig.CPUShares != bootShares || !details.State.Running || details.State.Paused {
 		return err
 	}
-	if err := c.setShares(ctx, defaultShares); err != nil {
+	if err := m.setShares(ctx, defaultShares); err != nil {
 		return err
 	}
-	weight, err := node.Script(ctx, c, `[ ! -e "$1" ] || cat "$1"`, "/sys/fs/cgroup/cpu.weight")
-	if weight = strings.TrimSpace(weight); err != nil || weight == "" || weight == defaultWeight {
+	weight, err := node.Script(ctx, m, `[ ! -e "$1" ] || cat "$1"`, "/sys/fs/cgroup/cpu.weight")
+	weight = strings.TrimSpace(weight)
+	if err != nil || weight == "" || weight == defaultWeight {
 		return err
 	}
-	return c.setShares(ctx, linearShares)
+	return m.setShares(ctx, linearShares)
 }
 
-func (c *Container) setShares(ctx context.Context, shares int64) error {
-	_, err := c.engine.ContainerUpdate(ctx, c.id, container.UpdateConfig{Resources: container.Resources{CPUShares: shares}})
-	return err
+func (m *machine) setShares(ctx context.Context, shares int64) error {
+	return m.update(ctx, container.UpdateConfig{Resources: container.Resources{CPUShares: shares}})
 }

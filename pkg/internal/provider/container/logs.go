@@ -14,8 +14,8 @@ import (
 // The engine can tell these things about a container whether or not it runs.
 
 // WriteConsole writes all that the container has printed.
-func (c *Container) WriteConsole(ctx context.Context, w io.Writer) error {
-	console, err := c.engine.ContainerLogs(ctx, c.id, container.LogsOptions{ShowStdout: true, ShowStderr: true})
+func (m *machine) WriteConsole(ctx context.Context, w io.Writer) error {
+	console, err := m.engine.ContainerLogs(ctx, m.id, container.LogsOptions{ShowStdout: true, ShowStderr: true})
 	if err != nil {
 		return err
 	}
@@ -25,8 +25,8 @@ func (c *Container) WriteConsole(ctx context.Context, w io.Writer) error {
 }
 
 // WriteDetails writes what "docker inspect" would, without credentials.
-func (c *Container) WriteDetails(ctx context.Context, w io.Writer) error {
-	details, err := c.engine.ContainerInspect(ctx, c.id)
+func (m *machine) WriteDetails(ctx context.Context, w io.Writer) error {
+	details, err := m.inspect(ctx)
 	if err != nil {
 		return err
 	}
@@ -37,12 +37,12 @@ func (c *Container) WriteDetails(ctx context.Context, w io.Writer) error {
 			details.Config.Env[i] = name + "=" + public
 		}
 	}
-	return writeJSON(w, []container.InspectResponse{details})
+	return writeJSON(w, []inspection{details})
 }
 
-// Environ returns the variables that the container's programs start with.
-func (c *Container) Environ(ctx context.Context) ([]string, error) {
-	details, err := c.engine.ContainerInspect(ctx, c.id)
+// Environ returns the variables that the container's processes start with.
+func (m *machine) Environ(ctx context.Context) ([]string, error) {
+	details, err := m.inspect(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -50,13 +50,13 @@ func (c *Container) Environ(ctx context.Context) ([]string, error) {
 }
 
 // ReadTree returns a tar archive of a directory, whose entries start with the directory's own name.
-func (c *Container) ReadTree(ctx context.Context, dir string) (io.ReadCloser, error) {
-	archive, _, err := c.engine.CopyFromContainer(ctx, c.id, dir)
+func (m *machine) ReadTree(ctx context.Context, dir string) (io.ReadCloser, error) {
+	archive, _, err := m.engine.CopyFromContainer(ctx, m.id, dir)
 	return archive, err
 }
 
 // WriteEngineInfo writes what the engine says about itself.
-func (c *Cluster) WriteEngineInfo(ctx context.Context, w io.Writer) error {
+func (c *clusterProvider) WriteEngineInfo(ctx context.Context, w io.Writer) error {
 	info, err := c.Engine().Info(ctx)
 	if err != nil {
 		return err
@@ -66,7 +66,7 @@ func (c *Cluster) WriteEngineInfo(ctx context.Context, w io.Writer) error {
 	return writeJSON(w, info)
 }
 
-func writeJSON[T any](w io.Writer, value T) error {
+func writeJSON(w io.Writer, value any) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(value)

@@ -10,7 +10,7 @@ import (
 )
 
 func TestANodeThatJoinsGetsTheClustersImageWhateverAMinorNowMeans(t *testing.T) {
-	c := &Cluster{Options: provider.Options{Software: nodeimage.Request{KubernetesVersion: "1.37"}}}
+	c := &clusterProvider{Options: provider.Options{Software: nodeimage.Request{KubernetesVersion: "1.37"}}}
 	request := provider.Request{
 		Config: &config.Cluster{Nodes: []config.Node{{}, {Image: "named"}}}, New: []int{0, 1},
 		Joining: true, Infrastructure: provider.Infrastructure{Machines: []provider.Machine{{Image: "the cluster's"}}},
