@@ -65,7 +65,7 @@ var _ = DescribeTableSubtree("Hosts with firewalls and a bystander", Ordered, fu
 	It("refuses once, with all that is wrong and the lines that mend it", func() {
 		said := config().mustFail(create()...)
 		Expect(said).To(containAll(
-			"host "+cpAt+": it lacks the programs conntrack, iptables", "host "+w1At+": it lacks the programs conntrack;",
+			"host "+cpAt+": it lacks the binaries conntrack, iptables", "host "+w1At+": it lacks the binaries conntrack;",
 			"(chain input of table inet filter) blocks TCP 6443 (the API) from "+w1At,
 			"(chain forward of table inet filter) blocks the forwarding",
 			"ufw blocks TCP 10250 (the kubelet) from "+cpAt, "ufw blocks UDP 4789"))

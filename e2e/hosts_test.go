@@ -81,7 +81,7 @@ var _ = Describe("A cluster on hosts behind a jump host", Label("full"), Ordered
 		onHost(b, `echo "$1" >/etc/machine-id`, id)
 		onHost(far, "iptables -D OUTPUT -p tcp --dport 6443 -j REJECT --reject-with icmp-host-unreachable")
 		Expect(said).To(containAll(
-			"host "+a+": it lacks the programs conntrack", "the TCP ports [6443] are in use",
+			"host "+a+": it lacks the binaries conntrack", "the TCP ports [6443] are in use",
 			"host "+d+": it has the same machine ID as "+b,
 			"host "+far+": iptables (chain OUTPUT) blocks TCP 6443 (the API) to "+a))
 		allAsBefore()

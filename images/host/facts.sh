@@ -1,6 +1,6 @@
 #!/bin/sh
 # Prints what there is to know about a host, as lines of "key value". It writes nothing.
-# Its first argument is the directory that containerd's data would go in. Any others are further signs of a Kubernetes.
+# Its first argument is the directory that containerd's data would go in. Any others are the distribution's install markers.
 
 say() { printf '%s %s\n' "$1" "$2"; }
 each() { while IFS= read -r line; do say "$1" "$line"; done; }
@@ -32,10 +32,10 @@ for module in overlay:OVERLAY_FS vxlan:VXLAN wireguard:WIREGUARD veth:VETH nf_co
   fi
 done
 
-for program in bash bridge conntrack containerd cp crictl ctr flock ip ip6tables iptables kubeadm kubectl kubelet \
+for binary in bash bridge conntrack containerd cp crictl ctr flock ip ip6tables iptables kubeadm kubectl kubelet \
   losetup mount nsenter runc sha256sum tar timeout unshare xargs; do
-  has "$program" && say program "$program"
-  [ -e "/opt/kindlike/bin/$program" ] && say own-program "$program"
+  has "$binary" && say binary "$binary"
+  [ -e "/opt/kindlike/bin/$binary" ] && say own-binary "$binary"
 done
 
 [ -c /dev/net/tun ] && say tun yes
@@ -64,6 +64,7 @@ cat /proc/net/udp /proc/net/udp6 2>/dev/null | sed -n 's/^ *[0-9]*: [0-9A-F]*:\(
 sed -n 's/^nameserver[[:space:]]*//p' /etc/resolv.conf 2>/dev/null | each nameserver
 systemctl is-active --quiet systemd-resolved 2>/dev/null && say resolved yes
 
+# Any Kubernetes counts, whatever installed it.
 shift
 for path in "$@" /etc/kubernetes/kubelet.conf /etc/kubernetes/pki /etc/kubernetes/manifests/*.yaml /var/lib/kubelet/config.yaml \
   /var/lib/etcd/member /var/lib/rancher/k3s/agent /var/lib/rancher/rke2 /var/lib/k0s/bin; do

@@ -21,16 +21,16 @@ type Backend struct{}
 // Names has only "ssh".
 func (Backend) Names() []config.Provider { return []config.Provider{config.SSHProvider} }
 
-// Capabilities are none: the hosts are the user's.
+// Capabilities are none, because the hosts are the user's.
 func (Backend) Capabilities() node.Capabilities { return node.Capabilities{} }
 
-// Knows goes by the inventory.
+// Knows reports whether the cluster has an inventory.
 func (Backend) Knows(cluster string) (bool, error) {
 	known, err := inventory.Load(cluster)
 	return known != nil, err
 }
 
-// List goes by the inventories, and connects to no host.
+// List reads the inventories, and connects to no host.
 func (Backend) List(context.Context) (clusters []provider.Summary, err error) {
 	all, err := inventory.All()
 	for _, known := range all {
@@ -47,17 +47,19 @@ func (Backend) List(context.Context) (clusters []provider.Summary, err error) {
 
 // Open connects to nothing.
 func (Backend) Open(options provider.Options) provider.Connector {
-	return &Cluster{
+	return &cluster{
 		Options: options,
-		Dialer:  &sshconn.Dialer{AcceptNewHostKeys: options.AcceptNewHostKeys, Ask: options.Ask},
+		dialer:  sshconn.NewDialer(options.AcceptNewHostKeys, options.Ask),
+		uploads: map[string]*upload{},
+		agents:  map[string][]byte{},
 	}
 }
 
 // Name is "ssh".
-func (*Cluster) Name() config.Provider { return config.SSHProvider }
+func (*cluster) Name() config.Provider { return config.SSHProvider }
 
 // Connect reads the inventory. Each host is dialled when it is first needed.
-func (c *Cluster) Connect(context.Context) (provider.Provider, error) {
+func (c *cluster) Connect(context.Context) (provider.Provider, error) {
 	known, err := inventory.Load(c.Cluster)
 	if known == nil {
 		return c, err
@@ -70,16 +72,16 @@ func (c *Cluster) Connect(context.Context) (provider.Provider, error) {
 }
 
 // Node logs in, so that any question about a key or a password comes now.
-func (c *Cluster) Node(ctx context.Context, name string) (node.Node, error) {
+func (c *cluster) Node(ctx context.Context, name string) (node.Node, error) {
 	m := c.named(name)
 	if m == nil {
 		return nil, fmt.Errorf("cluster %q has no node %s", c.Cluster, name)
 	}
-	return m.Host, m.await(ctx, 0)
+	return m, m.await(ctx, 0)
 }
 
-// APIServers has the user's own load balancer or else the host's address, and then the name by which SSH reaches it.
-func (c *Cluster) APIServers(
+// APIServers returns the user's own load balancer or else the host's address, and then the host's SSH name.
+func (c *cluster) APIServers(
 	ctx context.Context, controlPlane provider.Machine, port int, internal bool,
 ) ([]provider.APIServer, error) {
 	address := controlPlane.Addresses.Primary().String()
@@ -87,14 +89,15 @@ func (c *Cluster) APIServers(
 	if settings := c.record.Config; settings != nil && settings.ControlPlaneEndpoint != "" {
 		servers[0].Address = settings.ControlPlaneEndpoint
 	}
-	if name := c.named(controlPlane.Name()).directName(ctx); !internal && name != "" && name != address {
-		servers = append(servers,
-			provider.APIServer{Address: net.JoinHostPort(name, strconv.Itoa(port)), NotInCertificate: true})
+	client, _, err := c.named(controlPlane.Name()).connection(ctx)
+	if err == nil && client.Direct && !internal && client.Hostname != address {
+		byName := net.JoinHostPort(client.Hostname, strconv.Itoa(port))
+		servers = append(servers, provider.APIServer{Address: byName, NotInCertificate: true})
 	}
 	return servers, nil
 }
 
 // CleanUp drops the inventory.
-func (c *Cluster) CleanUp(context.Context, []string) error {
+func (c *cluster) CleanUp(context.Context, []string) error {
 	return inventory.Inventory{Cluster: c.Cluster}.Save()
 }

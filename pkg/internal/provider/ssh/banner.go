@@ -22,7 +22,8 @@ func withoutBanner(command node.Command) (_ node.Command, ended func()) {
 		script = `printf %s "$0" >&2; ` + script
 	}
 	messages := command.Stderr
-	stdout, stderr := &afterMark{to: command.Stdout}, &afterMark{to: command.Stderr}
+	stdout := &afterMark{mark: outputMark, to: command.Stdout}
+	stderr := &afterMark{mark: outputMark, to: command.Stderr}
 	command.Args = slices.Concat([]string{"sh", "-c", script, outputMark}, command.Args)
 	command.Stdout, command.Stderr = stdout, stderr
 	return command, func() {
@@ -33,7 +34,10 @@ func withoutBanner(command node.Command) (_ node.Command, ended func()) {
 	}
 }
 
+// afterMark passes on what follows the first mark, and then closes found, if that is set.
 type afterMark struct {
+	mark    string
+	found   chan struct{}
 	to      io.Writer
 	held    []byte
 	passing bool
@@ -43,8 +47,11 @@ func (w *afterMark) Write(p []byte) (int, error) {
 	output := p
 	if !w.passing {
 		w.held = append(w.held, p...)
-		_, output, w.passing = bytes.Cut(w.held, []byte(outputMark))
+		_, output, w.passing = bytes.Cut(w.held, []byte(w.mark))
 		w.held = w.held[max(0, len(w.held)-longestBanner):]
+		if w.passing && w.found != nil {
+			close(w.found)
+		}
 	}
 	if w.to == nil || len(output) == 0 {
 		return len(p), nil

@@ -3,9 +3,6 @@ package ssh
 import (
 	"context"
 	"fmt"
-	"net/netip"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/node"
@@ -14,24 +11,45 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
-// batch is the setting up of an order's hosts.
+// batch is the provisioning of a request's hosts.
 type batch struct {
 	provider.Request
 	provider.Locker
 	resolved provider.Resolved
-	cluster  *Cluster
+	cluster  *cluster
 	installs []*install
 }
 
-func (c *Cluster) newBatch(request provider.Request, resolved provider.Resolved) *batch {
-	b := &batch{Request: request, Locker: c, resolved: resolved, cluster: c}
+// Prepare checks the hosts, and gets the bundle for each of their architectures.
+func (c *cluster) Prepare(ctx context.Context, request provider.Request) (provider.Batch, error) {
+	if err := c.prepareHosts(ctx, request); err != nil {
+		return nil, err
+	}
+	b := &batch{Request: request, Locker: c, cluster: c}
+	software := c.bundleRequest(request)
 	for _, i := range request.New {
 		m := c.named(request.Config.Nodes[i].Name)
-		b.installs = append(b.installs, &install{
-			member: m, config: request.Config, requirements: request.Requirements, payload: c.bundles[m.setup.facts.arch()], containerdConfig: resolved.Nodes[m.name].ContainerdConfig,
-		})
+		software.Arch = m.arch
+		files, err := c.uploadFor(ctx, software)
+		if err != nil {
+			return nil, err
+		}
+		// Whichever source and version the first architecture led to, the others must have too.
+		software.Source, software.KubernetesVersion = files.Source, files.KubernetesVersion
+		b.installs = append(b.installs, &install{member: m, Request: request, upload: files})
 	}
-	return b
+	var err error
+	b.resolved, err = c.resolve(request, func(m *member) provider.ResolvedImage {
+		files := c.uploads[m.arch]
+		return provider.ResolvedImage{Version: files.Version, Images: files.Images, Source: files.Source, Arch: files.Arch}
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, in := range b.installs {
+		in.containerdConfig = b.resolved.Nodes[in.name].ContainerdConfig
+	}
+	return b, nil
 }
 
 func (b *batch) Resolved() provider.Resolved { return b.resolved }
@@ -40,22 +58,21 @@ func (b *batch) Provision(
 	ctx context.Context, network node.Network, _ func(error),
 ) (machines []provider.Machine, endpoint provider.Endpoint, err error) {
 	for _, in := range b.installs {
-		if err := checkOutside(network.Subnets(), in.setup.addresses); err != nil {
-			return nil, endpoint, fmt.Errorf("host %s: %w", in.Host, err)
+		// The preflight could not check the routes of a host that was about to be reset.
+		for _, subnet := range network.Subnets() {
+			if address := in.setup.addresses.For(subnet); subnet.Contains(address) {
+				return nil, endpoint, fmt.Errorf("host %s: its address %s is in the cluster's subnet %s; "+
+					"choose another podSubnet or serviceSubnet", in, address, subnet)
+			}
 		}
 	}
 	err = b.cluster.Report.Measured("Uploading", func(meter *progress.Meter) error {
-		group, ctx := errgroup.WithContext(ctx)
-		group.SetLimit(parallel.Limit)
-		for _, in := range b.installs {
-			group.Go(func() error {
-				if err := in.claimAndUpload(ctx, meter); err != nil {
-					return fmt.Errorf("on host %s: %w", in.Host, node.WithoutCommand(err))
-				}
-				return nil
-			})
-		}
-		return group.Wait()
+		return parallel.UntilError(ctx, b.installs, func(ctx context.Context, in *install) error {
+			if err := in.claimAndUpload(ctx, meter); err != nil {
+				return fmt.Errorf("on host %s: %w", in, node.WithoutCommand(err))
+			}
+			return nil
+		})
 	})
 	if err != nil {
 		return nil, endpoint, err
@@ -69,17 +86,7 @@ func (b *batch) Provision(
 	return machines, endpointOf(b.Config), nil
 }
 
-// checkOutside is for the hosts whose routes could not be checked, because they were about to be reset.
-func checkOutside(subnets []netip.Prefix, addresses node.Addresses) error {
-	for _, subnet := range subnets {
-		if address := addresses.For(subnet); subnet.Contains(address) {
-			return fmt.Errorf("its address %s is in the cluster's subnet %s; choose another podSubnet or serviceSubnet", address, subnet)
-		}
-	}
-	return nil
-}
-
-// controlPlanes are those that a new host's balancer starts with.
+// controlPlanes are those that a new host's API load balancer starts with.
 func (b *batch) controlPlanes() (addresses []node.Addresses) {
 	for _, machine := range b.Infrastructure.Machines {
 		if machine.Role == config.ControlPlane {
@@ -96,23 +103,14 @@ func (b *batch) controlPlanes() (addresses []node.Addresses) {
 
 // Remove resets the hosts that this batch has changed.
 func (b *batch) Remove(ctx context.Context) error {
-	var changed []*member
-	for _, in := range b.installs {
-		if in.begun {
-			// It stays in the inventory if it cannot be reached now.
-			in.wanted = false
-			changed = append(changed, in.member)
+	return parallel.Each(b.installs, func(in *install) error {
+		if !in.begun {
+			return nil
 		}
-	}
-	return onEach(changed, func(m *member) error { return m.reset(ctx, false) })
+		// The host then stays in the inventory if it cannot be reached now.
+		in.desired = false
+		return in.reset(ctx, false)
+	})
 }
 
 func (*batch) Close() {}
-
-func (in *install) claimHost(ctx context.Context) error {
-	in.begun = true
-	return in.writeClaim(ctx, &claim{
-		FormatVersion: claimFormat, Cluster: in.cluster.Cluster, Node: in.name, Role: in.setup.wanted.Role, Addresses: in.setup.addresses,
-		Service: in.units()[0], Scripts: in.requirements.Scripts, AgentRevision: agentRevision,
-	})
-}

@@ -21,14 +21,14 @@ const (
 	freeDiskPercent = 15
 )
 
-func (v *verdict) checkSystem(f facts, wanted *config.Cluster, tunnel node.Tunnel) {
+func (v *findings) checkSystem(f facts, desired *config.Cluster, tunnel node.Tunnel) {
 	if f.one("systemd") == "" {
 		v.refuse("it does not run systemd, which kindlike needs")
 	}
 	if f.arch() == "" {
 		v.refuse("its architecture is %s; only x86_64 and aarch64 work", f.one("arch"))
 	}
-	if lacking := lacks(f, "cgroup", "cpu", "cpuset", "memory", "pids"); lacking != "" {
+	if lacking := strings.Join(f.missing("cgroup", "cpu", "cpuset", "memory", "pids"), ", "); lacking != "" {
 		v.refuse("it lacks the cgroup controllers %s; turn them on with cgroup_enable= on the kernel's command line", lacking)
 	}
 	modules := []string{"overlay", "veth", "nf_conntrack"}
@@ -38,14 +38,14 @@ func (v *verdict) checkSystem(f facts, wanted *config.Cluster, tunnel node.Tunne
 	} else if tunnel == node.WireGuard && f.one("tun") == "" {
 		modules = append(modules, "wireguard")
 	}
-	if wanted.Networking.KubeProxyMode == config.IPVSProxy {
+	if desired.Networking.KubeProxyMode == config.IPVSProxy {
 		modules = append(modules, "ip_vs")
 	}
-	if lacking := lacks(f, "module", modules...); lacking != "" {
+	if lacking := strings.Join(f.missing("module", modules...), ", "); lacking != "" {
 		v.refuse("its kernel lacks the modules %s; install them, or another kernel", lacking)
 	}
-	if f.has("program", "ip") && f.one("uplink") == "" {
-		v.refuse("it has no default route, so packets for Services would have nowhere to start; add one, even if it leads nowhere")
+	if f.has("binary", "ip") && f.one("uplink") == "" {
+		v.refuse("it has no default route, so Services could not be reached; add one, even if it leads nowhere")
 	}
 	if f.one("swap") != "" {
 		v.warn("it has swap. The kubelet is told to accept that, and pods do not use it")
@@ -53,15 +53,11 @@ func (v *verdict) checkSystem(f facts, wanted *config.Cluster, tunnel node.Tunne
 	if f.one("selinux") != "" {
 		v.warn("SELinux is enforcing, with which kindlike is not tested")
 	}
-	v.checkEviction(f, wanted)
+	v.checkEviction(f, desired)
 	v.checkResolver(f)
 }
 
-func lacks(f facts, key string, needed ...string) string {
-	return strings.Join(slices.DeleteFunc(needed, func(name string) bool { return f.has(key, name) }), ", ")
-}
-
-func (v *verdict) checkSize(f facts, requirements node.HostRequirements, role config.Role) {
+func (v *findings) checkSize(f facts, requirements node.HostRequirements, role config.Role) {
 	if cpus := int64(requirements.ControlPlaneCPUs); role == config.ControlPlane && f.number("cpus") < cpus {
 		v.refuse("it has %d processor, and a control plane needs %d", f.number("cpus"), cpus)
 	}
@@ -81,46 +77,47 @@ func (v *verdict) checkSize(f facts, requirements node.HostRequirements, role co
 }
 
 // checkEviction leaves it to a config that has thresholds of its own.
-func (v *verdict) checkEviction(f facts, wanted *config.Cluster) {
-	settings, _ := json.Marshal(wanted) // It came from JSON.
-	if free := f.number("free-percent"); f.one("free-percent") != "" && free < freeDiskPercent && !bytes.Contains(settings, []byte("eviction")) {
-		v.refuse("%d%% of its disk for images and containers is free, and the kubelet evicts all pods below %d%%; free some, or set dataRoot", free, freeDiskPercent)
+func (v *findings) checkEviction(f facts, desired *config.Cluster) {
+	settings, _ := json.Marshal(desired) // It came from JSON.
+	free := f.number("free-percent")
+	if f.one("free-percent") != "" && free < freeDiskPercent && !bytes.Contains(settings, []byte("eviction")) {
+		v.refuse("%d%% of its disk for images and containers is free, and the kubelet evicts all pods below %d%%; "+
+			"free some, or set dataRoot", free, freeDiskPercent)
 	}
 }
 
 // checkResolver finds what would send CoreDNS's questions back to itself.
-func (v *verdict) checkResolver(f facts) {
+func (v *findings) checkResolver(f facts) {
 	servers := f.values["nameserver"]
 	if len(servers) == 0 {
-		v.refuse("/etc/resolv.conf names no server, and CoreDNS does not start without one; add one, even if it never answers")
+		v.refuse("/etc/resolv.conf names no server, which CoreDNS needs to start; add one, even if it never answers")
 	}
 	for _, text := range servers {
-		if server, err := netip.ParseAddr(strings.TrimSpace(text)); err == nil && server.IsLoopback() && f.one("resolved") == "" {
+		if server, _ := netip.ParseAddr(strings.TrimSpace(text)); server.IsLoopback() && f.one("resolved") == "" {
 			v.refuse("/etc/resolv.conf names %s, which in a pod is the pod itself; name a server that pods can reach", server)
 		}
 	}
 }
 
-// onlyRemains reports whether a host has some Kubernetes on it, and the distribution can wipe all of it.
-func onlyRemains(f facts, requirements node.HostRequirements) bool {
-	found := f.values["kubernetes"]
-	return len(found) > 0 && requirements.Wipe != nil && !slices.ContainsFunc(found, func(path string) bool { return !slices.Contains(requirements.InstallMarkers, path) })
+// canWipe reports whether a host has some Kubernetes on it, and the distribution can wipe all of it.
+func canWipe(f facts, requirements node.HostRequirements) bool {
+	isOther := func(path string) bool { return !slices.Contains(requirements.InstallMarkers, path) }
+	return f.one("kubernetes") != "" && requirements.Wipe != nil && !slices.ContainsFunc(f.values["kubernetes"], isOther)
 }
 
 // checkUnused is for a host that has nothing of ours on it.
-func (v *verdict) checkUnused(f facts, request provider.Request, role config.Role) {
-	wanted, requirements := request.Config, request.Requirements
-	if found := f.values["kubernetes"]; onlyRemains(f, requirements) {
-		v.refuse("it has %[1]s already, or a part of it: %[2]s; remove that, or pass --force to have it and its data wiped", wanted.Distro, strings.Join(found, ", "))
-	} else if len(found) > 0 {
-		v.refuse("it belongs to another cluster, or did: it has %s; remove that cluster from it first", strings.Join(found, ", "))
+func (v *findings) checkUnused(f facts, request provider.Request, role config.Role) {
+	desired, requirements := request.Config, request.Requirements
+	if found := strings.Join(f.values["kubernetes"], ", "); canWipe(f, requirements) {
+		v.refuse("it has %s already, or a part of it: %s; remove that, or pass --force to have it and its data wiped",
+			desired.Distro, found)
+	} else if found != "" {
+		v.refuse("it belongs to another cluster, or did: it has %s; remove that cluster from it first", found)
 	}
-	if found := f.values["cni-config"]; len(found) > 0 && !wanted.Networking.DisableDefaultCNI {
-		for _, path := range found {
-			// containerd takes the first by name.
-			if path < cniConfigPath {
-				v.refuse("%s would be used instead of the cluster's pod network; move it away", path)
-			}
+	for _, path := range f.values["cni-config"] {
+		// containerd takes the first by name.
+		if path < cniConfigPath && !desired.Networking.DisableDefaultCNI {
+			v.refuse("%s would be used instead of the cluster's pod network; move it away", path)
 		}
 	}
 	ports := slices.Clone(requirements.LocalPorts[role])
@@ -130,10 +127,11 @@ func (v *verdict) checkUnused(f facts, request provider.Request, role config.Rol
 	if role == config.ControlPlane && !request.Network.ExternalEtcd {
 		ports = append(ports, requirements.EtcdPorts...)
 	}
-	if wanted.ControlPlaneEndpoint == "" {
-		ports = append(ports, balancerPort)
+	if desired.ControlPlaneEndpoint == "" {
+		ports = append(ports, loadBalancerPort)
 	}
-	if ports = slices.DeleteFunc(ports, func(port int) bool { return !f.listens("tcp", port) }); len(ports) > 0 {
+	ports = slices.DeleteFunc(ports, func(port int) bool { return !f.listens("tcp", port) })
+	if len(ports) > 0 {
 		v.refuse("the TCP ports %v are in use; stop what has them", slices.Compact(slices.Sorted(slices.Values(ports))))
 	}
 	if f.listens("udp", node.TunnelPort) && request.Network.Tunnel != "" {

@@ -6,18 +6,19 @@ package ssh
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/input/format"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/node/imageload"
+	"github.com/kindlike/kindlike/pkg/internal/node/logexport"
 	"github.com/kindlike/kindlike/pkg/internal/node/record"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 	"github.com/kindlike/kindlike/pkg/internal/provider/ssh/inventory"
@@ -26,63 +27,68 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
-// The places on a host.
+// Paths on a host.
 const (
-	ownDir           = "/etc/kindlike"
-	claimPath        = ownDir + "/host.json"
-	stoppedPath      = ownDir + "/stopped"
-	backendsPath     = ownDir + "/backends"
+	stoppedPath      = protocol.ConfigDir + "/stopped"
+	backendsPath     = protocol.ConfigDir + "/backends"
 	softwareDir      = "/opt/kindlike"
-	programDir       = softwareDir + "/bin"
 	containerdSocket = "/run/containerd/containerd.sock"
 )
 
 const (
-	// balancerPort is where each host has its own way to the API, on loopback.
-	balancerPort = 7443
-	claimFormat  = 1
+	// loadBalancerPort is where each host's own API load balancer listens, on loopback.
+	loadBalancerPort = 7443
+	// These are the newest format versions of a host's claim and of its install manifest.
+	claimFormat, manifestFormat = 1, 1
 )
 
-// Cluster supplies one cluster's hosts. Close it when done.
-type Cluster struct {
+// cluster is the connector and the provider of one cluster.
+type cluster struct {
 	provider.Options
-	Dialer *sshconn.Dialer
+	dialer *sshconn.Dialer
 
 	defaults config.SSH
 	members  []*member
-	// record is the newest that the hosts had when they were last looked at.
-	record  record.Record
-	waited  bool
-	bundles map[string]*payload
-	// agents are by architecture.
+	// record is the newest that the hosts had when they were last probed.
+	record        record.Record
+	waitedForBoot bool
+	// uploads and agents are by architecture.
+	uploads  map[string]*upload
 	agents   map[string][]byte
 	agentsMu sync.Mutex
 }
 
-var _ provider.NetworkChecker = (*Cluster)(nil)
+// Callers find these interfaces by type assertion.
+var (
+	_ provider.NetworkChecker = (*cluster)(nil)
+	_ logexport.Host          = (*member)(nil)
+	_ imageload.Host          = (*member)(nil)
+)
 
 // member is a host that is in the cluster, or is meant to be.
 type member struct {
-	*Host
-	cluster *Cluster
+	*remote
+	cluster *cluster
 	role    config.Role
-	// wanted is set if the user has just named the host.
-	wanted bool
-	// namesake is set if it is in another cluster of the same name, and newlyNamed if no record had its name when it got it.
-	namesake, newlyNamed bool
+	// desired is set if this command's config lists the host.
+	desired bool
+	// nameConflict is set if the host is in another cluster of the same name.
+	nameConflict bool
+	// newlyNamed is set if the record did not have the node's name when the host was given that name.
+	newlyNamed bool
 
-	// problem says why the host could not be looked at. Without one, the rest is what it said.
-	problem  error
-	claim    *claim
-	hostname string
-	stopped  bool
-	created  time.Time
+	// problem says why the probe failed. If there is none, the fields below are what the probe observed.
+	problem        error
+	claim          *claim
+	hostname, arch string
+	stopped        bool
+	created        time.Time
 
-	// setup is what a new node is to be given.
+	// setup is the result of the preflight.
 	setup *setup
 }
 
-// claim is what a host knows of its place. It is the first thing written there, and the last removed.
+// claim says which cluster a host belongs to. It is the first file written there, and the last removed.
 type claim struct {
 	FormatVersion int            `json:"formatVersion"`
 	Cluster       string         `json:"cluster"`
@@ -96,30 +102,35 @@ type claim struct {
 }
 
 func (m *member) ours() bool {
-	return m.claim != nil && m.claim.Cluster == m.cluster.Cluster && !m.namesake
+	return m.claim != nil && m.claim.Cluster == m.cluster.Cluster && !m.nameConflict
+}
+
+// reachable reports whether the host is in the cluster and has answered.
+func (m *member) reachable() bool { return m.ours() && m.problem == nil }
+
+// mayBeOurs includes a host that does not answer, unless only this command's config has it.
+func (m *member) mayBeOurs() bool {
+	return m.name != "" && (m.ours() || m.problem != nil && (!m.desired || m.cluster.record.Find(m.name) != nil))
 }
 
 // Close ends the connections.
-func (c *Cluster) Close() {
+func (c *cluster) Close() {
 	for _, m := range c.members {
 		m.close()
 	}
-	c.Dialer.Close()
+	c.dialer.Close()
 }
 
-func (c *Cluster) named(name string) *member {
-	if i := slices.IndexFunc(c.members, func(m *member) bool { return m.name == name }); i >= 0 {
-		return c.members[i]
-	}
-	return nil
+func (c *cluster) named(name string) *member {
+	return cmp.Or(c.selected(func(m *member) bool { return m.name == name })...)
 }
 
-func (c *Cluster) selected(keep func(*member) bool) []*member {
+func (c *cluster) selected(keep func(*member) bool) []*member {
 	return slices.DeleteFunc(slices.Clone(c.members), func(m *member) bool { return !keep(m) })
 }
 
 // inOrder has the control planes first, and "worker2" before "worker10".
-func (c *Cluster) inOrder() []*member {
+func (c *cluster) inOrder() []*member {
 	return slices.SortedStableFunc(slices.Values(c.members), func(a, b *member) int {
 		return cmp.Or(cmp.Compare(a.role, b.role), len(a.name)-len(b.name), strings.Compare(a.name, b.name))
 	})
@@ -128,90 +139,83 @@ func (c *Cluster) inOrder() []*member {
 func withDefaults(own, defaults config.SSH) config.SSH {
 	return config.SSH{
 		Host: own.Host, Port: cmp.Or(own.Port, defaults.Port), User: cmp.Or(own.User, defaults.User),
-		IdentityFile: cmp.Or(own.IdentityFile, defaults.IdentityFile), ProxyJump: cmp.Or(own.ProxyJump, defaults.ProxyJump),
+		IdentityFile: cmp.Or(own.IdentityFile, defaults.IdentityFile),
+		ProxyJump:    cmp.Or(own.ProxyJump, defaults.ProxyJump),
 	}
 }
 
-func (c *Cluster) add(target config.SSH, name string, role config.Role) *member {
-	m := &member{Host: &Host{dialer: c.Dialer, target: target, name: name}, cluster: c, role: role}
+func (c *cluster) add(target config.SSH, name string, role config.Role) *member {
+	m := &member{remote: &remote{dialer: c.dialer, target: target, name: name}, cluster: c, role: role}
 	c.members = append(c.members, m)
 	return m
 }
 
-// save keeps the hosts that are ours, or may be. With wanted, it adds those that are about to be.
-func (c *Cluster) save(wanted bool) error {
+// save writes the hosts that may be ours to the inventory. With pending, it adds those that are about to join.
+func (c *cluster) save(pending bool) error {
 	kept := inventory.Inventory{Cluster: c.Cluster, Defaults: c.defaults}
 	for _, m := range c.inOrder() {
-		if m.name != "" && (m.ours() || (m.problem != nil && !m.wanted) || (m.problem != nil && c.record.Find(m.name) != nil) || (wanted && m.wanted && m.claim == nil)) {
+		if m.mayBeOurs() || (pending && m.name != "" && m.desired && m.claim == nil) {
 			kept.Hosts = append(kept.Hosts, inventory.Host{Node: m.name, Role: m.role, SSH: m.target})
 		}
 	}
 	return kept.Save()
 }
 
-// onEach works on all members at once, lets each finish, and returns all failures.
-func onEach(members []*member, do func(*member) error) error {
-	failures := make([]error, len(members))
-	var calls sync.WaitGroup
-	for i, m := range members {
-		calls.Go(func() { failures[i] = do(m) })
-	}
-	calls.Wait()
-	return errors.Join(failures...)
-}
-
-// probeScript prints the host's name, whether it is stopped, when it became a node, and its claim.
-const probeScript = `uname -n
+// probeScript prints the host's name and architecture, whether it is stopped, when it became a node, and its claim.
+const probeScript = `uname -nm
 if [ -e "$1" ]; then echo stopped; else echo; fi
 stat -c %W "$3" 2>/dev/null || echo
 if [ -e "$2" ]; then cat "$2"; fi`
 
-func (m *member) probe(ctx context.Context, patience time.Duration) {
+// probe waits up to timeout for a host that is booting. Its error is also kept as the member's problem.
+func (m *member) probe(ctx context.Context, timeout time.Duration) (err error) {
 	m.claim = nil
-	if m.problem = m.await(ctx, patience); m.problem != nil {
-		return
+	defer func() { m.problem = err }()
+	if err := m.await(ctx, timeout); err != nil {
+		return err
 	}
 	defer progress.WaitingOn(ctx, func() string { return "host " + m.String() + " is slow to run commands" })()
-	output, err := m.script(ctx, probeScript, stoppedPath, claimPath, ownDir)
+	output, err := node.Script(ctx, m, probeScript, stoppedPath, protocol.ClaimFile, protocol.ConfigDir)
 	lines := strings.SplitN(output, "\n", 4)
-	m.problem = node.WithoutCommand(err)
-	if m.problem != nil || len(lines) < 4 {
-		return
+	if err != nil || len(lines) < 4 {
+		return node.WithoutCommand(err)
 	}
-	m.hostname, m.stopped = lines[0], lines[1] != ""
+	hostname, hardware, _ := strings.Cut(lines[0], " ")
+	m.hostname, m.arch, m.stopped = hostname, archNames[hardware], lines[1] != ""
 	if seconds, _ := strconv.ParseInt(lines[2], 10, 64); seconds > 0 {
 		m.created = time.Unix(seconds, 0)
 	}
 	if lines[3] == "" {
-		return
+		return nil
 	}
-	found, err := format.Decode[claim](fmt.Sprintf("%s on host %s", claimPath, m.Host), []byte(lines[3]), claimFormat)
+	observed, err := format.Decode[claim](protocol.ClaimFile+" on host "+m.String(), []byte(lines[3]), claimFormat)
 	if err != nil {
-		m.problem = err
-		return
+		return err
 	}
-	m.claim = &found
+	m.claim = &observed
 	if m.ours() {
-		m.name, m.role = found.Node, found.Role
+		m.name, m.role = observed.Node, observed.Role
 	}
+	return nil
 }
 
-// refresh looks at every host, and at those that only the record knows of, which another client added.
-func (c *Cluster) refresh(ctx context.Context) error {
-	probe := func(members []*member, patience time.Duration) {
-		_ = onEach(members, func(m *member) error { m.probe(ctx, patience); return nil })
+// refresh probes every host, including those that another client added, which only the record lists.
+func (c *cluster) refresh(ctx context.Context) error {
+	probe := func(members []*member, timeout time.Duration) {
+		deadline := time.Now().Add(timeout)
+		_ = parallel.Each(members, func(m *member) error { return m.probe(ctx, time.Until(deadline)) })
 	}
-	// One that has refused us would only ask the same questions again.
+	// A host that has refused the login would only ask the same questions again.
 	probe(c.selected(func(m *member) bool { return m.problem == nil }), 0)
 	c.readRecord(ctx)
 	booting := c.selected(func(m *member) bool {
-		return mayYetAnswer(m.problem) && (c.record.Config == nil || (m.wanted && c.recorded(m) == nil))
+		return isUnreachable(m.problem) && (c.record.Config == nil || (m.desired && c.recorded(m) == nil))
 	})
-	if len(booting) > 0 && c.BootTimeout > 0 && !c.waited {
+	if len(booting) > 0 && c.BootTimeout > 0 && !c.waitedForBoot {
 		c.Report.Notef("Waiting up to %v for %v to answer ...", c.BootTimeout, booting)
 		probe(booting, c.BootTimeout)
 		c.readRecord(ctx)
-		c.waited = true
+		c.waitedForBoot = true
 	}
 	for _, m := range c.selected(func(m *member) bool { return m.newlyNamed && !m.ours() }) {
 		if c.record.Find(m.name) != nil && c.recorded(m) == nil {
@@ -233,22 +237,22 @@ func (c *Cluster) refresh(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// readRecord goes by the cluster of the first host that has a finished one. Those that we knew come first.
-func (c *Cluster) readRecord(ctx context.Context) {
+// readRecord picks the newest record. Where clusters share a name, the inventory's hosts decide, as they come first.
+func (c *cluster) readRecord(ctx context.Context) {
 	members := c.selected((*member).ours)
 	records := parallel.Map(members, func(m *member) record.Record {
-		own, _ := record.Read(ctx, m) // What is wrong with a record is reported by whoever goes by it.
+		own, _ := record.Read(ctx, m) // The lifecycle reports what is wrong with a record.
 		return own
 	})
 	var conflicts []bool
 	c.record, conflicts = record.Pick(records)
 	for i, m := range members {
-		m.namesake = conflicts[i]
+		m.nameConflict = conflicts[i]
 	}
 }
 
-// recorded returns the record's node that was installed on a host, going by how it is reached.
-func (c *Cluster) recorded(m *member) *record.Node {
+// recorded returns the record's node that was installed on a host, matching by SSH address.
+func (c *cluster) recorded(m *member) *record.Node {
 	for i, listed := range c.record.Nodes {
 		if sameHost(withDefaults(listed.Config.SSH, c.record.Config.SSH), m.target) {
 			return &c.record.Nodes[i]
@@ -262,12 +266,12 @@ func sameHost(a, b config.SSH) bool {
 }
 
 // Discover returns the hosts that are the cluster's, and those that may be and cannot be reached.
-func (c *Cluster) Discover(ctx context.Context) (infra provider.Infrastructure, err error) {
+func (c *cluster) Discover(ctx context.Context) (infra provider.Infrastructure, err error) {
 	if err := c.refresh(ctx); err != nil {
 		return infra, err
 	}
 	for _, m := range c.inOrder() {
-		if m.name != "" && (m.ours() || (m.problem != nil && (!m.wanted || c.record.Find(m.name) != nil))) {
+		if m.mayBeOurs() {
 			infra.Machines = append(infra.Machines, m.machine())
 		}
 	}
@@ -277,27 +281,25 @@ func (c *Cluster) Discover(ctx context.Context) (infra provider.Infrastructure, 
 }
 
 func endpointOf(settings *config.Cluster) provider.Endpoint {
-	return provider.Endpoint{
-		Fixed: cmp.Or(settings.ControlPlaneEndpoint, netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), balancerPort).String()),
-		Names: []string{"localhost"},
-	}
+	own := "127.0.0.1:" + strconv.Itoa(loadBalancerPort)
+	return provider.Endpoint{Fixed: cmp.Or(settings.ControlPlaneEndpoint, own), Names: []string{"localhost"}}
 }
 
 func (m *member) machine() provider.Machine {
-	machine := provider.Machine{Node: m.Host, Power: m, Role: m.role, Hostname: m.hostname, Problem: m.problem, Running: true, State: "running", Created: m.created}
-	// Of a host that cannot be reached, that shows only once it has been started.
+	machine := provider.Machine{Node: m, Power: m, Role: m.role, Hostname: m.hostname, Created: m.created}
+	// The agent's revision on a host that cannot be reached shows only once the host has been started.
 	if m.agentIsOutdated() || m.problem != nil {
 		machine.UpdateAgent = m.updateAgent
 	}
 	switch {
 	case m.problem != nil:
-		machine.Running, machine.State = false, "unreachable"
-		if listed := m.cluster.record.Find(m.name); listed != nil {
-			machine.Addresses = listed.Addresses
-		}
+		machine.Problem, machine.State = m.problem, "unreachable"
+		machine.Addresses = cmp.Or(m.cluster.record.Find(m.name), &record.Node{}).Addresses
 		return machine
 	case m.stopped:
-		machine.Running, machine.Stopped, machine.State = false, true, "stopped"
+		machine.Stopped, machine.State = true, "stopped"
+	default:
+		machine.Running, machine.State = true, "running"
 	}
 	machine.Addresses = m.claim.Addresses
 	return machine

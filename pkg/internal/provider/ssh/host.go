@@ -8,21 +8,25 @@ import (
 	"io"
 	"io/fs"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/alessio/shellescape"
 	"golang.org/x/crypto/ssh"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/provider/ssh/sshconn"
 	"github.com/kindlike/kindlike/pkg/internal/task/progress"
+	"github.com/kindlike/kindlike/pkg/internal/task/retry"
+	"github.com/kindlike/kindlike/pkg/internal/task/transcript"
 )
 
-// Host is a machine that is reached over one SSH connection.
-type Host struct {
+// remote is a machine that is reached over one SSH connection.
+type remote struct {
 	dialer *sshconn.Dialer
 	target config.SSH
 	name   string
@@ -32,13 +36,11 @@ type Host struct {
 	root   rootAccess
 }
 
-var _ node.Node = (*Host)(nil)
-
 // Name is the node's, or until it has one, the host's.
-func (h *Host) Name() string { return cmp.Or(h.name, h.String()) }
+func (h *remote) Name() string { return cmp.Or(h.name, h.String()) }
 
 // String names the host as its user did.
-func (h *Host) String() string {
+func (h *remote) String() string {
 	if h.target.Port == 0 {
 		return h.target.Host
 	}
@@ -46,19 +48,19 @@ func (h *Host) String() string {
 }
 
 // connection connects if need be, and finds out how to become root.
-func (h *Host) connection(ctx context.Context) (*sshconn.Client, rootAccess, error) {
+func (h *remote) connection(ctx context.Context) (*sshconn.Client, rootAccess, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.client != nil && h.client.Alive() {
 		return h.client, h.root, nil
 	}
 	client, err := h.dialer.Dial(ctx, h.target)
-	if err == nil {
-		if h.root, err = h.findRootAccess(ctx, client); err != nil {
-			_ = client.Close()
-		}
-	}
 	if err != nil {
+		return nil, rootAccess{}, fmt.Errorf("host %s: %w", h, err)
+	}
+	h.root, err = h.findRootAccess(ctx, client)
+	if err != nil {
+		_ = client.Close()
 		return nil, rootAccess{}, fmt.Errorf("host %s: %w", h, err)
 	}
 	h.client = client
@@ -66,29 +68,28 @@ func (h *Host) connection(ctx context.Context) (*sshconn.Client, rootAccess, err
 }
 
 // await connects, and gives a host that does not answer some time to boot.
-func (h *Host) await(ctx context.Context, patience time.Duration) error {
-	done := progress.WaitingOn(ctx, func() string { return "host " + h.String() + " has not answered yet" })
-	defer done()
-	for deadline := time.Now().Add(patience); ; {
-		_, _, err := h.connection(ctx)
-		if !mayYetAnswer(err) || time.Now().After(deadline) {
-			return err
+func (h *remote) await(ctx context.Context, timeout time.Duration) error {
+	defer progress.WaitingOn(ctx, func() string { return "host " + h.String() + " has not answered yet" })()
+	deadline := time.Now().Add(timeout)
+	whileBooting := func(err error) (time.Duration, error) {
+		if !isUnreachable(err) || time.Now().After(deadline) {
+			return 0, err
 		}
 		progress.Waiting(ctx, err)
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
-			return errors.Join(context.Cause(ctx), err)
-		}
+		return time.Second, nil
 	}
+	return retry.Loop(ctx, whileBooting, func() error {
+		_, _, err := h.connection(ctx)
+		return err
+	})
 }
 
-func mayYetAnswer(err error) bool {
+func isUnreachable(err error) bool {
 	_, unreachable := errors.AsType[*sshconn.UnreachableError](err)
 	return unreachable
 }
 
-func (h *Host) close() {
+func (h *remote) close() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.client != nil {
@@ -99,21 +100,31 @@ func (h *Host) close() {
 // environment makes commands behave alike on every host, whatever its user's locale and search path.
 var environment = []string{
 	"env", "LC_ALL=C", "HOME=/root", "CONTAINER_RUNTIME_ENDPOINT=unix://" + containerdSocket,
-	"PATH=" + programDir + ":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+	"PATH=" + softwareDir + "/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
 }
 
 // Run runs a command as root.
-func (h *Host) Run(ctx context.Context, command node.Command) error {
+func (h *remote) Run(ctx context.Context, command node.Command) error {
 	client, root, err := h.connection(ctx)
 	if err != nil {
 		return err
 	}
-	command.Args = append(environment[:len(environment):len(environment)], command.Args...)
+	command.Args = slices.Concat(environment, command.Args)
 	err = runOn(ctx, client, root.elevate(command))
 	if _, exited := errors.AsType[node.ExitStatus](err); err != nil && !exited && ctx.Err() == nil {
 		return fmt.Errorf("the connection to host %s was lost: %w", h, err)
 	}
 	return err
+}
+
+// runQuoting is Run with the end of the command's standard error quoted in a failure.
+func (h *remote) runQuoting(ctx context.Context, command node.Command) error {
+	stderr := &transcript.Tail{}
+	command.Stderr = stderr
+	if err := h.Run(ctx, command); err != nil {
+		return fmt.Errorf("%w%s", err, stderr.Quote())
+	}
+	return nil
 }
 
 // runOn runs a command as the user who logged in.
@@ -169,18 +180,16 @@ func runOn(ctx context.Context, client *sshconn.Client, command node.Command) er
 }
 
 // newSession waits its turn, because a server allows only so many on one connection: ten by default.
-func newSession(ctx context.Context, client *sshconn.Client) (*ssh.Session, error) {
-	for {
-		session, err := client.NewSession()
-		if _, refused := errors.AsType[*ssh.OpenChannelError](err); !refused {
-			return session, err
-		}
-		select {
-		case <-time.After(50 * time.Millisecond):
-		case <-ctx.Done():
-			return nil, fmt.Errorf("%w: the server allows no further session; raise its MaxSessions", context.Cause(ctx))
-		}
+func newSession(ctx context.Context, client *sshconn.Client) (session *ssh.Session, err error) {
+	ended := wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(context.Context) (bool, error) {
+		session, err = client.NewSession()
+		_, refused := errors.AsType[*ssh.OpenChannelError](err)
+		return !refused, nil
+	})
+	if ended != nil {
+		return nil, fmt.Errorf("%w: the server allows no further session; raise its MaxSessions", context.Cause(ctx))
 	}
+	return session, err
 }
 
 func followSize(ctx context.Context, session *ssh.Session, resized <-chan node.TerminalSize) {
@@ -194,13 +203,9 @@ func followSize(ctx context.Context, session *ssh.Session, resized <-chan node.T
 	}
 }
 
-func (h *Host) script(ctx context.Context, script string, args ...string) (string, error) {
-	return node.Script(ctx, h, script, args...)
-}
-
 // ReadFile reads a file as root.
-func (h *Host) ReadFile(ctx context.Context, path string) ([]byte, error) {
-	content, err := h.script(ctx, `[ -e "$1" ] || exit 44; cat -- "$1"`, path)
+func (h *remote) ReadFile(ctx context.Context, path string) ([]byte, error) {
+	content, err := node.Script(ctx, h, `[ -e "$1" ] || exit 44; cat -- "$1"`, path)
 	if errors.Is(err, node.ExitStatus(44)) {
 		err = fs.ErrNotExist
 	}
@@ -210,8 +215,9 @@ func (h *Host) ReadFile(ctx context.Context, path string) ([]byte, error) {
 	return []byte(content), nil
 }
 
-// Dial has the server forward the connection, which takes no session. Where it will not, or only root may connect, the agent relays it.
-func (h *Host) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+// Dial has the server forward the connection, which takes no session.
+// Where the server will not, or only root may connect, the agent relays it.
+func (h *remote) Dial(ctx context.Context, network, address string) (net.Conn, error) {
 	client, _, err := h.connection(ctx)
 	if err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/embedded"
@@ -18,6 +19,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/node/containerdconfig"
 	"github.com/kindlike/kindlike/pkg/internal/node/cri"
 	"github.com/kindlike/kindlike/pkg/internal/node/nodefiles"
+	"github.com/kindlike/kindlike/pkg/internal/provider"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
@@ -29,20 +31,19 @@ const (
 	sysctlPath     = "/etc/sysctl.d/90-kindlike.conf"
 )
 
-// install is the setting up of one host.
+// install is the provisioning of one host.
 type install struct {
 	*member
-	config           *config.Cluster
-	requirements     node.HostRequirements
-	payload          *payload
+	provider.Request
+	upload           *upload
 	containerdConfig []byte
 	begun            bool
 }
 
 // units are in the order in which they are stopped.
 func (in *install) units() []string {
-	units := []string{cmp.Or(in.requirements.Services[in.setup.wanted.Role], kubeletUnit)}
-	if in.config.ControlPlaneEndpoint == "" {
+	units := []string{cmp.Or(in.Requirements.Services[in.setup.desired.Role], kubeletUnit)}
+	if in.Config.ControlPlaneEndpoint == "" {
 		units = append(units, "kindlike-balancer.service")
 	}
 	if !in.setup.runtime.shared {
@@ -51,36 +52,36 @@ func (in *install) units() []string {
 	return units
 }
 
-// needs reports whether the host is to get one of the bundle's programs.
+// needs reports whether the host is to get one of the bundle's binaries.
 func (in *install) needs(file string) bool {
 	switch name := path.Base(file); name {
 	case "containerd", "containerd-shim-runc-v2":
 		return !in.setup.runtime.shared
 	case "runc", "ctr", "crictl":
-		// Our own, left from a run that was cut off, is to be checked again.
-		return !in.setup.facts.has("program", name) || in.setup.facts.has("own-program", name)
+		return !in.setup.facts.hasForeign(name)
 	}
 	return true
 }
 
 func (in *install) uploads() (all []node.Upload) {
-	add := func(file, to string, program bool) {
-		all = append(all, node.Upload{From: in.payload.Path(file), To: to, Sum: in.payload.Checksum(file), Executable: program})
+	add := func(file, to string, binary bool) {
+		all = append(all, node.Upload{From: in.upload.Path(file), To: to, Sum: in.upload.Checksum(file), Executable: binary})
 	}
 	for _, file := range slices.Sorted(maps.Keys(bundle.Binaries)) {
 		if in.needs(file) {
 			add(file, path.Join(softwareDir, file), true)
 		}
 	}
-	for _, library := range in.payload.Libraries {
+	for _, library := range in.upload.Libraries {
 		add(library, path.Join(bundle.LibraryDir, library), false)
 	}
+	controlPlaneOnly := []bundle.Role{bundle.APIServer, bundle.ControllerManager, bundle.Scheduler, bundle.Etcd}
 	for _, role := range bundle.Roles {
-		if in.setup.wanted.Role == config.ControlPlane || !slices.Contains([]bundle.Role{bundle.APIServer, bundle.ControllerManager, bundle.Scheduler, bundle.Etcd}, role) {
+		if in.setup.desired.Role == config.ControlPlane || !slices.Contains(controlPlaneOnly, role) {
 			add(role.File(), path.Join(softwareDir, role.File()), false)
 		}
 	}
-	return append(all, in.payload.agentImage)
+	return append(all, in.upload.agentImage)
 }
 
 // files are written only where the host has none.
@@ -89,11 +90,11 @@ func (in *install) files(backends string) ([]tarstream.File, error) {
 		return tarstream.File{Path: path, Mode: 0o644, Data: []byte(content)}
 	}
 	sysctls := "net.ipv4.ip_forward = 1\n"
-	if in.config.Networking.IPFamily != config.IPv4 {
+	if in.Config.Networking.IPFamily != config.IPv4 {
 		sysctls += "net.ipv6.conf.all.forwarding = 1\n"
 	}
-	files, err := nodefiles.Registries(in.config, in.setup.runtime.RegistryDir)
-	files = slices.Concat(files, nodefiles.Env(*in.setup.wanted),
+	files, err := nodefiles.Registries(in.Config, in.setup.runtime.RegistryDir)
+	files = slices.Concat(files, nodefiles.Env(*in.setup.desired),
 		[]tarstream.File{text(sysctlPath, sysctls), text("/etc/crictl.yaml", string(embedded.Read("node/etc/crictl.yaml")))})
 	for i, unit := range in.units() {
 		if i == 0 && unit != kubeletUnit {
@@ -102,64 +103,55 @@ func (in *install) files(backends string) ([]tarstream.File, error) {
 		files = append(files, text(path.Join(unitDir, unit), string(embedded.Read("host/"+unit))),
 			tarstream.File{Path: path.Join(unitDir, "multi-user.target.wants", unit), Link: path.Join(unitDir, unit)})
 	}
-	if in.config.ControlPlaneEndpoint == "" {
+	if in.Config.ControlPlaneEndpoint == "" {
 		files = append(files, text(backendsPath, backends+"\n"))
 	}
 	if !in.setup.runtime.shared {
 		files = append(files, tarstream.File{Path: containerdconfig.Path, Mode: 0o600, Data: in.containerdConfig})
 	}
-	if in.setup.wanted.Role == config.ControlPlane {
-		files = append(files, tarstream.File{Path: rootKubeconfig, Link: in.requirements.AdminKubeconfig})
+	if in.setup.desired.Role == config.ControlPlane {
+		files = append(files, tarstream.File{Path: rootKubeconfig, Link: in.Requirements.AdminKubeconfig})
 	}
 	for _, file := range slices.Sorted(maps.Keys(bundle.Binaries)) {
 		name, own := path.Base(file), path.Join(softwareDir, file)
 		if strings.HasPrefix(file, "cni/") {
 			files = append(files, tarstream.File{Path: path.Join(in.setup.runtime.CNIBinDir, name), Link: own})
-		} else if in.needs(file) && (!in.setup.facts.has("program", name) || in.setup.facts.has("own-program", name)) {
+		} else if in.needs(file) && !in.setup.facts.hasForeign(name) {
 			files = append(files, tarstream.File{Path: path.Join("/usr/local/bin", name), Link: own})
 		}
 	}
 	return files, err
 }
 
-// hostClaim is what the agent's claim-host reads.
-type hostClaim struct {
-	Paths         []string          `json:"paths"`
-	Links         map[string]string `json:"links"`
-	Contents      []string          `json:"contents"`
-	Units         []string          `json:"units"`
-	SharedRuntime bool              `json:"sharedRuntime"`
-	Mounting      []string          `json:"mounting"`
-	Distro        config.Distro     `json:"distro"`
-	ForwardsIPv6  bool              `json:"forwardsIPv6"`
-}
-
 // footprint lists all that we, Kubernetes and containerd will put on the host, but for the uploads.
-func (in *install) footprint() (hostClaim, error) {
-	c := hostClaim{
-		Units: in.units(), SharedRuntime: in.setup.runtime.shared, Mounting: in.requirements.Mounts, Links: map[string]string{},
-		Distro: in.config.Distro, ForwardsIPv6: in.config.Networking.IPFamily != config.IPv4 || in.requirements.ForwardsIPv6,
-		Paths: []string{
+func (in *install) footprint() (protocol.HostClaim, error) {
+	c := protocol.HostClaim{
+		Units: in.units(), SharedRuntime: in.setup.runtime.shared, Mounting: in.Requirements.Mounts,
+		Distro: string(in.Config.Distro), Links: map[string]string{},
+		ForwardsIPv6: in.Config.Networking.IPFamily != config.IPv4 || in.Requirements.ForwardsIPv6,
+		Paths: append([]string{
 			cniConfigPath, "/root/.kube/cache", "/run/cni-ipam", "/usr/libexec/kubernetes", "/var/lib/cni",
 			// Pods' host paths are made if they are missing. Only these names' parents matter.
 			"/etc/ssl/certs/.kindlike", "/lib/modules/.kindlike",
-		},
-		Contents: []string{"/var/log/pods", "/var/log/containers", "/var/local-path-provisioner"},
+		}, in.Requirements.Paths...),
+		Contents: append([]string{"/var/log/pods", "/var/log/containers", "/var/local-path-provisioner"},
+			in.Requirements.Contents...),
 	}
-	c.Paths, c.Contents = append(c.Paths, in.requirements.Paths...), append(c.Contents, in.requirements.Contents...)
 	if !c.SharedRuntime {
-		c.Paths, c.Contents = append(c.Paths, "/opt/containerd", "/run/nri", "/run/containerd"), append(c.Contents, in.setup.runtime.Root)
+		c.Paths = append(c.Paths, "/opt/containerd", "/run/nri", "/run/containerd")
+		c.Contents = append(c.Contents, in.setup.runtime.Root)
 	}
 	files, err := in.files("")
 	for _, file := range files {
-		if !strings.HasPrefix(file.Path, ownDir+"/") {
-			c.Paths, c.Links[file.Path] = append(c.Paths, file.Path), file.Link
+		if !strings.HasPrefix(file.Path, protocol.ConfigDir+"/") {
+			c.Paths = append(c.Paths, file.Path)
+			c.Links[file.Path] = file.Link
 		}
 	}
 	return c, err
 }
 
-// claimAndUpload has the host note how it is before anything but the claim and the agent is put on it.
+// claimAndUpload has the agent write the install manifest before anything but the claim and the agent is on the host.
 func (in *install) claimAndUpload(ctx context.Context, meter *progress.Meter) error {
 	footprint, err := in.footprint()
 	if err != nil {
@@ -173,14 +165,19 @@ func (in *install) claimAndUpload(ctx context.Context, meter *progress.Meter) er
 		return err
 	}
 	if in.setup.wipe {
-		if err := node.Exec(ctx, in, in.requirements.Wipe...); err != nil {
+		if err := node.Exec(ctx, in, in.Requirements.Wipe...); err != nil {
 			return err
 		}
 	}
-	if err := in.claimHost(ctx); err != nil {
+	in.begun = true
+	err = in.writeClaim(ctx, claim{
+		Cluster: in.cluster.Cluster, Node: in.name, Role: in.setup.desired.Role, Addresses: in.setup.addresses,
+		Service: in.units()[0], Scripts: in.Requirements.Scripts,
+	})
+	if err != nil {
 		return err
 	}
-	if err := in.putAgent(ctx, in.setup.facts.arch()); err != nil {
+	if err := in.putAgent(ctx); err != nil {
 		return err
 	}
 	if err := node.Feed(ctx, in, bytes.NewReader(data), node.AgentPath, "claim-host"); err != nil {
@@ -197,12 +194,13 @@ for archive in ` + softwareDir + `/images/*.tar; do
   ` + cri.ImportCommand + ` --snapshotter "$snapshotter" "$archive"
 done
 have=$(ctr images list --quiet)
-alias_of() { echo "$have" | grep -qxF -e "$2" || ! echo "$have" | grep -qxF -e "$1" || { ctr images tag "$1" "$2"; have="$have
+has() { echo "$have" | grep -qxF -e "$1"; }
+alias_of() { has "$2" || ! has "$1" || { ctr images tag "$1" "$2"; have="$have
 $2"; }; }
 alias_of "$pause" "$sandbox"
-for wanted in $(sh -c "$list"); do
+for desired in $(sh -c "$list"); do
   for ours; do
-    if [ "${ours%:*}" = "${wanted%:*}" ]; then alias_of "$ours" "$wanted"; fi
+    if [ "${ours%:*}" = "${desired%:*}" ]; then alias_of "$ours" "$desired"; fi
   done
 done`
 
@@ -212,22 +210,25 @@ func (in *install) start(ctx context.Context, backends string) error {
 	if err != nil {
 		return err
 	}
-	if err := node.WriteMissingFiles(ctx, in, append(files, nodeimage.Manifests(in.payload.Bundle, ownDir)...)...); err != nil {
+	files = append(files, nodeimage.Manifests(in.upload.Bundle, protocol.ConfigDir)...)
+	if err := node.WriteMissingFiles(ctx, in, files...); err != nil {
 		return err
 	}
-	const script = `sed 's/ = / /' "$1" | while read -r name value; do echo "$value" >"/proc/sys/$(echo "$name" | tr . /)"; done
+	const script = `sed 's/ = / /' "$1" |
+while read -r name value; do echo "$value" >"/proc/sys/$(echo "$name" | tr . /)"; done
 shift; systemctl daemon-reload; systemctl start containerd.service "$@"`
-	if _, err := in.script(ctx, script, append([]string{sysctlPath}, in.units()[1:]...)...); err != nil {
+	if _, err := node.Script(ctx, in, script, append([]string{sysctlPath}, in.units()[1:]...)...); err != nil {
 		return err
 	}
-	used, images := in.setup.runtime, in.payload.Images
+	used, images := in.setup.runtime, in.upload.Images
 	if !used.shared {
-		if used.Settings, err = containerdconfig.Read(in.containerdConfig); err != nil {
+		used.Settings, err = containerdconfig.Read(in.containerdConfig)
+		if err != nil {
 			return err
 		}
 	}
 	// No registry may be able to give these back, so the kubelet must not collect them.
-	_, err = in.script(ctx, cri.PinningNew(importScript), used.Snapshotter, used.SandboxImage,
-		images[bundle.Pause], in.requirements.ListImages, images[bundle.Pause], images[bundle.CoreDNS], images[bundle.Etcd])
+	_, err = node.Script(ctx, in, cri.PinningNew(importScript), used.Snapshotter, used.SandboxImage,
+		images[bundle.Pause], in.Requirements.ListImages, images[bundle.Pause], images[bundle.CoreDNS], images[bundle.Etcd])
 	return err
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
-	"github.com/kindlike/kindlike/pkg/internal/task/transcript"
+	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 )
 
 // lockScript prints "locked" and holds the lock, or prints who has it. The file goes with the
@@ -33,25 +33,23 @@ echo locked
 ` + provider.HoldScript
 
 // TryLock locks every host that can be reached, so two clients exclude each other if they have any host in common.
-func (c *Cluster) TryLock(ctx context.Context, holder string, lost func(error)) (release func(), err error) {
-	members := c.selected(func(m *member) bool { return m.problem == nil && (m.ours() || m.wanted) })
+func (c *cluster) TryLock(ctx context.Context, holder string, lost func(error)) (release func(), err error) {
+	members := c.selected(func(m *member) bool { return m.problem == nil && (m.ours() || m.desired) })
 	slices.SortFunc(members, func(a, b *member) int { return strings.Compare(a.hostname, b.hostname) })
 	releases := make([]func(), len(members))
-	unlock := func() {
-		_ = onEach(members, func(m *member) error {
-			if release := releases[slices.Index(members, m)]; release != nil {
-				release()
-			}
-			return nil
-		})
-	}
 	lock := func(m *member) (err error) {
 		releases[slices.Index(members, m)], err = m.lock(ctx, holder, lost)
 		return err
 	}
-	// With the first host first, one of two clients that start together gets them all.
-	if err = onEach(members[:min(1, len(members))], lock); err == nil && len(members) > 1 {
-		err = onEach(members[1:], lock)
+	unlock := func() {
+		held := slices.DeleteFunc(slices.Clone(releases), func(release func()) bool { return release == nil })
+		_ = parallel.Each(held, func(release func()) error { release(); return nil })
+	}
+	// Of two clients that start together, the one that gets the first host gets them all.
+	first := min(1, len(members))
+	err = parallel.Each(members[:first], lock)
+	if err == nil {
+		err = parallel.Each(members[first:], lock)
 	}
 	if err == nil {
 		// Before any change, so that a run that is killed leaves no host that cannot be found again.
@@ -72,13 +70,13 @@ func (c *Cluster) TryLock(ctx context.Context, holder string, lost func(error)) 
 func (m *member) lock(ctx context.Context, holder string, lost func(error)) (release func(), err error) {
 	input, feed := io.Pipe()
 	output, printed := io.Pipe()
-	var complaint transcript.Tail
 	ended := make(chan struct{})
 	lasting, abort := context.WithCancel(context.WithoutCancel(ctx))
 	var runErr error
 	go func() {
 		defer close(ended)
-		runErr = m.Run(lasting, node.Command{Args: []string{"bash", "-c", lockScript, "bash", holder}, Stdin: input, Stdout: printed, Stderr: &complaint})
+		args := []string{"bash", "-c", lockScript, "bash", holder}
+		runErr = m.runQuoting(lasting, node.Command{Args: args, Stdin: input, Stdout: printed})
 		_, _ = printed.Close(), input.Close()
 	}()
 	finish := func() {
@@ -88,7 +86,7 @@ func (m *member) lock(ctx context.Context, holder string, lost func(error)) (rel
 		abort()
 	}
 	stopWatching := context.AfterFunc(ctx, abort)
-	answer, _ := bufio.NewReader(output).ReadString('\n') // No answer is a failure, which the command's own error explains.
+	answer, _ := bufio.NewReader(output).ReadString('\n') // If there is no answer, runErr says why.
 	stopWatching()
 	if answer == "locked\n" {
 		stop := provider.Hold(feed, func() { <-ended }, func(err error) { lost(cmp.Or(lostConnection(runErr), err)) })
@@ -98,7 +96,7 @@ func (m *member) lock(ctx context.Context, holder string, lost func(error)) (rel
 	if other, held := strings.CutPrefix(answer, "held"); held {
 		return nil, &provider.LockedError{Holder: cmp.Or(strings.TrimSpace(other), "another command")}
 	}
-	return nil, fmt.Errorf("cannot lock host %s, which needs bash and flock: %w%s", m.Host, runErr, complaint.Quote())
+	return nil, fmt.Errorf("cannot lock host %s, which needs bash and flock: %w", m, runErr)
 }
 
 func lostConnection(err error) error {

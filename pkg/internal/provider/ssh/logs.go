@@ -11,11 +11,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
-
-// clusterUnits are all that a cluster runs on a host.
-var clusterUnits = []string{kubeletUnit, "containerd.service", "k0s*.service", "k3s*.service", "kindlike-*"}
 
 // hostLogs reads the cluster's part of a host's logs, and of that the newest.
 type hostLogs struct {
@@ -26,35 +24,35 @@ type hostLogs struct {
 	journalLimit, podsLimit int64
 }
 
-func (h *Host) logs() hostLogs {
-	return hostLogs{Node: h, since: claimPath, journalLimit: 16 << 20, podsLimit: 128 << 20}
+func (h *remote) logs() hostLogs {
+	return hostLogs{Node: h, since: protocol.ClaimFile, journalLimit: 16 << 20, podsLimit: 128 << 20}
 }
 
 // WriteConsole writes the kernel's errors of this boot, such as its killing of a pod.
 // Its warnings would have the packets that the host's firewall logs.
-func (h *Host) WriteConsole(ctx context.Context, w io.Writer) error {
+func (h *remote) WriteConsole(ctx context.Context, w io.Writer) error {
 	return h.logs().writeJournal(ctx, w, "--dmesg", "--boot", "--priority=err")
 }
 
 // WriteJournal writes the journal of some units, or with none, of all that are the cluster's.
-func (h *Host) WriteJournal(ctx context.Context, w io.Writer, units ...string) error {
-	return h.logs().writeUnits(ctx, w, units)
+func (m *member) WriteJournal(ctx context.Context, w io.Writer, units ...string) error {
+	return m.logs().writeJournal(ctx, w, m.unitMatches(units)...)
 }
 
-// ReadTree returns a tar archive of the pods' logs in dir. The rest is the host's own business.
-func (h *Host) ReadTree(ctx context.Context, dir string) (io.ReadCloser, error) {
-	return h.logs().readPods(ctx, dir)
-}
-
-func (l hostLogs) writeUnits(ctx context.Context, w io.Writer, units []string) error {
+func (m *member) unitMatches(units []string) (matches []string) {
 	if len(units) == 0 {
-		units = clusterUnits
+		service := cmp.Or(m.claim, &claim{}).Service
+		units = []string{cmp.Or(service, kubeletUnit), "containerd.service", "kindlike-*"}
 	}
-	var matches []string
 	for _, unit := range units {
 		matches = append(matches, "--unit="+unit)
 	}
-	return l.writeJournal(ctx, w, matches...)
+	return matches
+}
+
+// ReadTree returns a tar archive of the pods' logs in dir. The rest is the host's own business.
+func (h *remote) ReadTree(ctx context.Context, dir string) (io.ReadCloser, error) {
+	return h.logs().readPods(ctx, dir)
 }
 
 // journalScript drops the line that the limit cuts, in which a secret would no longer be recognised.
@@ -63,7 +61,7 @@ const journalScript = `since=$(stat --format=%Y -- "$1"); limit=$2; shift 2
 { echo; journalctl --no-pager --since="@$since" "$@"; } | tail --bytes="$limit" | tail --lines=+2`
 
 func (l hostLogs) writeJournal(ctx context.Context, w io.Writer, matches ...string) error {
-	args := []string{"bash", "-e", "-o", "pipefail", "-c", journalScript, "bash", l.since, strconv.FormatInt(l.journalLimit, 10)}
+	args := []string{"bash", "-eo", "pipefail", "-c", journalScript, "bash", l.since, fmt.Sprint(l.journalLimit)}
 	return l.Run(ctx, node.Command{Args: append(args, matches...), Stdout: w, Stderr: w})
 }
 
@@ -84,7 +82,7 @@ func (l hostLogs) readPods(ctx context.Context, dir string) (io.ReadCloser, erro
 	go func() {
 		err := noteLeftOut(w, base, left)
 		if err == nil {
-			args := []string{"tar", "--create", "--ignore-failed-read", "--file=-", "--directory", parent, "--null", "--files-from=-"}
+			args := []string{"tar", "--create", "--ignore-failed-read", "--file=-", "-C", parent, "--null", "--files-from=-"}
 			err = l.Run(ctx, node.Command{Args: args, Stdin: strings.NewReader(strings.Join(taken, "\x00")), Stdout: w})
 		}
 		w.CloseWithError(err)
@@ -101,14 +99,12 @@ func newestWithin(listing string, limit int64) (taken, left []string) {
 	}
 	var files []file
 	for entry := range strings.SplitSeq(listing, "\x00") {
-		fields := strings.SplitN(entry, " ", 3)
-		if len(fields) < 3 {
-			continue
+		if fields := strings.SplitN(entry, " ", 3); len(fields) == 3 {
+			// find has printed numbers.
+			modified, _ := strconv.ParseFloat(fields[0], 64)
+			size, _ := strconv.ParseInt(fields[1], 10, 64)
+			files = append(files, file{modified, size, fields[2]})
 		}
-		// find has printed numbers.
-		modified, _ := strconv.ParseFloat(fields[0], 64)
-		size, _ := strconv.ParseInt(fields[1], 10, 64)
-		files = append(files, file{modified, size, fields[2]})
 	}
 	slices.SortFunc(files, func(a, b file) int { return cmp.Compare(b.modified, a.modified) })
 	for _, f := range files {

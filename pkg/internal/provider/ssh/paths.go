@@ -29,27 +29,31 @@ func (p port) String() string {
 	return fmt.Sprintf("%s %d (%s)", strings.ToUpper(p.protocol), p.number, p.purpose)
 }
 
-func apiPort(requirements node.HostRequirements) port {
-	return port{protocol: "tcp", number: requirements.APIPort, purpose: "the API", anySource: true}
+func (c networkCheck) apiPort() port {
+	return port{protocol: "tcp", number: c.requirements.APIPort, purpose: "the API", anySource: true}
 }
 
 // servedPorts are all that the cluster uses between its hosts, and no other.
-func servedPorts(role config.Role, requirements node.HostRequirements, network node.Network) (ports []port) {
+func (c networkCheck) servedPorts(role config.Role) (ports []port) {
+	ofControlPlanes := func(number int, purpose string) port {
+		return port{protocol: "tcp", number: number, purpose: purpose, controlPlanesOnly: true}
+	}
 	if role == config.ControlPlane {
-		ports = append(ports, apiPort(requirements))
-		if !network.ExternalEtcd {
-			ports = append(ports, port{protocol: "tcp", number: etcd.PeerPort, purpose: "etcd", controlPlanesOnly: true})
+		ports = append(ports, c.apiPort())
+		if !c.network.ExternalEtcd {
+			ports = append(ports, ofControlPlanes(etcd.PeerPort, "etcd"))
 		}
-		for _, number := range requirements.Ports {
-			ports = append(ports, port{protocol: "tcp", number: number, purpose: "joining control planes", controlPlanesOnly: true})
+		for _, number := range c.requirements.Ports {
+			ports = append(ports, ofControlPlanes(number, "joining control planes"))
 		}
 	}
-	if !requirements.TunnelsToKubelets {
-		ports = append(ports, port{protocol: "tcp", number: kubeletPort, purpose: "the kubelet", controlPlanesOnly: true})
+	if !c.requirements.TunnelsToKubelets {
+		ports = append(ports, ofControlPlanes(kubeletPort, "the kubelet"))
 	}
-	if network.Tunnel != "" {
-		purpose := "the pod network's " + string(network.Tunnel)
-		ports = append(ports, port{protocol: "udp", number: node.TunnelPort, purpose: purpose, anySource: network.Tunnel == node.WireGuard})
+	if tunnel := c.network.Tunnel; tunnel != "" {
+		purpose := "the pod network's " + string(tunnel)
+		ports = append(ports,
+			port{protocol: "udp", number: node.TunnelPort, purpose: purpose, anySource: tunnel == node.WireGuard})
 	}
 	return ports
 }
@@ -61,29 +65,21 @@ type hostPath struct {
 	port
 }
 
-func (m *member) isNew() bool { return m.setup.wanted != nil }
+func (m *member) isNew() bool { return m.setup.desired != nil }
 
 func (m *member) setupRole() config.Role {
 	if m.isNew() {
-		return m.setup.wanted.Role
+		return m.setup.desired.Role
 	}
 	return m.role
 }
 
-// pathsAmong leaves out those between two members, unless all is set.
-func pathsAmong(members []*member, requirements node.HostRequirements, network node.Network, all bool) (paths []hostPath) {
-	for _, to := range members {
-		for _, served := range servedPorts(to.setupRole(), requirements, network) {
-			for _, from := range members {
-				unused := from == to || (served.controlPlanesOnly && from.setupRole() != config.ControlPlane)
-				if unused || (!all && !from.isNew() && !to.isNew()) {
-					continue
-				}
-				for _, destination := range served.addressesOn(to.setup.addresses, requirements, network) {
-					source := from.setup.addresses.For(netip.PrefixFrom(destination, 0))
-					if source.IsValid() && destination.IsValid() && source != destination {
-						paths = append(paths, hostPath{from, to, source, destination, served})
-					}
+func (c networkCheck) paths() (paths []hostPath) {
+	for _, to := range c.members {
+		for _, served := range c.servedPorts(to.setupRole()) {
+			for _, from := range c.members {
+				if from != to && (c.ofMembers || from.isNew() || to.isNew()) {
+					paths = append(paths, c.pathsBetween(from, to, served)...)
 				}
 			}
 		}
@@ -91,19 +87,32 @@ func pathsAmong(members []*member, requirements node.HostRequirements, network n
 	return paths
 }
 
+func (c networkCheck) pathsBetween(from, to *member, served port) (paths []hostPath) {
+	if served.controlPlanesOnly && from.setupRole() != config.ControlPlane {
+		return nil
+	}
+	for _, destination := range c.addressesOn(to.setup.addresses, served) {
+		source := from.setup.addresses.For(netip.PrefixFrom(destination, 0))
+		if source.IsValid() && destination.IsValid() && source != destination {
+			paths = append(paths, hostPath{from, to, source, destination, served})
+		}
+	}
+	return paths
+}
+
 // addressesOn returns those of a host at which the port is used.
-func (p port) addressesOn(host node.Addresses, requirements node.HostRequirements, network node.Network) []netip.Addr {
+func (c networkCheck) addressesOn(host node.Addresses, p port) []netip.Addr {
 	advertised := host.Primary()
-	if len(network.ServiceSubnets) > 0 {
-		advertised = host.For(network.ServiceSubnets[0])
+	if len(c.network.ServiceSubnets) > 0 {
+		advertised = host.For(c.network.ServiceSubnets[0])
 	}
 	switch {
-	case p.protocol == "udp" && network.Tunnel == node.VXLAN:
+	case p.protocol == "udp" && c.network.Tunnel == node.VXLAN:
 		return []netip.Addr{host.V4, host.V6}
 	case p.protocol == "udp":
 		return []netip.Addr{host.Primary()}
-	case p.number == requirements.APIPort:
-		// The hosts' balancers use the first.
+	case p.number == c.requirements.APIPort:
+		// The hosts' API load balancers use the first.
 		return slices.Compact([]netip.Addr{host.Primary(), advertised})
 	}
 	return []netip.Addr{advertised}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 )
 
 // A host that was switched off could not be switched on again, so it is Kubernetes on it that stops and starts.
@@ -18,12 +19,12 @@ import (
 // Start waits for the host if it is booting.
 func (m *member) Start(ctx context.Context) error {
 	if m.problem != nil {
-		if m.probe(ctx, m.cluster.BootTimeout); m.problem != nil {
-			return m.problem
+		if err := m.probe(ctx, m.cluster.BootTimeout); err != nil {
+			return err
 		}
 	}
 	if !m.ours() {
-		return fmt.Errorf("host %s no longer has the node %s; remove that with 'kindlike delete node'", m.Host, m.name)
+		return fmt.Errorf("host %s no longer has the node %s; remove that with 'kindlike delete node'", m, m.name)
 	}
 	const script = endEarlierStop + `rm -f "$1"; if systemctl cat "$2" >/dev/null 2>&1; then systemctl start $3 "$2"; fi`
 	// A service may not finish starting until the other hosts' have.
@@ -31,7 +32,7 @@ func (m *member) Start(ctx context.Context) error {
 	if m.claim.Service == kubeletUnit {
 		blocking = ""
 	}
-	_, err := m.script(ctx, script, stoppedPath, m.claim.Service, blocking)
+	_, err := node.Script(ctx, m, script, stoppedPath, m.claim.Service, blocking)
 	m.stopped = m.stopped && err != nil
 	return node.WithoutCommand(err)
 }
@@ -64,7 +65,7 @@ func (m *member) Stop(ctx context.Context, kill bool) error {
 	if !kill {
 		seconds = graceSeconds(ctx)
 	}
-	_, err := m.script(ctx, stopScript, stoppedPath, strconv.Itoa(seconds), m.claim.KillAll)
+	_, err := node.Script(ctx, m, stopScript, stoppedPath, strconv.Itoa(seconds), m.claim.KillAll)
 	m.stopped = m.stopped || err == nil
 	return node.WithoutCommand(err)
 }
@@ -80,24 +81,22 @@ func graceSeconds(ctx context.Context) int {
 
 // OpenDisk returns the host itself.
 func (m *member) OpenDisk(ctx context.Context, _ []string) (node.Node, func(), error) {
-	if err := m.await(ctx, 0); err != nil {
-		return nil, nil, err
-	}
-	return m.Host, func() {}, nil
+	return m, func() {}, m.await(ctx, 0)
 }
 
-// Destroy puts the host back as it was. One that is about to join again keeps what was uploaded.
-func (m *member) Destroy(ctx context.Context) error { return m.reset(ctx, m.wanted) }
+// Destroy puts the host back as it was. A host that is about to join again keeps what was uploaded.
+func (m *member) Destroy(ctx context.Context) error { return m.reset(ctx, m.desired) }
 
 func (m *member) reset(ctx context.Context, keepSoftware bool) error {
-	if m.probe(ctx, 0); m.problem != nil && m.cluster.Forget {
-		m.cluster.Report.Notef("Warning: %s is dropped as it is, because it cannot be reached. To clean it up later, run on it as root: %s reset-host", m.Host, node.AgentPath)
+	switch err := m.probe(ctx, 0); {
+	case err != nil && m.cluster.Forget:
+		m.cluster.Report.Notef("Warning: %s is dropped as it is, because it cannot be reached. "+
+			"To clean it up later, run on it as root: %s reset-host", m, node.AgentPath)
 		m.problem = nil
 		return nil
-	} else if m.problem != nil {
-		return fmt.Errorf("%w\nRun the command again when the host is back, or add --forget to leave it as it is", m.problem)
-	}
-	if !m.ours() {
+	case err != nil:
+		return fmt.Errorf("%w\nRun the command again when the host is back, or add --forget to leave it as it is", err)
+	case !m.ours():
 		return nil
 	}
 	if err := m.ensureAgent(ctx); err != nil {
@@ -110,24 +109,26 @@ func (m *member) reset(ctx context.Context, keepSoftware bool) error {
 	const script = endEarlierStop + `script=$2 agent=$3; shift 3
 if [ -x "$script" ]; then exec "$script" "$@"; fi
 exec "$agent" reset-host "$@"`
-	left, err := m.script(ctx, script, args...)
+	left, err := node.Script(ctx, m, script, args...)
 	if err != nil {
-		return fmt.Errorf("resetting host %s: %w", m.Host, err)
+		return fmt.Errorf("resetting host %s: %w", m, err)
 	}
 	for line := range strings.Lines(left) {
-		m.cluster.Report.Notef("On %s, %s", m.Host, strings.TrimSpace(line))
+		m.cluster.Report.Notef("On %s, %s", m, strings.TrimSpace(line))
 	}
-	if m.stopped, m.setup = false, nil; !keepSoftware {
+	m.stopped = false
+	m.setup = nil
+	if !keepSoftware {
 		m.claim = nil
 	}
 	return nil
 }
 
 // Delete resets every host that can be reached, and keeps the others in the inventory for another try.
-func (c *Cluster) Delete(ctx context.Context) (removed []string, err error) {
-	members := c.selected(func(m *member) bool { return m.ours() || (m.problem != nil && !m.wanted) })
+func (c *cluster) Delete(ctx context.Context) (removed []string, err error) {
+	members := c.selected(func(m *member) bool { return m.ours() || (m.problem != nil && !m.desired) })
 	err = c.Report.Step("Resetting the hosts", func() error {
-		return onEach(members, func(m *member) error { return m.reset(ctx, m.wanted) })
+		return parallel.Each(members, func(m *member) error { return m.Destroy(ctx) })
 	})
 	for _, m := range members {
 		if m.problem == nil && m.claim == nil {
@@ -138,13 +139,13 @@ func (c *Cluster) Delete(ctx context.Context) (removed []string, err error) {
 	return removed, errors.Join(err, c.save(true))
 }
 
-// SetAPIBackends tells each host's own balancer. One that cannot be reached learns of it when it is started.
-func (c *Cluster) SetAPIBackends(ctx context.Context, controlPlanes []node.Addresses, port int) error {
+// SetAPIBackends updates each host's API load balancer. An unreachable host is updated when it is started.
+func (c *cluster) SetAPIBackends(ctx context.Context, controlPlanes []node.Addresses, port int) error {
 	list := backendsList(controlPlanes, port)
-	return onEach(c.selected(func(m *member) bool { return m.ours() && m.problem == nil }), func(m *member) error {
-		// Hosts that use the user's own balancer have no list.
+	return parallel.Each(c.selected((*member).reachable), func(m *member) error {
+		// Hosts that use the user's own API load balancer have no list.
 		const script = `if [ -e "$1" ] && [ "$(cat "$1")" != "$2" ]; then printf '%s\n' "$2" >"$1.new"; mv "$1.new" "$1"; fi`
-		_, err := m.script(ctx, script, backendsPath, list)
+		_, err := node.Script(ctx, m, script, backendsPath, list)
 		return node.WithoutCommand(err)
 	})
 }

@@ -40,7 +40,8 @@ func TestAStopThatWasCutOffIsEndedAndNothingElse(t *testing.T) {
 	}
 	marker := filepath.Join(dir, "stopped")
 	own, other := begin(marker), begin(filepath.Join(dir, "other"))
-	if output, err := exec.CommandContext(t.Context(), "sh", "-ec", endEarlierStop, "sh", marker).CombinedOutput(); err != nil {
+	end := exec.CommandContext(t.Context(), "sh", "-ec", endEarlierStop, "sh", marker)
+	if output, err := end.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
 	if own, other := own(), other(); own != "" || other != "landed\n" {

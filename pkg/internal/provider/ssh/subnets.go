@@ -23,31 +23,28 @@ type usedNetwork struct {
 const widestNetwork = 8
 
 func (f facts) usedNetworks() (used []usedNetwork) {
-	for _, line := range f.values["address"] {
-		link, text, _ := strings.Cut(line, " ")
-		if prefix, ok := parseNetwork(text); ok {
-			used = append(used, usedNetwork{Prefix: prefix.Masked(), source: fmt.Sprintf("its address %s on %s", text, link)})
-		}
+	for link, address := range f.linkAddresses {
+		used = append(used, usedNetwork{Prefix: address.Masked(), source: fmt.Sprintf("its address %s on %s", address, link)})
 	}
 	for _, line := range f.values["route"] {
 		words := strings.Fields(line)
 		if len(words) > 1 && slices.Contains([]string{"blackhole", "prohibit", "unreachable"}, words[0]) {
 			words = words[1:]
 		}
-		prefix, ok := parseNetwork(cmp.Or(words...))
-		if ok && prefix.Bits() >= widestNetwork && !slices.ContainsFunc(used, func(u usedNetwork) bool { return u.Prefix == prefix }) {
-			used = append(used, usedNetwork{Prefix: prefix, source: "its route to " + words[0], viaGateway: slices.Contains(words, "via")})
+		prefix := parseNetwork(cmp.Or(words...))
+		known := slices.ContainsFunc(used, func(u usedNetwork) bool { return u.Prefix == prefix })
+		if prefix.Bits() >= widestNetwork && !known {
+			used = append(used, usedNetwork{prefix, "its route to " + words[0], slices.Contains(words, "via")})
 		}
 	}
 	return used
 }
 
-func parseNetwork(text string) (netip.Prefix, bool) {
-	if address, err := netip.ParseAddr(text); err == nil {
-		return netip.PrefixFrom(address, address.BitLen()), true
-	}
-	prefix, err := netip.ParsePrefix(text)
-	return prefix, err == nil
+// parseNetwork takes a prefix or a single address. For anything else, the result is not valid.
+func parseNetwork(text string) netip.Prefix {
+	address, _ := netip.ParseAddr(text)
+	prefix, _ := netip.ParsePrefix(text)
+	return cmp.Or(prefix, single(address))
 }
 
 // checkSubnets takes the networks of all hosts, to name a subnet that none of them uses.
@@ -73,7 +70,8 @@ func (s *setup) checkSubnets(network node.Network, all []usedNetwork, joining bo
 			case !used.Overlaps(subnet):
 			case joining && used.viaGateway && used.Bits() < subnet.Bits():
 				// The cluster's other hosts are likely to have such a route too.
-				s.warn("%s covers the cluster's %s %s, so it will not reach anything else at those addresses", used.source, field, subnet)
+				s.warn("%s covers the cluster's %s %s, so it will not reach anything else at those addresses",
+					used.source, field, subnet)
 			default:
 				s.refuse("%s overlaps the cluster's %s %s; %s", used.source, field, subnet, remedy)
 			}

@@ -45,7 +45,7 @@ func (b Block) isFirewalld() bool { return b.chain.table.name == "firewalld" && 
 func (b Block) iptables() string { return b.chain.table.family + "tables" }
 
 // Commands returns the lines that make the chain accept a rule's packets, from now on and, where
-// the firewall's own files are known, after a reload too. sudo goes before each program that needs root.
+// the firewall's own files are known, after a reload too. sudo goes before each command that needs root.
 func (b Block) Commands(r Rule, sudo string) []string {
 	switch {
 	case b.isUFW():
@@ -83,9 +83,10 @@ func (b Block) ufwCommands(r Rule, sudo string) []string {
 	if r.Replies || r.DNAT {
 		return nil
 	}
-	verb := map[Hook]string{Input: "prepend allow", Output: "prepend allow out", Forward: "route prepend allow"}[b.chain.hook]
-	return []string{sudo + "ufw " + verb + option(" in on %s+", r.InPrefix) + " from " + cmp.Or(short(r.From), "any") +
-		" to " + cmp.Or(short(r.To), "any") + option(" port %d", r.Port) + option(" proto %s", r.Protocol) + " comment kindlike"}
+	verbs := map[Hook]string{Input: "prepend allow", Output: "prepend allow out", Forward: "route prepend allow"}
+	return []string{sudo + "ufw " + verbs[b.chain.hook] + option(" in on %s+", r.InPrefix) +
+		" from " + cmp.Or(short(r.From), "any") + " to " + cmp.Or(short(r.To), "any") +
+		option(" port %d", r.Port) + option(" proto %s", r.Protocol) + " comment kindlike"}
 }
 
 func (b Block) firewalldCommands(r Rule, sudo string) []string {
@@ -101,7 +102,8 @@ func (b Block) firewalldCommands(r Rule, sudo string) []string {
 		// Unlike an address, a link cannot be forged from outside, and is gone after a delete.
 		zone, change = "trusted", "--add-interface="+r.InPrefix+"+"
 	case r.From.IsValid():
-		change = fmt.Sprintf("--add-rich-rule='rule family=%s source address=%s port port=%d protocol=%s accept'", family, short(r.From), r.Port, r.Protocol)
+		change = fmt.Sprintf("--add-rich-rule='rule family=%s source address=%s port port=%d protocol=%s accept'",
+			family, short(r.From), r.Port, r.Protocol)
 	}
 	if zone != "" {
 		change = "--zone=" + shellescape.Quote(zone) + " " + change
@@ -127,8 +129,8 @@ func (r Rule) inNftables() string {
 	if r.is6() {
 		network = " ip6"
 	}
-	text := option(` iifname "%s*"`, r.InPrefix) + option(network+" saddr %s", short(r.From)) + option(network+" daddr %s", short(r.To)) +
-		option(" %s", r.Protocol) + option(" dport %d", r.Port)
+	text := option(` iifname "%s*"`, r.InPrefix) + option(network+" saddr %s", short(r.From)) +
+		option(network+" daddr %s", short(r.To)) + option(" %s", r.Protocol) + option(" dport %d", r.Port)
 	switch {
 	case r.Replies:
 		text += " ct state established,related"
@@ -139,10 +141,11 @@ func (r Rule) inNftables() string {
 }
 
 func (b Block) nftCommands(r Rule, sudo string) []string {
-	t := b.chain.table
-	command := shellescape.Quote(fmt.Sprintf("insert rule %s %s %s%s accept", t.family, t.name, b.chain.name, r.inNftables()))
+	t, chain := b.chain.table, b.chain.name
+	command := shellescape.Quote(fmt.Sprintf("insert rule %s %s %s%s accept", t.family, t.name, chain, r.inNftables()))
 	// A rule for a chain that the file does not make would keep the whole file from loading.
-	declared := fmt.Sprintf(`(?ms)^\s*table\s+%s\s+%s\s*\{.*^[^#\n]*chain\s+%s\s*\{`, t.family, regexp.QuoteMeta(t.name), regexp.QuoteMeta(b.chain.name))
+	declared := fmt.Sprintf(`(?ms)^\s*table\s+%s\s+%s\s*\{.*^[^#\n]*chain\s+%s\s*\{`,
+		t.family, regexp.QuoteMeta(t.name), regexp.QuoteMeta(chain))
 	if found, _ := regexp.MatchString(declared, b.ruleset.configText); !found {
 		return []string{unsaved, sudo + "nft " + command}
 	}
@@ -150,5 +153,5 @@ func (b Block) nftCommands(r Rule, sudo string) []string {
 	if !strings.HasSuffix(b.ruleset.configText, "\n") {
 		write = `printf '\n%s\n' `
 	}
-	return []string{strings.Join([]string{write + command, sudo + "tee -a " + b.ruleset.configFile, sudo + "nft -f -"}, " | ")}
+	return []string{write + command + " | " + sudo + "tee -a " + b.ruleset.configFile + " | " + sudo + "nft -f -"}
 }

@@ -21,7 +21,12 @@ func answerOf(matches bool) answer {
 	return no
 }
 
-func (a answer) not() answer { return yes - a }
+func (a answer) notIf(negated bool) answer {
+	if negated {
+		return yes - a
+	}
+	return a
+}
 
 type match func(Packet) answer
 
@@ -89,7 +94,8 @@ func (e *evaluation) chain(c *chain) fate {
 	if fates, found := e.known[c]; found {
 		return fates
 	}
-	if zone, found := strings.CutPrefix(c.name, "filter_IN_"); found && e.zone == "" && !strings.HasPrefix(zone, "policy_") {
+	zone, found := strings.CutPrefix(c.name, "filter_IN_")
+	if found && e.zone == "" && !strings.HasPrefix(zone, "policy_") {
 		e.zone = zone
 	}
 	// The kernel refuses a loop, so this only keeps damaged input from making one.
@@ -107,7 +113,8 @@ func (e *evaluation) rules(c *chain) (fates fate) {
 		outcome, goesOn := r.fate, r.fate == 0
 		if target := c.table.chains[r.target]; target != nil {
 			outcome = e.chain(target)
-			if goesOn = !r.isGoto && outcome&returned != 0; !r.isGoto {
+			goesOn = !r.isGoto && outcome&returned != 0
+			if !r.isGoto {
 				outcome &^= returned
 			}
 		}

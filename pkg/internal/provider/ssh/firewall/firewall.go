@@ -42,14 +42,15 @@ type Ruleset struct {
 }
 
 // readScript ends each part with a NUL. Plain iptables-save loads no kernel module for a table that is not in use.
-// firewalld does not need the nft program, and brings the same library for Python.
+// firewalld does not need the nft binary, and brings the same library for Python.
 const readScript = `has() { command -v "$1" >/dev/null; }
 if has iptables-save; then iptables-save; fi; printf '\0'
 if has ip6tables-save; then ip6tables-save; fi; printf '\0'
 if has nft; then
   nft --json list ruleset
 elif has firewall-cmd; then
-  /usr/bin/python3 -c 'import nftables; n = nftables.Nftables(); n.set_json_output(True); print(n.cmd("list ruleset")[1], end="")' || true
+  /usr/bin/python3 -c 'import nftables; n = nftables.Nftables(); n.set_json_output(True)
+print(n.cmd("list ruleset")[1], end="")' || true
 fi; printf '\0'
 if systemctl is-active --quiet nftables || systemctl is-enabled --quiet nftables 2>/dev/null; then
   for file in /etc/sysconfig/nftables.conf /etc/nftables.conf; do
@@ -57,7 +58,7 @@ if systemctl is-active --quiet nftables || systemctl is-enabled --quiet nftables
   done
 fi`
 
-// Read takes the rules of iptables and of nftables, as far as the host has those programs.
+// Read takes the rules of iptables and of nftables, as far as the host has those binaries.
 func Read(ctx context.Context, host node.Node) (*Ruleset, error) {
 	output, err := node.Script(ctx, host, readScript)
 	if err != nil {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/kindlike/kindlike/images/agent/protocol"
 )
 
 var (
@@ -23,7 +25,8 @@ func parseIptables(saved, family string) (bases []*chain) {
 			continue
 		}
 		// The cluster's own chains are not the host's firewall.
-		if name, declared := strings.CutPrefix(words[0], ":"); declared && !strings.HasPrefix(name, "KUBE-") && !strings.HasPrefix(name, "KINDLIKE-") {
+		name, declared := strings.CutPrefix(words[0], ":")
+		if declared && !strings.HasPrefix(name, "KUBE-") && !strings.HasPrefix(name, protocol.ChainPrefix) {
 			c := &chain{table: t, name: name, hook: Hook(strings.ToLower(name)), policy: iptablesFates[words[1]]}
 			t.chains[name] = c
 			if c.hook == Forward {
@@ -63,17 +66,10 @@ func parseIptablesRule(words []string) (r rule) {
 				r.matches = append(r.matches, unknown)
 			}
 		default:
-			r.matches = append(r.matches, negatedIf(negated, func(p Packet) answer { return iptablesMatch(p, option, value) }))
+			r.matches = append(r.matches, func(p Packet) answer { return iptablesMatch(p, option, value).notIf(negated) })
 		}
 	}
 	return r
-}
-
-func negatedIf(negated bool, m match) match {
-	if !negated {
-		return m
-	}
-	return func(p Packet) answer { return m(p).not() }
 }
 
 func iptablesMatch(p Packet, option, value string) answer {

@@ -89,7 +89,8 @@ func parseNftables(listing string) (bases []*chain, err error) {
 		if set := cmp.Or(object.Set, object.Map); set != nil {
 			tableOf(set).sets["@"+set.Name] = set.Elements
 		}
-		if o := object.Chain; o != nil && slices.Contains([]string{"ip", "ip6", "inet"}, o.Family) && o.Table != "kube-proxy" {
+		o := object.Chain
+		if o != nil && slices.Contains([]string{"ip", "ip6", "inet"}, o.Family) && o.Table != "kube-proxy" {
 			c := &chain{table: tableOf(o).table, name: o.Name, hook: o.Hook, policy: cmp.Or(nftFates[o.Policy], accepted)}
 			c.table.chains[c.name] = c
 			if c.hook != "" {
@@ -170,10 +171,7 @@ func (t nftTable) match(operator string, left, right nftValue) match {
 		for _, member := range members {
 			found = max(found, member.includes(has))
 		}
-		if operator == "!=" {
-			return found.not()
-		}
-		return found
+		return found.notIf(operator == "!=")
 	}
 }
 
@@ -191,7 +189,8 @@ func (v nftValue) in(p Packet) (value string, applies answer) {
 		return "", no
 	}
 	value, known := map[string]string{
-		"payload saddr": p.From.String(), "payload daddr": p.To.String(), "payload protocol": p.Protocol, "payload nexthdr": p.Protocol,
+		"payload saddr": p.From.String(), "payload daddr": p.To.String(),
+		"payload protocol": p.Protocol, "payload nexthdr": p.Protocol,
 		"payload sport": strconv.Itoa(sourcePort), "payload dport": strconv.Itoa(destinationPort),
 		"meta iif": p.In, "meta iifname": p.In, "meta oif": p.Out, "meta oifname": p.Out,
 		"meta l4proto": p.Protocol, "meta nfproto": version, "meta protocol": network, "meta pkttype": "host",

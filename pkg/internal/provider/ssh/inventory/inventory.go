@@ -13,12 +13,13 @@ import (
 	"github.com/moby/sys/atomicwriter"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/input/format"
 )
 
 const (
 	formatVersion = 1
-	// DirVariable moves the inventories.
-	DirVariable = "KINDLIKE_CONFIG_DIR"
+	// dirVariable moves the inventories.
+	dirVariable = "KINDLIKE_CONFIG_DIR"
 )
 
 // Inventory lists one cluster's hosts. It holds no secret.
@@ -30,7 +31,7 @@ type Inventory struct {
 	Hosts    []Host     `json:"hosts"`
 }
 
-// Host is one node's.
+// Host says how to reach one node.
 type Host struct {
 	Node string      `json:"node"`
 	Role config.Role `json:"role"`
@@ -38,12 +39,12 @@ type Host struct {
 }
 
 func directory() (string, error) {
-	if dir := os.Getenv(DirVariable); dir != "" {
+	if dir := os.Getenv(dirVariable); dir != "" {
 		return filepath.Join(dir, "clusters"), nil
 	}
 	dir, err := os.UserConfigDir()
 	if err != nil {
-		return "", fmt.Errorf("there is no place to keep the list of hosts: %w; set %s", err, DirVariable)
+		return "", fmt.Errorf("there is no place to keep the list of hosts: %w; set %s", err, dirVariable)
 	}
 	return filepath.Join(dir, "kindlike", "clusters"), nil
 }
@@ -61,14 +62,11 @@ func Load(cluster string) (*Inventory, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	// Unmarshal fills what it can, so a newer format shows even where its fields do not fit.
-	found := &Inventory{}
-	if err = json.Unmarshal(data, found); found.FormatVersion > formatVersion {
-		return nil, fmt.Errorf("%s has format version %d, and this kindlike knows up to %d; upgrade kindlike", path, found.FormatVersion, formatVersion)
-	} else if err != nil {
-		return nil, fmt.Errorf("%s is damaged: %w; delete it, and run 'kindlike apply' with the cluster's config", path, err)
+	found, err := format.Decode[*Inventory](path, data, formatVersion)
+	if err != nil && !format.IsTooNew(err) {
+		return nil, fmt.Errorf("%w; delete it, and run 'kindlike apply' with the cluster's config", err)
 	}
-	return found, nil
+	return found, err
 }
 
 // All returns every inventory.
@@ -114,7 +112,7 @@ func (i Inventory) Save() error {
 		err = atomicwriter.WriteFile(path, append(data, '\n'), 0o600)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot keep the list of hosts: %w; mend that, or set %s", err, DirVariable)
+		return fmt.Errorf("cannot keep the list of hosts: %w; fix that, or set %s", err, dirVariable)
 	}
 	return nil
 }

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"net"
 	"os/exec"
-	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -20,20 +20,19 @@ import (
 )
 
 const (
-	// connectLimit is for reaching a server and getting its key. It leaves out the time that people take to answer.
-	connectLimit = 15 * time.Second
-	keepAlive    = 5 * time.Second
-	// silenceLimit is how long a server may leave a keep-alive unanswered, which queues behind any upload.
-	silenceLimit = 45 * time.Second
-	// mostJumps ends a config in which a jump host is its own.
-	mostJumps = 8
+	// connectTimeout is for reaching a server and getting its key. It leaves out the time that people take to answer.
+	connectTimeout = 15 * time.Second
+	keepAlive      = 5 * time.Second
+	// keepAliveTimeout is how long a server may leave a keep-alive unanswered, which queues behind any upload.
+	keepAliveTimeout = 45 * time.Second
+	// maxJumps ends a config in which a jump host is its own.
+	maxJumps = 8
 )
 
 // Dialer makes connections. It is safe for concurrent use.
 type Dialer struct {
-	AcceptNewHostKeys bool
-	// Ask, if set, puts a question to the user. Only one is asked at a time.
-	Ask func(question string, secret bool) (string, error)
+	acceptNewHostKeys bool
+	ask               func(question string, secret bool) (string, error)
 
 	// asking is held for each question, and guards what the answers led to.
 	asking    sync.Mutex
@@ -42,6 +41,14 @@ type Dialer struct {
 
 	jumping sync.Mutex
 	jumps   map[config.SSH]*Client
+}
+
+// NewDialer takes ask, which may be nil, to put questions to the user. Only one is asked at a time.
+func NewDialer(acceptNewHostKeys bool, ask func(question string, secret bool) (string, error)) *Dialer {
+	return &Dialer{
+		acceptNewHostKeys: acceptNewHostKeys, ask: ask,
+		keys: map[string]ssh.Signer{}, passwords: map[string]secret.Value{}, jumps: map[config.SSH]*Client{},
+	}
 }
 
 // Client is one connection.
@@ -54,18 +61,11 @@ type Client struct {
 	// Password is the one that the login took, if any.
 	Password secret.Value
 
-	closed chan struct{}
+	closed atomic.Bool
 }
 
 // Alive reports whether the connection is still there.
-func (c *Client) Alive() bool {
-	select {
-	case <-c.closed:
-		return false
-	default:
-		return true
-	}
-}
+func (c *Client) Alive() bool { return !c.closed.Load() }
 
 // UnreachableError is a host that may yet answer, as one does that is still booting.
 type UnreachableError struct{ Err error }
@@ -98,7 +98,7 @@ func (d *Dialer) dial(ctx context.Context, target config.SSH, depth int) (*Clien
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	greeting := time.AfterFunc(connectLimit, func() { _ = conn.Close() })
+	greeting := time.AfterFunc(connectTimeout, func() { _ = conn.Close() })
 	defer greeting.Stop()
 
 	known, err := loadKnownHosts(s)
@@ -117,7 +117,8 @@ func (d *Dialer) dial(ctx context.Context, target config.SSH, depth int) (*Clien
 				return known.same(key)
 			}
 			greeting.Stop()
-			greeted, keyErr = true, d.checkHostKey(known, key)
+			greeted = true
+			keyErr = d.checkHostKey(known, key)
 			return keyErr
 		},
 	})
@@ -125,7 +126,7 @@ func (d *Dialer) dial(ctx context.Context, target config.SSH, depth int) (*Clien
 	case err == nil:
 		client := &Client{
 			Client: ssh.NewClient(session, channels, requests), User: s.user, Hostname: s.hostname, Password: attempt.password,
-			Direct: s.proxyJump == "" && s.proxyCommand == "", closed: make(chan struct{}),
+			Direct: s.proxyJump == "" && s.proxyCommand == "",
 		}
 		go client.watch()
 		return client, nil
@@ -134,21 +135,20 @@ func (d *Dialer) dial(ctx context.Context, target config.SSH, depth int) (*Clien
 	case keyErr != nil:
 		return nil, keyErr
 	case !greeted && !strings.Contains(err.Error(), "no common algorithm"):
-		return nil, &UnreachableError{fmt.Errorf("%s does not answer as an SSH server: %w%s", s.address(), err, complaintOf(conn))}
+		err = fmt.Errorf("%s does not answer as an SSH server: %w%s", s.address(), err, proxyStderr(conn))
+		return nil, &UnreachableError{err}
 	}
 	return nil, attempt.explain(err)
 }
 
 func (c *Client) watch() {
-	go func() { _ = c.Wait(); close(c.closed) }()
-	for {
-		select {
-		case <-c.closed:
+	go func() { _ = c.Wait(); c.closed.Store(true) }()
+	for range time.Tick(keepAlive) {
+		if !c.Alive() {
 			return
-		case <-time.After(keepAlive):
 		}
-		silence := time.AfterFunc(silenceLimit, func() { _ = c.Close() })
-		_, _, _ = c.SendRequest("keepalive@openssh.com", true, nil) // Any answer will do, and a failure ends the connection.
+		silence := time.AfterFunc(keepAliveTimeout, func() { _ = c.Close() })
+		_, _, _ = c.SendRequest("keepalive@openssh.com", true, nil) // Any answer will do.
 		silence.Stop()
 	}
 }
@@ -165,14 +165,16 @@ func (d *Dialer) transport(ctx context.Context, s settings, depth int) (conn net
 		}
 		dial = jump.DialContext
 	}
-	ctx, cancel := context.WithTimeout(ctx, connectLimit)
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	if conn, err = dial(ctx, "tcp", s.address()); err == nil {
+	conn, err = dial(ctx, "tcp", s.address())
+	if err == nil {
 		return conn, nil
 	}
 	lookup, isLookup := errors.AsType[*net.DNSError](err)
 	refusal, isRefusal := errors.AsType[*ssh.OpenChannelError](err)
-	if err = fmt.Errorf("cannot connect to %s: %w", s.address(), err); (isLookup && lookup.IsNotFound) || (isRefusal && refusal.Reason == ssh.Prohibited) {
+	err = fmt.Errorf("cannot connect to %s: %w", s.address(), err)
+	if (isLookup && lookup.IsNotFound) || (isRefusal && refusal.Reason == ssh.Prohibited) {
 		return nil, err
 	}
 	return nil, &UnreachableError{err}
@@ -182,24 +184,23 @@ func (d *Dialer) jumpHost(ctx context.Context, s settings, depth int) (*Client, 
 	if depth == 0 {
 		d.jumping.Lock()
 		defer d.jumping.Unlock()
-	} else if depth > mostJumps {
-		return nil, fmt.Errorf("the jump hosts before %s go round in a circle; set 'ProxyJump none' for the first in ~/.ssh/config", s.alias)
+	} else if depth > maxJumps {
+		return nil, fmt.Errorf("the jump hosts before %s go round in a circle; "+
+			"set 'ProxyJump none' for the first in ~/.ssh/config", s.alias)
 	}
 	hops := strings.Split(s.proxyJump, ",")
 	last, err := config.ParseSSH(hops[len(hops)-1])
 	if err != nil {
 		return nil, err
 	}
-	last.ProxyJump, last.IdentityFile = strings.Join(slices.Delete(hops, len(hops)-1, len(hops)), ","), s.ownIdentity
+	last.ProxyJump = strings.Join(hops[:len(hops)-1], ",")
+	last.IdentityFile = s.ownIdentity
 	if jump := d.jumps[last]; jump != nil && jump.Alive() {
 		return jump, nil
 	}
 	jump, err := d.dial(ctx, last, depth+1)
 	if err != nil {
 		return nil, fmt.Errorf("the jump host %s: %w", last.Host, err)
-	}
-	if d.jumps == nil {
-		d.jumps = map[config.SSH]*Client{}
 	}
 	d.jumps[last] = jump
 	return jump, nil
@@ -208,27 +209,27 @@ func (d *Dialer) jumpHost(ctx context.Context, s settings, depth int) (*Client, 
 // proxied is a connection through a ProxyCommand.
 type proxied struct {
 	net.Conn
-	complaint *transcript.Tail
+	stderr *transcript.Tail
 }
 
 func startProxy(script string) (net.Conn, error) {
-	complaint := &transcript.Tail{}
+	stderr := &transcript.Tail{}
 	command := exec.Command("sh", "-c", "exec "+script)
-	command.Stderr, command.WaitDelay = complaint, time.Second
+	command.Stderr, command.WaitDelay = stderr, time.Second
 	input, inputErr := command.StdinPipe()
 	output, outputErr := command.StdoutPipe()
 	if err := errors.Join(inputErr, outputErr, command.Start()); err != nil {
 		return nil, fmt.Errorf("starting the ProxyCommand: %w", err)
 	}
-	return proxied{complaint: complaint, Conn: node.Bridge(output, input, func() {
+	return proxied{stderr: stderr, Conn: node.Bridge(output, input, func() {
 		_ = command.Process.Kill()
 		_ = command.Wait()
 	})}, nil
 }
 
-func complaintOf(conn net.Conn) string {
+func proxyStderr(conn net.Conn) string {
 	if proxy, ok := conn.(proxied); ok {
-		return proxy.complaint.Quote()
+		return proxy.stderr.Quote()
 	}
 	return ""
 }

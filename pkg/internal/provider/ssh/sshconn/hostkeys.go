@@ -38,8 +38,9 @@ func (k *knownHosts) load() (err error) {
 		_, err := os.Stat(path)
 		return err != nil
 	})
-	if k.database, err = knownhosts.NewDB(files...); err != nil {
-		return fmt.Errorf("%w; mend or remove that line", err)
+	k.database, err = knownhosts.NewDB(files...)
+	if err != nil {
+		return fmt.Errorf("%w; fix or remove that line", err)
 	}
 	return nil
 }
@@ -48,12 +49,13 @@ func (k *knownHosts) load() (err error) {
 func (k *knownHosts) algorithms() []string {
 	if known := k.database.HostKeyAlgorithms(k.name); len(known) > 0 {
 		if !slices.ContainsFunc(known, func(algorithm string) bool { return !strings.Contains(algorithm, "-cert-") }) {
-			// An authority's kind of key says nothing of the kinds that it has signed.
+			// A CA's kind of key says nothing of the kinds that it has signed.
 			return nil
 		}
 		return known
 	}
-	return []string{ssh.KeyAlgoED25519, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256}
+	return []string{ssh.KeyAlgoED25519, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521,
+		ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256}
 }
 
 func (k *knownHosts) same(key ssh.PublicKey) error {
@@ -81,18 +83,23 @@ func (d *Dialer) checkHostKey(k *knownHosts, key ssh.PublicKey) error {
 		return fmt.Errorf("the host key of %s is refused: %w", shown, err)
 	case len(mismatch.Want) > 0:
 		old := mismatch.Want[0]
-		return fmt.Errorf("the host key of %s has changed: it is now %s, and %s:%d has another. Someone may be listening in. "+
-			"If the host was rebuilt, run: %s", shown, fingerprint, old.Filename, old.Line, shellescape.QuoteCommand([]string{"ssh-keygen", "-f", old.Filename, "-R", shown}))
-	case d.AcceptNewHostKeys || k.acceptNew:
-	case d.Ask == nil:
-		return fmt.Errorf("the host key of %s is not known (%s); check it and connect once with ssh, or pass --accept-new-host-keys", shown, fingerprint)
+		remove := shellescape.QuoteCommand([]string{"ssh-keygen", "-f", old.Filename, "-R", shown})
+		return fmt.Errorf("the host key of %s has changed: it is now %s, and %s:%d has another. "+
+			"Someone may be listening in. If the host was rebuilt, run: %s", shown, fingerprint, old.Filename, old.Line, remove)
+	case d.acceptNewHostKeys || k.acceptNew:
+	case d.ask == nil:
+		return fmt.Errorf("the host key of %s is not known (%s); "+
+			"check it and connect once with ssh, or pass --accept-new-host-keys", shown, fingerprint)
 	default:
-		answer, err := d.Ask(fmt.Sprintf("The host key of %s is not known: %s. Trust it? [yes/no]", shown, fingerprint), false)
+		answer, err := d.ask("The host key of "+shown+" is not known: "+fingerprint+". Trust it? [yes/no]", false)
 		if err != nil || !slices.Contains([]string{"y", "yes"}, strings.ToLower(answer)) {
 			return errors.Join(fmt.Errorf("the host key of %s was not accepted", shown), err)
 		}
 	}
-	return k.remember(shown, key)
+	if err := k.remember(shown, key); err != nil {
+		return fmt.Errorf("cannot save the host key: %w", err)
+	}
+	return nil
 }
 
 func (k *knownHosts) remember(shown string, key ssh.PublicKey) error {
@@ -106,16 +113,13 @@ func (k *knownHosts) remember(shown string, key ssh.PublicKey) error {
 	if old, _ := os.ReadFile(path); len(old) > 0 && !bytes.HasSuffix(old, []byte("\n")) {
 		line = "\n" + line
 	}
-	err := os.MkdirAll(filepath.Dir(path), 0o700)
-	if err == nil {
-		var file *os.File
-		if file, err = os.OpenFile(path, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600); err == nil {
-			_, err = file.WriteString(line)
-			err = errors.Join(err, file.Close())
-		}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
 	}
+	file, err := os.OpenFile(path, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
 	if err != nil {
-		return fmt.Errorf("cannot save the host key: %w", err)
+		return err
 	}
-	return nil
+	_, err = file.WriteString(line)
+	return errors.Join(err, file.Close())
 }

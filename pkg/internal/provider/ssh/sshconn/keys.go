@@ -39,8 +39,9 @@ func (l *login) loadKey(path string, held []ssh.Signer) (ssh.Signer, error) {
 		return nil, err
 	}
 	key := &lockedKey{dialer: l.Dialer, path: path, data: secret.New(data), public: public}
-	if l.Ask == nil && os.Getenv(PassphraseVariable) == "" {
-		return nil, fmt.Errorf("it needs a passphrase, and there is no terminal to ask on; add it to the agent, or set %s", PassphraseVariable)
+	if l.ask == nil && os.Getenv(passphraseVariable) == "" {
+		return nil, fmt.Errorf("it needs a passphrase, and there is no terminal to ask on; "+
+			"add it to the agent, or set %s", passphraseVariable)
 	}
 	if public == nil {
 		return key.unlock()
@@ -79,21 +80,21 @@ func (k *lockedKey) unlock() (signer ssh.Signer, err error) {
 	if signer := d.keys[k.path]; signer != nil {
 		return signer, nil
 	}
+	fromEnv := os.Getenv(passphraseVariable)
 	for range 3 {
-		passphrase := os.Getenv(PassphraseVariable)
-		if passphrase == "" {
-			if passphrase, err = d.Ask("Passphrase of "+k.path+":", true); err != nil {
+		passphrase := fromEnv
+		if fromEnv == "" {
+			passphrase, err = d.ask("Passphrase of "+k.path+":", true)
+			if err != nil {
 				return nil, err
 			}
 		}
-		if signer, err = ssh.ParsePrivateKeyWithPassphrase(k.data.RevealBytes(), []byte(passphrase)); err == nil {
-			if d.keys == nil {
-				d.keys = map[string]ssh.Signer{}
-			}
+		signer, err = ssh.ParsePrivateKeyWithPassphrase(k.data.RevealBytes(), []byte(passphrase))
+		if err == nil {
 			d.keys[k.path] = signer
 			return signer, nil
 		}
-		if !errors.Is(err, x509.IncorrectPasswordError) || os.Getenv(PassphraseVariable) != "" {
+		if !errors.Is(err, x509.IncorrectPasswordError) || fromEnv != "" {
 			break
 		}
 	}

@@ -2,6 +2,7 @@ package sshconn
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -17,13 +18,9 @@ import (
 
 // The variables that stand in for a terminal.
 const (
-	PasswordVariable     = "KINDLIKE_SSH_PASSWORD"
-	PassphraseVariable   = "KINDLIKE_SSH_PASSPHRASE"
-	SudoPasswordVariable = "KINDLIKE_SUDO_PASSWORD"
+	passwordVariable   = "KINDLIKE_SSH_PASSWORD"
+	passphraseVariable = "KINDLIKE_SSH_PASSPHRASE"
 )
-
-// HasSudoPassword reports whether its variable is set.
-func HasSudoPassword() bool { return os.Getenv(SudoPasswordVariable) != "" }
 
 // login is one try to log in.
 type login struct {
@@ -49,9 +46,11 @@ func (l *login) methods() []ssh.AuthMethod {
 			return "", errors.New("the password was refused")
 		}
 		asked = true
-		given, err := l.Secret("login "+l.user+"@"+l.address(), PasswordVariable, fmt.Sprintf("Password of %s@%s:", l.user, l.alias), nil)
+		question := fmt.Sprintf("Password of %s@%s:", l.user, l.alias)
+		given, err := l.Secret("login "+l.user+"@"+l.address(), passwordVariable, question, nil)
 		if err == nil {
-			l.tried, l.password = append(l.tried, "a password"), given
+			l.tried = append(l.tried, "a password")
+			l.password = given
 		}
 		return given.Reveal(), err
 	}
@@ -74,16 +73,16 @@ func (l *login) methods() []ssh.AuthMethod {
 
 // askAgain passes on a server's own question, such as one for a one-time code.
 func (l *login) askAgain(question string, hidden bool) (string, error) {
-	if l.Ask == nil {
+	if l.ask == nil {
 		return "", fmt.Errorf("the server asks %q, and there is no terminal", question)
 	}
 	l.asking.Lock()
 	defer l.asking.Unlock()
-	return l.Ask(fmt.Sprintf("%s@%s asks %q", l.user, l.alias, question), hidden)
+	return l.ask(fmt.Sprintf("%s@%s asks %q", l.user, l.alias, question), hidden)
 }
 
-// Secret returns a password: from its variable, or as the user gave it before under the same key, or by
-// asking. If works is set, an earlier answer that it turns down is asked for again. Nothing is kept beyond this process.
+// Secret returns a password: from its variable, or as the user gave it before under the same key, or by asking.
+// If works is set, an earlier answer that works rejects is asked for again. Nothing is kept beyond this process.
 func (d *Dialer) Secret(key, variable, question string, works func(secret.Value) bool) (secret.Value, error) {
 	if password := secret.New(os.Getenv(variable)); !password.Empty() {
 		return password, nil
@@ -93,26 +92,21 @@ func (d *Dialer) Secret(key, variable, question string, works func(secret.Value)
 	if password, known := d.passwords[key]; known && (works == nil || works(password)) {
 		return password, nil
 	}
-	if d.Ask == nil {
+	if d.ask == nil {
 		return secret.Value{}, fmt.Errorf("it needs a password, and there is no terminal to ask on; set %s", variable)
 	}
-	typed, err := d.Ask(question, true)
+	typed, err := d.ask(question, true)
 	if err != nil {
 		return secret.Value{}, err
-	}
-	if d.passwords == nil {
-		d.passwords = map[string]secret.Value{}
 	}
 	d.passwords[key] = secret.New(typed)
 	return d.passwords[key], nil
 }
 
 func (l *login) explain(err error) error {
-	tried := "nothing: there is no key and no agent"
-	if len(l.tried) > 0 {
-		tried = strings.Join(l.tried, ", ")
-	}
-	return fmt.Errorf("cannot log in to %s as %s (tried %s); see whether 'ssh -v -l %[2]s -p %[4]s %[5]s' can\n  | %[6]w", l.address(), l.user, tried, l.port, l.alias, err)
+	tried := cmp.Or(strings.Join(l.tried, ", "), "nothing: there is no key and no agent")
+	return fmt.Errorf("cannot log in to %s as %s (tried %s); see whether 'ssh -v -l %[2]s -p %[4]s %[5]s' can\n  | %[6]w",
+		l.address(), l.user, tried, l.port, l.alias, err)
 }
 
 // signers are in ssh's order: the named keys, and then the rest of the agent's.
@@ -157,7 +151,8 @@ func (l *login) agentKeys() []ssh.Signer {
 		return nil
 	}
 	var err error
-	if l.agentConn, err = net.Dial("unix", l.agent); err != nil {
+	l.agentConn, err = net.Dial("unix", l.agent)
+	if err != nil {
 		l.tried = append(l.tried, "not the agent, which does not answer")
 		return nil
 	}

@@ -1,4 +1,4 @@
-// Package sshconn connects to hosts as the ssh command would: by its config, with its keys and agent, and against its known hosts.
+// Package sshconn connects to hosts as the ssh command would, with the same config, keys, agent and known hosts.
 package sshconn
 
 import (
@@ -54,11 +54,12 @@ func resolve(ctx context.Context, target config.SSH) (settings, error) {
 		if home != account.HomeDir && noConfig == nil {
 			args = append(args, "-F", configFile)
 		}
-		if text, err = askSSH(ctx, args, target); err != nil {
+		text, err = askSSH(ctx, args, target)
+		if err != nil {
 			return settings{}, err
 		}
 	} else if noConfig == nil {
-		return settings{}, fmt.Errorf("%s is read by the ssh command, which is not installed; install OpenSSH's client", configFile)
+		return settings{}, fmt.Errorf("reading %s needs the ssh command; install OpenSSH's client", configFile)
 	}
 	return parseSettings(text, target, home, *account), nil
 }
@@ -79,7 +80,8 @@ func askSSH(ctx context.Context, args []string, target config.SSH) (string, erro
 
 // defaultSettings is what "ssh -G" prints where there is no config.
 func defaultSettings(target config.SSH, username string) string {
-	return fmt.Sprintf("hostname %s\nport %d\nuser %s\n", target.Host, cmp.Or(target.Port, 22), cmp.Or(target.User, username)) +
+	username = cmp.Or(target.User, username)
+	return fmt.Sprintf("hostname %s\nport %d\nuser %s\n", target.Host, cmp.Or(target.Port, 22), username) +
 		"identityfile ~/.ssh/id_rsa\nidentityfile ~/.ssh/id_ecdsa\nidentityfile ~/.ssh/id_ed25519\n" +
 		"userknownhostsfile ~/.ssh/known_hosts\nglobalknownhostsfile /etc/ssh/ssh_known_hosts\n"
 }
@@ -92,8 +94,9 @@ func parseSettings(text string, target config.SSH, home string, account user.Use
 	}
 	first := func(key string) string { return cmp.Or(values[key]...) }
 	s := settings{
-		alias: target.Host, hostname: first("hostname"), port: first("port"), user: first("user"), ownIdentity: target.IdentityFile,
-		identitiesOnly: first("identitiesonly") == "yes", hostKeyAlias: first("hostkeyalias"), hashKnownHosts: first("hashknownhosts") == "yes",
+		alias: target.Host, hostname: first("hostname"), port: first("port"), user: first("user"),
+		ownIdentity: target.IdentityFile, identitiesOnly: first("identitiesonly") == "yes",
+		hostKeyAlias: first("hostkeyalias"), hashKnownHosts: first("hashknownhosts") == "yes",
 		acceptNew: first("stricthostkeychecking") == "accept-new" || first("stricthostkeychecking") == "false",
 	}
 	localHost, _ := os.Hostname() // Only a rare token needs it.
@@ -111,7 +114,8 @@ func parseSettings(text string, target config.SSH, home string, account user.Use
 		return expanded
 	}
 	s.identities, s.certificates = paths(values["identityfile"]...), paths(values["certificatefile"]...)
-	s.userKnownHosts, s.globalKnownHosts = paths(strings.Fields(first("userknownhostsfile"))...), strings.Fields(first("globalknownhostsfile"))
+	s.userKnownHosts = paths(strings.Fields(first("userknownhostsfile"))...)
+	s.globalKnownHosts = strings.Fields(first("globalknownhostsfile"))
 	switch agent := first("identityagent"); agent {
 	case "", "SSH_AUTH_SOCK":
 		s.agent = os.Getenv("SSH_AUTH_SOCK")
@@ -119,9 +123,11 @@ func parseSettings(text string, target config.SSH, home string, account user.Use
 	default:
 		s.agent = paths(agent)[0]
 	}
-	if s.proxyJump = cmp.Or(target.ProxyJump, tokens.Replace(first("proxyjump"))); s.proxyJump == "" {
+	s.proxyJump = cmp.Or(target.ProxyJump, tokens.Replace(first("proxyjump")))
+	switch s.proxyJump {
+	case "":
 		s.proxyCommand = tokens.Replace(first("proxycommand"))
-	} else if s.proxyJump == "none" {
+	case "none":
 		s.proxyJump = ""
 	}
 	return s

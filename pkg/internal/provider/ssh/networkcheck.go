@@ -8,13 +8,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/provider/ssh/firewall"
+	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 )
 
 // These begin the names of pods' links, and of the tunnel's.
-const podLinks, tunnelLinks = "veth", "kindlike"
+const podLinks, tunnelLinks = "veth", protocol.TunnelPrefix
 
 // networkCheck finds what would keep a cluster's traffic from flowing. Packets between hosts are really sent, and the
 // rules only say whom to blame. Pods' packets cannot be sent before there are pods, so there the rules decide.
@@ -27,8 +29,8 @@ type networkCheck struct {
 }
 
 func (c networkCheck) run(ctx context.Context) error {
-	paths := pathsAmong(c.members, c.requirements, c.network, c.ofMembers)
-	failed, err := tryPaths(ctx, paths)
+	paths := c.paths()
+	failed, err := probePaths(ctx, paths)
 	judgePaths(paths, failed)
 	for _, m := range c.members {
 		if c.network.Tunnel != "" && (c.ofMembers || m.isNew()) {
@@ -40,9 +42,8 @@ func (c networkCheck) run(ctx context.Context) error {
 
 // linkWith names the host's link that has an address.
 func (f facts) linkWith(address netip.Addr) string {
-	for _, line := range f.values["address"] {
-		link, text, _ := strings.Cut(line, " ")
-		if prefix, _ := parseNetwork(text); prefix.Addr() == address {
+	for link, own := range f.linkAddresses {
+		if own.Addr() == address {
 			return link
 		}
 	}
@@ -51,34 +52,30 @@ func (f facts) linkWith(address netip.Addr) string {
 
 func single(address netip.Addr) netip.Prefix { return netip.PrefixFrom(address, address.BitLen()) }
 
-// finding is a sentence about a host that ends in a list of other hosts.
-type finding struct {
-	host   *member
-	format string
-}
-
+// judgePaths reports each problem of a host once, with all the peers that it concerns.
 func judgePaths(paths []hostPath, failed []int) {
-	var findings []finding
-	peers := map[finding][]string{}
-	note := func(host, peer *member, format string) {
-		f := finding{host, format}
-		if peers[f] == nil {
-			findings = append(findings, f)
-		}
-		if !slices.Contains(peers[f], peer.String()) {
-			peers[f] = append(peers[f], peer.String())
-		}
+	// The peers' names go between before and after.
+	type problem struct {
+		host          *member
+		before, after string
+	}
+	var problems []problem
+	peers := map[problem][]string{}
+	note := func(host, peer *member, before, after string) {
+		p := problem{host, before, after}
+		problems = append(problems, p)
+		peers[p] = appendNew(peers[p], peer.String())
 	}
 	for id, p := range paths {
 		in, out := p.blocks()
 		if !slices.Contains(failed, id) {
 			// A member's TCP port may refuse because its service is down, so a refusal there has passed for now.
-			proven := p.canBeTried() && (p.protocol == "udp" || p.to.isNew())
+			proven := p.canBeProbed() && (p.protocol == "udp" || p.to.isNew())
 			harmless := func(b firewall.Block) bool { return proven || !b.Certain }
 			in, out = slices.DeleteFunc(in, harmless), slices.DeleteFunc(out, harmless)
 		} else if len(in)+len(out) == 0 {
-			note(p.to, p.from, fmt.Sprintf("%s at %s cannot be reached from {}, and no host's rules explain that; "+
-				"open it in the network between them, or set the node's address", p.port, p.destination))
+			note(p.to, p.from, fmt.Sprintf("%s at %s cannot be reached from ", p.port, p.destination),
+				", and no host's rules explain that; open it in the network between them, or set the node's address")
 		}
 		rule := firewall.Rule{Protocol: p.protocol, Port: p.number}
 		inward, outward := rule, rule
@@ -86,16 +83,16 @@ func judgePaths(paths []hostPath, failed []int) {
 			inward.From, outward.To = single(p.source), single(p.destination)
 		}
 		for _, block := range in {
-			note(p.to, p.from, fmt.Sprintf("%s blocks %s from {}", block, p.port))
+			note(p.to, p.from, fmt.Sprintf("%s blocks %s from ", block, p.port), "")
 			p.to.setup.suggest(block.Commands(inward, p.to.setup.sudo)...)
 		}
 		for _, block := range out {
-			note(p.from, p.to, fmt.Sprintf("%s blocks %s to {}", block, p.port))
+			note(p.from, p.to, fmt.Sprintf("%s blocks %s to ", block, p.port), "")
 			p.from.setup.suggest(block.Commands(outward, p.from.setup.sudo)...)
 		}
 	}
-	for _, f := range findings {
-		f.host.setup.refuse("%s", strings.Replace(f.format, "{}", strings.Join(peers[f], ", "), 1))
+	for _, p := range problems {
+		p.host.setup.refuse("%s%s%s", p.before, strings.Join(peers[p], ", "), p.after)
 	}
 }
 
@@ -108,25 +105,25 @@ func (p hostPath) blocks() (in, out []firewall.Block) {
 	return p.to.setup.rules.Blocks(arriving), p.from.setup.rules.Blocks(leaving)
 }
 
-func (c networkCheck) checkPodTraffic(m *member) {
-	s := m.setup
-	judge := func(packet firewall.Packet, what string, rules ...firewall.Rule) {
-		for _, block := range s.rules.Blocks(packet) {
-			verdict := &s.verdict
-			if block.Certain {
-				verdict.refuse("%s blocks %s", block, what)
-			} else {
-				verdict = &s.suspicions
-				verdict.refuse("%s may block %s", block, what)
-			}
-			for _, rule := range rules {
-				verdict.suggest(block.Commands(rule, s.sudo)...)
-			}
+// checkPacket reports each chain that drops a packet, and suggests the rules that would let it pass.
+func (s *setup) checkPacket(packet firewall.Packet, what string, rules ...firewall.Rule) {
+	for _, block := range s.rules.Blocks(packet) {
+		found, verb := &s.findings, "blocks"
+		if !block.Certain {
+			found, verb = &s.suspicions, "may block"
+		}
+		found.refuse("%s %s %s", block, verb, what)
+		for _, rule := range rules {
+			found.suggest(block.Commands(rule, s.sudo)...)
 		}
 	}
+}
+
+func (c networkCheck) checkPodTraffic(m *member) {
+	s := m.setup
 	for _, subnet := range c.network.PodSubnets {
 		for _, packet := range c.forwardedPackets(m, subnet) {
-			judge(packet, "the forwarding of pods' packets",
+			s.checkPacket(packet, "the forwarding of pods' packets",
 				firewall.Rule{InPrefix: podLinks, From: subnet}, firewall.Rule{InPrefix: tunnelLinks, From: subnet},
 				firewall.Rule{To: subnet, Replies: true}, firewall.Rule{To: subnet, DNAT: true})
 		}
@@ -134,13 +131,14 @@ func (c networkCheck) checkPodTraffic(m *member) {
 			if c.network.IPVS && services.Addr().Is4() == subnet.Addr().Is4() {
 				packet := podPacket(subnet, 443)
 				packet.Hook, packet.To, packet.Out = firewall.Input, services.Addr().Next(), ""
-				judge(packet, "pods' packets to Services, which with IPVS are its own addresses", firewall.Rule{InPrefix: podLinks, From: subnet, To: services})
+				s.checkPacket(packet, "pods' packets to Services, which with IPVS are its own addresses",
+					firewall.Rule{InPrefix: podLinks, From: subnet, To: services})
 			}
 		}
-		if api := apiPort(c.requirements); m.setupRole() == config.ControlPlane && c.isPrimary(subnet) {
+		if api := c.apiPort(); m.setupRole() == config.ControlPlane && c.isPrimary(subnet) {
 			packet := podPacket(subnet, api.number)
 			packet.Hook, packet.To, packet.Out, packet.DNAT = firewall.Input, s.addresses.For(subnet), "", true
-			judge(packet, api.String()+" from its own pods", firewall.Rule{Protocol: api.protocol, Port: api.number})
+			s.checkPacket(packet, api.String()+" from its own pods", firewall.Rule{Protocol: api.protocol, Port: api.number})
 		}
 	}
 }
@@ -152,7 +150,8 @@ func (c networkCheck) isPrimary(subnet netip.Prefix) bool {
 // podPacket goes from one pod to another on the same host.
 func podPacket(subnet netip.Prefix, port int) firewall.Packet {
 	pod := subnet.Addr().Next().Next()
-	return firewall.Packet{Hook: firewall.Forward, In: podLinks + "0", Out: podLinks + "1", From: pod, To: pod.Next(), Protocol: "tcp", Port: port}
+	return firewall.Packet{Hook: firewall.Forward, In: podLinks + "0", Out: podLinks + "1",
+		From: pod, To: pod.Next(), Protocol: "tcp", Port: port}
 }
 
 // forwardedPackets stand for all that a usable cluster has a host forward.
@@ -167,7 +166,8 @@ func (c networkCheck) forwardedPackets(m *member, subnet netip.Prefix) []firewal
 	for _, other := range c.members {
 		if other != m && other.setupRole() == config.ControlPlane && c.isPrimary(subnet) {
 			request := podPacket(subnet, c.requirements.APIPort)
-			request.To, request.Out, request.DNAT = other.setup.addresses.For(subnet), m.setup.facts.linkWith(m.setup.addresses.For(subnet)), true
+			request.To, request.DNAT = other.setup.addresses.For(subnet), true
+			request.Out = m.setup.facts.linkWith(m.setup.addresses.For(subnet))
 			reply := request
 			reply.Reply, reply.From, reply.To, reply.In, reply.Out = true, request.To, request.From, request.Out, request.In
 			packets = append(packets, request, reply)
@@ -177,16 +177,19 @@ func (c networkCheck) forwardedPackets(m *member, subnet netip.Prefix) []firewal
 }
 
 // CheckNetwork changes nothing.
-func (c *Cluster) CheckNetwork(ctx context.Context, requirements node.HostRequirements, network node.Network) (certain, suspected error) {
+func (c *cluster) CheckNetwork(
+	ctx context.Context, requirements node.HostRequirements, network node.Network,
+) (certain, suspected error) {
 	// These are copies, since a run that is adding hosts still needs its own setups.
 	var members []*member
-	for _, m := range c.selected(func(m *member) bool { return m.ours() && m.problem == nil && !m.stopped }) {
-		members = append(members, &member{Host: m.Host, cluster: c, role: m.role, setup: &setup{addresses: m.claim.Addresses}})
+	for _, m := range c.selected(func(m *member) bool { return m.reachable() && !m.stopped }) {
+		own := &setup{addresses: m.claim.Addresses}
+		members = append(members, &member{remote: m.remote, cluster: c, role: m.role, setup: own})
 	}
-	err := onEach(members, func(m *member) error { return m.survey(ctx, "/var/lib") })
+	err := parallel.Each(members, func(m *member) error { return m.gatherState(ctx, "/var/lib") })
 	if err == nil {
 		err = networkCheck{members, requirements, network, true}.run(ctx)
 	}
-	return report(members, func(s *setup) verdict { return s.verdict }),
-		errors.Join(err, report(members, func(s *setup) verdict { return s.suspicions }))
+	return report(members, func(s *setup) findings { return s.findings }),
+		errors.Join(err, report(members, func(s *setup) findings { return s.suspicions }))
 }
