@@ -16,9 +16,9 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/provider/backends"
 )
 
-// Command is a program to run on a node, as root and without a shell.
+// Command is a binary to run on a node, as root and without a shell.
 type Command struct {
-	// Args are the program and its arguments. Empty means an interactive shell.
+	// Args are the binary and its arguments. Empty means an interactive shell.
 	Args []string
 	// A nil stream is empty, or discards.
 	Stdin          io.Reader

@@ -45,8 +45,14 @@ func (m *Manager) Prune(ctx context.Context, options PruneOptions) (pruned []Pru
 		}
 		defer release()
 	}
-	items, release, problems := m.prunable(ctx, store, options.All)
-	defer release()
+	var items []unused.Item
+	var problems error
+	for _, pruner := range backends.With[provider.PruneBackend]() {
+		own, release, err := pruner.Prunable(ctx, store, options.All)
+		defer release()
+		items = append(items, own...)
+		problems = errors.Join(problems, m.excuseSilentEngine(ctx, err))
+	}
 	cached, err := nodeimage.UnusedInCache(store, options.All)
 	for _, item := range append(items, cached...) {
 		if !options.DryRun {
@@ -60,32 +66,16 @@ func (m *Manager) Prune(ctx context.Context, options PruneOptions) (pruned []Pru
 	return pruned, withCause(ctx, errors.Join(problems, err))
 }
 
-func (m *Manager) prunable(
-	ctx context.Context, store cache.Cache, all bool,
-) (items []unused.Item, release func(), problems error) {
-	var releases []func()
-	for _, backend := range backends.All() {
-		pruner, ok := backend.(provider.PruneBackend)
-		if !ok {
-			continue
-		}
-		found, release, err := pruner.Prunable(ctx, store, all)
-		if _, silent := errors.AsType[*provider.UnavailableError](err); silent {
-			// Someone whose clusters are all elsewhere may have no engine.
-			if elsewhere, _, _ := list(ctx); len(elsewhere) > 0 {
-				m.reporter().Notef("Pruning only the cache, because no engine answers.")
-				err = nil
-			}
-		}
-		items = append(items, found...)
-		releases = append(releases, release)
-		problems = errors.Join(problems, err)
+// excuseSilentEngine is for a user whose clusters are all elsewhere, and who may have no engine.
+func (m *Manager) excuseSilentEngine(ctx context.Context, err error) error {
+	if _, silent := errors.AsType[*provider.UnavailableError](err); !silent {
+		return err
 	}
-	return items, func() {
-		for _, release := range releases {
-			release()
-		}
-	}, problems
+	if elsewhere, _, _ := list(ctx); len(elsewhere) == 0 {
+		return err
+	}
+	m.reporter().Notef("Pruning only the cache, because no engine answers.")
+	return nil
 }
 
 // keepFromPruning protects the images and bundles that a call is about to use.

@@ -36,14 +36,10 @@ func (m *Manager) Registries(ctx context.Context) (registries []Registry, err er
 }
 
 func eachRegistry(ctx context.Context, do func(provider.RegistryBackend, provider.Registry) error) error {
-	for _, backend := range backends.All() {
-		keeper, ok := backend.(provider.RegistryBackend)
-		if !ok {
-			continue
-		}
-		found, err := keeper.Registries(ctx)
-		for i := 0; err == nil && i < len(found); i++ {
-			err = do(keeper, found[i])
+	for _, keeper := range backends.With[provider.RegistryBackend]() {
+		registries, err := keeper.Registries(ctx)
+		for i := 0; err == nil && i < len(registries); i++ {
+			err = do(keeper, registries[i])
 		}
 		if err != nil {
 			return err

@@ -26,7 +26,7 @@ type call struct {
 	command, name string
 	timeout       time.Duration
 	dryRun        bool
-	// awaitBoot gives machines that do not answer time to boot. Calls that only look, or that take away, do not wait.
+	// awaitBoot gives machines that do not answer time to boot. Calls that only read or delete do not wait.
 	awaitBoot bool
 	// backend defaults to the one that has the cluster.
 	backend provider.Backend

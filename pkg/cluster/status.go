@@ -60,28 +60,28 @@ func (m *Manager) Status(ctx context.Context, name string, options StatusOptions
 		silent := fmt.Errorf("the nodes have not answered in %v; check their engine or hosts", limit)
 		ctx, cancel := context.WithTimeoutCause(ctx, limit, silent)
 		defer cancel()
-		found, err := cluster.Status(ctx)
+		observed, err := cluster.Status(ctx)
 		if err == nil {
-			status = statusOf(found)
+			status = statusOf(observed)
 		}
 		return withCause(ctx, err)
 	})
 	return status, err
 }
 
-func statusOf(found lifecycle.Status) *Status {
+func statusOf(observed lifecycle.Status) *Status {
 	status := &Status{
-		Name: found.Name, Healthy: len(found.Problems) == 0,
-		Problems: append([]string{}, found.Problems...), Nodes: []NodeStatus{}, Etcd: []EtcdMember{},
+		Name: observed.Name, Healthy: len(observed.Problems) == 0,
+		Problems: append([]string{}, observed.Problems...), Nodes: []NodeStatus{}, Etcd: []EtcdMember{},
 	}
-	for _, n := range found.Nodes {
-		described := NodeStatus{Node: nodeOf(found.Name, n.Machine), Ready: slices.Contains(found.Ready, n.Name())}
+	for _, n := range observed.Nodes {
+		described := NodeStatus{Node: nodeOf(observed.Name, n.Machine), Ready: slices.Contains(observed.Ready, n.Name())}
 		if n.Object != nil {
 			described.Version = n.Object.Status.NodeInfo.KubeletVersion
 		}
 		status.Nodes = append(status.Nodes, described)
 	}
-	for _, member := range found.Etcd {
+	for _, member := range observed.Etcd {
 		status.Etcd = append(status.Etcd, EtcdMember{
 			ID: fmt.Sprintf("%x", member.ID), Node: member.Node, PeerURL: member.PeerURL,
 			Healthy: member.Problem == nil, Leader: member.Leader, Learner: member.Learner,

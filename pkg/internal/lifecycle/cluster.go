@@ -74,9 +74,6 @@ func (c *Cluster) Close() {
 	}
 }
 
-// Capabilities are the provider's.
-func (c *Cluster) Capabilities() node.Capabilities { return c.capabilities }
-
 // Connect returns the provider, to which it connects once.
 func (c *Cluster) Connect(ctx context.Context) (provider.Provider, error) {
 	if c.provider == nil {

@@ -87,7 +87,7 @@ func (p power) stopPods(ctx context.Context, n *observe.Node) (grace time.Durati
 	return outcome.GraceLeft, err
 }
 
-// stopServices may fail. A sick node must be removable too, and its machine is about to stop.
+// stopServices may fail. An unhealthy node must be removable too, and its machine is about to stop.
 func (p power) stopServices(ctx context.Context, n *observe.Node) {
 	if !n.Running {
 		return

@@ -144,7 +144,7 @@ func (r *reconcile) awaitUsable(ctx context.Context) error {
 	if r.options.NoWait || onlyJoined || unchanged {
 		return nil
 	}
-	// A node that is sick is no reason for the removal of another to fail.
+	// An unhealthy node is no reason for the removal of another to fail.
 	var awaited []*observe.Node
 	for _, name := range r.change.Target.NodeNames() {
 		asked := r.options.Config != nil && !slices.Contains(r.change.Extra, name)

@@ -80,7 +80,7 @@ func (s *stop) besideNodes() []provider.Machine {
 	return machines
 }
 
-// stopUsersPods only warns of a failure, since a sick node must be stoppable too.
+// stopUsersPods only warns of a failure, since an unhealthy node must be stoppable too.
 func (s *stop) stopUsersPods(ctx context.Context, n *observe.Node) error {
 	limited, cancel := context.WithDeadline(ctx, s.Deadline().Add(-s.shutdownTime()*3/4))
 	defer cancel()

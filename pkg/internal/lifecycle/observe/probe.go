@@ -158,24 +158,24 @@ func (o *Observer) probeEtcd(ctx context.Context, c *Cluster, connected []*Node)
 		witness = max(0, slices.IndexFunc(views, func(v etcdView) bool { return v.members != nil }))
 	}
 	c.Etcd = parallel.Map(views[witness].members, func(member etcd.Member) EtcdMember {
-		found := EtcdMember{Member: member}
+		probed := EtcdMember{Member: member}
 		hosts := c.Select(func(n *Node) bool { return n.Addresses.Has(member.Address()) })
 		if len(hosts) > 0 {
-			found.Node = hosts[0].Name()
+			probed.Node = hosts[0].Name()
 		}
-		switch own := slices.IndexFunc(views, func(v etcdView) bool { return v.node.Name() == found.Node }); {
+		switch own := slices.IndexFunc(views, func(v etcdView) bool { return v.node.Name() == probed.Node }); {
 		case own >= 0:
-			found.Health = views[own].health
+			probed.Health = views[own].health
 		case len(hosts) > 0 && !hosts[0].Running:
-			found.Problem = errors.New("its machine is not running")
+			probed.Problem = errors.New("its machine is not running")
 		case strings.HasPrefix(member.ClientAddress, "127."):
-			found.Problem = errors.New("it answers only on its own machine, which cannot be reached")
+			probed.Problem = errors.New("it answers only on its own machine, which cannot be reached")
 		case member.ClientAddress == "":
-			found.Problem = errors.New("it has never started")
+			probed.Problem = errors.New("it has never started")
 		default:
-			found.Health = o.probeRemoteMember(ctx, views[witness].node, member)
+			probed.Health = o.probeRemoteMember(ctx, views[witness].node, member)
 		}
-		return found
+		return probed
 	})
 	slices.SortFunc(c.Etcd, func(a, b EtcdMember) int { return strings.Compare(a.Node, b.Node) })
 }

@@ -40,7 +40,7 @@ func (p *planning) check() error {
 	return err
 }
 
-// checkAPI is for an API that does not answer. A start that is planned may mend that.
+// checkAPI is for an API that does not answer. A start that is planned may repair it.
 func (p *planning) checkAPI() error {
 	name, problem := p.observed.Name, p.observed.APIProblem
 	if err := CheckQuorumPossible(p.observed); err != nil || p.NeedsStart {
@@ -163,7 +163,7 @@ func (p *planning) without(members []observe.EtcdMember, names []string) ([]obse
 	return members, nil
 }
 
-// InLeavingOrder puts nodes with a sick etcd member first, because each of those that goes makes the quorum safer.
+// InLeavingOrder puts nodes with an unhealthy etcd member first, because removing those makes the quorum safer.
 func InLeavingOrder(observed *observe.Cluster, names []string) []*observe.Node {
 	nodes := observed.Named(names)
 	rank := func(n *observe.Node) int {

@@ -37,15 +37,13 @@ type Fault struct {
 	Mode Mode
 }
 
-// ErrInjected is the cause of every failure that a Fault makes.
-var ErrInjected = errors.New("injected fault")
+// errInjected is the cause of every failure that a Fault makes.
+var errInjected = errors.New("injected fault")
 
 // Session is one command's connection to a world.
 type Session struct {
 	// Calls are those that reached the world, in order.
 	Calls []Call
-	// Struck is set once the fault has happened.
-	Struck bool
 	// LastRendered is what the distribution was last asked to render.
 	LastRendered distro.Cluster
 	Renders      int
@@ -53,6 +51,7 @@ type Session struct {
 	world     *World
 	seed      uint64
 	fault     Fault
+	struck    bool
 	interrupt context.CancelCauseFunc
 	repeats   map[string]int
 }
@@ -96,13 +95,13 @@ func (s *Session) arrive(call Call, do func() error) (refused bool, err error) {
 	w := s.world
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	strikes := s.fault.Mode != "" && !s.Struck && call == s.fault.Call
-	if s.Struck && s.fault.Mode == Kill {
-		return true, ErrInjected
+	strikes := s.fault.Mode != "" && !s.struck && call == s.fault.Call
+	if s.struck && s.fault.Mode == Kill {
+		return true, errInjected
 	}
-	s.Struck = s.Struck || strikes
-	if s.Struck && s.fault.Mode == Fail && call.What == s.fault.Call.What {
-		return !strikes, fmt.Errorf("%s: %w", call.What, ErrInjected)
+	s.struck = s.struck || strikes
+	if s.struck && s.fault.Mode == Fail && call.What == s.fault.Call.What {
+		return !strikes, fmt.Errorf("%s: %w", call.What, errInjected)
 	}
 	s.Calls = append(s.Calls, call)
 	err = do()
@@ -110,8 +109,8 @@ func (s *Session) arrive(call Call, do func() error) (refused bool, err error) {
 		w.reconcile()
 	}
 	if strikes {
-		s.interrupt(ErrInjected)
-		return false, ErrInjected
+		s.interrupt(errInjected)
+		return false, errInjected
 	}
 	return false, err
 }

@@ -19,6 +19,16 @@ func All() []provider.Backend {
 	}
 }
 
+// With returns the backends that have an optional interface.
+func With[T any]() (having []T) {
+	for _, backend := range All() {
+		if optional, ok := backend.(T); ok {
+			having = append(having, optional)
+		}
+	}
+	return having
+}
+
 // Named returns the backend that a config's provider field chooses.
 func Named(name config.Provider) (provider.Backend, error) {
 	var names []config.Provider

@@ -43,7 +43,7 @@ func forSeeds(t *testing.T, check func(*testing.T, *trial)) {
 
 func newTrial(seed uint64) *trial {
 	tr := &trial{Rand: rand.New(rand.NewPCG(seed, 0))}
-	tr.Limit = 1 + tr.IntN(6)
+	tr.limit = 1 + tr.IntN(6)
 	for range 1 + tr.IntN(30) {
 		log, takes := &stepLog{}, time.Duration(1+tr.IntN(1000))*time.Millisecond
 		step := Step{
@@ -96,8 +96,8 @@ func (tr *trial) any() *stepLog { return tr.logs[tr.IntN(len(tr.logs))] }
 
 // checkAlways checks what must hold however a run ends.
 func (tr *trial) checkAlways(t *testing.T) {
-	if tr.peak > tr.Limit || tr.running != 0 {
-		t.Errorf("%d ran at once with a limit of %d, and %d still run", tr.peak, tr.Limit, tr.running)
+	if tr.peak > tr.limit || tr.running != 0 {
+		t.Errorf("%d ran at once with a limit of %d, and %d still run", tr.peak, tr.limit, tr.running)
 	}
 	for i, log := range tr.logs {
 		unfinished := func(a *stepLog) bool { return !a.succeeded || a.ended.After(log.began) }
@@ -122,8 +122,8 @@ func TestAllStepsRunInOrderAndAsManyAtOnceAsAllowed(t *testing.T) {
 				free++
 			}
 		}
-		if tr.peak < min(free, tr.Limit) {
-			t.Errorf("only %d ran at once, of %d that could", tr.peak, min(free, tr.Limit))
+		if tr.peak < min(free, tr.limit) {
+			t.Errorf("only %d ran at once, of %d that could", tr.peak, min(free, tr.limit))
 		}
 	})
 }

@@ -111,7 +111,7 @@ func (p *Plan) schedule(pending []*Step, start func(*Step) bool, work func(*Step
 	for running := 0; ; running-- {
 		var waiting []*Step
 		for _, s := range pending {
-			if running >= cmp.Or(p.Limit, parallel.Limit) || !start(s) {
+			if running >= cmp.Or(p.limit, parallel.Limit) || !start(s) {
 				waiting = append(waiting, s)
 				continue
 			}

@@ -38,10 +38,8 @@ type Step struct {
 func Barrier(title string, after ...*Step) Step { return Step{Title: title, After: after} }
 
 // Plan is a set of steps. A step can only follow steps added before it, so there are no cycles.
+// At most [parallel.Limit] run at once, so a step must not wait for the effect of one that it does not follow.
 type Plan struct {
-	// Limit is how many steps may run at once. The default is [parallel.Limit].
-	// So that it cannot deadlock, a step must not wait for the effect of one that it does not follow.
-	Limit int
 	// Timeline, if set, is told of each step that runs.
 	Timeline *Timeline
 	// Waits, if set, is told why steps wait, and when they finish. Run has one of its own otherwise.
@@ -50,6 +48,8 @@ type Plan struct {
 	NoDiagnosis bool
 
 	steps []*Step
+	// limit, if set, takes the place of the usual one.
+	limit int
 }
 
 // Add puts a step in the plan, and returns it for the After of later steps.
