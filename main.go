@@ -1,4 +1,4 @@
-// Kindlike makes Kubernetes test clusters whose nodes are containers.
+// Kindlike makes Kubernetes test clusters in containers, or on hosts over SSH.
 package main
 
 import (

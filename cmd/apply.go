@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"time"
@@ -8,82 +9,84 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kindlike/kindlike/pkg/cluster"
+	"github.com/kindlike/kindlike/pkg/config"
 )
 
 func (a *app) apply() *cobra.Command {
 	var (
-		options     cluster.ApplyOptions
-		configFile  string
-		dryRun, yes bool
+		flags   configFlags
+		options cluster.ApplyOptions
 	)
-	c := &cobra.Command{
+	c := a.withName(&cobra.Command{
 		Use:   "apply --config FILE",
-		Short: "Create a cluster, or bring it to its config",
-		Long: "Create a cluster, or bring it to its config: start stopped nodes, join missing ones, finish what an\n" +
-			"interrupted run began, update labels and taints, load its images and apply its manifests. Any other change is refused.\n\n" +
-			"Exit status 0 means usable, and the cluster is then kubectl's current context.",
-		Example: "  kindlike apply --config cluster.yaml --dry-run\n  kindlike apply --config cluster.yaml --prune",
-		Args:    cobra.NoArgs,
-	}
-	name := a.addNameFlag(c)
-	addConfigFlag(c, &configFile)
-	hosts, distro, environment := addHostFlags(c), addDistroFlags(c, &options.Force), addEnvironmentFlags(c)
-	addInstallPackagesFlag(c, &options.InstallPackages)
-	addVersionAndSourceFlags(c, &options.KubernetesVersion, &options.Source)
-	addKubeconfigFlag(c, &options.Kubeconfig)
-	addTimeoutFlag(c, &options.Timeout)
-	c.Flags().StringVar(&options.Image, "image", "", "the node image for every node, kindlike's or kind's")
+		Short: "Create a cluster from a config file, or update a cluster to match the file",
+		Long: `Apply starts stopped nodes, joins missing nodes, finishes an interrupted command, updates labels
+			and taints, loads the config's images and applies its manifests. Any other change is refused.
+
+			The command returns once the cluster is usable, and makes the cluster kubectl's current context.`,
+		Example: `
+			# Create or update the cluster that a file describes
+			kindlike apply --config cluster.yaml
+			# Preview the changes, including the removal of nodes that the file does not list
+			kindlike apply --config cluster.yaml --prune --dry-run`,
+		Args: cobra.NoArgs,
+	})
+	a.addCreateFlags(c, &flags, &options.CreateOptions)
 	c.Flags().BoolVar(&options.Prune, "prune", false, "remove the nodes that the config does not list")
 	addDiscardFlag(c, &options.DiscardVolumes)
-	c.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask before --prune removes Kubernetes from hosts")
-	c.Flags().BoolVar(&options.Retain, "retain", false, "keep new nodes after a failure, to look into")
-	c.Flags().BoolVar(&dryRun, "dry-run", false, "print the steps, and change nothing; -v 2 adds the new nodes' configs")
-	a.addTimingsFlag(c)
+	a.addYesFlag(c)
 	c.RunE = func(c *cobra.Command, _ []string) error {
-		if configFile == "" && len(hosts.controlPlanes) == 0 {
+		if flags.file == "" && len(flags.controlPlaneHosts) == 0 {
 			return errors.New("name the config file with --config, or give --config - for standard input")
 		}
-		desired, err := a.loadConfig(configFile, name, distro, hosts, environment)
+		desired, err := a.loadConfig(c, &flags, options.Timeout)
 		if err != nil {
 			return err
 		}
-		if dryRun {
-			plan, err := a.manager.PlanApply(c.Context(), desired, options)
-			if err != nil {
-				return err
-			}
-			return a.printPlan(desired.Name, plan)
+		if !a.dryRun {
+			return a.applyConfig(c.Context(), desired, options)
 		}
-		options.Confirm = a.confirming(c.Context(), desired.Name, yes)
-		outliveReader()
-		began := time.Now()
-		changes, err := a.manager.Apply(c.Context(), desired, options)
-		switch {
-		case err != nil:
-		case changes.Created:
-			a.noteCreated(desired.Name, options.Kubeconfig, time.Since(began))
-		case changes.None():
-			a.display.Notef("Cluster %q is as the config says.", desired.Name)
-		default:
-			a.noteDone("Started", changes.Started, time.Time{})
-			a.noteDone("Took back the removal of", changes.Restored, time.Time{})
-			a.noteDone("Added", changes.Joined, time.Time{})
-			a.noteDone("Updated the labels and taints of", changes.Updated, time.Time{})
-			a.noteDone("Removed", changes.Removed, time.Time{})
-			a.noteDone("Applied", []string{"the config"}, began)
+		plan, err := a.manager.PlanApply(c.Context(), desired, options)
+		if err != nil {
+			return err
 		}
-		return err
+		return a.printPlan(desired.Name, plan)
 	}
 	return c
 }
 
-// noteDone says what was done to some things, if there are any, and how long it took, if began is set.
-func (a *app) noteDone(verb string, things []string, began time.Time) {
-	switch list := strings.Join(things, ", "); {
-	case len(things) == 0:
-	case began.IsZero():
-		a.display.Notef("%s %s.", verb, list)
+func (a *app) applyConfig(ctx context.Context, desired *config.Cluster, options cluster.ApplyOptions) error {
+	var addresses []cluster.Address
+	options.Ready = func(ready []cluster.Address) { addresses = ready }
+	options.Confirm = a.confirming(ctx, desired.Name)
+	began := beginChange()
+	changes, err := a.manager.Apply(ctx, desired, options)
+	switch {
+	case err != nil:
+		return err
+	case changes.Created:
+		a.noteCreated(desired.Name, options.Kubeconfig, addresses, time.Since(began))
+	case changes.None():
+		a.display.Notef("Cluster %q is as the config says.", desired.Name)
 	default:
-		a.display.Notef("%s %s in %.1fs.", verb, list, time.Since(began).Seconds())
+		a.noteNodes("Started", changes.Started)
+		a.noteNodes("Rolled back the removal of", changes.Restored)
+		a.noteNodes("Added", changes.Joined)
+		a.noteNodes("Updated the labels and taints of", changes.Updated)
+		a.noteNodes("Removed", changes.Removed)
+		a.noteDone(began, "Applied", "the config")
+	}
+	return nil
+}
+
+func (a *app) noteNodes(verb string, nodes []string) {
+	if len(nodes) > 0 {
+		a.display.Notef("%s %s.", verb, strings.Join(nodes, ", "))
+	}
+}
+
+func (a *app) noteDone(began time.Time, verb string, things ...string) {
+	if len(things) > 0 {
+		a.display.Notef("%s %s in %.1fs.", verb, strings.Join(things, ", "), time.Since(began).Seconds())
 	}
 }

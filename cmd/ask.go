@@ -8,12 +8,12 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
-	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/kindlike/kindlike/internal/interruptible"
 	"github.com/kindlike/kindlike/pkg/cluster"
-	"github.com/kindlike/kindlike/pkg/config"
 )
 
 // terminalPath is the user's keyboard and screen, also while standard input is a config.
@@ -24,7 +24,16 @@ func (a *app) onTerminal() bool {
 	return ok && term.IsTerminal(int(screen.Fd()))
 }
 
+// ask puts one question at a time, since a pause of the display excludes all others.
 func (a *app) ask(ctx context.Context, question string, secret bool) (answer string, err error) {
+	a.display.Pause(func() { answer, err = askOnTerminal(ctx, question, secret) })
+	return answer, err
+}
+
+func askOnTerminal(ctx context.Context, question string, secret bool) (string, error) {
+	if ctx.Err() != nil {
+		return "", context.Cause(ctx)
+	}
 	terminal, err := os.OpenFile(terminalPath, os.O_RDWR, 0)
 	if err != nil {
 		return "", fmt.Errorf("cannot ask %q: %w", question, err)
@@ -35,66 +44,73 @@ func (a *app) ask(ctx context.Context, question string, secret bool) (answer str
 	if err != nil {
 		return "", err
 	}
-	type reply struct {
-		text string
-		err  error
-	}
-	replied := make(chan reply, 1)
-	a.display.Pause(func() {
-		_, _ = fmt.Fprint(terminal, question, " ")
-		go func() {
-			if secret {
-				typed, err := term.ReadPassword(descriptor)
-				_, _ = fmt.Fprintln(terminal)
-				replied <- reply{string(typed), err}
-				return
-			}
-			line, err := bufio.NewReader(terminal).ReadString('\n')
-			replied <- reply{strings.TrimSpace(line), err}
-		}()
-		select {
-		case got := <-replied:
-			answer, err = got.text, got.err
-		case <-ctx.Done():
-			// Ctrl-C must not leave the echo off.
-			err = errors.Join(context.Cause(ctx), term.Restore(descriptor, before))
-			_, _ = fmt.Fprintln(terminal)
+	_, _ = fmt.Fprint(terminal, question, " ")
+	answer, err := interruptible.Get(ctx, func() (string, error) {
+		if secret {
+			typed, err := term.ReadPassword(descriptor)
+			return string(typed), err
 		}
+		line, err := bufio.NewReader(terminal).ReadString('\n')
+		return strings.TrimSpace(line), err
 	})
-	return answer, err
+	if secret || err != nil {
+		_, _ = fmt.Fprintln(terminal)
+	}
+	// Ctrl-C must not leave the echo off.
+	return answer, errors.Join(err, term.Restore(descriptor, before))
 }
 
-func addRemovalFlags(c *cobra.Command, forget *bool) (yes *bool) {
-	c.Flags().BoolVar(forget, "forget", false, "drop hosts that cannot be reached, and leave them as they are")
-	return c.Flags().BoolP("yes", "y", false, "do not ask before removing Kubernetes from hosts")
-}
-
-func addDiscardFlag(c *cobra.Command, discard *bool) {
-	c.Flags().BoolVar(discard, "discard-volumes", false, "remove nodes although some of their volumes cannot be saved; the others still move")
+// takeTurn returns a manager that keeps the terminal from its first question until done is called.
+// That way the questions about one cluster stay together.
+func takeTurn(shared cluster.Manager, terminal *sync.Mutex) (_ *cluster.Manager, done func()) {
+	var first sync.Once
+	release := func() {}
+	if ask := shared.Ask; ask != nil {
+		shared.Ask = func(question string, secret bool) (string, error) {
+			first.Do(func() {
+				terminal.Lock()
+				release = terminal.Unlock
+			})
+			return ask(question, secret)
+		}
+	}
+	return &shared, func() {
+		first.Do(func() {}) // A late question must not take the terminal for good.
+		release()
+	}
 }
 
 // confirming is confirm for the nodes and volumes that a change turns out to touch.
-func (a *app) confirming(ctx context.Context, name string, yes bool) func([]string, []cluster.PlannedVolume) error {
+func (a *app) confirming(ctx context.Context, name string) func([]string, []cluster.PlannedVolume) error {
 	return func(nodes []string, volumes []cluster.PlannedVolume) error {
-		return a.confirm(ctx, name, yes, strings.Join(nodes, ", "), volumes...)
+		return a.confirm(ctx, name, strings.Join(nodes, ", "), volumes...)
 	}
 }
 
-// confirm asks before anything is removed from real hosts. Containers go without asking, as in kind.
-func (a *app) confirm(ctx context.Context, name string, yes bool, from string, volumes ...cluster.PlannedVolume) error {
-	provider, err := a.manager.ProviderOf(name)
-	if err != nil || yes || provider != config.SSHProvider {
+// confirm asks before anything is removed from the user's own machines. Containers go without asking, as in kind.
+func (a *app) confirm(ctx context.Context, name, from string, volumes ...cluster.PlannedVolume) error {
+	capabilities, err := a.capabilitiesOf(name)
+	if err != nil || a.yes || capabilities.ProvisionsMachines {
 		return err
 	}
 	if len(volumes) > 0 {
 		a.display.Notef("%s", strings.TrimSpace(describeVolumes(volumes)))
 	}
 	if !a.onTerminal() {
-		return fmt.Errorf("cluster %q is on hosts, and there is no terminal to ask on; pass --yes to remove Kubernetes and its data from %s", name, from)
+		return fmt.Errorf("cluster %q is on hosts, and there is no terminal to ask on; "+
+			"pass --yes to remove Kubernetes and its data from %s", name, from)
 	}
 	answer, err := a.ask(ctx, fmt.Sprintf("Remove the cluster %q and its data from %s? [yes/no]", name, from), false)
 	if err == nil && !slices.Contains([]string{"y", "yes"}, strings.ToLower(answer)) {
 		err = errors.New("nothing was removed")
 	}
 	return err
+}
+
+func (a *app) capabilitiesOf(clusterName string) (cluster.Capabilities, error) {
+	provider, err := a.manager.ProviderOf(clusterName)
+	if err != nil {
+		return cluster.Capabilities{}, err
+	}
+	return cluster.CapabilitiesOf(provider)
 }

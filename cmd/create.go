@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/alessio/shellescape"
@@ -16,122 +17,103 @@ import (
 	"github.com/kindlike/kindlike/pkg/config"
 )
 
-type createFlags struct {
-	cluster.CreateOptions
-	name        *nameFlag
-	configFile  string
-	size        *sizeFlags
-	environment *environmentFlags
-	wait        time.Duration
-	dryRun      bool
-	hosts       *hostFlags
-	distro      *distroFlags
-}
-
 func (a *app) createCluster() *cobra.Command {
-	var f createFlags
-	c := &cobra.Command{
+	var (
+		flags   configFlags
+		options cluster.CreateOptions
+	)
+	c := a.withName(&cobra.Command{
 		Use:   "cluster",
 		Short: "Create a cluster, and make it kubectl's current context",
-		Long: "Create a cluster, and make it kubectl's current context.\n\n" +
-			"Exit status 0 means usable: all nodes Ready, the default ServiceAccount there, and cluster DNS answering.\n" +
-			"On hosts, pods on every node also reach a Service and pods on the other hosts.",
-		Example: "  kindlike create cluster\n  kindlike create cluster --name ha --control-planes 3 --workers 2\n  kindlike create cluster --registry --load-balancer --port 8080:30080",
-		Args:    cobra.NoArgs,
-		RunE:    func(c *cobra.Command, _ []string) error { return a.create(c, f) },
-	}
-	f.name = a.addNameFlag(c)
-	addConfigFlag(c, &f.configFile)
-	f.size, f.environment = addSizeFlags(c), addEnvironmentFlags(c)
-	f.hosts, f.distro = addHostFlags(c), addDistroFlags(c, &f.Force)
-	addInstallPackagesFlag(c, &f.InstallPackages)
-	addVersionAndSourceFlags(c, &f.KubernetesVersion, &f.Source)
-	c.Flags().StringVar(&f.Image, "image", "", "the node image for every node, kindlike's or kind's")
-	addKubeconfigFlag(c, &f.Kubeconfig)
-	addTimeoutFlag(c, &f.Timeout)
-	c.Flags().DurationVar(&f.wait, "wait", 0, "as in kind; create always waits, so this only lengthens --timeout")
-	c.Flags().BoolVar(&f.dryRun, "dry-run", false, "check the config and print the plan, with no engine; hosts are checked, and not changed; -v 2 adds the rendered configs")
-	c.Flags().BoolVar(&f.NoWait, "no-wait", false, "return once the nodes have joined, before the cluster is usable")
-	c.Flags().BoolVar(&f.Retain, "retain", false, "keep the nodes after a failure, to look into")
-	a.addTimingsFlag(c)
-	return c
-}
+		Long: `The command returns once the cluster is usable: all nodes are Ready, the default ServiceAccount
+			exists, and cluster DNS answers. On hosts, pods also reach a Service and the pods on other hosts.
 
-func (a *app) create(c *cobra.Command, f createFlags) error {
-	desired, err := a.loadConfig(f.configFile, f.name, f.distro, f.hosts, f.size, f.environment)
-	if err != nil {
-		return err
-	}
-	if f.NoWait && f.wait > 0 {
-		return errors.New("--wait and --no-wait contradict each other; leave one out")
-	}
-	f.Timeout = max(f.Timeout, f.wait)
-	if f.dryRun {
-		var plan *cluster.Plan
-		if desired.WithDefaults().Provider == config.SSHProvider {
-			plan, err = a.manager.PreflightCreate(c.Context(), desired, f.CreateOptions)
-		} else {
-			plan, err = interruptible.Get(c.Context(), func() (*cluster.Plan, error) {
-				return a.manager.PlanCreate(desired, f.CreateOptions)
-			})
-		}
+			A dry run needs no container engine. It runs the preflight checks on hosts, and changes nothing there.`,
+		Example: `
+			# Create a cluster named "kind" with one node
+			kindlike create cluster
+			# Create a highly available cluster
+			kindlike create cluster --name ha --control-planes 3 --workers 2
+			# Add a local registry and a Service load balancer, and publish a node port
+			kindlike create cluster --registry --load-balancer --port 8080:30080
+			# Install a cluster on two hosts over SSH
+			kindlike create cluster --name lab --control-plane-host ops@lab1 --worker-host ops@lab2`,
+		Args: cobra.NoArgs,
+	})
+	flags.addSizeFlags(c)
+	a.addCreateFlags(c, &flags, &options)
+	wait := c.Flags().Duration("wait", 0, "raise --timeout to this; unlike kind, kindlike waits by default")
+	c.Flags().BoolVar(&options.NoWait, "no-wait", false, "return once the nodes have joined, before they are usable")
+	c.RunE = func(c *cobra.Command, _ []string) error {
+		desired, err := a.loadConfig(c, &flags, options.Timeout)
 		if err != nil {
 			return err
 		}
-		return a.printPlan(desired.Name, plan)
+		if options.NoWait && *wait > 0 {
+			return errors.New("--wait and --no-wait contradict each other; leave one out")
+		}
+		options.Timeout = max(options.Timeout, *wait)
+		if a.dryRun {
+			return a.previewCreate(c.Context(), desired, options)
+		}
+		var addresses []cluster.Address
+		options.Ready = func(ready []cluster.Address) { addresses = ready }
+		began := beginChange()
+		if err := a.manager.Create(c.Context(), desired, options); err != nil {
+			return err
+		}
+		a.noteCreated(desired.Name, options.Kubeconfig, addresses, time.Since(began))
+		return nil
 	}
-	outliveReader()
-	began := time.Now()
-	if err := a.manager.Create(c.Context(), desired, f.CreateOptions); err != nil {
+	return c
+}
+
+// previewCreate connects only to the user's own hosts, which may fail the preflight checks.
+func (a *app) previewCreate(ctx context.Context, desired *config.Cluster, options cluster.CreateOptions) (err error) {
+	var plan *cluster.Plan
+	if needsHosts(desired.Provider) {
+		plan, err = a.manager.PreflightCreate(ctx, desired, options)
+	} else {
+		plan, err = interruptible.Get(ctx, func() (*cluster.Plan, error) { return a.manager.PlanCreate(desired, options) })
+	}
+	if err != nil {
 		return err
 	}
-	a.noteCreated(desired.Name, f.Kubeconfig, time.Since(began))
-	return nil
+	return a.printPlan(desired.Name, plan)
 }
 
-func (a *app) noteCreated(name, kubeconfig string, took time.Duration) {
-	try := []string{"kubectl", "get", "nodes"}
-	switch kubeconfig {
-	case os.DevNull:
-		try = []string{"kindlike", "get", "kubeconfig", "--name", name}
-	case "":
-		a.noteContext(name)
-	default:
-		a.noteContext(name)
-		try = append(try, "--kubeconfig", kubeconfig)
-	}
-	a.display.Notef("Created the cluster in %.1fs. Try: %s", took.Seconds(), shellescape.QuoteCommand(try))
+var addressLabels = map[cluster.AddressKind]string{
+	cluster.APIAddress:            "API server",
+	cluster.RegistryAddress:       "Local registry",
+	cluster.LoadBalancerAddresses: "LoadBalancer IPs",
+	cluster.PortAddress:           "Published port",
 }
 
-// overrule is a group of flags that changes a config.
-type overrule interface{ applyTo(*config.Cluster) error }
-
-// loadConfig reads --config, settles the cluster's name, and applies flags in order.
-func (a *app) loadConfig(file string, name *nameFlag, flags ...overrule) (desired *config.Cluster, err error) {
-	limit := cmp.Or(a.timeout, cluster.DefaultTimeout)
-	silent := fmt.Errorf("--config %s has not ended after %v; check the program that writes it", file, limit)
-	ctx, cancel := context.WithTimeoutCause(a.ctx, limit, silent)
-	defer cancel()
-	desired, err = interruptible.Get(ctx, func() (*config.Cluster, error) {
-		switch file {
-		case "":
-			return &config.Cluster{}, nil
-		case "-":
-			return config.Parse(a.stdin, "<stdin>")
-		}
-		return config.Load(file)
-	})
-	if err == nil {
-		desired.Name = name.or(desired.Name)
+// noteCreated lists what a new cluster serves, and the commands to try next.
+func (a *app) noteCreated(name, kubeconfig string, addresses []cluster.Address, took time.Duration) {
+	kubectl := "kubectl get nodes --context " + contextOf(name)
+	if kubeconfig != "" {
+		kubectl += " --kubeconfig " + shellescape.Quote(kubeconfig)
 	}
-	for _, group := range flags {
-		if err == nil {
-			err = group.applyTo(desired)
+	try := []string{kubectl}
+	if kubeconfig == os.DevNull {
+		try = []string{"kindlike get kubeconfig --name " + name}
+	} else {
+		a.noteContext(name)
+	}
+	a.display.Notef("Created the cluster in %.1fs.", took.Seconds())
+	for _, each := range addresses {
+		label := cmp.Or(addressLabels[each.Kind], string(each.Kind))
+		a.display.Notef("  %-18s%s", label+":", strings.TrimSuffix(each.Address+" -> "+each.Target, " -> "))
+		if each.Kind == cluster.RegistryAddress {
+			try = append(try, fmt.Sprintf("docker tag app:dev %s && docker push %[1]s", each.Address+"/app:dev"))
 		}
 	}
-	return desired, err
+	a.display.Notef("Try:\n  %s", strings.Join(try, "\n  "))
 }
+
+func contextOf(clusterName string) string { return "kind-" + clusterName }
 
 func (a *app) noteContext(clusterName string) {
-	a.display.Notef("Set kubectl context to %q", "kind-"+clusterName)
+	a.display.Notef("Set kubectl context to %q", contextOf(clusterName))
 }

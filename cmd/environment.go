@@ -22,13 +22,13 @@ type environmentFlags struct {
 	ports, volumes []string
 }
 
-func addEnvironmentFlags(c *cobra.Command) *environmentFlags {
-	f := &environmentFlags{}
-	c.Flags().Var(&f.registry, "registry", "give the cluster the local registry at localhost:PORT, which clusters share")
+func (f *environmentFlags) addTo(c *cobra.Command) {
+	c.Flags().Var(&f.registry, "registry", "connect the cluster to the shared local registry at localhost:PORT")
 	c.Flags().Lookup("registry").NoOptDefVal = strconv.Itoa(config.DefaultRegistryPort)
-	c.Flags().BoolVar(&f.loadBalancer, "load-balancer", false, "give Services of the type LoadBalancer an address")
-	c.Flags().StringArrayVar(&f.ports, "port", nil, "publish a port of the first control plane, on loopback by default: `[ADDRESS:]HOST:NODE[/udp]`; repeatable")
-	c.Flags().StringArrayVar(&f.volumes, "volume", nil, "mount a path of the host in every node: `HOST:NODE[:ro]`; repeatable")
+	c.Flags().BoolVar(&f.loadBalancer, "load-balancer", false, "give Services of type LoadBalancer an address")
+	c.Flags().StringArrayVar(&f.ports, "port", nil,
+		"publish a port of the first control plane, on loopback by default: `[ADDRESS:]HOST:NODE[/udp]`; repeatable")
+	c.Flags().StringArrayVar(&f.volumes, "volume", nil, "mount a local path in every node: `HOST:NODE[:ro]`; repeatable")
 	others := c.Args
 	c.Args = func(c *cobra.Command, args []string) error {
 		if len(args) > 0 && c.Flags().Changed("registry") && new(portFlag).Set(args[0]) == nil {
@@ -36,20 +36,21 @@ func addEnvironmentFlags(c *cobra.Command) *environmentFlags {
 		}
 		return others(c, args)
 	}
-	return f
 }
 
 // applyTo comes after all that decides which nodes there are.
 func (f *environmentFlags) applyTo(desired *config.Cluster) error {
-	desired.RegistryPort, desired.LoadBalancer = cmp.Or(int32(f.registry), desired.RegistryPort), desired.LoadBalancer || f.loadBalancer
+	desired.RegistryPort = cmp.Or(int32(f.registry), desired.RegistryPort)
+	desired.LoadBalancer = desired.LoadBalancer || f.loadBalancer
 	if len(f.ports)+len(f.volumes) == 0 {
 		return nil
 	}
 	if len(desired.Nodes) == 0 {
 		desired.Nodes = []config.Node{{}}
 	}
+	isControlPlane := func(n config.Node) bool { return n.Role == config.ControlPlane }
 	// Without a control plane, the config is refused later.
-	first := &desired.Nodes[max(0, slices.IndexFunc(desired.WithDefaults().Nodes, func(n config.Node) bool { return n.Role == config.ControlPlane }))]
+	first := &desired.Nodes[max(0, slices.IndexFunc(desired.WithDefaults().Nodes, isControlPlane))]
 	for _, text := range f.ports {
 		mapping, err := parseMapping(text)
 		if err != nil {
@@ -60,10 +61,11 @@ func (f *environmentFlags) applyTo(desired *config.Cluster) error {
 	for _, text := range f.volumes {
 		parts := volumeSyntax.FindStringSubmatch(text)
 		if parts == nil {
-			return fmt.Errorf("--volume %s: write HOST:NODE or HOST:NODE:ro, where NODE is an absolute path, as in ./data:/data", text)
+			return fmt.Errorf("--volume %s: write HOST:NODE[:ro], where NODE is an absolute path, as in ./data:/data", text)
 		}
+		mount := config.Mount{HostPath: parts[1], ContainerPath: parts[2], ReadOnly: parts[3] == "ro"}
 		for i := range desired.Nodes {
-			desired.Nodes[i].ExtraMounts = append(desired.Nodes[i].ExtraMounts, config.Mount{HostPath: parts[1], ContainerPath: parts[2], ReadOnly: parts[3] == "ro"})
+			desired.Nodes[i].ExtraMounts = append(desired.Nodes[i].ExtraMounts, mount)
 		}
 	}
 	return nil
@@ -81,9 +83,10 @@ func parseMapping(text string) (mapping config.PortMapping, err error) {
 	}
 	mapping.ListenAddress = cmp.Or(parts[1], "127.0.0.1")
 	if _, err := netip.ParseAddr(mapping.ListenAddress); err != nil {
-		return mapping, fmt.Errorf("%q is not an IP address; write one like 0.0.0.0, or leave it out", mapping.ListenAddress)
+		return mapping, fmt.Errorf("%q is not an IP address; write one like 0.0.0.0, or leave it out", parts[1])
 	}
-	if mapping.HostPort, _, err = parsePort(parts[2]); err == nil {
+	mapping.HostPort, _, err = parsePort(parts[2])
+	if err == nil {
 		mapping.ContainerPort, mapping.Protocol, err = parsePort(parts[3])
 	}
 	return mapping, err
@@ -112,8 +115,9 @@ func (f *portFlag) String() string { return strconv.Itoa(int(*f)) }
 
 func (f *portFlag) Set(text string) error {
 	port, err := strconv.ParseUint(text, 10, 16)
-	if *f = portFlag(port); err != nil || port == 0 {
+	if err != nil || port == 0 {
 		return errors.New("give a port from 1 to 65535")
 	}
+	*f = portFlag(port)
 	return nil
 }

@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -16,50 +17,60 @@ var targetSyntax = regexp.MustCompile(`^(?:(\d+)|(?:svc/|service/)?([a-z0-9-]+)(
 
 func (a *app) forwardAdd() *cobra.Command {
 	var options cluster.ForwardOptions
-	c := &cobra.Command{
+	c := a.withName(&cobra.Command{
 		Use:   "add PORT[/udp] svc/NAME[:PORT]|NODEPORT",
-		Short: "Open a port on 127.0.0.1 that leads to a Service or a node port, and print its address",
-		Long: "Open a port on 127.0.0.1 that leads to a Service or a node port, and print its address. PORT 0 takes a free one.\n\n" +
-			"It needs no process of yours, outlasts the Service's pods, and stops, starts and goes with the cluster.",
-		Example: "  kindlike forward add 8080 svc/web:80\n  kindlike forward add 5353/udp svc/kube-dns:53 --namespace kube-system\n  kindlike forward add 0 30080",
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 2 {
-				return errors.New("give the host's port and where it leads, as in 'kindlike forward add 8080 svc/web:80'")
-			}
-			return nil
-		},
-	}
-	name := a.addNameFlag(c)
+		Short: "Forward a port on 127.0.0.1 to a Service or a node port, and print the address",
+		Long: `Unlike 'kubectl port-forward', the forward stays after the command exits, and survives restarts
+			of the Service's pods. The forward is stopped, started and deleted with the cluster.`,
+		Example: `
+			# Forward local port 8080 to port 80 of the Service "web"
+			kindlike forward add 8080 svc/web:80
+			# Forward a UDP port to a Service in another namespace
+			kindlike forward add 5353/udp svc/kube-dns:53 --namespace kube-system
+			# Forward any free port to a node port
+			kindlike forward add 0 30080`,
+	})
 	c.Flags().StringVar(&options.Namespace, "namespace", "", `the Service's namespace (default "default")`)
 	addTimeoutFlag(c, &options.Timeout)
 	c.RunE = func(c *cobra.Command, args []string) (err error) {
-		if options.HostPort, options.Protocol, err = parsePort(args[0]); err != nil {
+		if len(args) != 2 {
+			return errors.New("give a local port and its target, as in 'kindlike forward add 8080 svc/web:80'")
+		}
+		options.HostPort, options.Protocol, err = parsePort(args[0])
+		if err != nil {
 			return err
 		}
 		target := targetSyntax.FindStringSubmatch(args[1])
 		if target == nil {
 			return fmt.Errorf("%q is neither a Service nor a node port; write it like svc/web:80, or 30080", args[1])
 		}
-		options.Service, options.Port = target[2], target[1]+target[3]
-		added, err := a.manager.AddForward(c.Context(), name.value(), options)
+		options.Service = target[2]
+		options.Port = cmp.Or(target[1], target[3])
+		added, err := a.manager.AddForward(c.Context(), a.clusterName(), options)
 		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintf(a.stdout, "127.0.0.1:%d\n", added.HostPort)
-		return err
+		return a.println(fmt.Sprint("127.0.0.1:", added.HostPort))
 	}
 	return c
 }
 
 func (a *app) forwardList() *cobra.Command {
-	c := &cobra.Command{Use: "list", Short: "List a cluster's forwards", Args: nameIsAFlag}
-	name, format := a.addNameFlag(c), addOutputFlag(c, "table")
+	c := a.withName(&cobra.Command{
+		Use:   "list",
+		Short: "List the ports that are forwarded to a cluster",
+		Example: `
+			# List the forwarded ports of the cluster "dev"
+			kindlike forward list --name dev`,
+		Args: nameIsAFlag,
+	})
+	format := addOutputFlag(c, "table")
 	c.RunE = func(c *cobra.Command, _ []string) error {
-		forwards, err := a.manager.Forwards(c.Context(), name.value())
+		forwards, err := a.manager.Forwards(c.Context(), a.clusterName())
 		if err != nil {
 			return err
 		}
-		return printTable(a, format, forwards, "PORT\tTO\tSTATE", "No forwards found.", func(f cluster.Forward) string {
+		return printList(a, format, forwards, "PORT\tTO\tSTATE", "No forwards found.", func(f cluster.Forward) string {
 			to := fmt.Sprint("node port ", f.Port)
 			if f.Service != "" {
 				to = fmt.Sprintf("svc/%s:%d in %s", f.Service, f.Port, f.Namespace)
@@ -71,17 +82,22 @@ func (a *app) forwardList() *cobra.Command {
 }
 
 func (a *app) forwardRemove() *cobra.Command {
-	c := &cobra.Command{Use: "remove PORT[/udp]...", Short: "Close forwarded ports", Args: cobra.MinimumNArgs(1)}
-	name := a.addNameFlag(c)
-	c.RunE = func(c *cobra.Command, args []string) (problems error) {
-		for _, arg := range args {
-			port, protocol, err := parsePort(strings.TrimPrefix(arg, "127.0.0.1:"))
-			if err == nil {
-				err = a.manager.RemoveForward(c.Context(), name.value(), port, protocol)
+	return a.withName(&cobra.Command{
+		Use:   "remove PORT[/udp]...",
+		Short: "Stop forwarding ports to a cluster",
+		Example: `
+			# Close a TCP port and a UDP port
+			kindlike forward remove 8080 5353/udp`,
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(c *cobra.Command, args []string) (problems error) {
+			for _, arg := range args {
+				port, protocol, err := parsePort(strings.TrimPrefix(arg, "127.0.0.1:"))
+				if err == nil {
+					err = a.manager.RemoveForward(c.Context(), a.clusterName(), port, protocol)
+				}
+				problems = errors.Join(problems, err)
 			}
-			problems = errors.Join(problems, err)
-		}
-		return problems
-	}
-	return c
+			return problems
+		},
+	})
 }

@@ -17,13 +17,6 @@ import (
 	"time"
 )
 
-func withoutEngine(t *testing.T) {
-	t.Setenv("DOCKER_HOST", "unix://"+filepath.Join(t.TempDir(), "none.sock"))
-	t.Setenv("CONTAINER_HOST", os.Getenv("DOCKER_HOST"))
-	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "config"))
-	t.Setenv("KINDLIKE_CONFIG_DIR", t.TempDir())
-}
-
 // failureOf returns what a command that must fail says.
 func failureOf(ctx context.Context, t *testing.T, stdin io.Reader, args string) string {
 	var stderr strings.Builder
@@ -34,7 +27,7 @@ func failureOf(ctx context.Context, t *testing.T, stdin io.Reader, args string) 
 }
 
 func TestASilentPipeIsLeftAtCtrlCOrTheTimeout(t *testing.T) {
-	withoutEngine(t)
+	inEmptyHome(t)
 	for args, want := range map[string]string{
 		"create cluster --config -":              "interrupted",
 		"apply --config -":                       "interrupted",
@@ -55,7 +48,7 @@ func TestASilentPipeIsLeftAtCtrlCOrTheTimeout(t *testing.T) {
 }
 
 func TestCtrlCEndsTheReadingOfAFIFO(t *testing.T) {
-	withoutEngine(t)
+	inEmptyHome(t)
 	fifo := filepath.Join(t.TempDir(), "cluster.yaml")
 	if err := syscall.Mkfifo(fifo, 0o600); err != nil {
 		t.Fatal(err)
@@ -74,7 +67,7 @@ func TestCtrlCEndsTheReadingOfAFIFO(t *testing.T) {
 }
 
 func TestTheTimeoutCoversADownloadOfManifests(t *testing.T) {
-	withoutEngine(t)
+	inEmptyHome(t)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, "# more to come\n")
 		_ = http.NewResponseController(w).Flush()

@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -12,50 +13,71 @@ import (
 	"github.com/kindlike/kindlike/pkg/cluster"
 )
 
-const loadHelp = "Nodes get only the layers that they lack. For an image with no tag, such as one given by ID or digest, " +
-	"the name to use in pods is printed."
-
-func (a *app) loadCommand(c *cobra.Command, load func(c *cobra.Command, name string, args []string, options cluster.LoadOptions) error) *cobra.Command {
-	var options cluster.LoadOptions
-	name := a.addNameFlag(c)
+// loading completes a command that loads images.
+func (a *app) loading(options *cluster.LoadOptions, c *cobra.Command) *cobra.Command {
+	c.Args = cobra.MinimumNArgs(1)
+	c.Long += "Nodes get only the layers that they lack. For an image with no tag, such as one given by ID or\n" +
+		"digest, the command prints the name to use in pods."
 	c.Flags().StringSliceVar(&options.Nodes, "nodes", nil, "the nodes to load into, separated by commas (default all)")
-	c.Long, c.Args = c.Short+".\n\n"+loadHelp, cobra.MinimumNArgs(1)
-	c.RunE = func(c *cobra.Command, args []string) error { return load(c, name.value(), args, options) }
-	return c
+	completeFlag(c, "nodes", a.completeNodeList)
+	return a.withName(c)
 }
 
 func (a *app) loadDockerImage() *cobra.Command {
-	return a.loadCommand(&cobra.Command{Use: "docker-image IMAGE...", Short: "Load images from the cluster's engine into nodes"},
-		func(c *cobra.Command, name string, images []string, options cluster.LoadOptions) error {
-			return a.printLoaded(a.manager.LoadImages(c.Context(), name, images, options))
-		})
+	var options cluster.LoadOptions
+	return a.loading(&options, &cobra.Command{
+		Use:   "docker-image IMAGE...",
+		Short: "Load images from Docker or Podman into a cluster's nodes",
+		Example: `
+			# Load an image that you have built into every node
+			kindlike load docker-image app:dev
+			# Load two images into one node
+			kindlike load docker-image app:dev db:dev --nodes kind-worker`,
+		RunE: func(c *cobra.Command, images []string) error {
+			return a.printLoaded(a.manager.LoadImages(c.Context(), a.clusterName(), images, options))
+		},
+	})
 }
 
 func (a *app) loadImageArchive() *cobra.Command {
-	return a.loadCommand(&cobra.Command{Use: "image-archive FILE...", Short: "Load Docker or OCI archives, compressed or not, into nodes; - is standard input"},
-		func(c *cobra.Command, name string, paths []string, options cluster.LoadOptions) error {
-			// A slip in the last path should not show only after the first has loaded.
-			archives := make([]io.Reader, len(paths))
-			for i, path := range paths {
-				if archives[i] = a.stdin; path == "-" && slices.Index(paths, path) < i {
-					return errors.New("standard input can be read once; give - only once")
-				} else if path == "-" {
-					continue
-				}
-				file, err := os.Open(path)
-				if err != nil {
-					return fmt.Errorf("cannot read the archive: %w", err)
-				}
-				defer file.Close()
-				archives[i] = file
+	var options cluster.LoadOptions
+	return a.loading(&options, &cobra.Command{
+		Use:   "image-archive FILE...",
+		Short: "Load images from Docker or OCI archives into a cluster's nodes",
+		Long:  "An archive may be compressed.\n",
+		Example: `
+			# Load the images in a file
+			kindlike load image-archive app.tar.gz
+			# Load an archive from standard input
+			kindlike load image-archive - < app.tar`,
+		RunE: func(c *cobra.Command, paths []string) error { return a.loadArchives(c.Context(), paths, options) },
+	})
+}
+
+func (a *app) loadArchives(ctx context.Context, paths []string, options cluster.LoadOptions) error {
+	// A mistake in the last path should not show only after the first archive has loaded.
+	archives := make([]io.Reader, len(paths))
+	for i, path := range paths {
+		if path == "-" {
+			if slices.Contains(paths[:i], path) {
+				return errors.New("standard input can be read once; give - only once")
 			}
-			for i, archive := range archives {
-				if err := a.printLoaded(a.manager.LoadArchive(c.Context(), name, archive, options)); err != nil {
-					return fmt.Errorf("loading %s: %w", paths[i], err)
-				}
-			}
-			return nil
-		})
+			archives[i] = a.stdin
+			continue
+		}
+		file, err := os.Open(path)
+		if err != nil {
+			return fmt.Errorf("cannot read the archive: %w", err)
+		}
+		defer file.Close()
+		archives[i] = file
+	}
+	for i, archive := range archives {
+		if err := a.printLoaded(a.manager.LoadArchive(ctx, a.clusterName(), archive, options)); err != nil {
+			return fmt.Errorf("loading %s: %w", paths[i], err)
+		}
+	}
+	return nil
 }
 
 // printLoaded keeps standard output empty, as kind does, unless the user needs to learn a name.
@@ -67,8 +89,7 @@ func (a *app) printLoaded(images []cluster.LoadedImage, err error) error {
 			a.display.Notef("Loaded %s", image.Reference)
 		}
 		if image.Untagged {
-			_, printErr := fmt.Fprintln(a.stdout, image.Reference)
-			err = errors.Join(err, printErr)
+			err = errors.Join(err, a.println(image.Reference))
 		}
 	}
 	return err

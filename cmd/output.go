@@ -1,74 +1,85 @@
 package cmd
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
+
+	"github.com/kindlike/kindlike/pkg/cluster"
 )
+
+const jsonFormat, wideFormat = "json", "wide"
+
+// errAlreadyExplained ends a command whose output has said what is wrong.
+var errAlreadyExplained = &cluster.ExitError{Code: 1}
 
 // outputFlag is -o on the commands that list things.
 type outputFlag struct {
-	// plain names the default format.
-	plain string
-	json  bool
+	chosen  string
+	choices []string
 }
 
-func addOutputFlag(c *cobra.Command, plain string) *outputFlag {
-	f := &outputFlag{plain: plain}
-	c.Flags().VarP(f, "output", "o", plain+", or json")
+// addOutputFlag offers the given formats, of which the first is the default, and JSON.
+func addOutputFlag(c *cobra.Command, formats ...string) *outputFlag {
+	f := &outputFlag{chosen: formats[0], choices: append(formats, jsonFormat)}
+	c.Flags().VarP(f, "output", "o", "the output format: "+oneOf(f.choices))
+	completeFlag(c, "output", cobra.FixedCompletions(f.choices, cobra.ShellCompDirectiveNoFileComp))
 	return f
 }
 
 func (*outputFlag) Type() string { return "format" }
 
-func (f *outputFlag) String() string {
-	if f.json {
-		return "json"
-	}
-	return f.plain
-}
+func (f *outputFlag) String() string { return f.chosen }
 
 func (f *outputFlag) Set(format string) error {
-	if f.json = format == "json"; !f.json && format != f.plain {
-		return fmt.Errorf("choose %s or json", f.plain)
+	if !slices.Contains(f.choices, format) {
+		return errors.New("choose " + oneOf(f.choices))
 	}
+	f.chosen = format
 	return nil
 }
 
-func printJSON[T any](a *app, value T) error {
+func (a *app) println(line string) error {
+	_, err := fmt.Fprintln(a.stdout, line)
+	return err
+}
+
+func (a *app) printJSON(value any) error {
 	encoder := json.NewEncoder(a.stdout)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(value)
 }
 
-// printList prints items as JSON, or else their names, one to a line.
-func printList[T any](a *app, format *outputFlag, items []T, name func(T) string, none string) error {
-	if format.json {
-		return printJSON(a, append([]T{}, items...))
+// printList prints items as JSON, or else with printRows.
+func printList[T any](a *app, format *outputFlag, items []T, heading, none string, row func(T) string) error {
+	if format.chosen == jsonFormat {
+		return a.printJSON(append([]T{}, items...))
 	}
-	if len(items) == 0 {
-		a.display.Notef("%s", none)
-	}
+	var rows []string
 	for _, item := range items {
-		if _, err := fmt.Fprintln(a.stdout, name(item)); err != nil {
-			return err
-		}
+		rows = append(rows, row(item))
 	}
-	return nil
+	return a.printRows(heading, none, rows)
 }
 
-// printTable prints items as JSON, or else in columns, which tabs separate in the heading and the rows.
-func printTable[T any](a *app, format *outputFlag, items []T, heading, none string, row func(T) string) error {
-	if format.json || len(items) == 0 {
-		return printList(a, format, items, row, none)
+// printRows aligns the columns of rows, below a heading if there is one. With no rows, it notes none.
+func (a *app) printRows(heading, none string, rows []string) error {
+	if len(rows) == 0 {
+		a.display.Notef("%s", none)
+		return nil
 	}
-	// It keeps everything until Flush, which reports any failure.
+	if heading != "" {
+		rows = slices.Insert(rows, 0, heading)
+	}
 	table := tabwriter.NewWriter(a.stdout, 0, 0, 3, ' ', 0)
-	_, _ = fmt.Fprintln(table, heading)
-	for _, item := range items {
-		_, _ = fmt.Fprintln(table, row(item))
-	}
-	return table.Flush()
+	_, err := fmt.Fprintln(table, strings.Join(rows, "\n"))
+	return cmp.Or(err, table.Flush())
 }
+
+func columns(cells ...string) string { return strings.Join(cells, "\t") }

@@ -11,8 +11,7 @@ import (
 func (a *app) printPlan(name string, plan *cluster.Plan) error {
 	var text strings.Builder
 	if len(plan.Steps) == 0 {
-		_, err := fmt.Fprintf(a.stdout, "Cluster %q is as the config says.\n", name)
-		return err
+		return a.println(fmt.Sprintf("Cluster %q is as the config says.", name))
 	}
 	if len(plan.Nodes) > 0 {
 		fmt.Fprintf(&text, "Cluster %q would get these nodes:\n", name)
@@ -48,7 +47,8 @@ func describeHost(host *cluster.PlannedHost) string {
 	}
 	fmt.Fprintf(&text, "    Units: %s\n    Ports: %s\n", strings.Join(host.Units, ", "), strings.Join(host.Ports, ", "))
 	const item = "\n      "
-	fmt.Fprintf(&text, "    Files:%s\n    Firewall chains:%s\n", item+strings.Join(host.Files, item), item+strings.Join(host.Rules, item))
+	fmt.Fprintf(&text, "    Files:%s\n", item+strings.Join(host.Files, item))
+	fmt.Fprintf(&text, "    Firewall chains:%s\n", item+strings.Join(host.Rules, item))
 	return text.String()
 }
 

@@ -2,10 +2,10 @@ package cmd
 
 import (
 	"bytes"
-	"cmp"
 	"flag"
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/spf13/cobra"
@@ -16,23 +16,21 @@ var update = flag.Bool("update", false, "write the command reference instead of 
 func TestReferenceIsCurrent(t *testing.T) {
 	const path = "../site/commands.md"
 	root := (&app{}).root()
-	page := bytes.NewBufferString("<!-- Written by 'make site' from the commands' own help. -->\n\n# Commands\n\n| Command | What it does |\n|---|---|\n")
+	page := bytes.NewBufferString("<!-- Written by 'make site' from the commands' own help. -->\n\n# Commands\n\n")
+	page.WriteString("| Command | What it does |\n|---|---|\n")
+	nameOf := func(c *cobra.Command) string { return strings.TrimPrefix(c.CommandPath(), "kindlike ") }
 	commands := leaves(root)
 	for _, c := range commands {
-		name := c.CommandPath()[len("kindlike "):]
-		fmt.Fprintf(page, "| [`%s`](#%s) | %s |\n", name, bytes.ReplaceAll([]byte(name), []byte(" "), []byte("-")), c.Short)
+		fmt.Fprintf(page, "| [`%s`](#%s) | %s |\n", nameOf(c), strings.ReplaceAll(nameOf(c), " ", "-"), c.Short)
 	}
 	fmt.Fprintf(page, "\nEvery command takes these flags:\n\n```\n%s```\n", root.PersistentFlags().FlagUsagesWrapped(110))
 	for _, c := range commands {
 		c.DisableFlagsInUseLine = true
-		fmt.Fprintf(page, "\n## %s\n\n%s\n\n```\n%s\n", c.CommandPath()[len("kindlike "):], cmp.Or(c.Long, c.Short+"."), c.UseLine())
+		fmt.Fprintf(page, "\n## %s\n\n%s\n\n```\n%s\n", nameOf(c), c.Long, c.UseLine())
 		if flags := c.NonInheritedFlags().FlagUsagesWrapped(110); flags != "" {
 			fmt.Fprintf(page, "\n%s", flags)
 		}
-		if c.Example != "" {
-			fmt.Fprintf(page, "\nExamples:\n%s\n", c.Example)
-		}
-		page.WriteString("```\n")
+		fmt.Fprintf(page, "\nExamples:\n%s\n```\n", c.Example)
 	}
 	if *update {
 		if err := os.WriteFile(path, page.Bytes(), 0o644); err != nil {
@@ -47,7 +45,7 @@ func TestReferenceIsCurrent(t *testing.T) {
 // leaves returns the commands that do something. Those of completion are cobra's own, and count as one.
 func leaves(c *cobra.Command) (all []*cobra.Command) {
 	if c.Name() == "completion" {
-		c.Use, c.Long = "completion bash|zsh|fish|powershell", "Print a completion script. Each shell's --help says where to put it."
+		c.Use = "completion bash|zsh|fish|powershell"
 	}
 	if !c.HasSubCommands() || c.Name() == "completion" {
 		return []*cobra.Command{c}

@@ -10,14 +10,22 @@ import (
 )
 
 func (a *app) getRegistries() *cobra.Command {
-	c := &cobra.Command{Use: "registries", Short: "List the local registries", Args: cobra.NoArgs}
+	c := &cobra.Command{
+		Use:   "registries",
+		Short: "List the local registries that clusters share",
+		Example: `
+			# Show each registry's state, and the clusters that use it
+			kindlike get registries -o json`,
+		Args: cobra.NoArgs,
+	}
 	format := addOutputFlag(c, "name")
 	c.RunE = func(c *cobra.Command, _ []string) error {
 		registries, err := a.manager.Registries(c.Context())
 		if err != nil {
 			return err
 		}
-		return printList(a, format, registries, func(r cluster.Registry) string { return r.Host }, "No registries found; 'kindlike create cluster --registry' makes one.")
+		const none = "No registries found; 'kindlike create cluster --registry' makes one."
+		return printList(a, format, registries, "", none, func(r cluster.Registry) string { return r.Host })
 	}
 	return c
 }
@@ -27,8 +35,11 @@ func (a *app) deleteRegistry() *cobra.Command {
 	c := &cobra.Command{
 		Use:   "registry [PORT]",
 		Short: "Delete a local registry, and the images in it",
-		Long:  "Delete a local registry, and the images in it. PORT defaults to 5001, and may be written as localhost:PORT.",
-		Args:  cobra.MaximumNArgs(1),
+		Long:  "PORT defaults to 5001, and may be written as localhost:PORT.",
+		Example: `
+			# Delete the registry at localhost:5001
+			kindlike delete registry`,
+		Args: cobra.MaximumNArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
 			var port portFlag
 			if len(args) > 0 {
@@ -39,6 +50,6 @@ func (a *app) deleteRegistry() *cobra.Command {
 			return a.manager.DeleteRegistry(c.Context(), int32(port), options)
 		},
 	}
-	c.Flags().BoolVar(&options.Force, "force", false, "delete it although clusters use it")
+	c.Flags().BoolVar(&options.Force, "force", false, "delete the registry even if clusters use it")
 	return c
 }

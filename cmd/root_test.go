@@ -1,19 +1,20 @@
 package cmd
 
 import (
-	"os"
-	"path/filepath"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 )
 
+func runCommand(t *testing.T, stdin string, args ...string) (status int, stdout, stderr string) {
+	var out, errOut strings.Builder
+	status = (&app{stdin: strings.NewReader(stdin), stdout: &out, stderr: &errOut}).run(t.Context(), args)
+	return status, out.String(), errOut.String()
+}
+
 func TestStreamsAndStatus(t *testing.T) {
-	t.Setenv("DOCKER_HOST", "unix://"+filepath.Join(t.TempDir(), "none.sock"))
-	t.Setenv("CONTAINER_HOST", os.Getenv("DOCKER_HOST"))
-	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "config"))
-	t.Setenv(nameVariable, "")
-	t.Setenv("KINDLIKE_SOURCE", "")
+	inEmptyHome(t)
 	const stdin = "kind: Cluster\napiVersion: kindlike/v1alpha1\nname: From_File\nnodes: [{}]"
 	for _, test := range []struct {
 		args           string
@@ -30,10 +31,23 @@ func TestStreamsAndStatus(t *testing.T) {
 		{"create", 1, "Usage:", "needs a subcommand"},
 		{"completion", 1, "Usage:", "needs a subcommand"},
 		{"get clustrs", 1, "", `did you mean "clusters"?`},
-		{"get clusters -o yaml", 1, "", "choose name or json"},
+		{"creat cluster -n x", 1, "", `unknown command "creat" for 'kindlike'; did you mean "create"?`},
+		{"-n x get clustres -o wide", 1, "", `unknown command "clustres" for 'kindlike get'; did you mean "clusters"?`},
+		{"completion zhs --no-descriptions", 1, "", `unknown command "zhs"`},
+		{"delete nod --help", 1, "", `did you mean "node"?`},
+		{"help statsu", 1, "", `did you mean "status"`},
+		{"help get nodes", 0, "Examples:", ""},
+		{"frobnicate", 1, "", "see 'kindlike --help'"},
+		{"-q frobnicate", 1, "", ""},
+		{"get --nope", 1, "", "unknown flag: --nope"},
+		{"create cluster --wrokers 2", 1, "", `unknown flag: --wrokers; did you mean "--workers"?`},
+		{"create cluster --provider SSH --workers 1", 1, "", "--workers is not supported with --provider"},
+		{"create cluster --worker-host a --control-planes 1", 1, "", "--control-planes is not supported with --provider ssh"},
+		{"create cluster --config - --worker-host a", 1, "", "lists the nodes already"},
+		{"get clusters -o yaml", 1, "", "choose name, wide or json"},
 		{"get clusters", 1, "", "ERROR: no Docker engine answers"},
 		{"get clusters -q", 1, "", ""},
-		{"create cluster --nope", 1, "", "see 'kindlike create cluster --help'"},
+		{"create cluster --frobnicate", 1, "", "see 'kindlike create cluster --help'"},
 		{"create cluster --control-planes 0", 1, "", "at least 1"},
 		{"create cluster --workers -1", 1, "", "0 or more"},
 		{"create cluster --workers 250", 1, "", "limit is 250"},
@@ -57,7 +71,7 @@ func TestStreamsAndStatus(t *testing.T) {
 		{"create cluster --provider podman", 1, "", "no Podman engine answers"},
 		{"build node-image --provider ssh", 1, "", "choose docker or podman"},
 		{"delete registry x", 1, "", "is not a registry"},
-		{"forward add 80", 1, "", "where it leads"},
+		{"forward add 80", 1, "", "a local port and its target"},
 		{"forward add 80 pod/web", 1, "", "neither a Service nor a node port"},
 		{"forward add 80 30080 --namespace a", 1, "", "no namespace"},
 		{"doctor", 1, "start Docker", ""},
@@ -67,20 +81,43 @@ func TestStreamsAndStatus(t *testing.T) {
 		{"delete clusters a -A", 1, "", "either"},
 		{"exec node ls", 1, "", "after '--'"},
 	} {
-		var stdout, stderr strings.Builder
-		status := (&app{stdin: strings.NewReader(stdin), stdout: &stdout, stderr: &stderr}).run(t.Context(), strings.Fields(test.args))
+		status, stdout, stderr := runCommand(t, stdin, strings.Fields(test.args)...)
 		has := func(got, want string) bool { return strings.Contains(got, want) && (got == "") == (want == "") }
-		if status != test.status || !has(stdout.String(), test.stdout) || !has(stderr.String(), test.stderr) {
-			t.Errorf("kindlike %s: status %d, stdout %q, stderr %q", test.args, status, &stdout, &stderr)
+		if status != test.status || !has(stdout, test.stdout) || !has(stderr, test.stderr) {
+			t.Errorf("kindlike %s: status %d, stdout %q, stderr %q", test.args, status, stdout, stderr)
 		}
 	}
 }
 
 func TestNamePrecedence(t *testing.T) {
-	for _, test := range []struct{ flag, variable, file, want string }{{"a", "b", "c", "a"}, {"", "b", "c", "b"}, {"", "", "c", "c"}, {"", "", "", "kind"}} {
+	inEmptyHome(t)
+	for _, test := range []struct{ flag, variable, file, want string }{
+		{"a", "b", "c", "a"}, {"", "b", "c", "b"}, {"", "", "c", "c"}, {"", "", "", "kind"},
+	} {
 		t.Setenv(nameVariable, test.variable)
-		if got := (&nameFlag{test.flag}).or(test.file); got != test.want {
-			t.Errorf("%+v: got %q", test, got)
+		file := "kind: Cluster\napiVersion: kindlike/v1alpha1\nname: " + test.file
+		_, stdout, stderr := runCommand(t, file, "create", "cluster", "--dry-run", "--config=-", "--name="+test.flag)
+		if !strings.HasPrefix(stdout, fmt.Sprintf("Cluster %q", test.want)) {
+			t.Errorf("%+v: got %q, %q", test, stdout, stderr)
+		}
+	}
+}
+
+func TestAnUnknownProviderGetsOneErrorWithTheChoices(t *testing.T) {
+	inEmptyHome(t)
+	const file = "kind: Cluster\napiVersion: kindlike/v1alpha1\nprovider: shh"
+	for args, place := range map[string]string{
+		"create cluster --provider shh":                        "",
+		"create cluster --provider shh --control-plane-host a": "",
+		"apply --provider shh --config -":                      "",
+		"doctor --provider shh":                                "",
+		"create cluster --config -":                            "<stdin>:3: ",
+		"create cluster --config - --workers 1 --dry-run":      "<stdin>:3: ",
+		"apply --config -":                                     "<stdin>:3: ",
+	} {
+		want := "ERROR: " + place + `provider: "shh" is not one of ["docker" "podman" "ssh"`
+		if _, stderr := runFailing(t, file, args); !strings.HasPrefix(stderr, want) || strings.Count(stderr, "\n") != 1 {
+			t.Errorf("%s: got %q", args, stderr)
 		}
 	}
 }

@@ -3,7 +3,6 @@ package cmd
 import (
 	"cmp"
 	"fmt"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -12,40 +11,43 @@ import (
 
 func (a *app) status() *cobra.Command {
 	var options cluster.StatusOptions
-	c := &cobra.Command{Use: "status", Short: "Show a cluster's health; exit 0 only if it is healthy", Args: nameIsAFlag}
-	name, format := a.addNameFlag(c), addOutputFlag(c, "table")
+	c := a.withName(&cobra.Command{
+		Use:   "status",
+		Short: "Show the health of a cluster's nodes and etcd members",
+		Long:  "The exit status is 0 only if the cluster is healthy.",
+		Example: `
+			# Check the cluster "dev"
+			kindlike status --name dev`,
+		Args: nameIsAFlag,
+	})
+	format := addOutputFlag(c, "table")
 	addTimeoutFlag(c, &options.Timeout)
-	c.Flags().Lookup("timeout").Usage = "as for other commands; each server has a fortieth of it to answer, and at least 7s"
+	c.Flags().Lookup("timeout").Usage = "each server gets 1/40 of this time to answer, and at least 7s"
 	c.RunE = func(c *cobra.Command, _ []string) error {
-		status, err := a.manager.Status(c.Context(), name.value(), options)
+		status, err := a.manager.Status(c.Context(), a.clusterName(), options)
 		if err != nil {
 			return err
 		}
-		if format.json {
-			err = printJSON(a, status)
+		if format.chosen == jsonFormat {
+			err = a.printJSON(status)
 		} else {
-			err = a.printStatus(status)
+			err = a.printRows("NODE\tROLE\tADDRESS\tSTATE\tVERSION\tREADY", "", statusRows(status))
 		}
 		if err == nil && !status.Healthy {
-			// The output has said why.
-			return &cluster.ExitError{Code: 1}
+			return errAlreadyExplained
 		}
 		return err
 	}
 	return c
 }
 
-func (a *app) printStatus(status *cluster.Status) error {
-	yesNo := map[bool]string{true: "yes", false: "no"}
-	// It keeps everything until Flush, which reports any failure.
-	table := tabwriter.NewWriter(a.stdout, 0, 0, 3, ' ', 0)
-	line := func(format string, args ...any) { _, _ = fmt.Fprintf(table, format+"\n", args...) }
-	line("NODE\tROLE\tADDRESS\tSTATE\tVERSION\tREADY")
+func statusRows(status *cluster.Status) (rows []string) {
 	for _, n := range status.Nodes {
-		line("%s\t%s\t%s\t%s\t%s\t%s", n.Name, n.Role, cmp.Or(n.Address, "-"), n.State, cmp.Or(n.Version, "-"), yesNo[n.Ready])
+		address, version := cmp.Or(n.Address, "-"), cmp.Or(n.Version, "-")
+		rows = append(rows, columns(n.Name, n.Role, address, n.State, version, yesOrNo(n.Ready)))
 	}
 	if len(status.Etcd) > 0 {
-		line("\nETCD MEMBER\tID\tROLE\tHEALTHY")
+		rows = append(rows, "\nETCD MEMBER\tID\tROLE\tHEALTHY")
 	}
 	for _, member := range status.Etcd {
 		role := "voter"
@@ -54,15 +56,22 @@ func (a *app) printStatus(status *cluster.Status) error {
 		} else if member.Learner {
 			role = "learner"
 		}
-		line("%s\t%s\t%s\t%s", cmp.Or(member.Node, member.PeerURL), member.ID, role, yesNo[member.Healthy])
+		rows = append(rows, columns(cmp.Or(member.Node, member.PeerURL), member.ID, role, yesOrNo(member.Healthy)))
 	}
+	verdict := "not healthy:"
 	if status.Healthy {
-		line("\nCluster %q is healthy.", status.Name)
-	} else {
-		line("\nCluster %q is not healthy:", status.Name)
+		verdict = "healthy."
 	}
+	rows = append(rows, fmt.Sprintf("\nCluster %q is %s", status.Name, verdict))
 	for _, problem := range status.Problems {
-		line("  - %s", problem)
+		rows = append(rows, "  - "+problem)
 	}
-	return table.Flush()
+	return rows
+}
+
+func yesOrNo(holds bool) string {
+	if holds {
+		return "yes"
+	}
+	return "no"
 }

@@ -29,15 +29,17 @@ func (a *app) versionLine() string {
 func (a *app) version() *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
-		Short: "Print kindlike's version; with -q, only the number",
-		Args:  cobra.NoArgs,
+		Short: "Print kindlike's version",
+		Example: `
+			# Print only the version number
+			kindlike version -q`,
+		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			line := a.versionLine()
 			if a.quiet {
 				_, line = a.identity()
 			}
-			_, err := fmt.Fprintln(a.stdout, line)
-			return err
+			return a.println(line)
 		},
 	}
 }

@@ -137,7 +137,7 @@ var _ = Describe("A cluster with a database, and etcd in memory", Ordered, func(
 		Eventually(slowPods).Should(ContainSubstring("Terminating"))
 		finish(session.Kill())
 		c.mustRun("stop", "cluster", "-n", c.name, "--kill")
-		Expect(c.apply(file).Stderr).To(ContainSubstring("Took back the removal of " + worker))
+		Expect(c.apply(file).Stderr).To(ContainSubstring("Rolled back the removal of " + worker))
 		Expect(inspect("{{.Id}}", worker)).To(Equal(id))
 		expectDataOn(worker)
 	})

@@ -21,8 +21,9 @@ const (
 
 // Cluster is the cluster that a user wants. Its zero value is a one-node cluster named "kind".
 type Cluster struct {
-	Kind       string `json:"kind,omitempty" jsonschema:"required,enum=Cluster"`
-	APIVersion string `json:"apiVersion,omitempty" jsonschema:"required,enum=kindlike/v1alpha1,enum=kind.x-k8s.io/v1alpha4"`
+	Kind string `json:"kind,omitempty" jsonschema:"required,enum=Cluster"`
+	// APIVersion is kindlike's format, or kind's.
+	APIVersion string `json:"apiVersion,omitempty" jsonschema:"required"`
 
 	// Name is made of lower-case letters, digits, "-" and ".".
 	Name string `json:"name,omitempty"`
@@ -34,14 +35,14 @@ type Cluster struct {
 	Nodes      []Node     `json:"nodes,omitempty"`
 	Networking Networking `json:"networking,omitzero"`
 
-	// SSH has the defaults for every node's.
+	// SSH has the defaults for every node's ssh field.
 	SSH SSH `json:"ssh,omitzero"`
-	// ControlPlaneEndpoint is the host and port of your own load balancer in front of the hosts' API servers.
+	// ControlPlaneEndpoint is the host and port of your own API load balancer, for a cluster on hosts.
 	ControlPlaneEndpoint string `json:"controlPlaneEndpoint,omitempty"`
 	// DataRoot is where hosts keep images and containers. It defaults to /var/lib.
 	DataRoot string `json:"dataRoot,omitempty"`
 
-	// DistroBinary is the k0s or k3s program. By default it is downloaded, with its images.
+	// DistroBinary is the k0s or k3s binary. By default kindlike downloads the binary and its images.
 	DistroBinary string `json:"distroBinary,omitempty"`
 	// DistroImages is the distribution's air-gap archive, as a plain tar file.
 	DistroImages string `json:"distroImages,omitempty"`
@@ -54,20 +55,20 @@ type Cluster struct {
 	// DynamicConfig has k0s keep its config in the API, where it can be changed.
 	DynamicConfig bool `json:"dynamicConfig,omitempty"`
 
-	// ImageRepository takes the place of the registry of the distribution's own images, which are then pulled.
+	// ImageRepository is a registry to pull the distribution's own images from.
 	ImageRepository string     `json:"imageRepository,omitempty"`
 	Registries      []Registry `json:"registries,omitempty"`
 
 	// RegistryPort gives the cluster the local registry at localhost:<port>, which clusters share. 5001 is usual.
 	RegistryPort int32 `json:"registryPort,omitempty"`
-	// LoadBalancer gives Services of that type an address on the container network.
+	// LoadBalancer gives Services of type LoadBalancer an address on the container network.
 	LoadBalancer bool `json:"loadBalancer,omitempty"`
-	// Images are loaded into every node. The engine pulls those that it lacks.
+	// Images are loaded into every node. The container engine pulls any that are missing.
 	Images []string `json:"images,omitempty"`
 	// Manifests are files, directories and URLs, which are applied after Images are loaded.
 	Manifests []string `json:"manifests,omitempty"`
 
-	// NoTuning leaves out the settings that differ from the distribution's own only to save time.
+	// NoTuning keeps the distribution's defaults where kindlike has faster ones.
 	NoTuning bool `json:"noTuning,omitempty"`
 
 	// FeatureGates are set on every Kubernetes component.
@@ -99,7 +100,7 @@ type Node struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	// Taints are put on the Node object.
 	Taints []Taint `json:"taints,omitempty"`
-	// Schedulable says whether a control plane takes ordinary pods. By default it does only if there are no workers.
+	// Schedulable lets a control plane run ordinary pods. The default is true only if there are no workers.
 	Schedulable *bool `json:"schedulable,omitempty"`
 
 	// Env is set for the node's kubelet and containerd.
@@ -107,7 +108,8 @@ type Node struct {
 
 	// SSH says how to reach the node's host.
 	SSH SSH `json:"ssh,omitzero"`
-	// Address is how the other hosts reach this one, or for dual-stack two, separated by a comma. It defaults to that of the default route.
+	// Address is the IP address at which the other hosts reach this one. For dual-stack, give two, separated by
+	// a comma. The default is the address of the default route.
 	Address string `json:"address,omitempty"`
 
 	ExtraMounts       []Mount       `json:"extraMounts,omitempty"`
@@ -134,7 +136,7 @@ type Networking struct {
 	IPFamily IPFamily `json:"ipFamily,omitempty" jsonschema:"enum=ipv4,enum=ipv6,enum=dual"`
 	// APIServerAddress is where the host publishes the API. It defaults to loopback.
 	APIServerAddress string `json:"apiServerAddress,omitempty"`
-	// APIServerPort is the host's port. 0 picks a free one for good; -1 lets the engine pick at each start.
+	// APIServerPort is the host's port. 0 picks a free port once; -1 lets the engine pick at each start.
 	APIServerPort int32 `json:"apiServerPort,omitempty"`
 	// PodSubnet is a CIDR, or for dual-stack two, separated by a comma.
 	PodSubnet string `json:"podSubnet,omitempty"`
@@ -144,7 +146,7 @@ type Networking struct {
 	DisableDefaultCNI bool `json:"disableDefaultCNI,omitempty"`
 	// KubeProxyMode defaults to iptables.
 	KubeProxyMode ProxyMode `json:"kubeProxyMode,omitempty" jsonschema:"enum=iptables,enum=nftables,enum=ipvs,enum=none"`
-	// Encryption is that of pods' traffic between hosts. A new cluster on hosts defaults to wireguard.
+	// Encryption protects pod traffic between hosts. A new cluster on hosts defaults to wireguard.
 	Encryption Encryption `json:"encryption,omitempty" jsonschema:"enum=wireguard,enum=none"`
 	// DNSSearch replaces the nodes' search domains. An empty list clears them; unset inherits the host's.
 	DNSSearch []string `json:"dnsSearch,omitzero"`
@@ -198,7 +200,7 @@ type Mount struct {
 	Propagation Propagation `json:"propagation,omitempty" jsonschema:"enum=None,enum=HostToContainer,enum=Bidirectional"`
 }
 
-// Propagation says which way later mounts below a Mount are seen.
+// Propagation says whether the host and the node see each other's later mounts below a Mount.
 type Propagation string
 
 // The kinds of mount propagation.
@@ -238,7 +240,7 @@ type PatchJSON6902 struct {
 	Patch string `json:"patch" jsonschema:"required"`
 }
 
-// Warnings lists what the config file held that can have no effect.
+// Warnings lists the parts of the config file that have no effect.
 func (c *Cluster) Warnings() []string {
 	return slices.Clone(c.origin.warnings)
 }

@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/kindlike/kindlike/internal/suggest"
 	"github.com/kindlike/kindlike/pkg/internal/input/limit"
 )
 
@@ -19,8 +19,8 @@ import (
 // It follows aliases without end, so it takes only a document that has been measured.
 type decoder struct{ problems }
 
-// visit follows an alias. It returns nil where there is nothing to decode.
-func visit(n *yaml.Node) *yaml.Node {
+// resolve follows an alias. It returns nil where there is nothing to decode.
+func resolve(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		n = n.Alias
 	}
@@ -31,7 +31,8 @@ func visit(n *yaml.Node) *yaml.Node {
 }
 
 func (d *decoder) decode(n *yaml.Node, into reflect.Value, field string) {
-	if n = visit(n); n == nil {
+	n = resolve(n)
+	if n == nil {
 		return
 	}
 	d.origin.fields[field] = position{line: n.Line, text: n.Value}
@@ -86,7 +87,8 @@ func (d *decoder) decodeStruct(n *yaml.Node, into reflect.Value, parent string) 
 		} else if d.full() {
 			d.more++ // Looking for the nearest name is slow.
 		} else {
-			d.addAt(e.key.Line, field, "unknown field; the nearest valid one is %q", nearest(e.key.Value, slices.Sorted(maps.Keys(known))))
+			nearest := suggest.Nearest(e.key.Value, slices.Sorted(maps.Keys(known)))[0]
+			d.addAt(e.key.Line, field, "unknown field; the nearest valid one is %q", nearest)
 		}
 	}
 }
@@ -102,19 +104,23 @@ func (d *decoder) decodeMap(n *yaml.Node, into reflect.Value, parent string) {
 	}
 }
 
-var booleans = map[string]bool{"true": true, "yes": true, "on": true, "y": true, "false": false, "no": false, "off": false, "n": false}
+var booleans = map[string]bool{
+	"true": true, "yes": true, "on": true, "y": true, "false": false, "no": false, "off": false, "n": false,
+}
 
 // decodeScalar goes by the text as written, so quotes do not matter, and "1.10" does not become a number.
 func (d *decoder) decodeScalar(n *yaml.Node, into reflect.Value, field string) {
 	switch into.Kind() {
 	case reflect.Bool:
 		value, ok := booleans[strings.ToLower(n.Value)]
-		if into.SetBool(value); !ok {
+		into.SetBool(value)
+		if !ok {
 			d.addAt(n.Line, field, "%q is neither true nor false", n.Value)
 		}
 	case reflect.Int32:
 		value, err := strconv.ParseInt(n.Value, 10, 32)
-		if into.SetInt(value); err != nil {
+		into.SetInt(value)
+		if err != nil {
 			d.addAt(n.Line, field, "%q is not a whole number of a sensible size", n.Value)
 		}
 	default:
@@ -149,7 +155,8 @@ func (d *decoder) entries(mapping *yaml.Node, field string) []entry {
 }
 
 func (d *decoder) mergedEntries(source *yaml.Node, field string) []entry {
-	if source = visit(source); source == nil {
+	source = resolve(source)
+	if source == nil {
 		return nil
 	}
 	if source.Kind == yaml.SequenceNode {
@@ -170,10 +177,4 @@ func join(parent, name string) string {
 		return name
 	}
 	return parent + "." + name
-}
-
-func nearest(word string, choices []string) string {
-	word = strings.ToLower(word[:min(len(word), 64)])
-	distance := func(choice string) int { return levenshtein.ComputeDistance(word, strings.ToLower(choice)) }
-	return slices.MinFunc(choices, func(a, b string) int { return distance(a) - distance(b) })
 }

@@ -15,13 +15,15 @@ var plainNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d*[1-9])?$`)
 // decodeDocument stores a mapping as JSON, which is YAML too, and is the same however the file was laid out.
 func (d *decoder) decodeDocument(n *yaml.Node, into reflect.Value, field string) {
 	text, err := json.Marshal(d.freeForm(n, field))
-	if into.SetString(string(text)); err != nil {
+	into.SetString(string(text))
+	if err != nil {
 		d.addAt(n.Line, field, "%v", err)
 	}
 }
 
 func (d *decoder) freeForm(n *yaml.Node, field string) any {
-	if n = visit(n); n == nil {
+	n = resolve(n)
+	if n == nil {
 		return nil
 	}
 	switch tag := n.ShortTag(); {

@@ -3,7 +3,6 @@ package config
 import "slices"
 
 var (
-	providers    = []Provider{DockerProvider, PodmanProvider, SSHProvider}
 	roles        = []Role{ControlPlane, Worker}
 	ipFamilies   = []IPFamily{IPv4, IPv6, DualStack}
 	proxyModes   = []ProxyMode{IPTablesProxy, NFTablesProxy, IPVSProxy, NoProxy}
@@ -25,11 +24,14 @@ func (c *Cluster) WithDefaults() *Cluster {
 	setDefault(&out.Kind, Kind)
 	setDefault(&out.APIVersion, APIVersion)
 	setDefault(&out.Name, DefaultName)
-	setChoice(&out.Provider, providers)
-	if setChoice(&out.Distro, distros); out.Distro != Kubeadm {
+	setChoice(&out.Provider, Providers())
+	setChoice(&out.Distro, Distros())
+	if out.Distro != Kubeadm {
 		setChoice(&out.DistroContainerd, containerds)
 	}
-	out.Registries, out.Images, out.Manifests = slices.Clone(c.Registries), slices.Clone(c.Images), slices.Clone(c.Manifests)
+	out.Registries = slices.Clone(c.Registries)
+	out.Images = slices.Clone(c.Images)
+	out.Manifests = slices.Clone(c.Manifests)
 
 	n := &out.Networking
 	setChoice(&n.IPFamily, ipFamilies)
@@ -42,7 +44,8 @@ func (c *Cluster) WithDefaults() *Cluster {
 	setDefault(&n.PodSubnet, usual.pods)
 	setDefault(&n.ServiceSubnet, usual.services)
 
-	if out.Nodes = slices.Clone(c.Nodes); len(out.Nodes) == 0 {
+	out.Nodes = slices.Clone(c.Nodes)
+	if len(out.Nodes) == 0 {
 		out.Nodes = []Node{{}}
 	}
 	for i := range out.Nodes {
@@ -53,7 +56,9 @@ func (c *Cluster) WithDefaults() *Cluster {
 
 func (n *Node) setDefaults(listenAddress string) {
 	setChoice(&n.Role, roles)
-	n.ExtraMounts, n.ExtraPortMappings, n.Taints = slices.Clone(n.ExtraMounts), slices.Clone(n.ExtraPortMappings), slices.Clone(n.Taints)
+	n.ExtraMounts = slices.Clone(n.ExtraMounts)
+	n.ExtraPortMappings = slices.Clone(n.ExtraPortMappings)
+	n.Taints = slices.Clone(n.Taints)
 	for i := range n.ExtraMounts {
 		setChoice(&n.ExtraMounts[i].Propagation, propagations)
 	}

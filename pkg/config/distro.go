@@ -32,19 +32,20 @@ const (
 // Document is a YAML mapping as text. In a config file it may also be written as the mapping itself.
 type Document string
 
-var (
-	distros     = []Distro{Kubeadm, K0s, K3s}
-	containerds = []Containerd{SeparateContainerd, EmbeddedContainerd}
-)
+// Distros returns the distributions. The first is the default.
+func Distros() []Distro { return []Distro{Kubeadm, K0s, K3s} }
+
+var containerds = []Containerd{SeparateContainerd, EmbeddedContainerd}
 
 // validateDistro refuses each field that the distribution cannot honour.
 func (c *Cluster) validateDistro(p *problems) {
-	if !checkChoice(p, "distro", c.Distro, distros) {
+	if !checkChoice(p, "distro", c.Distro, Distros()) {
 		return
 	}
 	only := func(field string, set bool, honouring ...Distro) {
 		if set && !slices.Contains(honouring, c.Distro) {
-			p.add(field, "is only for the distro %s, and this cluster's is %s; remove it, or change the distro", strings.Trim(strings.ReplaceAll(fmt.Sprint(honouring), " ", " or "), "[]"), c.Distro)
+			names := strings.ReplaceAll(strings.Trim(fmt.Sprint(honouring), "[]"), " ", " or ")
+			p.add(field, "is only for the distro %s, and this cluster's is %s; remove it, or change the distro", names, c.Distro)
 		}
 	}
 	only("distroBinary", c.DistroBinary != "", K0s, K3s)
@@ -56,12 +57,15 @@ func (c *Cluster) validateDistro(p *problems) {
 	only("kubeadmConfigPatches", len(c.KubeadmConfigPatches) > 0, Kubeadm)
 	only("kubeadmConfigPatchesJSON6902", len(c.KubeadmConfigPatchesJSON6902) > 0, Kubeadm)
 	for i, node := range c.Nodes {
-		only(fmt.Sprintf("nodes[%d].kubeadmConfigPatches", i), len(node.KubeadmConfigPatches) > 0, Kubeadm)
-		only(fmt.Sprintf("nodes[%d].kubeadmConfigPatchesJSON6902", i), len(node.KubeadmConfigPatchesJSON6902) > 0, Kubeadm)
+		only(nodeField(i)+"kubeadmConfigPatches", len(node.KubeadmConfigPatches) > 0, Kubeadm)
+		only(nodeField(i)+"kubeadmConfigPatchesJSON6902", len(node.KubeadmConfigPatchesJSON6902) > 0, Kubeadm)
 	}
-	if c.Distro == Kubeadm {
-		return
+	if c.Distro != Kubeadm {
+		c.validateSingleBinaryDistro(p)
 	}
+}
+
+func (c *Cluster) validateSingleBinaryDistro(p *problems) {
 	needsBothFamilies := func(field, subnets string) {
 		if c.Distro == K0s && c.Networking.IPFamily == DualStack && !strings.Contains(subnets, ",") {
 			p.add(field, "%q is of one family, and k0s needs both for ipFamily dual; give one IPv4 subnet and one IPv6", subnets)
@@ -72,7 +76,9 @@ func (c *Cluster) validateDistro(p *problems) {
 	if c.Distro == K3s && strings.Contains(c.ImageRepository, "/") {
 		p.add("imageRepository", "has a path, and k3s takes only a registry; write it like registry.example:5000")
 	}
-	if dir := c.DistroDataDir; dir != "" && (!path.IsAbs(dir) || strings.Count(path.Clean(dir), "/") < 2 || strings.ContainsFunc(dir, unicode.IsControl)) {
+	dir := c.DistroDataDir
+	belowTopLevel := path.IsAbs(dir) && strings.Count(path.Clean(dir), "/") >= 2
+	if dir != "" && (!belowTopLevel || strings.ContainsFunc(dir, unicode.IsControl)) {
 		p.add("distroDataDir", "%q is not a directory for %s alone; write an absolute path like /data/%[2]s", dir, c.Distro)
 	}
 	if checkChoice(p, "distroContainerd", c.DistroContainerd, containerds) && c.DistroContainerd == EmbeddedContainerd {
@@ -83,12 +89,14 @@ func (c *Cluster) validateDistro(p *problems) {
 func (c *Cluster) validateEmbeddedContainerd(p *problems) {
 	refuse := func(field string, set bool, remedy string) {
 		if set {
-			p.add(field, "cannot be applied to the containerd that is embedded in %s; %s, or set 'distroContainerd: %s'", c.Distro, remedy, SeparateContainerd)
+			p.add(field, "cannot be applied to the containerd that is embedded in %s; %s, or set 'distroContainerd: %s'",
+				c.Distro, remedy, SeparateContainerd)
 		}
 	}
 	refuse("dataRoot", c.DataRoot != "", "use distroDataDir")
 	refuse("containerdConfigPatches", c.Distro == K3s && len(c.ContainerdConfigPatches) > 0, "remove them")
 	refuse("containerdConfigPatchesJSON6902", c.Distro == K3s && len(c.ContainerdConfigPatchesJSON6902) > 0, "remove them")
 	// Only a container's volume can hold the writable layers of its pods.
-	refuse("distroDataDir", c.Provider != SSHProvider && c.DistroDataDir != "" && !strings.HasPrefix(path.Clean(c.DistroDataDir), "/var/"), "choose a place below /var")
+	outsideVolume := c.DistroDataDir != "" && !strings.HasPrefix(path.Clean(c.DistroDataDir), "/var/")
+	refuse("distroDataDir", c.Provider != SSHProvider && outsideVolume, "choose a place below /var")
 }

@@ -19,6 +19,9 @@ const (
 	SSHProvider Provider = "ssh"
 )
 
+// Providers returns the providers whose fields this package checks. The first is the default.
+func Providers() []Provider { return []Provider{DockerProvider, PodmanProvider, SSHProvider} }
+
 // SSH says how to reach a host. What is unset comes from the cluster's ssh field, and then from ~/.ssh/config.
 type SSH struct {
 	// Host is a name, an address, or an alias from ~/.ssh/config.
@@ -38,30 +41,43 @@ func ParseSSH(destination string) (s SSH, err error) {
 	if at := strings.LastIndex(s.Host, "@"); at >= 0 {
 		s.User, s.Host = s.Host[:at], s.Host[at+1:]
 	}
-	if colon := strings.LastIndex(s.Host, ":"); colon >= 0 && (strings.Count(s.Host, ":") == 1 || strings.HasSuffix(s.Host[:colon], "]")) {
+	colon := strings.LastIndex(s.Host, ":")
+	if colon >= 0 && (strings.Count(s.Host, ":") == 1 || strings.HasSuffix(s.Host[:colon], "]")) {
 		port, err := strconv.ParseUint(s.Host[colon+1:], 10, 16)
 		if err != nil || port == 0 {
 			return s, fmt.Errorf("%q has no valid port; write [user@]host[:port]", destination)
 		}
 		s.Host, s.Port = s.Host[:colon], int32(port)
 	}
-	if s.Host = strings.Trim(s.Host, "[]"); !hostPattern.MatchString(s.Host) || !validUser(s.User) {
+	s.Host = strings.Trim(s.Host, "[]")
+	if !hostPattern.MatchString(s.Host) || !validUser(s.User) {
 		return s, fmt.Errorf("%q is not a host; write [user@]host[:port]", destination)
 	}
 	return s, nil
 }
 
+// AddHost adds a node on the host at "[user@]host[:port]", which implies the provider ssh.
+func (c *Cluster) AddHost(role Role, destination string) error {
+	host, err := ParseSSH(destination)
+	if err != nil {
+		return err
+	}
+	c.Provider = SSHProvider
+	c.Nodes = append(c.Nodes, Node{Role: role, SSH: host})
+	return nil
+}
+
 // Registry says how nodes pull the images of one registry.
 type Registry struct {
-	// Name is as images have it, such as docker.io or registry.example:5000.
+	// Name is the first part of image names, such as docker.io or registry.example:5000.
 	Name string `json:"name" jsonschema:"required"`
 	// Mirrors are URLs that are tried first, in order.
 	Mirrors []string `json:"mirrors,omitempty"`
 	// PlainHTTP reaches the registry itself without TLS.
 	PlainHTTP bool `json:"plainHTTP,omitempty"`
-	// CAFile has the authorities, in PEM, that the registry and its mirrors are checked against.
+	// CAFile has the CA certificates, in PEM, that the registry and its mirrors are verified with.
 	CAFile string `json:"caFile,omitempty"`
-	// CredentialsFile, or the environment variable CredentialsEnv, holds "user:password" for the registry and its mirrors.
+	// CredentialsFile, or the environment variable CredentialsEnv, holds "user:password" for the registry and mirrors.
 	CredentialsFile string `json:"credentialsFile,omitempty"`
 	CredentialsEnv  string `json:"credentialsEnv,omitempty"`
 }

@@ -23,7 +23,8 @@ func merges(texts ...string) config.Cluster { return config.Cluster{KubeadmConfi
 func toml(text string) config.Cluster { return config.Cluster{ContainerdConfigPatches: []string{text}} }
 
 func operations(text string) config.Cluster {
-	return config.Cluster{KubeadmConfigPatchesJSON6902: []config.PatchJSON6902{{Kind: "ClusterConfiguration", Patch: text}}}
+	patch := config.PatchJSON6902{Kind: "ClusterConfiguration", Patch: text}
+	return config.Cluster{KubeadmConfigPatchesJSON6902: []config.PatchJSON6902{patch}}
 }
 
 func onEveryNode(patches ...string) config.Cluster {
@@ -32,28 +33,39 @@ func onEveryNode(patches ...string) config.Cluster {
 
 func TestPatchesPastALimitAreRefusedFromFilesAndFromGo(t *testing.T) {
 	const deep = "100 levels of nesting"
+	add := func(path, value string) string { return "{op: add, path: " + path + ", value: " + value + "}," }
+	list := func(times int, operation string) string { return "[" + strings.Repeat(operation, times) + "]" }
+	bomb := aliased(100_000, 20_000)
 	for name, test := range map[string]struct {
 		cluster config.Cluster
 		want    string
 	}{
-		"a high index":    {operations("[{op: add, path: /x/100000/y, value: 1}]"), "JSON6902[0].patch: has more than 1000 as a list index"},
-		"many indexes":    {operations("[" + strings.Repeat("{op: add, path: /x/999/999/999, value: 1},", 40) + "]"), "100000 values"},
-		"a deep path":     {operations("[{op: add, path: " + strings.Repeat("/a", 101) + ", value: 1}]"), deep},
-		"many moves":      {operations("[" + strings.Repeat("{op: move, from: /a, path: /b},", 101) + "]"), "100 copy and move"},
-		"an aliased add":  {operations("[{op: add, path: /x, value: " + aliased(100_000, 20_000) + "}]"), "1 MiB of text"},
+		"a high index": {
+			operations(list(1, add("/x/100000/y", "1"))), "JSON6902[0].patch: has more than 1000 as a list index",
+		},
+		"many indexes":    {operations(list(40, add("/x/999/999/999", "1"))), "100000 values"},
+		"a deep path":     {operations(list(1, add(strings.Repeat("/a", 101), "1"))), deep},
+		"many moves":      {operations(list(101, "{op: move, from: /a, path: /b},")), "100 copy and move"},
+		"an aliased add":  {operations(list(1, add("/x", bomb))), "1 MiB of text"},
 		"a deep merge":    {merges(nested("{a: ", "1", "}", 9000)), "kubeadmConfigPatches[0]: has more than " + deep},
 		"a deeper merge":  {merges(nested("[", "", "]", 20_000)), deep},
-		"an aliased text": {merges("a: 1", "a: 1\n---\n"+aliased(100_000, 20_000)), "kubeadmConfigPatches[1]: has more than 1 MiB of text"},
+		"an aliased text": {merges("a: 1", "a: 1\n---\n"+bomb), "kubeadmConfigPatches[1]: has more than 1 MiB of text"},
 		"many documents":  {merges(strings.Repeat("a: 1\n---\n", 101)), "100 patches in its list"},
 		"many in all":     {onEveryNode(slices.Repeat([]string{"a: 1"}, 11)...), "2500 patches in the config"},
 		"small on each":   {onEveryNode(aliased(100, 50)), "1 MiB of text with the config's other patches"},
-		"a dotted key":    {toml(strings.Repeat("a.", 10_000) + "a = 1"), "containerdConfigPatches[0]: has more than " + deep},
-		"inline tables":   {toml("a = " + nested("{a=", "1", "}", 10_000)), deep},
-		"open brackets":   {toml("a = " + strings.Repeat("[", 200_000)), deep},
-		"a long header":   {toml("[" + strings.Repeat("a", 1000) + "]\n" + strings.Repeat("b", 25) + " = 1"), "1024 bytes in a field's name"},
-		"for containerd":  {config.Cluster{ContainerdConfigPatchesJSON6902: []string{"[{op: add, path: /x/1001, value: 1}]"}}, "1000 as a list index"},
+		"a dotted key": {
+			toml(strings.Repeat("a.", 10_000) + "a = 1"), "containerdConfigPatches[0]: has more than " + deep,
+		},
+		"inline tables": {toml("a = " + nested("{a=", "1", "}", 10_000)), deep},
+		"open brackets": {toml("a = " + strings.Repeat("[", 200_000)), deep},
+		"a long header": {
+			toml("[" + strings.Repeat("a", 1000) + "]\n" + strings.Repeat("b", 25) + " = 1"), "1024 bytes in a field's name",
+		},
+		"for containerd": {
+			config.Cluster{ContainerdConfigPatchesJSON6902: []string{list(1, add("/x/1001", "1"))}}, "1000 as a list index",
+		},
 		"an overlay": {
-			config.Cluster{Distro: config.K0s, DistroConfig: config.Document(aliased(100_000, 20_000))}, "distroConfig: has more than 1 MiB",
+			config.Cluster{Distro: config.K0s, DistroConfig: config.Document(bomb)}, "distroConfig: has more than 1 MiB",
 		},
 	} {
 		test.cluster.Kind, test.cluster.APIVersion = config.Kind, config.APIVersion
@@ -137,7 +149,8 @@ func TestAFloodOfProblemsIsCounted(t *testing.T) {
 		text += fmt.Sprintf("unknown%d: 1\n", i)
 	}
 	_, err := parse(text)
-	if got := fmt.Sprint(err); strings.Count(got, "unknown field") != 50 || !strings.HasSuffix(got, "and 30 more problems") {
+	got := fmt.Sprint(err)
+	if strings.Count(got, "unknown field") != 50 || !strings.HasSuffix(got, "and 30 more problems") {
 		t.Errorf("got %s", got)
 	}
 }

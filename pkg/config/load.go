@@ -8,9 +8,8 @@ import (
 	"reflect"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/kindlike/kindlike/pkg/internal/input/bom"
 	"github.com/kindlike/kindlike/pkg/internal/input/limit"
 	"github.com/kindlike/kindlike/pkg/internal/input/yamlhint"
 )
@@ -79,9 +78,9 @@ func readText(r io.Reader) ([]byte, error) {
 		return nil, err
 	}
 	if len(raw) > maxFileSize {
-		return nil, limit.ExceededBytes(maxFileSize, "", "shorten it, and keep Kubernetes objects in files that manifests names")
+		return nil, limit.ExceededBytes(maxFileSize, "", "move Kubernetes objects to files, and list those in manifests")
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
+	text, err := bom.Decode(raw)
 	if err != nil {
 		return nil, err
 	}

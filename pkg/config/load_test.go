@@ -37,15 +37,18 @@ func TestSpellingsOfOneCluster(t *testing.T) {
 		"letter case":      header + "name: demo\nnodes: [{role: Control-Plane}, {role: WORKER}, {role: Worker}]",
 		"nulls":            header + "name: demo\nnodes:\n-\n- role: worker\n- role: worker\n",
 		"anchors":          header + "name: demo\nnodes:\n- role: ~\n- &w {role: worker}\n- *w\n",
-		"merge keys":       header + "name: demo\nnodes:\n- &c {role: control-plane}\n- &w {<<: *c, role: worker}\n- <<: [*w, *c]\n",
-		"JSON":             `{"kind": "Cluster", "apiVersion": "kindlike/v1alpha1", "name": "demo", "nodes": [{}, {"role": "worker"}, {"role": "worker"}]}`,
+		"merge keys": header +
+			"name: demo\nnodes:\n- &c {role: control-plane}\n- &w {<<: *c, role: worker}\n- <<: [*w, *c]\n",
+		"JSON": `{"kind": "Cluster", "apiVersion": "kindlike/v1alpha1", "name": "demo",
+			"nodes": [{}, {"role": "worker"}, {"role": "worker"}]}`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			c, err := parse(text)
 			if err != nil {
 				t.Fatal(err)
 			}
-			if diff := cmp.Diff([]string{"demo-control-plane", "demo-worker", "demo-worker2"}, c.WithDefaults().NodeNames()); diff != "" || len(c.Warnings()) > 0 {
+			diff := cmp.Diff([]string{"demo-control-plane", "demo-worker", "demo-worker2"}, c.WithDefaults().NodeNames())
+			if diff != "" || len(c.Warnings()) > 0 {
 				t.Errorf("names differ: %s; warnings: %q", diff, c.Warnings())
 			}
 		})
@@ -74,8 +77,10 @@ nodes:
 		t.Fatal(err)
 	}
 	c = c.WithDefaults()
-	got := fmt.Sprint(c.FeatureGates, c.RuntimeConfig, c.Networking.IPFamily, c.Networking.DNSSearch != nil, c.Networking.APIServerPort, c.Nodes[0].Labels, c.Nodes[0].ExtraPortMappings[0])
-	if want := "map[A:true B:false] map[a/v1:true]ipv4true 6443 map[empty: on:true version:1.10] {53 53 0.0.0.0 UDP}"; got != want {
+	got := fmt.Sprint(c.FeatureGates, c.RuntimeConfig, c.Networking.IPFamily, c.Networking.DNSSearch != nil,
+		c.Networking.APIServerPort, c.Nodes[0].Labels, c.Nodes[0].ExtraPortMappings[0])
+	want := "map[A:true B:false] map[a/v1:true]ipv4true 6443 map[empty: on:true version:1.10] {53 53 0.0.0.0 UDP}"
+	if got != want {
 		t.Errorf("got %s", got)
 	}
 }
@@ -83,8 +88,10 @@ nodes:
 // Whatever is accepted must mean the same after it is stored in a record, which is JSON.
 func FuzzParse(f *testing.F) {
 	for _, seed := range []string{
-		clean, "\xff\xfe", header + "nodes: [&a {<<: *a}]", header + "networking: {ipFamily: dual, podSubnet: '::/0,0.0.0.0/0', dnsSearch: []}",
-		header + "nodes: [{schedulable: no, labels: {a: ~}, extraPortMappings: [{containerPort: 1}], kubeadmConfigPatches: ['kind: A']}]",
+		clean, "\xff\xfe", header + "nodes: [&a {<<: *a}]",
+		header + "networking: {ipFamily: dual, podSubnet: '::/0,0.0.0.0/0', dnsSearch: []}",
+		header + "nodes: [{schedulable: no, labels: {a: ~}, extraPortMappings: [{containerPort: 1}], " +
+			"kubeadmConfigPatches: ['kind: A']}]",
 	} {
 		f.Add(seed)
 	}
@@ -121,30 +128,39 @@ func TestProblems(t *testing.T) {
 			`c.yaml:8: nodes[1].role: "boss" is not one of`,
 			"c.yaml:9: nodes[2]: expected fields",
 		}},
-		"no header":        {"name: a", []string{"kind: is missing", "apiVersion: is missing"}},
-		"another format":   {"kind: Pod\napiVersion: v1", []string{`c.yaml:1: kind: is "Pod"`, `c.yaml:2: apiVersion: "v1" is not a format`}},
+		"no header": {"name: a", []string{"kind: is missing", "apiVersion: is missing"}},
+		"another format": {"kind: Pod\napiVersion: v1", []string{
+			`c.yaml:1: kind: is "Pod"`, `c.yaml:2: apiVersion: "v1" is not a format`,
+		}},
 		"no control plane": {header + "nodes: [{role: worker}]", []string{"c.yaml:3: nodes: has no control plane"}},
-		"networking": {header + "networking:\n  ipFamily: ipv6\n  podSubnet: 10.0.0.0/8\n  serviceSubnet: 10.96.0.0/16\n  apiServerPort: high\n  kubeProxyMode: bpf\n", []string{
+		"networking": {header + "networking:\n  ipFamily: ipv6\n  podSubnet: 10.0.0.0/8\n  serviceSubnet: 10.96.0.0/16\n" +
+			"  apiServerPort: high\n  kubeProxyMode: bpf\n", []string{
 			`c.yaml:5: networking.podSubnet: "10.0.0.0/8" does not suit ipFamily ipv6`,
 			"c.yaml:5: networking.podSubnet: 10.0.0.0/8 overlaps the service subnet",
 			`c.yaml:7: networking.apiServerPort: "high" is not a whole number`,
 			`c.yaml:8: networking.kubeProxyMode: "bpf" is not one of`,
 		}},
-		"ports across nodes": {header + "networking: {apiServerPort: 80}\nnodes:\n- extraPortMappings: [{containerPort: 1, hostPort: 80}]\n- extraPortMappings: [{hostPort: 70000}]\n", []string{
-			"c.yaml:5: nodes[0].extraPortMappings[0].hostPort: the host port 80/TCP is already taken by networking.apiServerPort",
+		"ports across nodes": {header + "networking: {apiServerPort: 80}\nnodes:\n" +
+			"- extraPortMappings: [{containerPort: 1, hostPort: 80}]\n" +
+			"- extraPortMappings: [{hostPort: 70000}]\n", []string{
+			"c.yaml:5: nodes[0].extraPortMappings[0].hostPort: " +
+				"the host port 80/TCP is already taken by networking.apiServerPort",
 			"c.yaml:6: nodes[1].extraPortMappings[0].containerPort: 0 is not a port", "70000 is not a port",
 		}},
-		"a node": {header + "nodes:\n- labels: {a: b c}\n  taints: [{key: k}]\n  extraMounts: [{containerPath: here}]\n", []string{
+		"a node": {header + "nodes:\n- labels: {a: b c}\n  taints: [{key: k}]\n" +
+			"  extraMounts: [{containerPath: here}]\n", []string{
 			`c.yaml:4: nodes[0].labels.a: Kubernetes does not allow the value "b c"`, "c.yaml:5: nodes[0].taints[0].effect",
 			"c.yaml:6: nodes[0].extraMounts[0].hostPath: is missing", "write an absolute path",
 		}},
-		"a mount over what is patched": {header + "containerdConfigPatches: ['a = 1']\nnodes: [{extraMounts: [{hostPath: a, containerPath: /etc/containerd/}]}]", []string{"would overwrite your file"}},
-		"patches": {header + "kubeadmConfigPatches: ['a: [', '[a]']\nkubeadmConfigPatchesJSON6902: [{kind: K, patch: 'op: add'}]\ncontainerdConfigPatches: ['[a']\n", []string{
-			"c.yaml:3: kubeadmConfigPatches[0]: the patch is not valid YAML", "kubeadmConfigPatches[1]: the patch is not a set of fields",
-			"c.yaml:4: kubeadmConfigPatchesJSON6902[0].patch: the patch is not a list", "c.yaml:5: containerdConfigPatches[0]: invalid TOML",
+		"patches": {header + "kubeadmConfigPatches: ['a: [', '[a]']\n" +
+			"kubeadmConfigPatchesJSON6902: [{kind: K, patch: 'op: add'}]\ncontainerdConfigPatches: ['[a']\n", []string{
+			"c.yaml:3: kubeadmConfigPatches[0]: the patch is not valid YAML",
+			"kubeadmConfigPatches[1]: the patch is not a set of fields",
+			"c.yaml:4: kubeadmConfigPatchesJSON6902[0].patch: the patch is not a list",
+			"c.yaml:5: containerdConfigPatches[0]: invalid TOML",
 		}},
 		"empty":               {"# nothing\n", []string{"c.yaml: is empty"}},
-		"not YAML":            {header + "nodes:\n\t- role: worker", []string{"not valid YAML", "line 4 is indented with a tab"}},
+		"not YAML":            {header + "nodes:\n\t- {}", []string{"not valid YAML", "line 4 is indented with a tab"}},
 		"a no-break space":    {"kind:\u00a0Cluster\napiVersion: v1", []string{"line 1 has a no-break space"}},
 		"a Markdown fence":    {"```yaml\n" + header + "```", []string{"line 1 is a Markdown fence"}},
 		"too large":           {header + strings.Repeat("#", 1<<20), []string{"1 MiB"}},
@@ -173,7 +189,8 @@ func TestASecondDocumentIsNotPassedOverInSilence(t *testing.T) {
 func TestNames(t *testing.T) {
 	for name, valid := range map[string]bool{
 		"a": true, "1.34": true, "a-b.c": true, strings.Repeat("a", 49): true,
-		"A": false, "a_b": false, "-a": false, "a-": false, "a..b": false, "a.-b": false, "a b": false, "a\n": false, strings.Repeat("a", 50): false,
+		"A": false, "a_b": false, "-a": false, "a-": false, "a..b": false, "a.-b": false, "a b": false, "a\n": false,
+		strings.Repeat("a", 50): false,
 	} {
 		if err := (&config.Cluster{Name: name}).Validate(); (err == nil) != valid {
 			t.Errorf("%q: got %v", name, err)

@@ -14,9 +14,11 @@ func (c *Cluster) NodeNames() []string {
 	names := make([]string, len(c.Nodes))
 	numbers := map[Role]int{}
 	for i, node := range c.Nodes {
-		for names[i] = node.Name; names[i] == "" || (node.Name == "" && given[names[i]]); {
+		names[i] = node.Name
+		for node.Name == "" && (names[i] == "" || given[names[i]]) {
 			names[i] = c.Name + "-" + string(node.Role)
-			if numbers[node.Role]++; numbers[node.Role] > 1 {
+			numbers[node.Role]++
+			if numbers[node.Role] > 1 {
 				names[i] += strconv.Itoa(numbers[node.Role])
 			}
 		}

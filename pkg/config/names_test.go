@@ -10,9 +10,11 @@ import (
 
 func TestNodesWithoutANameTakeTheFirstFreeOne(t *testing.T) {
 	desired := config.Cluster{Name: "c", Nodes: []config.Node{
-		{}, {Role: config.Worker}, {Role: config.Worker, Name: "db"}, {Role: config.Worker}, {Role: config.Worker, Name: "c-worker2"},
+		{}, {Role: config.Worker}, {Role: config.Worker, Name: "db"}, {Role: config.Worker},
+		{Role: config.Worker, Name: "c-worker2"},
 	}}
-	if got := strings.Join(desired.WithDefaults().NodeNames(), " "); got != "c-control-plane c-worker db c-worker3 c-worker2" {
+	got := strings.Join(desired.WithDefaults().NodeNames(), " ")
+	if got != "c-control-plane c-worker db c-worker3 c-worker2" {
 		t.Error(got)
 	}
 }
@@ -20,7 +22,8 @@ func TestNodesWithoutANameTakeTheFirstFreeOne(t *testing.T) {
 func TestBadNodeNames(t *testing.T) {
 	desired := config.Cluster{Nodes: []config.Node{{Name: "db"}, {Name: "db"}, {Name: "Big"}}}
 	got := fmt.Sprint(desired.Validate())
-	if !strings.Contains(got, `nodes[1].name: "db" is the name of nodes[0]`) || !strings.Contains(got, `nodes[2].name: "Big" is not a valid node name`) {
+	if !strings.Contains(got, `nodes[1].name: "db" is the name of nodes[0]`) ||
+		!strings.Contains(got, `nodes[2].name: "Big" is not a valid node name`) {
 		t.Error(got)
 	}
 }

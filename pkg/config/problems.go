@@ -52,11 +52,14 @@ func (p *problems) full() bool { return len(p.found) == mostProblems }
 
 func (p *problems) add(field, format string, args ...any) {
 	if p.full() {
-		p.more++
+		p.more++ // Looking for the line is slow.
 		return
 	}
 	p.addAt(p.origin.lineOf(field), field, format, args...)
 }
+
+// nodeField starts the names of a node's fields.
+func nodeField(index int) string { return fmt.Sprintf("nodes[%d].", index) }
 
 func (p *problems) addAt(line int, field, format string, args ...any) {
 	if p.full() {

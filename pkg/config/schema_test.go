@@ -22,7 +22,10 @@ func TestSchemaIsCurrent(t *testing.T) {
 	}
 	schema := reflector.Reflect(&config.Cluster{})
 	// The loader takes these values as text, however they are written.
-	anyScalar := &jsonschema.Schema{AnyOf: []*jsonschema.Schema{{Type: "string"}, {Type: "boolean"}, {Type: "number"}, {Type: "null"}}}
+	anyScalar := &jsonschema.Schema{
+		AnyOf: []*jsonschema.Schema{{Type: "string"}, {Type: "boolean"}, {Type: "number"}, {Type: "null"}},
+	}
+	schema.Properties.Value("apiVersion").Enum = []any{config.APIVersion, config.KindAPIVersion}
 	schema.Properties.Value("runtimeConfig").AdditionalProperties = anyScalar
 	schema.Definitions["Node"].Properties.Value("labels").AdditionalProperties = anyScalar
 	schema.Properties.Value("distroConfig").Type = ""
@@ -31,7 +34,8 @@ func TestSchemaIsCurrent(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if want = append(want, '\n'); *update {
+	want = append(want, '\n')
+	if *update {
 		if err := os.WriteFile(path, want, 0o644); err != nil {
 			t.Fatal(err)
 		}

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -34,7 +33,8 @@ func (c *Cluster) validateFormat(p *problems) {
 		p.add("kind", "is %q; write %q", c.Kind, Kind)
 	}
 	if c.APIVersion != APIVersion && c.APIVersion != KindAPIVersion {
-		p.add("apiVersion", "%q is not a format that this kindlike reads; write %q or %q", c.APIVersion, APIVersion, KindAPIVersion)
+		p.add("apiVersion", "%q is not a format that this kindlike reads; write %q or %q",
+			c.APIVersion, APIVersion, KindAPIVersion)
 	}
 }
 
@@ -71,10 +71,10 @@ func (c *Cluster) validateContent(p *problems) {
 		p.add("nodes", "has no control plane; add a node with 'role: %s'", ControlPlane)
 	}
 	for i, node := range c.Nodes {
-		field := fmt.Sprintf("nodes[%d].", i)
-		node.validate(p, field)
-		if first := slices.IndexFunc(c.Nodes, func(n Node) bool { return n.Name == node.Name }); node.Name != "" && first < i {
-			p.add(field+"name", "%q is the name of nodes[%d] already; choose another", node.Name, first)
+		node.validate(p, nodeField(i))
+		first := slices.IndexFunc(c.Nodes, func(n Node) bool { return n.Name == node.Name })
+		if node.Name != "" && first < i {
+			p.add(nodeField(i)+"name", "%q is the name of nodes[%d] already; choose another", node.Name, first)
 		}
 	}
 	c.Networking.validate(p)
@@ -95,7 +95,7 @@ func (c *Cluster) validateContent(p *problems) {
 	}
 	checkPatchKinds(p, "", c.KubeadmConfigPatchesJSON6902)
 	c.validatePatches(p)
-	c.validateContainerdPatches(p)
+	c.validateMountTargets(p)
 }
 
 func checkChoice[T ~string](p *problems, field string, value T, choices []T) bool {

@@ -18,6 +18,15 @@ var errLongImageName = limit.Exceeded(maxImageName, "bytes", "write an image nam
 // isURL tells a manifest that is downloaded from one on this machine.
 func isURL(manifest string) bool { return strings.Contains(manifest, "://") }
 
+// parseHTTP returns nil for anything but an HTTP or HTTPS URL.
+func parseHTTP(text string) *url.URL {
+	parsed, err := url.Parse(text)
+	if err != nil || parsed.Host == "" || (parsed.Scheme != "http" && parsed.Scheme != "https") {
+		return nil
+	}
+	return parsed
+}
+
 // validateEnvironment checks what is put in the cluster once it is up.
 func (c *Cluster) validateEnvironment(p *problems) {
 	for i, image := range c.Images {
@@ -31,7 +40,7 @@ func (c *Cluster) validateEnvironment(p *problems) {
 		field := fmt.Sprintf("manifests[%d]", i)
 		if manifest == "" || strings.Contains(manifest, "\n") {
 			p.add(field, "is not a path or a URL; put the objects in a file, and name that")
-		} else if parsed, err := url.Parse(manifest); isURL(manifest) && (err != nil || parsed.Host == "" || (parsed.Scheme != "http" && parsed.Scheme != "https")) {
+		} else if isURL(manifest) && parseHTTP(manifest) == nil {
 			p.add(field, "is not a URL that can be downloaded; start it with https:// or http://, or give a path")
 		}
 	}

@@ -15,7 +15,7 @@ func (n Networking) validate(p *problems) {
 		checkChoice(p, "networking.encryption", n.Encryption, []Encryption{WireGuard, NoEncryption})
 	}
 	if n.Encryption == WireGuard && n.DisableDefaultCNI {
-		p.add("networking.encryption", "is for the default pod network, which disableDefaultCNI leaves out; keep one of the two")
+		p.add("networking.encryption", "is for the default pod network, which disableDefaultCNI leaves out; remove one")
 	}
 	for i, domain := range n.DNSSearch {
 		if len(validation.IsDNS1123SubdomainWithUnderscore(strings.ToLower(strings.TrimSuffix(domain, ".")))) > 0 {
@@ -25,7 +25,8 @@ func (n Networking) validate(p *problems) {
 	if !checkChoice(p, "networking.ipFamily", n.IPFamily, ipFamilies) {
 		return
 	}
-	pods, services := n.checkSubnets(p, "networking.podSubnet", n.PodSubnet), n.checkSubnets(p, "networking.serviceSubnet", n.ServiceSubnet)
+	pods := n.checkSubnets(p, "networking.podSubnet", n.PodSubnet)
+	services := n.checkSubnets(p, "networking.serviceSubnet", n.ServiceSubnet)
 	for _, pod := range pods {
 		for _, service := range services {
 			if pod.Overlaps(service) {
@@ -99,10 +100,11 @@ func (c *Cluster) validatePorts(p *problems) {
 			return
 		}
 		if earlier := claims.claim(hostPort{parsed, port, protocol}, portField); earlier != "" {
-			p.add(portField, "the host port %d/%s is already taken by %s; a host has each port once, so choose another", port, protocol, earlier)
+			p.add(portField, "the host port %d/%s is already taken by %s; choose another port", port, protocol, earlier)
 		}
 	}
-	claim("networking.apiServerPort", "networking.apiServerAddress", c.Networking.APIServerAddress, c.Networking.APIServerPort, TCP)
+	network := c.Networking
+	claim("networking.apiServerPort", "networking.apiServerAddress", network.APIServerAddress, network.APIServerPort, TCP)
 	if c.RegistryPort < 0 || c.RegistryPort > 65535 {
 		p.add("registryPort", "%d is not a port; write 1 to 65535", c.RegistryPort)
 	} else {

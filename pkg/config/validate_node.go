@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"maps"
+	"net/netip"
 	"path"
 	"slices"
 	"strings"
@@ -13,7 +14,8 @@ import (
 
 func (n Node) validate(p *problems, field string) {
 	if n.Name != "" && (!namePattern.MatchString(n.Name) || len(n.Name) < 2 || len(n.Name) > maxNodeName) {
-		p.add(field+"name", "%q is not a valid node name; use 2 to %d lower-case letters, digits, '-' and '.', with a letter or digit at each end", n.Name, maxNodeName)
+		p.add(field+"name", "%q is not a valid node name; use 2 to %d lower-case letters, digits, '-' and '.', "+
+			"with a letter or digit at each end", n.Name, maxNodeName)
 	}
 	checkChoice(p, field+"role", n.Role, roles)
 	if len(n.Image) > maxImageName {
@@ -32,9 +34,32 @@ func (n Node) validate(p *problems, field string) {
 		checkLabel(p, at, taint.Key, taint.Value)
 		checkChoice(p, at+".effect", taint.Effect, taintEffects)
 	}
+	n.validateMounts(p, field)
+	n.validateHost(p, field)
+	checkPatchKinds(p, field, n.KubeadmConfigPatchesJSON6902)
+}
+
+func (n Node) validateHost(p *problems, field string) {
+	n.SSH.validate(p, field+"ssh.")
+	for text := range strings.SplitSeq(n.Address, ",") {
+		if address, err := netip.ParseAddr(text); n.Address != "" && (err != nil || !address.IsGlobalUnicast()) {
+			p.add(field+"address", "%q is not an IP address that other hosts can reach; "+
+				"write one, or for dual-stack two with a comma between", text)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(n.Env)) {
+		if !variablePattern.MatchString(name) || strings.ContainsRune(n.Env[name], 0) {
+			p.add(field+"env."+name,
+				"is not an environment variable; use letters, digits and '_' in its name, and no NUL in its value")
+		}
+	}
+}
+
+func (n Node) validateMounts(p *problems, field string) {
 	targets := map[string]bool{}
 	for i, mount := range n.ExtraMounts {
-		at, target := fmt.Sprintf("%sextraMounts[%d].", field, i), path.Clean(mount.ContainerPath)
+		at := fmt.Sprintf("%sextraMounts[%d].", field, i)
+		target := path.Clean(mount.ContainerPath)
 		checkChoice(p, at+"propagation", mount.Propagation, propagations)
 		if mount.HostPath == "" {
 			p.add(at+"hostPath", "is missing; name the host's file or directory")
@@ -49,15 +74,16 @@ func (n Node) validate(p *problems, field string) {
 			p.add(at+"selinuxRelabel", "Docker cannot relabel a mount whose path has a colon; rename the path")
 		}
 	}
-	checkPatchKinds(p, field, n.KubeadmConfigPatchesJSON6902)
 }
 
 func checkLabel(p *problems, field, key, value string) {
 	if len(validation.IsQualifiedName(key)) > 0 {
-		p.add(field, "Kubernetes does not allow the key %q; use an optional domain and '/', then up to 63 letters, digits, '-', '_' and '.'", key)
+		p.add(field, "Kubernetes does not allow the key %q; "+
+			"use an optional domain and '/', then up to 63 letters, digits, '-', '_' and '.'", key)
 	}
 	if len(validation.IsValidLabelValue(value)) > 0 {
-		p.add(field, "Kubernetes does not allow the value %q; use up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end", value)
+		p.add(field, "Kubernetes does not allow the value %q; "+
+			"use up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end", value)
 	}
 }
 
@@ -70,14 +96,27 @@ func checkPatchKinds(p *problems, parent string, operations []PatchJSON6902) {
 	}
 }
 
-func (c *Cluster) validateContainerdPatches(p *problems) {
+// validateMountTargets refuses mounts over the files that kindlike must write.
+func (c *Cluster) validateMountTargets(p *problems) {
+	patched := len(c.ContainerdConfigPatches)+len(c.ContainerdConfigPatchesJSON6902) > 0
 	for i, node := range c.Nodes {
 		for j, mount := range node.ExtraMounts {
-			coversConfig := slices.Contains([]string{"/etc", "/etc/containerd", "/etc/containerd/config.toml"}, path.Clean(mount.ContainerPath))
-			if coversConfig && len(c.ContainerdConfigPatches)+len(c.ContainerdConfigPatchesJSON6902) > 0 {
-				p.add(fmt.Sprintf("nodes[%d].extraMounts[%d].containerPath", i, j),
-					"covers containerd's config, so the patches would overwrite your file; make their changes in it, and remove them")
+			field := fmt.Sprintf("nodes[%d].extraMounts[%d].containerPath", i, j)
+			coversConfig := mount.covers("/etc/containerd/config.toml")
+			coversContainerd := coversConfig || mount.covers("/etc/containerd/certs.d")
+			switch {
+			case patched && coversConfig:
+				p.add(field, "covers containerd's config, so the patches would overwrite your file; "+
+					"make their changes in your file, and remove the patches")
+			case len(c.Registries) > 0 && (coversContainerd || mount.covers("/var/lib/kubelet/config.json")):
+				p.add(field, "covers a file that registries is written to; keep one of the two")
+			case c.RegistryPort != 0 && coversContainerd:
+				p.add(field, "covers a file that tells containerd of the local registry; keep one of the two")
 			}
 		}
 	}
+}
+
+func (m Mount) covers(file string) bool {
+	return strings.HasPrefix(file+"/", path.Clean(m.ContainerPath)+"/")
 }

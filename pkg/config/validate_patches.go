@@ -61,7 +61,7 @@ func kubeadmPatchLists(parent string, merges []string, operations []PatchJSON690
 func (c *Cluster) patchLists() []patchList {
 	lists := kubeadmPatchLists("", c.KubeadmConfigPatches, c.KubeadmConfigPatchesJSON6902)
 	for i, node := range c.Nodes {
-		parent := fmt.Sprintf("nodes[%d].", i)
+		parent := nodeField(i)
 		lists = append(lists, kubeadmPatchLists(parent, node.KubeadmConfigPatches, node.KubeadmConfigPatchesJSON6902)...)
 	}
 	lists = append(lists,

@@ -31,8 +31,10 @@ func TestLiveLinesNeverWrap(t *testing.T) {
 	codes := regexp.MustCompile("\x1b\\[[0-9]*m|\n")
 	running := &step{title: "Downloading Kubernetes v1.34.3", fraction: 0.25, detail: "100MB of 400MB"}
 	for width := 5; width <= 100; width++ {
-		line := codes.ReplaceAllString(style{live: true, width: func() int { return width }}.runningLine(running, time.Second), "")
-		if utf8.RuneCountInString(line) >= width || (width == 80 && !strings.Contains(line, " █████░░░░░░░░░░░░░░░ 100MB of 400MB  1.0s")) {
+		live := style{live: true, width: func() int { return width }}
+		line := codes.ReplaceAllString(live.runningLine(running, time.Second), "")
+		hasBar := strings.Contains(line, " █████░░░░░░░░░░░░░░░ 100MB of 400MB  1.0s")
+		if utf8.RuneCountInString(line) >= width || (width == 80 && !hasBar) {
 			t.Errorf("at width %d: %q", width, line)
 		}
 	}

@@ -30,7 +30,8 @@ func styleFor(out io.Writer) style {
 		return style{}
 	}
 	// Some CI systems give jobs a terminal, and store every frame in the log.
-	if os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" || (os.Getenv("CI") != "" && os.Getenv("CI") != "false") {
+	inCI := os.Getenv("CI") != "" && os.Getenv("CI") != "false"
+	if inCI || os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" {
 		return style{}
 	}
 	return style{live: true, width: func() int {
@@ -63,13 +64,15 @@ func (s style) runningLine(running *step, took time.Duration) string {
 	if running.detail != "" {
 		filled := int(running.fraction * barWidth)
 		suffix = " " + running.detail + " " + suffix
-		if bar := " " + strings.Repeat("█", filled) + strings.Repeat("░", barWidth-filled); utf8.RuneCountInString(running.title+bar+suffix) <= room {
+		bar := " " + strings.Repeat("█", filled) + strings.Repeat("░", barWidth-filled)
+		if utf8.RuneCountInString(running.title+bar+suffix) <= room {
 			suffix = bar + suffix
 		}
 	}
 	suffix = clip(suffix, room)
 	title := clip(running.title, room-utf8.RuneCountInString(suffix))
-	return fmt.Sprintf(" %s %s%s\n", s.paint(cyan, string(spinner[int(took/frameInterval)%len(spinner)])), title, s.paint(faint, suffix))
+	frame := string(spinner[int(took/frameInterval)%len(spinner)])
+	return fmt.Sprintf(" %s %s%s\n", s.paint(cyan, frame), title, s.paint(faint, suffix))
 }
 
 func clip(text string, room int) string {

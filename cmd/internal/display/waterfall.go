@@ -18,14 +18,15 @@ func Waterfall(began time.Time, timings []cluster.Timing) string {
 	total := time.Millisecond
 	nodes := []string{""}
 	for _, t := range timings {
-		if total = max(total, t.Ended.Sub(began)); !slices.Contains(nodes, t.Node) {
+		total = max(total, t.Ended.Sub(began))
+		if !slices.Contains(nodes, t.Node) {
 			nodes = append(nodes, t.Node)
 		}
 	}
 	// Shorter first, so that worker10 follows worker9.
 	slices.SortFunc(nodes, func(a, b string) int {
-		const digits = "0123456789"
-		return cmp.Or(strings.Compare(strings.TrimRight(a, digits), strings.TrimRight(b, digits)), len(a)-len(b), strings.Compare(a, b))
+		stem := func(name string) string { return strings.TrimRight(name, "0123456789") }
+		return cmp.Or(strings.Compare(stem(a), stem(b)), len(a)-len(b), strings.Compare(a, b))
 	})
 	column := func(at time.Time) int { return min(int(at.Sub(began)*waterfallWidth/total), waterfallWidth-1) }
 
@@ -43,8 +44,9 @@ func Waterfall(began time.Time, timings []cluster.Timing) string {
 				mark, block = "*", "█"
 			}
 			from, to := column(t.Began), column(t.Ended)
-			fmt.Fprintf(table, " %s %s\t%6.2f %6.2f\t|%s%s%s|\n", mark, cmp.Or(t.Detail, t.Title), t.Began.Sub(began).Seconds(), t.Ended.Sub(t.Began).Seconds(),
-				strings.Repeat(" ", from), strings.Repeat(block, to-from+1), strings.Repeat(" ", waterfallWidth-to-1))
+			bar := strings.Repeat(" ", from) + strings.Repeat(block, to-from+1)
+			fmt.Fprintf(table, " %s %s\t%6.2f %6.2f\t|%-*s|\n", mark, cmp.Or(t.Detail, t.Title),
+				t.Began.Sub(began).Seconds(), t.Ended.Sub(t.Began).Seconds(), waterfallWidth, bar)
 		}
 	}
 	_ = table.Flush() // A strings.Builder takes everything.

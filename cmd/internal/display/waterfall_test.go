@@ -12,7 +12,7 @@ func TestWaterfall(t *testing.T) {
 	got := Waterfall(at(0), []cluster.Timing{
 		{Title: "Creating nodes", Began: at(0), Ended: at(1), Critical: true},
 		{Title: "Joining workers", Node: "worker10", Began: at(1), Ended: at(2)},
-		{Title: "Joining workers", Detail: "Starting the kubelet", Node: "worker9", Began: at(1), Ended: at(4), Critical: true},
+		{Title: "Joining", Detail: "Starting the kubelet", Node: "worker9", Began: at(1), Ended: at(4), Critical: true},
 	})
 	const want = `Timings; * marks the critical path  start   took 0                                     4.0s
 cluster
