@@ -18,7 +18,8 @@ func addCompletionCommand(root *cobra.Command) {
 	c.Short = "Print a script that completes commands, flags and names in your shell"
 	c.Long = "Each shell's --help says how to load the script."
 	for _, shell := range c.Commands() {
-		_, shell.Long, _ = strings.Cut(shell.Long, "\n")
+		// The first line repeats the summary, and tabs would be taken for the source's.
+		_, shell.Long, _ = strings.Cut(strings.ReplaceAll(shell.Long, "\t", "  "), "\n")
 		shell.Example = "# Save the script for " + shell.Name() + "\nkindlike completion " + shell.Name() + " > FILE"
 	}
 }

@@ -79,7 +79,7 @@ func addEngineFlag(c *cobra.Command, provider *string) {
 	addChoiceFlag(c, provider, "provider", "the container engine: %s "+defaultProvider, engines...)
 }
 
-const defaultProvider = "(default $KIND_EXPERIMENTAL_PROVIDER, or the engine at hand)"
+const defaultProvider = "(default $KIND_EXPERIMENTAL_PROVIDER, or whichever engine is installed)"
 
 // needsHosts is false for a provider that does not exist, which package cluster refuses.
 func needsHosts(provider config.Provider) bool {

@@ -17,16 +17,17 @@ func formatHelp(c *cobra.Command) {
 	}
 	c.Long = strings.TrimSpace(c.Short + ".\n\n" + indent(c.Long, ""))
 	if c.Example == "" {
-		c.Example = strings.Join(borrowed, "\n")
+		c.Example = strings.Join(borrowed, "\n\n")
+	} else {
+		c.Example = strings.ReplaceAll(indent(c.Example, "  "), "\n  # ", "\n\n  # ")
 	}
-	c.Example = strings.ReplaceAll(indent(c.Example, "  "), "\n  # ", "\n\n  # ")
 }
 
-// indent puts a prefix in place of the indentation that a text has in the source.
+// indent puts a prefix in place of the tabs that a text has in the source.
 func indent(text, prefix string) string {
 	var indented strings.Builder
 	for line := range strings.Lines(strings.TrimSpace(text)) {
-		indented.WriteString(prefix + strings.TrimLeft(line, "\t "))
+		indented.WriteString(prefix + strings.TrimLeft(line, "\t"))
 	}
 	return indented.String()
 }
