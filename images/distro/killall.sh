@@ -25,5 +25,5 @@ elif systemctl is-active --quiet kubepods.slice; then
   systemctl kill --signal=KILL kubepods.slice 2>/dev/null || true
   systemctl stop kubepods.slice
 fi
-# What is left in the unit are shims, and programs that outstayed the stop. With none, this fails.
+# What is left in the unit are shims, and processes that outstayed the stop. With none, this fails.
 systemctl kill --signal=KILL "$unit" 2>/dev/null || true

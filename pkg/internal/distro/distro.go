@@ -20,9 +20,6 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
-// Configuring is the title of the steps that write files to nodes, whoever plans them.
-const Configuring = "Writing configuration"
-
 const (
 	// APIPort is where the API load balancer serves the API, and by default the control planes too.
 	APIPort = 6443
@@ -155,7 +152,8 @@ type Member struct {
 	API  *kube.Client
 	Etcd *etcd.Client
 
-	// The rest is set only on a new member.
+	// IsNew is set if the member is being added. The rest is set only on such a member.
+	IsNew bool
 
 	// Binaries are empty in a preview.
 	Binaries Binaries
@@ -193,15 +191,12 @@ func (c Cluster) With(role config.Role) (members []Member) {
 // New returns the members with a role that are to be added.
 func (c Cluster) New(role config.Role) (members []Member) {
 	for _, member := range c.With(role) {
-		if member.Prepared != nil {
+		if member.IsNew {
 			members = append(members, member)
 		}
 	}
 	return members
 }
-
-// NetworkManifest is where nodes have the default pod network's manifest.
-func (c Cluster) NetworkManifest() string { return c.FilesDir() + "/manifests/default-cni.yaml" }
 
 // InstallStorage installs the default StorageClass, from the manifest that a control plane has.
 func (c Cluster) InstallStorage(ctx context.Context, from Member) error {

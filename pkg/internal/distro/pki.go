@@ -8,6 +8,9 @@ import (
 	"path"
 	"time"
 
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/kube/etcd"
 	"github.com/kindlike/kindlike/pkg/internal/kube/pki"
@@ -28,6 +31,17 @@ type PKI struct {
 	ClientCA *pki.CA
 	// ServerPassword and AgentPassword are for a distribution whose control planes and workers join by password.
 	ServerPassword, AgentPassword secret.Value
+}
+
+// Kubeconfig returns one with a single context, for the API at a host and port.
+func (p *PKI) Kubeconfig(address, name string, entry clientcmdapi.Context, auth clientcmdapi.AuthInfo) ([]byte, error) {
+	cluster := clientcmdapi.Cluster{Server: "https://" + address, CertificateAuthorityData: p.ServerCA}
+	return clientcmd.Write(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{entry.Cluster: &cluster},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{entry.AuthInfo: &auth},
+		Contexts:       map[string]*clientcmdapi.Context{name: &entry},
+		CurrentContext: name,
+	})
 }
 
 // Credentials make clients that reach address from inside via. The clients connect on first use.

@@ -116,7 +116,7 @@ func (r renderer) member(name string, added []newNode) (distro.Member, error) {
 	}
 	n := added[i]
 	return distro.Member{
-		Node: n.Node.Node, Addresses: n.Addresses, API: n.API, Etcd: n.Etcd,
+		IsNew: true, Node: n.Node.Node, Addresses: n.Addresses, API: n.API, Etcd: n.Etcd,
 		Platform: platformOf(n.image), Binaries: n.binaries,
 		Images: n.image.Images, KindImage: n.image.KindImage, Uninspected: n.image.Uninspected,
 		CgroupFS: n.image.CgroupFS, Prepared: n.prepared, Writable: n.writable,

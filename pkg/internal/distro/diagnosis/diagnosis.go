@@ -14,11 +14,11 @@ import (
 
 const (
 	journalLines   = 8
-	containerLines = "8"
+	containerLines = 8
 )
 
 // Of returns the lines from a node that are most likely to explain a failure there: the last
-// words of containers that exited, and the errors in the units' journals. What cannot be read is left out.
+// lines of containers that exited, and the errors in the units' journals. What cannot be read is left out.
 func Of(ctx context.Context, n node.Node, units ...string) string {
 	var report strings.Builder
 	section := func(title, text string) {
@@ -29,9 +29,7 @@ func Of(ctx context.Context, n node.Node, units ...string) string {
 		}
 	}
 	for _, exited := range exitedContainers(ctx, n) {
-		var log strings.Builder
-		_ = n.Run(ctx, node.Command{Args: []string{"crictl", "logs", "--tail", containerLines, exited.ID}, Stdout: &log, Stderr: &log})
-		section("The container "+exited.Metadata.Name+" exited", log.String())
+		section("The container "+exited.Metadata.Name+" exited", cri.LastLines(ctx, n, exited.ID, containerLines))
 	}
 	for _, unit := range units {
 		section("Errors in the journal of "+unit, lastErrors(journalOf(ctx, n, unit)))
@@ -39,8 +37,8 @@ func Of(ctx context.Context, n node.Node, units ...string) string {
 	return report.String()
 }
 
-// LastWords returns the latest errors of a unit, or if it has reported none, its last lines.
-func LastWords(ctx context.Context, n node.Node, unit string) string {
+// LastLines returns the latest errors of a unit, or if it has reported none, its last lines.
+func LastLines(ctx context.Context, n node.Node, unit string) string {
 	journal := journalOf(ctx, n, unit)
 	if found := lastErrors(journal); found != "" {
 		return found
@@ -58,7 +56,7 @@ func journalOf(ctx context.Context, n node.Node, unit string) string {
 func exitedContainers(ctx context.Context, n node.Node) (latest []cri.Container) {
 	exited, _ := cri.List(ctx, n, cri.Exited)
 	for _, c := range exited {
-		if !slices.ContainsFunc(latest, func(seen cri.Container) bool { return seen.Metadata == c.Metadata }) {
+		if !slices.ContainsFunc(latest, func(seen cri.Container) bool { return seen.Metadata.Name == c.Metadata.Name }) {
 			latest = append(latest, c)
 		}
 	}
@@ -66,7 +64,8 @@ func exitedContainers(ctx context.Context, n node.Node) (latest []cri.Container)
 }
 
 var (
-	errorLine = regexp.MustCompile(`^[EF]\d{4} |level=(error|fatal)|^(Error|panic)|msg="(Error|[EF]\d{4} )|[Ff]ailed (with|at step|to start)`)
+	errorLine = regexp.MustCompile(`^[EF]\d{4} |level=(error|fatal)|^(Error|panic)|` +
+		`msg="(Error|[EF]\d{4} )|[Ff]ailed (with|at step|to start)`)
 	// lineStamp is the part of a log line that differs between repeats.
 	lineStamp = regexp.MustCompile(`^[EF]\d{4} [\d:.]+ +\d+ |^time="[^"]*" `)
 )
@@ -77,7 +76,8 @@ func lastErrors(journal string) string {
 	for line := range strings.Lines(journal) {
 		if errorLine.MatchString(line) {
 			line = strings.TrimSpace(lineStamp.ReplaceAllString(line, ""))
-			found = append(slices.DeleteFunc(found, func(seen string) bool { return seen == line }), line)
+			found = slices.DeleteFunc(found, func(seen string) bool { return seen == line })
+			found = append(found, line)
 		}
 	}
 	return strings.Join(found[max(len(found)-journalLines, 0):], "\n")

@@ -35,8 +35,8 @@ func (t Token) Reveal() string { return t.id + "." + t.secret.Reveal() }
 
 func (t Token) secretName() string { return "bootstrap-token-" + t.id }
 
-// Issue tells the cluster of the token. rights are the Secret's entries that say what it is for.
-func (t Token) Issue(ctx context.Context, api *kube.Client, lifetime time.Duration, rights map[string]string) error {
+// Issue tells the cluster of the token. usages are the Secret's entries that say what it is for.
+func (t Token) Issue(ctx context.Context, api *kube.Client, lifetime time.Duration, usages map[string]string) error {
 	return kube.Retry(ctx, func() error {
 		// The cluster's clock judges the token, and may be far from ours.
 		object := corev1apply.Secret(t.secretName(), metav1.NamespaceSystem).WithType(corev1.SecretTypeBootstrapToken).
@@ -49,7 +49,7 @@ func (t Token) Issue(ctx context.Context, api *kube.Client, lifetime time.Durati
 			"token-id": []byte(t.id), "token-secret": t.secret.RevealBytes(),
 			"expiration": []byte(blank.CreationTimestamp.Add(lifetime).UTC().Format(time.RFC3339)),
 		}
-		for key, value := range rights {
+		for key, value := range usages {
 			data[key] = []byte(value)
 		}
 		_, err = api.Secrets(metav1.NamespaceSystem).Apply(ctx, object.WithData(data), kube.ApplyOptions)

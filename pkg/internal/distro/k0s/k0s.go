@@ -1,4 +1,4 @@
-// Package k0s is what sets k0s apart among the supervised distributions.
+// Package k0s is what sets k0s apart among the single-binary distributions.
 //
 // Every controller also runs a kubelet, and so reaches pods and kubelets by itself. That makes konnectivity
 // needless, and leaves the API as the only port to balance: a controller joins through one that is known to work.
@@ -28,6 +28,8 @@ const (
 	configPath     = "/etc/k0s/k0s.yaml"
 	tokenPath      = "/etc/k0s/k0stoken"
 	containerdPath = "/etc/k0s/containerd.toml"
+	controllerUnit = "k0scontroller.service"
+	workerUnit     = "k0sworker.service"
 	usualJoinPort  = 9443
 )
 
@@ -36,13 +38,13 @@ const perNode = "kindlike sets it for each node"
 var owned = map[string]string{
 	"spec.api.address":                       perNode,
 	"spec.storage.etcd.peerAddress":          perNode,
-	"spec.api.externalAddress":               "it is the cluster's balancer, or on hosts, controlPlaneEndpoint",
+	"spec.api.externalAddress":               "it is the API load balancer, or on hosts, controlPlaneEndpoint",
 	"spec.api.onlyBindToAddress":             "kindlike reaches the API on each node's loopback",
 	"spec.storage.type":                      "kindlike needs etcd on the controllers",
 	"spec.storage.kine":                      "kindlike needs etcd on the controllers",
 	"spec.storage.etcd.externalCluster":      "kindlike needs etcd on the controllers",
-	"spec.network.nodeLocalLoadBalancing":    "kindlike has its own balancer",
-	"spec.network.controlPlaneLoadBalancing": "kindlike has its own balancer",
+	"spec.network.nodeLocalLoadBalancing":    "kindlike has its own API load balancer",
+	"spec.network.controlPlaneLoadBalancing": "kindlike has its own API load balancer",
 	"spec.konnectivity":                      "konnectivity is off, since controllers reach pods by themselves",
 	"spec.metricsServer":                     "k0s's metrics-server is off, and can be installed like any other",
 }
@@ -70,15 +72,19 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 	}
 	dataDir := path.Clean(cmp.Or(settings.DistroDataDir, usualDataDir))
 	f := &flavor{
-		PKILayout: distro.PKILayout{Dir: dataDir + "/pki", Server: "ca", ServerName: caName, Client: "ca", Etcd: "etcd/ca", AccountKey: "sa"},
-		dataDir:   dataDir, overlay: overlay, joinPort: cmp.Or(given.Spec.API.K0sAPIPort, usualJoinPort), networking: settings.Networking,
+		PKILayout: distro.PKILayout{
+			Dir: dataDir + "/pki", Server: "ca", ServerName: caName, Client: "ca", Etcd: "etcd/ca", AccountKey: "sa",
+		},
+		dataDir: dataDir, overlay: overlay, networking: settings.Networking,
+		joinPort: cmp.Or(given.Spec.API.K0sAPIPort, usualJoinPort),
 	}
+	wipe := []string{"sh", "-c", string(embedded.Read("distro/k0s-wipe.sh")), "sh"}
 	f.layout = singlebinary.Layout{
-		Name: string(config.K0s), VersionArgument: "version",
-		ImageDir: dataDir + "/images", Socket: "/run/k0s/containerd.sock", AdminKubeconfig: dataDir + "/pki/admin.conf",
+		Name: string(config.K0s), VersionArgument: "version", AdminKubeconfig: dataDir + "/pki/admin.conf",
+		ImageDir: dataDir + "/images", Socket: "/run/k0s/containerd.sock",
 		HostRequirements: node.HostRequirements{
 			APIPort: cmp.Or(given.Spec.API.Port, distro.APIPort), Ports: []int{f.joinPort},
-			Services:       map[config.Role]string{config.ControlPlane: "k0scontroller.service", config.Worker: "k0sworker.service"},
+			Services:       map[config.Role]string{config.ControlPlane: controllerUnit, config.Worker: workerUnit},
 			OwnContainerd:  settings.DistroContainerd == config.EmbeddedContainerd,
 			Paths:          []string{"/run/k0s", "/usr/libexec/k0s", "/root/.cache/helm", "/root/.config/helm"},
 			Contents:       []string{dataDir, "/etc/k0s"},
@@ -87,9 +93,9 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 			Mounts:         []string{"/run/k0s/"},
 			InstallMarkers: []string{
 				dataDir + "/bin", dataDir + "/pki", usualDataDir + "/bin", configPath, tokenPath,
-				"/etc/systemd/system/k0scontroller.service", "/etc/systemd/system/k0sworker.service",
+				singlebinary.UnitDir + controllerUnit, singlebinary.UnitDir + workerUnit,
 			},
-			Wipe: append([]string{"sh", "-c", string(embedded.Read("distro/k0s-wipe.sh")), "sh"}, slices.Compact([]string{dataDir, usualDataDir})...),
+			Wipe: append(wipe, slices.Compact([]string{dataDir, usualDataDir})...),
 		},
 	}
 	f.layout.HostRequirements = distro.WithKubernetes(f.layout.HostRequirements, settings)
@@ -98,7 +104,8 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 
 // DeleteNode also deletes the objects that k0s keeps for a controller.
 func (*flavor) DeleteNode(ctx context.Context, api *kube.Client, name string) error {
+	controlNodes := schema.GroupVersion{Group: "autopilot.k0sproject.io", Version: "v1beta2"}.WithResource("controlnodes")
+	etcdMembers := schema.GroupVersion{Group: "etcd.k0sproject.io", Version: "v1beta1"}.WithResource("etcdmembers")
 	return errors.Join(api.DeleteNode(ctx, name),
-		api.DeleteClusterObject(ctx, schema.GroupVersionResource{Group: "autopilot.k0sproject.io", Version: "v1beta2", Resource: "controlnodes"}, name),
-		api.DeleteClusterObject(ctx, schema.GroupVersionResource{Group: "etcd.k0sproject.io", Version: "v1beta1", Resource: "etcdmembers"}, name))
+		api.DeleteClusterObject(ctx, controlNodes, name), api.DeleteClusterObject(ctx, etcdMembers, name))
 }

@@ -51,6 +51,6 @@ func (*flavor) Release(platform distro.Platform) singlebinary.Release {
 	}
 	return singlebinary.Release{
 		Version: tag, Dir: "github.com/k0sproject/k0s/releases/download/" + tag,
-		Checksums: "sha256sums.txt", Program: fmt.Sprintf("k0s-%s-%s", tag, platform.Arch), Images: images,
+		Checksums: "sha256sums.txt", Binary: fmt.Sprintf("k0s-%s-%s", tag, platform.Arch), Images: images,
 	}
 }

@@ -2,7 +2,6 @@ package k0s
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -20,24 +19,22 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/secret"
 )
 
-// rendering is one cluster's configs.
+// rendering is one cluster's [singlebinary.Configs].
 type rendering struct {
 	*flavor
 	distro.Cluster
 	facts singlebinary.Facts
-	// configs are by the controller's name.
-	configs map[string][]byte
+	// byNode has the controllers' configs.
+	byNode map[string][]byte
 }
 
 // Render merges the user's config over ours for each controller. Workers get theirs from the API.
-func (f *flavor) Render(cluster distro.Cluster) (singlebinary.Rendering, error) {
-	r := &rendering{flavor: f, Cluster: cluster, configs: map[string][]byte{}}
-	var podErr, serviceErr error
-	r.facts.PodSubnets, podErr = podnetwork.ParseSubnets(cluster.Config.Networking.PodSubnet)
-	r.facts.ServiceSubnets, serviceErr = podnetwork.ParseSubnets(cluster.Config.Networking.ServiceSubnet)
-	if err := errors.Join(podErr, serviceErr); err != nil {
+func (f *flavor) Render(cluster distro.Cluster) (singlebinary.Configs, error) {
+	subnets, err := podnetwork.Parse(cluster.Config.Networking.PodSubnet, cluster.Config.Networking.ServiceSubnet)
+	if err != nil {
 		return nil, err
 	}
+	r := &rendering{flavor: f, Cluster: cluster, facts: singlebinary.Facts{Subnets: subnets}, byNode: map[string][]byte{}}
 	var merged patch.Object
 	for _, member := range cluster.With(config.ControlPlane) {
 		ours, err := patch.Convert[patch.Object](r.defaults(member))
@@ -45,7 +42,8 @@ func (f *flavor) Render(cluster distro.Cluster) (singlebinary.Rendering, error) 
 			return nil, err
 		}
 		merged = patch.Merge(ours, f.overlay, combine)
-		if r.configs[member.Name()], err = yaml.Marshal(merged); err != nil {
+		r.byNode[member.Name()], err = yaml.Marshal(merged)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -53,7 +51,8 @@ func (f *flavor) Render(cluster distro.Cluster) (singlebinary.Rendering, error) 
 	if err != nil {
 		return nil, err
 	}
-	if err := r.conclude(final.Spec.Network); err != nil {
+	r.facts, err = factsOf(final.Spec.Network)
+	if err != nil {
 		return nil, fmt.Errorf("%s: leaves a subnet invalid: %w", cluster.Config.Locate("distroConfig.spec.network"), err)
 	}
 	return r, nil
@@ -86,7 +85,8 @@ func combine(key string, old, given any) (any, bool) {
 		merged := slices.Clone(ours)
 		for _, entry := range theirs {
 			named, _ := entry.(patch.Object)
-			if i := slices.IndexFunc(ours, func(our any) bool { return our.(patch.Object)["name"] == fmt.Sprint(named["name"]) }); i >= 0 {
+			sameName := func(our any) bool { return our.(patch.Object)["name"] == fmt.Sprint(named["name"]) }
+			if i := slices.IndexFunc(ours, sameName); i >= 0 {
 				merged[i] = patch.Merge(ours[i].(patch.Object), named, nil)
 			} else {
 				merged = append(merged, entry)
@@ -97,41 +97,49 @@ func combine(key string, old, given any) (any, bool) {
 	return nil, false
 }
 
-func (r *rendering) conclude(n network) (err error) {
+func factsOf(n network) (singlebinary.Facts, error) {
 	pods, services := n.PodCIDR, n.ServiceCIDR
 	if n.DualStack.Enabled {
-		pods, services = pods+","+n.DualStack.PodCIDR, services+","+n.DualStack.ServiceCIDR
+		pods += "," + n.DualStack.PodCIDR
+		services += "," + n.DualStack.ServiceCIDR
 	}
-	r.facts = singlebinary.Facts{DNSDomain: cmp.Or(n.ClusterDomain, "cluster.local"), OwnNetwork: n.Provider != "custom", NoProxy: n.KubeProxy.Disabled}
-	if r.facts.PodSubnets, err = podnetwork.ParseSubnets(pods); err != nil {
-		return err
+	subnets, err := podnetwork.Parse(pods, services)
+	if n.PrimaryAddressFamily == "IPv6" {
+		slices.Reverse(subnets.Pods)
+		slices.Reverse(subnets.Services)
 	}
-	if r.facts.ServiceSubnets, err = podnetwork.ParseSubnets(services); n.PrimaryAddressFamily == "IPv6" {
-		slices.Reverse(r.facts.PodSubnets)
-		slices.Reverse(r.facts.ServiceSubnets)
-	}
-	return err
+	return singlebinary.Facts{
+		Subnets: subnets, DNSDomain: cmp.Or(n.ClusterDomain, "cluster.local"),
+		OwnNetwork: n.Provider != "custom", NoProxy: n.KubeProxy.Disabled,
+	}, err
 }
 
 func (r *rendering) Facts() singlebinary.Facts { return r.facts }
 
 func (r *rendering) Shown(member distro.Member) string {
-	return fmt.Sprintf("# k0s %s\n%s", strings.Join(r.arguments(member), " "), secret.HideInYAML(string(r.configs[member.Name()])))
+	command := "# k0s " + strings.Join(r.arguments(member), " ")
+	return command + "\n" + secret.HideInYAML(string(r.byNode[member.Name()]))
 }
 
 func (r *rendering) defaults(member distro.Member) (c clusterConfig) {
-	c.APIVersion, c.Kind, c.Metadata.Name = "k0s.k0sproject.io/v1beta1", "ClusterConfig", "k0s"
-	spec, primary := &c.Spec, r.facts.ServiceSubnets[0]
+	c.APIVersion, c.Kind = "k0s.k0sproject.io/v1beta1", "ClusterConfig"
+	c.Metadata.Name = "k0s"
+	spec, primary := &c.Spec, r.facts.Services[0]
 	address := member.Addresses.For(primary).String()
-	spec.API.Address, spec.API.SANs, spec.API.ExternalAddress = address, r.APINames, r.EndpointIn(primary)
+	spec.API.Address = address
+	spec.API.SANs = r.APINames
+	spec.API.ExternalAddress = r.EndpointIn(primary)
 	// Older releases take no port there, and need none if it is the API's own.
-	if endpoint, err := netip.ParseAddrPort(spec.API.ExternalAddress); err == nil && int(endpoint.Port()) == r.layout.APIPort {
+	endpoint, err := netip.ParseAddrPort(spec.API.ExternalAddress)
+	if err == nil && int(endpoint.Port()) == r.layout.APIPort {
 		spec.API.ExternalAddress = endpoint.Addr().String()
 	}
 	if len(r.Config.RuntimeConfig) > 0 {
 		spec.API.ExtraArgs = map[string]string{"runtime-config": distro.JoinPairs(r.Config.RuntimeConfig)}
 	}
-	spec.Storage.Type, spec.Storage.Etcd.PeerAddress, spec.Storage.Etcd.ExtraArgs = "etcd", address, map[string]string{"name": member.Name()}
+	spec.Storage.Type = "etcd"
+	spec.Storage.Etcd.PeerAddress = address
+	spec.Storage.Etcd.ExtraArgs = map[string]string{"name": member.Name()}
 
 	spec.Scheduler.ExtraArgs = map[string]string{}
 	for flag := range slices.Chunk(r.LeaderElection(), 2) {
@@ -148,7 +156,10 @@ func (r *rendering) defaults(member distro.Member) (c clusterConfig) {
 	for _, name := range slices.Sorted(maps.Keys(r.Config.FeatureGates)) {
 		spec.FeatureGates = append(spec.FeatureGates, featureGate{Name: name, Enabled: r.Config.FeatureGates[name]})
 	}
-	spec.Network, spec.Images, spec.WorkerProfiles = r.network(), r.images(member), []workerProfile{{Name: "default", Values: r.kubelet(member)}}
+	spec.Network = r.network()
+	spec.Images = r.images(member)
+	kubelet := kubeletSettings{KubeletSettings: r.KubeletSettings(member)}
+	spec.WorkerProfiles = []workerProfile{{Name: "default", Values: kubelet}}
 	return c
 }
 
@@ -166,14 +177,15 @@ func (r *rendering) network() (n network) {
 		return subnets[slices.IndexFunc(subnets, func(subnet netip.Prefix) bool { return subnet.Addr().Is6() == v6 })]
 	}
 	family := r.Config.Networking.IPFamily
-	services := of(r.facts.ServiceSubnets, family == config.IPv6)
+	services := of(r.facts.Services, family == config.IPv6)
 	if family == config.IPv6 && services == netip.MustParsePrefix("fd00:10:96::/112") {
 		services = netip.PrefixFrom(services.Addr(), ipv6ServiceBits)
 	}
-	n.PodCIDR, n.ServiceCIDR = of(r.facts.PodSubnets, family == config.IPv6).String(), services.String()
+	n.PodCIDR, n.ServiceCIDR = of(r.facts.Pods, family == config.IPv6).String(), services.String()
 	if family == config.DualStack {
-		n.DualStack.Enabled, n.DualStack.PodCIDR, n.DualStack.ServiceCIDR = true, of(r.facts.PodSubnets, true).String(), of(r.facts.ServiceSubnets, true).String()
-		if r.facts.ServiceSubnets[0].Addr().Is6() {
+		n.DualStack.Enabled = true
+		n.DualStack.PodCIDR, n.DualStack.ServiceCIDR = of(r.facts.Pods, true).String(), of(r.facts.Services, true).String()
+		if r.facts.Services[0].Addr().Is6() {
 			n.PrimaryAddressFamily = "IPv6"
 		}
 	}
@@ -182,7 +194,9 @@ func (r *rendering) network() (n network) {
 
 // images are k0s's own wherever those can be had, and otherwise the bundle's.
 func (r *rendering) images(member distro.Member) images {
-	if r.Config.DistroBinary == "" || r.Config.DistroImages != "" || r.Config.ImageRepository != "" || member.Images == nil {
+	hasOwn := r.Config.DistroBinary == "" || r.Config.DistroImages != "" || r.Config.ImageRepository != ""
+	// The bundle's are unknown on a member that exists, and in some previews.
+	if hasOwn || len(member.Images) == 0 {
 		return images{Repository: r.Config.ImageRepository}
 	}
 	of := func(role bundle.Role) image {
@@ -193,36 +207,32 @@ func (r *rendering) images(member distro.Member) images {
 	return images{Pause: of(bundle.Pause), CoreDNS: of(bundle.CoreDNS), KubeProxy: of(bundle.Proxy)}
 }
 
-func (r *rendering) kubelet(member distro.Member) kubeletSettings {
-	var settings kubeletSettings
-	if r.SharedKernel {
-		settings = kubeletSettings{CgroupRoot: "/kubelet", ImageGCHighThresholdPercent: 100, EvictionHard: distro.NoEviction}
-	}
-	if member.Version.Minor >= 31 {
-		settings.FailCgroupV1 = new(false)
-	}
-	return settings
-}
-
 // arguments are k0s's, but for the token.
 func (r *rendering) arguments(member distro.Member) []string {
 	args := []string{"worker"}
-	if member.Desired.Role == config.ControlPlane {
-		// The endpoint reconciler would make the balancer the only endpoint of the kubernetes Service, and the prober calls home.
+	if member.ControlPlane() {
+		// The endpoint reconciler would make the API load balancer the only endpoint of the kubernetes Service,
+		// and the prober calls home.
 		args = []string{"controller", "--config=" + configPath, "--enable-worker", "--no-taints",
 			"--disable-components=konnectivity-server,endpoint-reconciler,metrics-server,update-prober"}
-		if args = append(args, r.ownGates()...); r.Config.DynamicConfig {
+		args = append(args, r.ownGates()...)
+		if r.Config.DynamicConfig {
 			args = append(args, "--enable-dynamic-config")
 		}
 	}
+	driver := "systemd"
+	if member.CgroupFS {
+		driver = "cgroupfs"
+	}
+	nodeIP := r.NodeIP(member, r.facts.Services[0])
 	// These are split at spaces, and none of them can have one.
-	kubelet := []string{"--hostname-override=" + member.Name(), "--node-ip=" + r.NodeIP(member, r.facts.ServiceSubnets[0]),
-		"--cgroup-driver=" + map[bool]string{false: "systemd", true: "cgroupfs"}[member.CgroupFS]}
+	kubelet := []string{"--hostname-override=" + member.Name(), "--node-ip=" + nodeIP, "--cgroup-driver=" + driver}
 	if member.ProviderID != "" {
 		kubelet = append(kubelet, "--provider-id="+member.ProviderID)
 	}
 	// Storage drivers expect the kubelet's usual directory.
-	args = append(args, "--data-dir="+r.dataDir, "--kubelet-root-dir=/var/lib/kubelet", "--kubelet-extra-args="+strings.Join(kubelet, " "))
+	args = append(args, "--data-dir="+r.dataDir, "--kubelet-root-dir=/var/lib/kubelet",
+		"--kubelet-extra-args="+strings.Join(kubelet, " "))
 	if taints := singlebinary.Taints(r.Cluster, member); taints != nil {
 		args = append(args, "--taints="+strings.Join(taints, ","))
 	}

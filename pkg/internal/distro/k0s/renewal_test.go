@@ -14,7 +14,6 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/distro/singlebinary"
 	"github.com/kindlike/kindlike/pkg/internal/kube/pki"
 )
 
@@ -23,9 +22,10 @@ func TestK0sRenewsWhatOurCAsSign(t *testing.T) {
 	g := NewWithT(t)
 	driver, err := New((&config.Cluster{Distro: config.K0s}).WithDefaults(), nil)
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(driver.GeneratePKI()).Error().NotTo(HaveOccurred())
+	keys, err := driver.GeneratePKI()
+	g.Expect(err).NotTo(HaveOccurred())
 	var names []string
-	for _, file := range driver.(*singlebinary.Driver).Flavor.(*flavor).KeyFiles() {
+	for _, file := range keys.Files {
 		if block, _ := pem.Decode(file.Data); block.Type == "CERTIFICATE" {
 			certificate, err := x509.ParseCertificate(block.Bytes)
 			g.Expect(err).NotTo(HaveOccurred())
@@ -41,10 +41,11 @@ func TestAControllerWithAnOlderCAIsMadeToRenew(t *testing.T) {
 	}
 	for name, lines := range map[string]int{"kubernetes": 1, "kubernetes-ca": 0} {
 		g, dir := NewWithT(t), t.TempDir()
-		authority, err := pki.NewCA(name, false)
+		ca, err := pki.NewCA(name, false)
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(os.Mkdir(filepath.Join(dir, "pki"), 0o755)).To(Succeed())
-		for file, content := range map[string]string{"pki/ca.crt": string(authority.Public), "unit": "[Install]\n", "systemctl": "#!/bin/sh\n"} {
+		files := map[string]string{"pki/ca.crt": string(ca.Public), "unit": "[Install]\n", "systemctl": "#!/bin/sh\n"}
+		for file, content := range files {
 			g.Expect(os.WriteFile(filepath.Join(dir, file), []byte(content), 0o755)).To(Succeed())
 		}
 		t.Setenv("PATH", dir+":"+os.Getenv("PATH"))

@@ -1,5 +1,7 @@
 package k0s
 
+import "github.com/kindlike/kindlike/pkg/internal/distro"
+
 // clusterConfig is the part of k0s's ClusterConfig that we write or read.
 type clusterConfig struct {
 	APIVersion string `json:"apiVersion"`
@@ -67,12 +69,9 @@ type workerProfile struct {
 }
 
 type kubeletSettings struct {
-	CgroupRoot string `json:"cgroupRoot,omitempty"`
+	distro.KubeletSettings
 	// KubeletCgroups is written empty, or k0s would move the kubelet into containerd's service.
-	KubeletCgroups              string            `json:"kubeletCgroups"`
-	FailCgroupV1                *bool             `json:"failCgroupV1,omitempty"`
-	ImageGCHighThresholdPercent int               `json:"imageGCHighThresholdPercent,omitempty"`
-	EvictionHard                map[string]string `json:"evictionHard,omitempty"`
+	KubeletCgroups string `json:"kubeletCgroups"`
 }
 
 type images struct {

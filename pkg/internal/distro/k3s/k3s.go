@@ -1,4 +1,4 @@
-// Package k3s is what sets k3s apart among the supervised distributions.
+// Package k3s is what sets k3s apart among the single-binary distributions.
 package k3s
 
 import (
@@ -28,6 +28,8 @@ const (
 	usualDataDir   = "/var/lib/rancher/k3s"
 	configDir      = "/etc/rancher/k3s"
 	configPath     = configDir + "/config.yaml"
+	serverUnit     = "k3s.service"
+	agentUnit      = "k3s-agent.service"
 	registriesPath = configDir + "/registries.yaml"
 )
 
@@ -64,16 +66,19 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 	apiPort := cmp.Or(ports["https-listen-port"], distro.APIPort)
 	dataDir := path.Clean(cmp.Or(settings.DistroDataDir, usualDataDir))
 	f := &flavor{
-		PKILayout: distro.PKILayout{Dir: dataDir + "/server/tls", Server: "server-ca", Client: "client-ca", Etcd: "etcd/server-ca"},
-		dataDir:   dataDir, overlay: overlay,
+		PKILayout: distro.PKILayout{
+			Dir: dataDir + "/server/tls", Server: "server-ca", Client: "client-ca", Etcd: "etcd/server-ca",
+		},
+		dataDir: dataDir, overlay: overlay,
 	}
+	const serverFile, agentFile = singlebinary.UnitDir + serverUnit, singlebinary.UnitDir + agentUnit
 	f.layout = singlebinary.Layout{
 		Name: string(config.K3s), VersionArgument: "--version", EnvOverrides: proxyPath,
-		ImageDir: dataDir + "/agent/images", Socket: "/run/k3s/containerd/containerd.sock", AdminKubeconfig: configDir + "/k3s.yaml",
-		Tombstone: dataDir + "/server/db/etcd/tombstone",
+		ImageDir: dataDir + "/agent/images", Socket: "/run/k3s/containerd/containerd.sock",
+		AdminKubeconfig: configDir + "/k3s.yaml", Tombstone: dataDir + "/server/db/etcd/tombstone",
 		HostRequirements: node.HostRequirements{
 			APIPort:       apiPort,
-			Services:      map[config.Role]string{config.ControlPlane: "k3s.service", config.Worker: "k3s-agent.service"},
+			Services:      map[config.Role]string{config.ControlPlane: serverUnit, config.Worker: agentUnit},
 			OwnContainerd: settings.DistroContainerd == config.EmbeddedContainerd,
 			// A server that joins adds itself to etcd as a client of the others.
 			Ports:             []int{2379},
@@ -85,13 +90,13 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 			},
 			// Only its holder initialises new Nodes.
 			Leases:         []string{"k3s-cloud-controller-manager"},
-			UpdateServices: []string{"sh", "-ec", stopNotifying, "sh", "/etc/systemd/system/k3s.service", "/etc/systemd/system/k3s-agent.service"},
+			UpdateServices: []string{"sh", "-ec", stopNotifying, "sh", serverFile, agentFile},
 			Paths:          []string{"/run/k3s", "/run/flannel", "/etc/rancher/node"},
 			Contents:       []string{dataDir, usualDataDir, configDir},
 			EtcdPorts:      []int{2381},
 			Mounts:         []string{"/run/k3s/"},
 			InstallMarkers: []string{
-				dataDir + "/agent", dataDir + "/server", configPath, configPath + ".d", "/etc/systemd/system/k3s.service", "/etc/systemd/system/k3s-agent.service",
+				dataDir + "/agent", dataDir + "/server", configPath, configPath + ".d", serverFile, agentFile,
 				"/usr/local/bin/k3s-killall.sh", "/usr/local/bin/k3s-uninstall.sh",
 			},
 		},
@@ -135,17 +140,19 @@ func joinToken(keys *distro.PKI, user string, password secret.Value) string {
 	return fmt.Sprintf("K10%x::%s:%s", sha256.Sum256(keys.ServerCA), user, password.Reveal())
 }
 
-// DeleteNode does what k3s's leader would, but maybe not before the name is used again: it lets the Node go, and deletes its password.
+// DeleteNode also lets the Node go, and deletes its password. k3s's leader might do so only after the name is reused.
 func (*flavor) DeleteNode(ctx context.Context, api *kube.Client, name string) error {
 	if err := api.DeleteNode(ctx, name); err != nil {
 		return err
 	}
 	if err := api.EditNode(ctx, name, func(object *corev1.Node) {
-		object.Finalizers = slices.DeleteFunc(object.Finalizers, func(finalizer string) bool { return strings.HasPrefix(finalizer, "wrangler.cattle.io/") })
+		isK3s := func(finalizer string) bool { return strings.HasPrefix(finalizer, "wrangler.cattle.io/") }
+		object.Finalizers = slices.DeleteFunc(object.Finalizers, isK3s)
 	}); err != nil {
 		return err
 	}
+	secrets := api.Secrets(metav1.NamespaceSystem)
 	return kube.Retry(ctx, func() error {
-		return kube.IgnoreMissing(api.Secrets(metav1.NamespaceSystem).Delete(ctx, name+".node-password.k3s", metav1.DeleteOptions{}))
+		return kube.IgnoreMissing(secrets.Delete(ctx, name+".node-password.k3s", metav1.DeleteOptions{}))
 	})
 }

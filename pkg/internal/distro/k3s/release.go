@@ -19,13 +19,14 @@ func (*flavor) CheckVersion(kubeversion.Version) error { return nil }
 
 // Release is the first that k3s made of a Kubernetes. A cluster records only the latter, so this must not change.
 func (*flavor) Release(platform distro.Platform) singlebinary.Release {
-	version, program, images := platform.Version.String()+"+k3s1", "k3s", "k3s-airgap-images-"+platform.Arch
+	version := platform.Version.String() + "+k3s1"
+	binary, images := "k3s", "k3s-airgap-images-"+platform.Arch
 	if platform.Arch != "amd64" {
-		program += "-" + platform.Arch
+		binary += "-" + platform.Arch
 	}
 	return singlebinary.Release{
 		Version: version, Dir: "github.com/k3s-io/k3s/releases/download/" + version,
-		Checksums: "sha256sum-" + platform.Arch + ".txt", Program: program, Images: images + ".tar",
+		Checksums: "sha256sum-" + platform.Arch + ".txt", Binary: binary, Images: images + ".tar",
 		ImageChecksums: images + ".sha256sum",
 	}
 }

@@ -43,14 +43,14 @@ func serveRelease(t *testing.T, assets map[string]string) *httptest.Server {
 func TestTheImagesChecksumMayBeInEitherFile(t *testing.T) {
 	for _, list := range []string{"sha256sum-%s.txt", "k3s-airgap-images-%s.sha256sum"} {
 		tr, arch := newTrial(t, ""), runtime.GOARCH
-		program, err := os.ReadFile("/bin/sh")
+		binary, err := os.ReadFile("/bin/sh")
 		tr.Expect(err).NotTo(HaveOccurred())
 		assets := map[string]string{}
 		publish := func(name, content, list string) {
 			assets[name] = content
 			assets[fmt.Sprintf(list, arch)] += fmt.Sprintf("%x  %s\n", sha256.Sum256([]byte(content)), name)
 		}
-		publish(strings.TrimSuffix("k3s-"+arch, "-amd64"), string(program), "sha256sum-%s.txt")
+		publish(strings.TrimSuffix("k3s-"+arch, "-amd64"), string(binary), "sha256sum-%s.txt")
 		for _, ending := range []string{".tar", ".tar.gz", ".tar.zst"} {
 			publish("k3s-airgap-images-"+arch+ending, "images"+ending, list)
 		}
@@ -75,8 +75,10 @@ func TestAnUnknownReleaseIsRefusedBeforeTheBundleIsMade(t *testing.T) {
 	driver, err := New(tr.settings, nil)
 	tr.Expect(err).NotTo(HaveOccurred())
 	builder := nodeimage.Builder{Cache: cache.Cache{Dir: t.TempDir()}}
-	request := nodeimage.Request{KubernetesVersion: "1.34.0", Source: "release", Arch: "arm64", Distro: driver.(nodeimage.Distro)}
+	request := nodeimage.Request{KubernetesVersion: "1.34.0", Source: "release", Arch: "arm64"}
+	request.Distro = driver.(nodeimage.Distro)
 	tr.Expect(builder.Bundle(t.Context(), request)).Error().To(MatchError(And(
-		HavePrefix("there is no k3s v1.34.0+k3s1"), ContainSubstring("1.34.11, 1.35.8"), ContainSubstring("--distro-binary"))))
+		HavePrefix("there is no k3s v1.34.0+k3s1"),
+		ContainSubstring("1.34.11, 1.35.8"), ContainSubstring("--distro-binary"))))
 	tr.Expect(os.ReadDir(builder.Cache.Dir)).To(BeEmpty())
 }

@@ -43,40 +43,36 @@ type settings struct {
 	SchedulerArgs  []string `json:"kube-scheduler-arg,omitempty"`
 }
 
-// rendering is one cluster's configs.
+// rendering is one cluster's [singlebinary.Configs].
 type rendering struct {
 	*flavor
 	distro.Cluster
-	facts singlebinary.Facts
-	// configs are by the node's name.
-	configs map[string]patch.Object
+	facts  singlebinary.Facts
+	byNode map[string]patch.Object
 }
 
 // Render merges the user's config over ours, and leaves each node the keys for its role. All servers
 // get theirs from the same two, so the keys that k3s compares are equal.
-func (f *flavor) Render(cluster distro.Cluster) (singlebinary.Rendering, error) {
-	r := &rendering{flavor: f, Cluster: cluster, configs: map[string]patch.Object{}}
-	var err error
-	if r.facts.ServiceSubnets, err = podnetwork.ParseSubnets(cluster.Config.Networking.ServiceSubnet); err != nil {
-		return nil, err
-	}
-	if r.facts.PodSubnets, err = podnetwork.ParseSubnets(cluster.Config.Networking.PodSubnet); err != nil {
+func (f *flavor) Render(cluster distro.Cluster) (singlebinary.Configs, error) {
+	subnets, err := podnetwork.Parse(cluster.Config.Networking.PodSubnet, cluster.Config.Networking.ServiceSubnet)
+	if err != nil {
 		return nil, err
 	}
 	// k3s wants the families in one order everywhere.
-	if r.facts.PodSubnets[0].Addr().Is4() != r.facts.ServiceSubnets[0].Addr().Is4() {
-		slices.Reverse(r.facts.PodSubnets)
+	if subnets.Pods[0].Addr().Is4() != subnets.Services[0].Addr().Is4() {
+		slices.Reverse(subnets.Pods)
 	}
+	r := &rendering{flavor: f, Cluster: cluster, byNode: map[string]patch.Object{}}
 	for _, member := range cluster.Members {
-		ours, err := patch.Convert[patch.Object](r.defaults(member))
+		ours, err := patch.Convert[patch.Object](r.defaults(member, subnets))
 		if err != nil {
 			return nil, err
 		}
 		merged := r.merge(ours)
 		maps.DeleteFunc(merged, func(key string, _ any) bool { return !takes(member.Desired.Role, key) })
-		r.configs[member.Name()] = merged
+		r.byNode[member.Name()] = merged
 	}
-	return r, r.conclude(r.configs[cluster.With(config.ControlPlane)[0].Name()])
+	return r, r.readFacts(r.byNode[cluster.With(config.ControlPlane)[0].Name()])
 }
 
 // texts returns the items of a list, or a single value as one.
@@ -93,7 +89,8 @@ func texts(value any) (items []string) {
 
 func joined(value any) string { return strings.Join(texts(value), ",") }
 
-// merge adds to our arguments, names and taints, and to any list whose key ends in "+", as k3s does. Other keys replace ours.
+// merge adds to our arguments, names and taints, and as k3s does, to any list whose key ends in "+".
+// Other keys replace ours.
 func (r *rendering) merge(ours patch.Object) patch.Object {
 	merged := patch.Merge(ours, nil, nil)
 	for _, given := range slices.Sorted(maps.Keys(r.overlay)) {
@@ -108,7 +105,7 @@ func (r *rendering) merge(ours patch.Object) patch.Object {
 		}
 	}
 	// Its provisioner has the same name as the one behind our StorageClass.
-	if !slices.Contains(strings.Split(joined(merged["disable"]), ","), "local-storage") {
+	if !disables(merged, "local-storage") {
 		merged["disable"] = list(append(texts(merged["disable"]), "local-storage"))
 	}
 	// With flannel comes k3s's own NetworkPolicy controller.
@@ -125,43 +122,55 @@ func list(items []string) (values []any) {
 	return values
 }
 
-func (r *rendering) conclude(server patch.Object) error {
+func disables(server patch.Object, addOn string) bool {
+	return slices.Contains(strings.Split(joined(server["disable"]), ","), addOn)
+}
+
+func (r *rendering) readFacts(server patch.Object) error {
+	var problems error
+	subnets := func(key string) []netip.Prefix {
+		parsed, err := podnetwork.ParseSubnets(joined(server[key]))
+		if err != nil {
+			problems = errors.Join(problems, fmt.Errorf("%s: is not a subnet: %w", r.locate(key), err))
+		}
+		return parsed
+	}
 	r.facts = singlebinary.Facts{
-		DNSDomain: cmp.Or(joined(server["cluster-domain"]), "cluster.local"), OwnNetwork: server["flannel-backend"] != "none",
-		NoProxy: joined(server["disable-kube-proxy"]) == "true", NoDNS: slices.Contains(strings.Split(joined(server["disable"]), ","), "coredns"),
+		Subnets:    podnetwork.Subnets{Pods: subnets("cluster-cidr"), Services: subnets("service-cidr")},
+		DNSDomain:  cmp.Or(joined(server["cluster-domain"]), "cluster.local"),
+		OwnNetwork: server["flannel-backend"] != "none",
+		NoProxy:    joined(server["disable-kube-proxy"]) == "true", NoDNS: disables(server, "coredns"),
 		InitialisesNodes: joined(server["disable-cloud-controller"]) != "true", Warnings: unknownKeys(r.Config, r.overlay),
 	}
-	if r.facts.OwnNetwork && !r.layout.OwnContainerd {
-		return fmt.Errorf("%s: only the embedded containerd finds flannel; set 'distroContainerd: %s'", r.Config.Locate("distroConfig.flannel-backend"), config.EmbeddedContainerd)
+	if r.layout.OwnContainerd {
+		return problems
 	}
-	if joined(server["embedded-registry"]) == "true" && !r.layout.OwnContainerd {
-		return fmt.Errorf("%s: works only with the embedded containerd; set 'distroContainerd: %s'",
-			r.Config.Locate("distroConfig.embedded-registry"), config.EmbeddedContainerd)
+	const remedy = "set 'distroContainerd: " + string(config.EmbeddedContainerd) + "'"
+	if r.facts.OwnNetwork {
+		return fmt.Errorf("%s: only the embedded containerd finds flannel; %s", r.locate("flannel-backend"), remedy)
+	}
+	if joined(server["embedded-registry"]) == "true" {
+		return fmt.Errorf("%s: works only with the embedded containerd; %s", r.locate("embedded-registry"), remedy)
 	}
 	for _, key := range []string{"pause-image", "snapshotter"} {
-		if server[key] != nil && !r.layout.OwnContainerd {
-			r.facts.Warnings = append(r.facts.Warnings, fmt.Sprintf("%s: has no effect on the node's own containerd; "+
-				"use containerdConfigPatches, or set 'distroContainerd: %s'", r.Config.Locate("distroConfig."+key), config.EmbeddedContainerd))
-		}
-	}
-	var problems error
-	for key, subnets := range map[string]*[]netip.Prefix{"cluster-cidr": &r.facts.PodSubnets, "service-cidr": &r.facts.ServiceSubnets} {
-		var err error
-		if *subnets, err = podnetwork.ParseSubnets(joined(server[key])); err != nil {
-			problems = errors.Join(problems, fmt.Errorf("%s: is not a subnet: %w", r.Config.Locate("distroConfig."+key), err))
+		if server[key] != nil {
+			r.facts.Warnings = append(r.facts.Warnings,
+				r.locate(key)+": has no effect on the node's own containerd; use containerdConfigPatches, or "+remedy)
 		}
 	}
 	return problems
 }
 
+func (r *rendering) locate(key string) string { return r.Config.Locate("distroConfig." + key) }
+
 func (r *rendering) Facts() singlebinary.Facts { return r.facts }
 
 func (r *rendering) Shown(member distro.Member) string {
-	text, _ := yaml.Marshal(r.configs[member.Name()]) // It came from JSON.
+	text, _ := yaml.Marshal(r.byNode[member.Name()]) // It came from JSON.
 	return secret.HideInYAML(string(text))
 }
 
-func (r *rendering) defaults(member distro.Member) settings {
+func (r *rendering) defaults(member distro.Member, subnets podnetwork.Subnets) settings {
 	var gates, election []string
 	if len(r.Config.FeatureGates) > 0 {
 		gates = []string{"feature-gates=" + distro.JoinPairs(r.Config.FeatureGates)}
@@ -170,11 +179,13 @@ func (r *rendering) defaults(member distro.Member) settings {
 		election = append(election, flag[0]+"="+flag[1])
 	}
 	s := settings{
-		NodeName: member.Name(), NodeIP: r.NodeIP(member, r.facts.ServiceSubnets[0]), NodeTaints: singlebinary.Taints(r.Cluster, member), DataDir: r.dataDir,
-		Names: r.APINames, PodSubnets: podnetwork.FormatSubnets(r.facts.PodSubnets), ServiceSubnets: podnetwork.FormatSubnets(r.facts.ServiceSubnets),
-		Registry: r.Config.ImageRepository, Flannel: "none", NoPolicy: true, Disabled: []string{"metrics-server", "servicelb", "traefik"},
-		KubeletArgs: slices.Concat(r.kubeletArgs(member), gates), APIArgs: gates, ManagerArgs: slices.Concat(election, gates), SchedulerArgs: slices.Concat(election, gates),
-		CloudArgs: election,
+		NodeName: member.Name(), NodeIP: r.NodeIP(member, subnets.Services[0]),
+		NodeTaints: singlebinary.Taints(r.Cluster, member),
+		DataDir:    r.dataDir, Names: r.APINames, Registry: r.Config.ImageRepository,
+		PodSubnets: podnetwork.FormatSubnets(subnets.Pods), ServiceSubnets: podnetwork.FormatSubnets(subnets.Services),
+		Flannel: "none", NoPolicy: true, Disabled: []string{"metrics-server", "servicelb", "traefik"},
+		KubeletArgs: slices.Concat(r.kubeletArgs(member), gates), APIArgs: gates, CloudArgs: election,
+		ManagerArgs: slices.Concat(election, gates), SchedulerArgs: slices.Concat(election, gates),
 	}
 	if host, _, err := net.SplitHostPort(r.FixedEndpoint); err == nil && !slices.Contains(s.Names, host) {
 		s.Names = append(slices.Clone(s.Names), host)
@@ -206,27 +217,32 @@ func (r *rendering) proxySync() []string {
 
 // defaultEviction spells out the kubelet's own defaults. k3s replaces them with thresholds that leave memory out.
 var defaultEviction = []string{
-	"eviction-hard=imagefs.available<15%,imagefs.inodesFree<5%,memory.available<100Mi,nodefs.available<10%,nodefs.inodesFree<5%",
+	"eviction-hard=imagefs.available<15%,imagefs.inodesFree<5%,memory.available<100Mi," +
+		"nodefs.available<10%,nodefs.inodesFree<5%",
 	"eviction-minimum-reclaim=imagefs.available=0,nodefs.available=0",
 }
 
 func (r *rendering) kubeletArgs(member distro.Member) []string {
-	args := []string{"eviction-hard=" + strings.ReplaceAll(distro.JoinPairs(distro.NoEviction), "=", "<"), "image-gc-high-threshold=100"}
-	if !r.SharedKernel {
-		args = slices.Clone(defaultEviction)
+	common := r.KubeletSettings(member)
+	args := slices.Clone(defaultEviction)
+	if common.EvictionHard != nil {
+		args = []string{
+			"eviction-hard=" + strings.ReplaceAll(distro.JoinPairs(common.EvictionHard), "=", "<"),
+			fmt.Sprint("image-gc-high-threshold=", common.ImageGCHighThresholdPercent),
+		}
 	}
 	if !r.layout.OwnContainerd && !member.CgroupFS {
 		args = append(args, "cgroup-driver=systemd")
 	}
-	if r.SharedKernel {
-		args = append(args, "cgroup-root=/kubelet")
+	if common.CgroupRoot != "" {
+		args = append(args, "cgroup-root="+common.CgroupRoot)
 	}
 	// The cloud controller gives its own only to a Node that has none.
 	if member.ProviderID != "" {
 		args = append(args, "provider-id="+member.ProviderID)
 	}
-	if member.Version.Minor >= 31 {
-		args = append(args, "fail-cgroupv1=false")
+	if common.FailCgroupV1 != nil {
+		args = append(args, fmt.Sprint("fail-cgroupv1=", *common.FailCgroupV1))
 	}
 	return args
 }

@@ -20,19 +20,20 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 )
 
-// listen serves with the authorities that the machine has, which in k3s differ for the server and its clients.
+// listen serves with the CAs that the machine has, which in k3s differ for the server and its clients.
 func (m *machine) listen() (address string, err error) {
-	authority, err := tls.X509KeyPair(m.files[tlsDir+"server-ca.crt"], m.files[tlsDir+"server-ca.key"])
+	ca, err := tls.X509KeyPair(m.files[tlsDir+"server-ca.crt"], m.files[tlsDir+"server-ca.key"])
 	if err != nil {
 		return "", err
 	}
-	leaf, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{DNSNames: []string{"kubernetes"}, NotAfter: time.Now().Add(time.Hour)},
-		authority.Leaf, authority.Leaf.PublicKey, authority.PrivateKey)
+	template := &x509.Certificate{DNSNames: []string{"kubernetes"}, NotAfter: time.Now().Add(time.Hour)}
+	leaf, err := x509.CreateCertificate(rand.Reader, template, ca.Leaf, ca.Leaf.PublicKey, ca.PrivateKey)
 	clients := x509.NewCertPool()
 	clients.AppendCertsFromPEM(m.files[tlsDir+"client-ca.crt"])
 	server := httptest.NewUnstartedServer(m)
 	server.TLS = &tls.Config{
-		Certificates: []tls.Certificate{{Certificate: [][]byte{leaf}, PrivateKey: authority.PrivateKey}}, ClientCAs: clients, ClientAuth: tls.VerifyClientCertIfGiven,
+		Certificates: []tls.Certificate{{Certificate: [][]byte{leaf}, PrivateKey: ca.PrivateKey}},
+		ClientCAs:    clients, ClientAuth: tls.VerifyClientCertIfGiven,
 	}
 	server.StartTLS()
 	m.t.Cleanup(server.Close)
@@ -70,7 +71,7 @@ func (m *machine) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		_ = answer.Encode(coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{
-			HolderIdentity: new(m.founder.name + "_" + rand.Text()), RenewTime: new(metav1.NowMicro()),
+			HolderIdentity: new(m.initNode.name + "_" + rand.Text()), RenewTime: new(metav1.NowMicro()),
 		}})
 	case r.Method == http.MethodPatch:
 		m.events = append(m.events, "applies "+name)
@@ -83,7 +84,8 @@ func (m *machine) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodPut:
 		known := runtime.NewScheme()
 		_ = corev1.AddToScheme(known)
-		if _, _, err := serializer.NewCodecFactory(known).UniversalDeserializer().Decode(body, nil, m.nodes[name]); err != nil {
+		decoder := serializer.NewCodecFactory(known).UniversalDeserializer()
+		if _, _, err := decoder.Decode(body, nil, m.nodes[name]); err != nil {
 			m.t.Error(err)
 		}
 		fallthrough

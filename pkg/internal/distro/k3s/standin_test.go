@@ -36,22 +36,24 @@ import (
 // (leases). pkg/cloudprovider/instances.go is of an earlier release.
 
 // criticalKeys must be equal on all servers.
-var criticalKeys = strings.Fields(`cluster-cidr cluster-dns cluster-domain disable disable-cloud-controller disable-helm-controller disable-network-policy
-	egress-selector-mode embedded-registry flannel-backend flannel-external-ip flannel-ipv6-masq secrets-encryption secrets-encryption-provider
-	service-cidr supervisor-metrics`)
+var criticalKeys = strings.Fields(`
+	cluster-cidr cluster-dns cluster-domain disable disable-cloud-controller disable-helm-controller
+	disable-network-policy egress-selector-mode embedded-registry flannel-backend flannel-external-ip
+	flannel-ipv6-masq secrets-encryption secrets-encryption-provider service-cidr supervisor-metrics`)
 
 var (
+	passwordKeys   = map[string]string{"server": "token", "node": "agent-token"}
 	fullToken      = regexp.MustCompile(`^K10([0-9a-f]{64})::(server|node):(.+)$`)
 	bootstrapToken = regexp.MustCompile(`^[a-z0-9]{6}\.[a-z0-9]{16}$`)
 )
 
-// world is the machines, and the cluster that they make.
-type world struct {
+// fleet is the machines, and the cluster that they make.
+type fleet struct {
 	t  *testing.T
 	mu sync.Mutex
 
 	machines []*machine
-	founder  *machine
+	initNode *machine
 	// learner is a server that has joined, and has not yet been seen ready.
 	learner *machine
 	events  []string
@@ -61,22 +63,25 @@ type world struct {
 }
 
 type machine struct {
-	*world
+	*fleet
 	name, address, version string
 	files                  map[string][]byte
 	commands               []string
 	config                 patch.Object
-	// refusal is why k3s keeps exiting. A machine that hangs never gets so far.
-	refusal       error
-	hangs, serves bool
-	api           string
+	// refusal is why k3s keeps exiting.
+	refusal error
+	// hangs, if set, keeps k3s from starting, and is called once the driver is waiting for it.
+	hangs  func()
+	serves bool
+	api    string
 }
 
 func (m *machine) Name() string { return m.name }
 
 func (m *machine) ReadFile(_ context.Context, name string) ([]byte, error) {
 	if strings.Contains(name, "/manifests/") {
-		return []byte("{apiVersion: v1, kind: Namespace, metadata: {name: " + strings.TrimSuffix(path.Base(name), ".yaml") + "}}"), nil
+		stem := strings.TrimSuffix(path.Base(name), ".yaml")
+		return []byte("{apiVersion: v1, kind: Namespace, metadata: {name: " + stem + "}}"), nil
 	}
 	return nil, fs.ErrNotExist
 }
@@ -110,6 +115,8 @@ func (m *machine) Run(_ context.Context, c node.Command) error {
 		return m.runOnFiles(c)
 	case last == "--version":
 		_, _ = fmt.Fprintf(c.Stdout, "k3s version %s (0123abcd)\ngo version go1.24\n", m.version)
+	case strings.Contains(line, "NRestarts") && m.hangs != nil:
+		m.hangs()
 	case strings.Contains(line, "NRestarts") && m.refusal != nil:
 		_, _ = fmt.Fprintln(c.Stdout, 9)
 	case c.Args[0] == "journalctl" && m.refusal != nil:
@@ -118,7 +125,7 @@ func (m *machine) Run(_ context.Context, c node.Command) error {
 		if !slices.Contains(c.Args, "--no-block") {
 			m.t.Errorf("%s: %q blocks for ever without a quorum", m.name, line)
 		}
-		if !m.hangs {
+		if m.hangs == nil {
 			m.refusal = m.boot(string(m.files["/etc/systemd/system/"+last]))
 		}
 	}
@@ -130,7 +137,8 @@ func (m *machine) runOnFiles(c node.Command) error {
 	root, args := m.t.TempDir(), slices.Clone(c.Args[1:4])
 	for _, name := range c.Args[4:] {
 		args = append(args, root+name)
-		if err := errors.Join(os.MkdirAll(path.Dir(root+name), 0o755), os.WriteFile(root+name, m.files[name], 0o644)); err != nil {
+		err := errors.Join(os.MkdirAll(path.Dir(root+name), 0o755), os.WriteFile(root+name, m.files[name], 0o644))
+		if err != nil {
 			return err
 		}
 	}
@@ -148,7 +156,8 @@ func (m *machine) extract(archive []byte) error {
 			return err
 		}
 		name := path.Join("/", header.Name)
-		if m.files[name], err = io.ReadAll(entries); err != nil {
+		m.files[name], err = io.ReadAll(entries)
+		if err != nil {
 			return err
 		}
 		if secret := name == configPath || path.Ext(name) == ".key"; secret && header.Mode != 0o600 {
@@ -194,34 +203,35 @@ func (m *machine) boot(unit string) error {
 		}
 	}
 	if m.config["server"] == nil {
-		return m.found(server)
+		return m.bootstrap(server)
 	}
 	return m.join(server)
 }
 
-func (m *machine) found(server bool) error {
+func (m *machine) bootstrap(server bool) error {
 	switch token := fmt.Sprint(m.config["token"]); {
 	case !server:
 		return errors.New("--server is required")
-	case m.founder != nil:
-		return errors.New("a second cluster is founded")
+	case m.initNode != nil:
+		return errors.New("a second cluster is bootstrapped")
 	case strings.HasPrefix(token, "K10") || bootstrapToken.MatchString(token):
 		return errors.New("the first server needs a plain password")
 	}
-	m.founder, m.events = m, append(m.events, m.name+" founds")
+	m.initNode = m
+	m.events = append(m.events, m.name+" bootstraps")
 	return m.serve()
 }
 
 func (m *machine) join(server bool) error {
 	token := fullToken.FindStringSubmatch(fmt.Sprint(m.config["token"]))
 	switch {
-	case m.founder == nil:
+	case m.initNode == nil:
 		return errors.New("there is nothing to join")
 	case token == nil:
 		return errors.New("invalid token format")
-	case token[1] != fmt.Sprintf("%x", sha256.Sum256(m.founder.files[tlsDir+"server-ca.crt"])):
+	case token[1] != fmt.Sprintf("%x", sha256.Sum256(m.initNode.files[tlsDir+"server-ca.crt"])):
 		return errors.New("token CA hash does not match the Cluster CA certificate hash")
-	case token[3] != m.founder.config[map[string]string{"server": "token", "node": "agent-token"}[token[2]]] || (server && token[2] != "server"):
+	case token[3] != m.initNode.config[passwordKeys[token[2]]] || (server && token[2] != "server"):
 		return errors.New("401 Unauthorized")
 	}
 	if !server {
@@ -229,7 +239,7 @@ func (m *machine) join(server bool) error {
 		return m.register()
 	}
 	switch {
-	case m.founder.config["cluster-init"] != true:
+	case m.initNode.config["cluster-init"] != true:
 		return errors.New("etcd disabled")
 	case m.learner != nil:
 		return errors.New("too many learner members in cluster")
@@ -237,16 +247,17 @@ func (m *machine) join(server bool) error {
 		return errors.New("newer than datastore and could cause a cluster outage")
 	}
 	for _, key := range criticalKeys {
-		if !reflect.DeepEqual(m.config[key], m.founder.config[key]) {
+		if !reflect.DeepEqual(m.config[key], m.initNode.config[key]) {
 			return fmt.Errorf("critical configuration mismatched: %s", key)
 		}
 	}
-	for name, content := range m.founder.files {
+	for name, content := range m.initNode.files {
 		if strings.HasPrefix(name, tlsDir) {
 			m.files[name] = content
 		}
 	}
-	m.learner, m.events = m, append(m.events, m.name+" joins as a server")
+	m.learner = m
+	m.events = append(m.events, m.name+" joins as a server")
 	return m.serve()
 }
 
@@ -255,7 +266,9 @@ func (m *machine) register() error {
 	if known := m.passwords[name]; known != nil && known != m {
 		return errors.New("node password rejected")
 	}
-	m.passwords[name], m.nodes[name] = m, &corev1.Node{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}, ObjectMeta: metav1.ObjectMeta{Name: name}}
+	m.passwords[name] = m
+	m.nodes[name] = &corev1.Node{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}}
+	m.nodes[name].Name = name
 	// The cloud controller's, unless the kubelet has registered with another.
 	m.nodes[name].Spec.ProviderID = "k3s://" + name
 	for _, arg := range texts(m.config["kubelet-arg"]) {
@@ -268,9 +281,10 @@ func (m *machine) register() error {
 
 func (m *machine) serve() (err error) {
 	hash := sha256.Sum256(m.files[tlsDir+"server-ca.crt"])
-	m.files[usualDataDir+"/server/token"] = fmt.Appendf(nil, "K10%x::server:%s\n", hash, m.founder.config["token"])
+	m.files[usualDataDir+"/server/token"] = fmt.Appendf(nil, "K10%x::server:%s\n", hash, m.initNode.config["token"])
 	m.files[usualDataDir+"/server/agent-token"] = fmt.Appendf(nil, "K10%x::node:%s\n", hash, m.config["agent-token"])
-	if m.api, err = m.listen(); err != nil {
+	m.api, err = m.listen()
+	if err != nil {
 		return err
 	}
 	m.serves = true

@@ -5,22 +5,15 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/distro/kubeadm/render"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/task/steps"
+	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 )
 
-// action is the work of a step on one member.
-type action func(context.Context, distro.Member) error
-
-func step(title, detail string, on distro.Member, do action, after ...*steps.Step) steps.Step {
-	return steps.Step{Title: title, Detail: detail, Node: on.Name(), After: after, Do: func(ctx context.Context) error { return do(ctx, on) }}
-}
+type action = distro.Action
 
 // inTurn does one action after another.
 func inTurn(actions ...action) action {
@@ -37,11 +30,7 @@ func inTurn(actions ...action) action {
 // together does actions side by side.
 func together(actions ...action) action {
 	return func(ctx context.Context, member distro.Member) error {
-		group, ctx := errgroup.WithContext(ctx)
-		for _, do := range actions {
-			group.Go(func() error { return do(ctx, member) })
-		}
-		return group.Wait()
+		return parallel.UntilError(ctx, actions, func(ctx context.Context, do action) error { return do(ctx, member) })
 	}
 }
 
@@ -51,7 +40,8 @@ func (in *installer) writeFiles(ctx context.Context, member distro.Member) error
 		return err
 	}
 	if err := node.WriteNewFiles(ctx, member, files...); err != nil {
-		return fmt.Errorf("%w\nIf extraMounts put files in /etc/kubernetes/pki or /kind, mount them elsewhere: kindlike makes its own", err)
+		return fmt.Errorf("%w\nIf extraMounts put files in /etc/kubernetes/pki or /kind, "+
+			"mount them elsewhere: kindlike makes its own", err)
 	}
 	// kubeadm reads one directory of patches, so the user's joins ours.
 	if theirs := in.of(member).UserPatchesDir; theirs != "" {
@@ -62,17 +52,10 @@ if grep -qs Probe -- "$1"/kube-apiserver*; then rm -f "$3"; fi`
 			return err
 		}
 	}
-	if !in.SharedKernel && member.Desired.Role == config.ControlPlane {
+	if !in.SharedKernel && member.ControlPlane() {
 		return in.eachPhase([]string{"preflight"}, preflight)(ctx, member)
 	}
 	return nil
-}
-
-func (in *installer) setUpNetwork(ctx context.Context, member distro.Member) error {
-	if in.Config.Networking.DisableDefaultCNI {
-		return nil
-	}
-	return in.rendered.Network.SetUp(ctx, member)
 }
 
 func awaitServing(ctx context.Context, controlPlane distro.Member) error {
@@ -81,7 +64,7 @@ func awaitServing(ctx context.Context, controlPlane distro.Member) error {
 
 // awaitNearlyReady returns when the API server is halfway through making its roles. The rest takes it less
 // time than the kubelet needs to start a pod. Controllers that were started sooner would be refused, and back off.
-// A server that is slow to get halfway may outlast the controller manager's patience, and has to be ready.
+// A server that is slow to get halfway may outlast the controller manager's timeout, and has to be ready.
 func awaitNearlyReady(ctx context.Context, controlPlane distro.Member) error {
 	const brisk = 4 * time.Second
 	began := time.Now()

@@ -30,7 +30,8 @@ const (
 
 // WatchCrashes follows the control plane's static pods.
 func (*Driver) WatchCrashes(n node.Node, options crashloop.Options) crashloop.Check {
-	return (&crashWatch{Node: n, Options: options, histories: map[string]*history{}, firstPods: map[string]string{}}).check
+	watch := &crashWatch{Node: n, Options: options, histories: map[string]*history{}, firstPods: map[string]string{}}
+	return watch.check
 }
 
 type crashWatch struct {
@@ -41,8 +42,8 @@ type crashWatch struct {
 	skew         time.Duration
 	histories    map[string]*history
 	// firstPods has the UID of each component's pod when it was first seen.
-	firstPods map[string]string
-	hurried   time.Time
+	firstPods   map[string]string
+	lastRestart time.Time
 }
 
 // history is the exits of one container since its kubelet started.
@@ -59,7 +60,7 @@ type history struct {
 func (w *crashWatch) check(ctx context.Context) (crashes []*crashloop.Crash) {
 	runs, _ := cri.Runs(ctx, w, metav1.NamespaceSystem)
 	for _, component := range components {
-		i := slices.IndexFunc(runs, func(run cri.Run) bool { return run.Metadata.Name == component })
+		i := slices.IndexFunc(runs, func(run cri.Container) bool { return run.Metadata.Name == component })
 		if i < 0 {
 			continue
 		}
@@ -77,14 +78,14 @@ func (w *crashWatch) check(ctx context.Context) (crashes []*crashloop.Crash) {
 			Node: w.Name(), Component: component, Exits: exits, Looping: looping, Output: h.output,
 		})
 		if h.quick && !looping && time.Since(h.firstExit) > time.Duration(exits)*backOffLimit {
-			w.hurry(ctx)
+			w.endBackOff(ctx)
 		}
 	}
 	return crashes
 }
 
 // isRecent is false of a container that is left from before the node was stopped.
-func (w *crashWatch) isRecent(ctx context.Context, run cri.Run) bool {
+func (w *crashWatch) isRecent(ctx context.Context, run cri.Container) bool {
 	if w.New {
 		return true
 	}
@@ -96,12 +97,13 @@ date -d "$(systemctl show --value -p ExecMainStartTimestamp kubelet)" +%s; date 
 		if _, err := fmt.Sscan(output, &started, &now); err != nil {
 			return false
 		}
-		w.kubeletStart, w.skew = time.Unix(started, 0), time.Until(time.Unix(now, 0))
+		w.kubeletStart = time.Unix(started, 0)
+		w.skew = time.Until(time.Unix(now, 0))
 	}
 	return run.CreatedAt >= w.kubeletStart.UnixNano()
 }
 
-func (w *crashWatch) record(ctx context.Context, run cri.Run) (*history, error) {
+func (w *crashWatch) record(ctx context.Context, run cri.Container) (*history, error) {
 	h := w.histories[run.Metadata.Name]
 	if h != nil && h.lastID == run.ID {
 		return h, nil
@@ -117,23 +119,25 @@ func (w *crashWatch) record(ctx context.Context, run cri.Run) (*history, error) 
 	// A changed manifest makes another pod.
 	if h == nil || h.podUID != run.Labels.PodUID {
 		h = &history{podUID: run.Labels.PodUID, firstAttempt: run.Metadata.Attempt, firstExit: exit.FinishedAt.Add(-w.skew)}
-		// All the runs of a pod that appeared under our eyes count, also those between two checks.
+		// All the runs of a pod that appeared while we watched count, also those between two checks.
 		if w.New || run.Labels.PodUID != w.firstPods[run.Metadata.Name] {
 			h.firstAttempt = 0
 		}
 		w.histories[run.Metadata.Name] = h
 	}
-	h.lastID, h.quick, h.output = run.ID, exit.Lasted() < quickExit, output
+	h.lastID = run.ID
+	h.quick = exit.Lasted() < quickExit
+	h.output = output
 	return h, nil
 }
 
-// hurry restarts the kubelet, which leaves its containers running and ends its back-off. That can be five minutes
+// endBackOff restarts the kubelet, which leaves its containers running. A back-off can be five minutes
 // on a node that has run before, and until the next try nobody can tell a loop from a cause that has been mended.
-func (w *crashWatch) hurry(ctx context.Context) {
-	if w.New || time.Since(w.hurried) < backOffLimit {
+func (w *crashWatch) endBackOff(ctx context.Context) {
+	if w.New || time.Since(w.lastRestart) < backOffLimit {
 		return
 	}
 	if node.Exec(ctx, w, "systemctl", "try-restart", "--no-block", "kubelet") == nil {
-		w.hurried = time.Now()
+		w.lastRestart = time.Now()
 	}
 }

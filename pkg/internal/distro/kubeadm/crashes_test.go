@@ -1,6 +1,7 @@
 package kubeadm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -49,7 +50,8 @@ func (n *crashingNode) catchUp() {
 		if next.Before(n.kubeletStart) {
 			next = n.kubeletStart
 		}
-		if next = next.Add(2 * time.Second); next.After(n.now()) {
+		next = next.Add(2 * time.Second)
+		if next.After(n.now()) {
 			return
 		}
 		n.attempt++
@@ -99,8 +101,21 @@ func TestExitsOfANewPodBetweenTwoChecksCount(t *testing.T) {
 	})
 }
 
+// firstLoop checks as often as a wait does.
+func firstLoop(t *testing.T, check crashloop.Check, limit time.Duration) *crashloop.Crash {
+	began := time.Now()
+	for time.Sleep(4 * time.Second); time.Since(began) < limit; time.Sleep(2 * time.Second) {
+		if crashes := check(t.Context()); len(crashes) > 0 && crashes[0].Looping {
+			return crashes[0]
+		}
+	}
+	return nil
+}
+
 func TestWhichExitsAreALoop(t *testing.T) {
 	const forEver, quick, slow = 1000, time.Second, 20 * time.Second
+	isNew, existing := crashloop.Options{New: true, TimeoutScale: 1}, crashloop.Options{TimeoutScale: 1}
+	newAndSlow := crashloop.Options{New: true, TimeoutScale: 10}
 	made := func(n *crashingNode) { n.start(n.now()) }
 	// The kubelet has used its one start without back-off on the container from before the stop.
 	booted := func(n *crashingNode) {
@@ -126,35 +141,24 @@ func TestWhichExitsAreALoop(t *testing.T) {
 		// within is how soon a loop must be found. With 0, none must be, and the container must run after 100 seconds.
 		within time.Duration
 	}{
-		"a new node":                       {made, crashloop.Options{New: true, TimeoutScale: 1}, quick, forEver, 20 * time.Second},
-		"a new node with a long timeout":   {made, crashloop.Options{New: true, TimeoutScale: 10}, quick, forEver, 20 * time.Second},
-		"a new node, twice":                {made, crashloop.Options{New: true, TimeoutScale: 1}, quick, 2, 0},
-		"waiting for etcd three times":     {made, crashloop.Options{New: true, TimeoutScale: 1}, slow, 3, 0},
-		"waiting for etcd for ever":        {made, crashloop.Options{New: true, TimeoutScale: 1}, slow, forEver, 2 * time.Minute},
-		"after a boot":                     {booted, crashloop.Options{TimeoutScale: 1}, quick, forEver, 30 * time.Second},
-		"after a boot, on a busy machine":  {busy, crashloop.Options{TimeoutScale: 1}, quick, forEver, 30 * time.Second},
-		"after a boot, twice":              {booted, crashloop.Options{TimeoutScale: 1}, quick, 2, 0},
-		"left from before a stop":          {slowKubelet, crashloop.Options{TimeoutScale: 1}, quick, 0, 0},
-		"in a long back-off":               {backingOff, crashloop.Options{TimeoutScale: 1}, quick, forEver, 30 * time.Second},
-		"in a long back-off, since mended": {backingOff, crashloop.Options{TimeoutScale: 1}, quick, 0, 0},
+		"a new node":                       {made, isNew, quick, forEver, 20 * time.Second},
+		"a new node with a long timeout":   {made, newAndSlow, quick, forEver, 20 * time.Second},
+		"a new node, twice":                {made, isNew, quick, 2, 0},
+		"waiting for etcd three times":     {made, isNew, slow, 3, 0},
+		"waiting for etcd for ever":        {made, isNew, slow, forEver, 2 * time.Minute},
+		"after a boot":                     {booted, existing, quick, forEver, 30 * time.Second},
+		"after a boot, on a busy machine":  {busy, existing, quick, forEver, 30 * time.Second},
+		"after a boot, twice":              {booted, existing, quick, 2, 0},
+		"left from before a stop":          {slowKubelet, existing, quick, 0, 0},
+		"in a long back-off":               {backingOff, existing, quick, forEver, 30 * time.Second},
+		"in a long back-off, since mended": {backingOff, existing, quick, 0, 0},
 	} {
 		for _, ahead := range []time.Duration{0, time.Hour, -time.Hour} {
 			synctest.Test(t, func(t *testing.T) {
 				n := &crashingNode{Absent: "n1", lasts: test.lasts, failures: test.failures, ahead: ahead}
 				n.kubeletStart = n.now()
 				test.prepare(n)
-				check := new(Driver).WatchCrashes(n, test.options)
-				var loop *crashloop.Crash
-				limit := test.within
-				if limit == 0 {
-					limit = 100 * time.Second
-				}
-				began := time.Now()
-				for time.Sleep(4 * time.Second); loop == nil && time.Since(began) < limit; time.Sleep(2 * time.Second) {
-					if crashes := check(t.Context()); len(crashes) > 0 && crashes[0].Looping {
-						loop = crashes[0]
-					}
-				}
+				loop := firstLoop(t, new(Driver).WatchCrashes(n, test.options), cmp.Or(test.within, 100*time.Second))
 				switch {
 				case test.within == 0 && (loop != nil || !n.finished.IsZero()):
 					t.Errorf("%s: got %v; the container has exited: %v", name, loop, n.exited())

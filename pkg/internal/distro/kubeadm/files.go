@@ -6,10 +6,8 @@ import (
 	"path"
 	"slices"
 
-	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/distro/kubeadm/render"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
@@ -17,20 +15,19 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
 
-const (
-	configName     = "/kubeadm.conf"
-	etcdConfigPath = "/etc/kindlike/kubeadm-etcd.conf"
-)
+const etcdConfigPath = "/etc/kindlike/kubeadm-etcd.conf"
 
-func (in *installer) configPath() string { return in.FilesDir() + configName }
+func (in *installer) configPath() string { return in.FilesDir() + "/kubeadm.conf" }
 
 func (in *installer) filesOf(member distro.Member) ([]tarstream.File, error) {
 	rendered := in.of(member)
-	files := append([]tarstream.File{distro.Private(in.configPath(), rendered.Config), {Path: render.PatchesDir, Mode: fs.ModeDir | 0o755}}, rendered.PatchFiles...)
-	files = append(files, rendered.Files...)
+	files := []tarstream.File{
+		distro.Private(in.configPath(), rendered.Config), {Path: render.PatchesDir, Mode: fs.ModeDir | 0o755},
+	}
+	files = slices.Concat(files, rendered.PatchFiles, rendered.Files)
 	if rendered.Joins {
 		// Discovery by token would wait for the controller manager, in steps of five seconds.
-		discovery, err := in.kubeconfig("bootstrap", &clientcmdapi.AuthInfo{Token: in.token.Reveal()})
+		discovery, err := in.kubeconfig("bootstrap", clientcmdapi.AuthInfo{Token: in.token.Reveal()})
 		return append(files, distro.Private(render.DiscoveryPath, discovery)), err
 	}
 	if in.holdsKubelet(member) {
@@ -39,7 +36,7 @@ func (in *installer) filesOf(member distro.Member) ([]tarstream.File, error) {
 	identity, identityErr := in.kubeletIdentity(member)
 	serving, servingErr := in.servingCerts(member)
 	keys := []tarstream.File{{Path: render.CAPath, Mode: 0o644, Data: in.PKI.ServerCA}}
-	if member.Desired.Role == config.ControlPlane {
+	if member.ControlPlane() {
 		keys = append(slices.Clone(in.PKI.Files), distro.Private(etcdConfigPath, rendered.EtcdConfig))
 	}
 	return slices.Concat(files, identity, serving, keys), errors.Join(identityErr, servingErr)
@@ -51,7 +48,7 @@ func (in *installer) servingCerts(member distro.Member) (files []tarstream.File,
 		return nil, nil
 	}
 	hosts := map[string]string{"/var/lib/kubelet/pki/kubelet": in.of(member).Registration.Name}
-	if member.Desired.Role == config.ControlPlane {
+	if member.ControlPlane() {
 		for _, component := range kube.Elected {
 			hosts[path.Join(render.ServingCertsDir, component, component)] = "localhost"
 		}
@@ -61,7 +58,8 @@ func (in *installer) servingCerts(member distro.Member) (files []tarstream.File,
 		if err != nil {
 			return nil, err
 		}
-		files = append(files, tarstream.File{Path: stem + ".crt", Mode: 0o644, Data: pair.Public}, distro.Private(stem+".key", pair.Private.RevealBytes()))
+		files = append(files, tarstream.File{Path: stem + ".crt", Mode: 0o644, Data: pair.Public},
+			distro.Private(stem+".key", pair.Private.RevealBytes()))
 	}
 	return files, nil
 }
@@ -78,7 +76,7 @@ func (in *installer) kubeletIdentity(member distro.Member) ([]tarstream.File, er
 	if err != nil {
 		return nil, err
 	}
-	kubeconfig, err := in.kubeconfig(user, &clientcmdapi.AuthInfo{ClientCertificate: current, ClientKey: current})
+	kubeconfig, err := in.kubeconfig(user, clientcmdapi.AuthInfo{ClientCertificate: current, ClientKey: current})
 	return []tarstream.File{
 		distro.Private(first, slices.Concat(pair.Public, pair.Private.RevealBytes())),
 		{Path: current, Link: path.Base(first)},
@@ -86,12 +84,7 @@ func (in *installer) kubeletIdentity(member distro.Member) ([]tarstream.File, er
 	}, err
 }
 
-func (in *installer) kubeconfig(user string, credentials *clientcmdapi.AuthInfo) ([]byte, error) {
-	context := user + "@" + in.Config.Name
-	return clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{in.Config.Name: {Server: "https://" + in.rendered.Network.API, CertificateAuthorityData: in.PKI.ServerCA}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{user: credentials},
-		Contexts:       map[string]*clientcmdapi.Context{context: {Cluster: in.Config.Name, AuthInfo: user}},
-		CurrentContext: context,
-	})
+func (in *installer) kubeconfig(user string, auth clientcmdapi.AuthInfo) ([]byte, error) {
+	entry := clientcmdapi.Context{Cluster: in.Config.Name, AuthInfo: user}
+	return in.PKI.Kubeconfig(in.rendered.Network.API, user+"@"+in.Config.Name, entry, auth)
 }

@@ -12,63 +12,73 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
-const joiningControlPlanes = "Joining control planes"
-
 func (in *installer) Join(plan *steps.Plan, via distro.Member) {
-	configure := func(member distro.Member) *steps.Step {
-		generated, networked := in.planFiles(plan, member, plan.Add(step(distro.Configuring, "Registering the node", member, in.enrol(via), member.Prepared)))
-		return plan.Add(steps.Barrier(distro.Configuring, generated, networked))
-	}
+	in.planControlPlanes(plan, via)
+	in.planWorkers(plan, via)
+}
+
+func (in *installer) planControlPlanes(plan *steps.Plan, via distro.Member) {
+	const title = distro.JoiningControlPlanes
+	startServers := inTurn(in.release(apiServer), awaitAPI, in.release(controllers...))
 	var voting []*steps.Step
 	for _, member := range in.New(config.ControlPlane) {
-		ready := configure(member)
-		if in.rendered.ExternalEtcd {
-			ready = plan.Add(step(joiningControlPlanes, startingKubelet, member, in.startKubelet, ready))
+		ready := in.planConfiguration(plan, member, via)
+		if in.rendered.Summary.Network.ExternalEtcd {
+			ready = plan.Add(member.Step(title, startingKubelet, in.startKubelet, ready))
 		} else {
 			// etcd takes one new member at a time.
-			ready = in.joinEtcd(plan, member, via, append(voting, ready))
+			ready = in.planEtcd(plan, member, via, append(voting, ready))
 			voting = []*steps.Step{ready}
 		}
-		plan.Add(step(joiningControlPlanes, "Starting the servers", member, inTurn(in.release(apiServer), awaitAPI, in.release(controllers...)), ready))
+		plan.Add(member.Step(title, "Starting the servers", startServers, ready))
 	}
+}
 
-	var joiners []distro.Member
+func (in *installer) planWorkers(plan *steps.Plan, via distro.Member) {
+	const title = distro.JoiningWorkers
+	var byToken []distro.Member
 	var configured, joined []*steps.Step
 	for _, member := range in.New(config.Worker) {
+		ready := in.planConfiguration(plan, member, via)
 		if in.of(member).Joins {
-			joiners, configured = append(joiners, member), append(configured, configure(member))
+			byToken = append(byToken, member)
+			configured = append(configured, ready)
 		} else {
-			plan.Add(step(joiningWorkers, startingKubelet, member, in.startKubelet, configure(member)))
+			plan.Add(member.Step(title, startingKubelet, in.startKubelet, ready))
 		}
 	}
-	if len(joiners) == 0 {
+	if len(byToken) == 0 {
 		return
 	}
-	issue := step(joiningWorkers, "Issuing a join token", via, in.issueToken, configured...)
+	issue := via.Step(title, "Issuing a join token", in.issueToken, configured...)
 	issue.Undo = func(ctx context.Context) error { return revokeTokens(ctx, via) }
 	issued := plan.Add(issue)
-	for _, member := range joiners {
-		joined = append(joined, plan.Add(step(joiningWorkers, "Running kubeadm join", member, in.joinWorker, issued)))
+	for _, member := range byToken {
+		joined = append(joined, plan.Add(member.Step(title, "Running kubeadm join", in.joinWorker, issued)))
 	}
-	plan.Add(step(joiningWorkers, "Revoking the join token", via, revokeTokens, joined...))
+	plan.Add(via.Step(title, "Revoking the join token", revokeTokens, joined...))
 }
 
-// enrol makes a member's Node, and learns which pod ranges the cluster gives it.
-func (in *installer) enrol(via distro.Member) action {
-	return func(ctx context.Context, member distro.Member) error {
-		if err := in.register(ctx, via.API, member); err != nil || in.Config.Networking.DisableDefaultCNI || member.Images == nil {
+// planConfiguration returns the step after which a member has its Node, its pod ranges and its files.
+func (in *installer) planConfiguration(plan *steps.Plan, member, via distro.Member) *steps.Step {
+	register := func(ctx context.Context, member distro.Member) error {
+		if err := in.register(ctx, via.API, member); err != nil || !in.rendered.Network.Installed || member.KindImage {
 			return err
 		}
-		return in.rendered.Network.Learn(ctx, via.API, member, in.of(member).Registration.Name)
+		return in.rendered.Network.Discover(ctx, via.API, member, in.of(member).Registration.Name)
 	}
+	registered := plan.Add(member.Step(distro.Configuring, "Registering the node", register, member.Prepared))
+	generated, networked := in.planFiles(plan, member, registered)
+	return plan.Add(steps.Barrier(distro.Configuring, generated, networked))
 }
 
-// joinEtcd returns the step after which the member votes.
-func (in *installer) joinEtcd(plan *steps.Plan, member, via distro.Member, after []*steps.Step) *steps.Step {
+// planEtcd returns the step after which the member votes.
+func (in *installer) planEtcd(plan *steps.Plan, member, via distro.Member, after []*steps.Step) *steps.Step {
 	const title = "Adding to etcd"
-	added := plan.Add(steps.Step{Title: title, Node: member.Name(), After: after, RetryFor: in.Timeout, Do: func(ctx context.Context) error {
-		return via.Etcd.AddLearner(ctx, in.of(member).LocalAPI.Addr())
-	}})
+	added := plan.Add(steps.Step{
+		Title: title, Node: member.Name(), After: after, RetryFor: in.Timeout,
+		Do: func(ctx context.Context) error { return via.Etcd.AddLearner(ctx, in.of(member).LocalAPI.Addr()) },
+	})
 	configure := func(ctx context.Context, member distro.Member) error {
 		members, err := via.Etcd.Members(ctx)
 		if err != nil {
@@ -87,10 +97,12 @@ func (in *installer) joinEtcd(plan *steps.Plan, member, via distro.Member, after
 		}
 		return node.WriteFiles(ctx, member, distro.Private(etcdConfigPath, etcdConfig))
 	}
-	started := plan.Add(step(title, "Starting etcd", member, inTurn(configure, in.phases("etcd/local"), in.startKubelet), added))
-	return plan.Add(steps.Step{Title: title, Node: member.Name(), After: []*steps.Step{started}, RetryFor: in.Timeout, Do: func(ctx context.Context) error {
-		return via.Etcd.Promote(ctx, member.Addresses)
-	}})
+	start := inTurn(configure, in.phases("etcd/local"), in.startKubelet)
+	started := plan.Add(member.Step(title, "Starting etcd", start, added))
+	return plan.Add(steps.Step{
+		Title: title, Node: member.Name(), After: []*steps.Step{started}, RetryFor: in.Timeout,
+		Do: func(ctx context.Context) error { return via.Etcd.Promote(ctx, member.Addresses) },
+	})
 }
 
 func (in *installer) issueToken(ctx context.Context, via distro.Member) error {

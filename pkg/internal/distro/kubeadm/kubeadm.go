@@ -1,7 +1,8 @@
 // Package kubeadm makes and changes clusters by running kubeadm on the nodes.
 //
 // Control planes run the phases of "kubeadm init" on keys that the client hands them: side by side
-// in a new cluster, so that etcd starts with all of its members. Workers are handed their certificates too, or run "kubeadm join".
+// in a new cluster, so that etcd starts with all of its members.
+// Workers are handed their certificates too, or run "kubeadm join".
 package kubeadm
 
 import (
@@ -9,8 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
@@ -20,7 +19,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/node/cri"
-	"github.com/kindlike/kindlike/pkg/internal/secret"
+	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 )
 
 // Driver is kubeadm with one cluster's settings.
@@ -77,17 +76,7 @@ func (*Driver) Render(cluster distro.Cluster) (distro.Installer, error) {
 
 func (in *installer) of(member distro.Member) render.Node { return in.rendered.Nodes[member.Index] }
 
-func (in *installer) Rendered() distro.Rendered {
-	network, isDefault := in.rendered.Network, !in.Config.Networking.DisableDefaultCNI
-	outcome := distro.Rendered{Expected: in.rendered.Expected, Endpoint: network.API, Network: network.Describe(isDefault), Warnings: in.rendered.Warnings}
-	outcome.Network.ExternalEtcd, outcome.Expected.Probed = in.rendered.ExternalEtcd, !in.PrivateNetwork && isDefault
-	for _, n := range in.rendered.Nodes {
-		outcome.Nodes = append(outcome.Nodes, distro.RenderedNode{
-			KubernetesName: n.Registration.Name, LabelsAndTaints: n.LabelsAndTaints, ShownConfig: secret.HideInYAML(string(n.Config)),
-		})
-	}
-	return outcome
-}
+func (in *installer) Rendered() distro.Rendered { return in.rendered.Summary }
 
 // Diagnose reads the kubelet's journal, and containerd's.
 func (*Driver) Diagnose(ctx context.Context, n node.Node) string {
@@ -98,7 +87,8 @@ func (*Driver) Diagnose(ctx context.Context, n node.Node) string {
 func (*Driver) HoldsLease(ctx context.Context, n node.Node, leader kube.Leader) (bool, error) {
 	running, err := cri.List(ctx, n, cri.Running)
 	if err != nil {
-		return false, fmt.Errorf("cannot tell whether %s runs on %s: %w", leader.Component, n.Name(), node.WithoutCommand(err))
+		return false, fmt.Errorf("cannot tell whether %s runs on %s: %w",
+			leader.Component, n.Name(), node.WithoutCommand(err))
 	}
 	return slices.ContainsFunc(running, func(c cri.Container) bool {
 		return c.Metadata.Name == leader.Component && c.Created().Before(leader.Renewed)
@@ -120,11 +110,10 @@ func (*Driver) StopServices(ctx context.Context, n node.Node) error {
 		return err
 	}
 	running, err := cri.List(ctx, n, cri.Running)
-	var stops errgroup.Group
-	for _, c := range running {
-		if c.Metadata.Name == "kube-apiserver" || slices.Contains(kube.Elected, c.Metadata.Name) {
-			stops.Go(func() error { return node.Exec(ctx, n, "crictl", "--timeout=1m", "stop", "--timeout=1", c.ID) })
+	return errors.Join(err, parallel.Each(running, func(c cri.Container) error {
+		if c.Metadata.Name != "kube-apiserver" && !slices.Contains(kube.Elected, c.Metadata.Name) {
+			return nil
 		}
-	}
-	return errors.Join(err, stops.Wait())
+		return node.Exec(ctx, n, "crictl", "--timeout=1m", "stop", "--timeout=1", c.ID)
+	}))
 }

@@ -7,13 +7,12 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 )
 
 // phases runs phases of "kubeadm init" that do not depend on each other.
 func (in *installer) phases(names ...string) action {
-	return in.eachPhase(names, func(ctx context.Context, member distro.Member, command []string) error {
-		return runPhase(ctx, member, command)
-	})
+	return in.eachPhase(names, runPhase)
 }
 
 // earlyPhases is phases for an API server that may not be ready. It has no roles yet, so admin.conf would be refused.
@@ -35,16 +34,14 @@ func (in *installer) earlyPhases(names ...string) action {
 }
 
 func (in *installer) eachPhase(names []string, run func(context.Context, distro.Member, []string) error) action {
-	var actions []action
-	for _, name := range names {
-		actions = append(actions, func(ctx context.Context, member distro.Member) error {
+	return func(ctx context.Context, member distro.Member) error {
+		return parallel.UntilError(ctx, names, func(ctx context.Context, name string) error {
 			if in.of(member).Skips(name) {
 				return nil
 			}
 			return run(ctx, member, in.phaseCommand(name))
 		})
 	}
-	return together(actions...)
 }
 
 func (in *installer) phaseCommand(name string) []string {

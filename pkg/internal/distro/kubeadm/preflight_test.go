@@ -50,9 +50,10 @@ func TestPreflightAllowsCgroupV1AndNothingElse(t *testing.T) {
 		cpus       = "NumCPU: too few"
 	)
 	in := &installer{Cluster: distro.Cluster{Config: &config.Cluster{Provider: config.SSHProvider}}}
-	for name, do := range map[string]action{"join": in.joinWorker, "init": func(ctx context.Context, member distro.Member) error {
+	init := func(ctx context.Context, member distro.Member) error {
 		return preflight(ctx, member, in.phaseCommand("preflight"))
-	}} {
+	}
+	for name, do := range map[string]action{"join": in.joinWorker, "init": init} {
 		for _, test := range []struct {
 			host    checkedHost
 			runs    int

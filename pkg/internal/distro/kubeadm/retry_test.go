@@ -5,6 +5,7 @@ import (
 	"io"
 	"testing"
 
+	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
 
@@ -16,7 +17,8 @@ type failsOnce struct {
 }
 
 func (n *failsOnce) Run(_ context.Context, command node.Command) error {
-	if n.runs++; n.runs > 1 {
+	n.runs++
+	if n.runs > 1 {
 		return nil
 	}
 	_, _ = io.WriteString(command.Stderr, n.says)
@@ -24,14 +26,16 @@ func (n *failsOnce) Run(_ context.Context, command node.Command) error {
 }
 
 func TestOnlyASlowAPIIsTriedAgain(t *testing.T) {
+	const list = `Get "https://192.0.2.1:6443/apis/apps/v1/namespaces/kube-system/deployments"`
 	for says, again := range map[string]bool{
-		`couldn't retrieve DNS addon deployments: Get "https://192.0.2.1:6443/apis/apps/v1/namespaces/kube-system/deployments": net/http: request canceled`: true,
-		"unable to create ConfigMap: etcdserver: request timed out":                                                                                         true,
-		`unknown field "imageRepositry"`:                   false,
-		`Get "https://registry.example/v2/": no such host`: false,
+		"couldn't retrieve DNS addon deployments: " + list + ": net/http: request canceled": true,
+		"unable to create ConfigMap: etcdserver: request timed out":                         true,
+		`unknown field "imageRepositry"`:                                                    false,
+		`Get "https://registry.example/v2/": no such host`:                                  false,
 	} {
 		n := &failsOnce{says: says}
-		if err := runPhase(t.Context(), n, []string{"kubeadm"}); (err == nil) != again || (n.runs == 2) != again {
+		err := runPhase(t.Context(), distro.Member{Node: n}, []string{"kubeadm"})
+		if (err == nil) != again || (n.runs == 2) != again {
 			t.Errorf("%s: %d runs, %v", says, n.runs, err)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
@@ -16,7 +17,7 @@ import (
 const (
 	daemonSetPath   = "/apis/apps/v1/namespaces/kube-system/daemonsets/kindnet"
 	addressesMap    = "kindnet-addresses"
-	agentRepository = "kindlike.invalid/agent:"
+	agentRepository = protocol.AgentRepository + ":"
 )
 
 // networkPods describes the kindnet DaemonSet, which another version of kindlike may have installed.
@@ -49,31 +50,31 @@ func findNetworkPods(ctx context.Context, api *kube.Client) (found networkPods, 
 	return found, err
 }
 
-// aliasScript takes the wanted image and its repository. It prints "had" if the node has that very image.
+// aliasScript takes the desired image and its repository. It prints "had" if the node has that very image.
 const aliasScript = `export CONTAINERD_NAMESPACE=k8s.io
 have=$(ctr images list --quiet)
 if echo "$have" | grep -qxF -e "$1"; then echo had; exit; fi
 own=$(echo "$have" | grep -F -e "$2" | head -n 1)
 if [ -n "$own" ]; then ctr images tag "$own" "$1" >/dev/null; fi`
 
-// supplyImage gives a node's own agent image the name that the DaemonSet asks for. No registry has that one.
-func (p networkPods) supplyImage(ctx context.Context, n node.Node) (had bool, err error) {
+// tagImage gives a node's own agent image the name that the DaemonSet asks for. No registry has that one.
+func (p networkPods) tagImage(ctx context.Context, n node.Node) (had bool, err error) {
 	if p.image == "" {
 		return false, nil
 	}
 	output, err := node.Script(ctx, n, aliasScript, p.image, agentRepository)
 	if err != nil {
-		return false, fmt.Errorf("supplying the image of the kindnet pod: %w", err)
+		return false, fmt.Errorf("tagging the image of the kindnet pod: %w", err)
 	}
 	return strings.TrimSpace(output) == "had", nil
 }
 
-// ImportImage lets a joining node run the cluster's network pod. SetUp does so by itself after Learn.
+// ImportImage lets a joining node run the cluster's network pod. SetUp does so by itself after Discover.
 func ImportImage(ctx context.Context, api *kube.Client, joining node.Node) error {
 	running, err := findNetworkPods(ctx, api)
 	if err != nil {
 		return err
 	}
-	_, err = running.supplyImage(ctx, joining)
+	_, err = running.tagImage(ctx, joining)
 	return err
 }

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
-	"github.com/kindlike/kindlike/pkg/internal/node"
 )
 
 // With these words, which are part of kind's image contract, a manifest asks for the pod subnet and the API's endpoint.
@@ -21,8 +21,9 @@ const (
 	patchRequest    = "would you kindly patch this file"
 )
 
-// Install starts the pods that keep the network right from here on, from the manifest that the node has.
-func (n *Network) Install(ctx context.Context, api *kube.Client, from node.Node, manifestPath string) error {
+// Install starts the pods that keep the network right from here on, from the manifest that a control plane has.
+func (n *Network) Install(ctx context.Context, from distro.Member) error {
+	manifestPath := n.Cluster.FilesDir() + "/manifests/default-cni.yaml"
 	manifest, err := from.ReadFile(ctx, manifestPath)
 	if err != nil {
 		return err
@@ -31,7 +32,7 @@ func (n *Network) Install(ctx context.Context, api *kube.Client, from node.Node,
 	if err != nil {
 		return fmt.Errorf("%s: %w", manifestPath, err)
 	}
-	return api.Apply(ctx, objects)
+	return from.API.Apply(ctx, objects)
 }
 
 // render leaves a manifest as it is, but for what its comments ask for. It may be another CNI plugin's.
@@ -42,7 +43,7 @@ func (n *Network) render(manifest []byte) ([]*unstructured.Unstructured, error) 
 			return nil, err
 		}
 		var filled bytes.Buffer
-		if err := parsed.Execute(&filled, struct{ PodSubnet string }{FormatSubnets(n.PodSubnets)}); err != nil {
+		if err := parsed.Execute(&filled, struct{ PodSubnet string }{FormatSubnets(n.Pods)}); err != nil {
 			return nil, err
 		}
 		manifest = filled.Bytes()

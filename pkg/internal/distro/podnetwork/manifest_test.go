@@ -14,7 +14,8 @@ kind: DaemonSet
 metadata: {name: cni}
 spec: {template: {spec: {containers: [{name: a, args: ["{{ .PodSubnet }}"]}, {name: b}]}}}
 `
-	network := Network{PodSubnets: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")}, API: "192.0.2.1:6443"}
+	network := Network{API: "192.0.2.1:6443"}
+	network.Pods = []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")}
 	for comment, want := range map[string]struct{ subnets, endpoints int }{
 		"":              {0, 0},
 		templateRequest: {1, 0},
@@ -28,7 +29,8 @@ spec: {template: {spec: {containers: [{name: a, args: ["{{ .PodSubnet }}"]}, {na
 		if err != nil {
 			t.Fatal(err)
 		}
-		if strings.Count(string(text), "10.244.0.0/16") != want.subnets || strings.Count(string(text), network.API) != want.endpoints {
+		subnets, endpoints := strings.Count(string(text), "10.244.0.0/16"), strings.Count(string(text), network.API)
+		if subnets != want.subnets || endpoints != want.endpoints {
 			t.Errorf("%q: got %s", comment, text)
 		}
 	}

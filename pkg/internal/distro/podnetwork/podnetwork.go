@@ -21,14 +21,24 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
 
+// Subnets are a cluster's. The first Service subnet has the primary family.
+type Subnets struct{ Pods, Services []netip.Prefix }
+
+// Parse reads the two lists that ParseSubnets would.
+func Parse(pods, services string) (Subnets, error) {
+	podSubnets, podErr := ParseSubnets(pods)
+	serviceSubnets, serviceErr := ParseSubnets(services)
+	return Subnets{podSubnets, serviceSubnets}, errors.Join(podErr, serviceErr)
+}
+
 // Network is the address plan of a cluster.
 type Network struct {
-	PodSubnets, ServiceSubnets []netip.Prefix
-	// API is the host and port by which nodes reach it.
-	API    string
-	Tunnel node.Tunnel
-	// OnHosts is set if nodes have neighbours that must not reach pods.
-	OnHosts bool
+	Cluster distro.Cluster
+	Subnets
+	// API is the host and port by which nodes reach the API server.
+	API string
+	// Installed is set unless the cluster has another pod network, or none.
+	Installed bool
 	// Proxied is set if kube-proxy will implement Services.
 	Proxied bool
 
@@ -36,17 +46,21 @@ type Network struct {
 	// ranges has those of the new members, and routes leads to every range that is known.
 	ranges map[string][]netip.Prefix
 	routes map[netip.Prefix]netip.Addr
-	// running is what joining members have learnt of the cluster's network pods.
+	// running is what joining members have discovered of the cluster's network pods.
 	running networkPods
 }
 
-// Describe takes whether this pod network is installed. Of another, only the subnets are known.
-func (n *Network) Describe(installed bool) node.Network {
-	described := node.Network{PodSubnets: n.PodSubnets, ServiceSubnets: n.ServiceSubnets}
-	if installed {
-		described.Tunnel = n.Tunnel
+// Rendered returns the part of a rendered cluster that follows from its network.
+func (n *Network) Rendered() distro.Rendered {
+	rendered := distro.Rendered{Endpoint: n.API, Network: node.Network{PodSubnets: n.Pods, ServiceSubnets: n.Services}}
+	if n.Installed {
+		rendered.Network.Tunnel = n.Cluster.Tunnel
+		rendered.Expected.Probed = !n.Cluster.PrivateNetwork
 	}
-	return described
+	if n.Cluster.Config.Networking.DisableDefaultCNI {
+		rendered.Expected.NoNetwork = "they need the CNI plugin that you install"
+	}
+	return rendered
 }
 
 // ParseSubnets reads a list of subnets separated by commas.
@@ -73,16 +87,18 @@ func texts(subnets []netip.Prefix) (all []string) {
 
 // Allocate checks that there is room for all members, and in a new cluster, gives each a range out of each
 // pod subnet. Without it, the members get theirs from Kubernetes.
-func (n *Network) Allocate(cluster distro.Cluster, rangeBits func(subnet netip.Prefix) int) error {
-	n.ranges, n.routes = map[string][]netip.Prefix{}, map[netip.Prefix]netip.Addr{}
-	for _, subnet := range n.PodSubnets {
-		for i, member := range cluster.Members {
+func (n *Network) Allocate(rangeBits func(subnet netip.Prefix) int) error {
+	n.ranges = map[string][]netip.Prefix{}
+	n.routes = map[netip.Prefix]netip.Addr{}
+	for _, subnet := range n.Pods {
+		for i, member := range n.Cluster.Members {
 			podRange, ok := nthRange(subnet, rangeBits(subnet), i)
 			if !ok {
 				return fmt.Errorf("the pod subnet %s has room for %d ranges of /%d, and there are %d nodes; "+
-					"choose a larger subnet, or patch the controller manager's node-cidr-mask-size", subnet, i, rangeBits(subnet), len(cluster.Members))
+					"choose a larger subnet, or patch the controller manager's node-cidr-mask-size",
+					subnet, i, rangeBits(subnet), len(n.Cluster.Members))
 			}
-			if cluster.Bootstrapping {
+			if n.Cluster.Bootstrapping {
 				n.assign(member, podRange)
 			}
 		}
@@ -91,11 +107,12 @@ func (n *Network) Allocate(cluster distro.Cluster, rangeBits func(subnet netip.P
 }
 
 func (n *Network) assign(member distro.Member, podRange netip.Prefix) {
-	n.ranges[member.Name()], n.routes[podRange] = append(n.ranges[member.Name()], podRange), member.Addresses.For(podRange)
+	n.ranges[member.Name()] = append(n.ranges[member.Name()], podRange)
+	n.routes[podRange] = member.Addresses.For(podRange)
 }
 
-// Learn takes a joining member's ranges from its Node, once Kubernetes has handed them out, and its routes from the others.
-func (n *Network) Learn(ctx context.Context, api *kube.Client, member distro.Member, name string) error {
+// Discover waits until Kubernetes has given a joining member its ranges, and reads its routes from the other Nodes.
+func (n *Network) Discover(ctx context.Context, api *kube.Client, member distro.Member, name string) error {
 	running, err := findNetworkPods(ctx, api)
 	if err != nil {
 		return err
@@ -127,7 +144,8 @@ func (n *Network) Learn(ctx context.Context, api *kube.Client, member distro.Mem
 
 func internalAddress(object corev1.Node, family netip.Prefix) netip.Addr {
 	for _, candidate := range object.Status.Addresses {
-		if address, err := netip.ParseAddr(candidate.Address); err == nil && candidate.Type == corev1.NodeInternalIP && address.Is4() == family.Addr().Is4() {
+		address, err := netip.ParseAddr(candidate.Address)
+		if err == nil && candidate.Type == corev1.NodeInternalIP && address.Is4() == family.Addr().Is4() {
 			return address
 		}
 	}
@@ -156,10 +174,13 @@ func nthRange(subnet netip.Prefix, bits, index int) (netip.Prefix, bool) {
 
 // SetUp writes a member's firewall rules, and if it has ranges, its CNI config and routes.
 func (n *Network) SetUp(ctx context.Context, member distro.Member) error {
+	if !n.Installed {
+		return nil
+	}
 	n.mu.Lock()
 	running := n.running
 	n.mu.Unlock()
-	hadImage, err := running.supplyImage(ctx, member)
+	hadImage, err := running.tagImage(ctx, member)
 	if err != nil {
 		return err
 	}
@@ -176,11 +197,11 @@ func (n *Network) setUpCommand(member distro.Member) []string {
 	defer n.mu.Unlock()
 	args := []string{node.AgentPath, "setup-network"}
 	if n.Proxied {
-		args = append(args, "--service-subnet="+FormatSubnets(n.ServiceSubnets))
+		args = append(args, "--service-subnet="+FormatSubnets(n.Services))
 	}
 	// Among node images of kind's alone, the pod network is theirs.
-	if member.Images != nil || n.ranges[member.Name()] != nil {
-		args = append(append(args, "--pod-subnet="+FormatSubnets(n.PodSubnets)), n.tunnelFlags(member)...)
+	if !member.KindImage || n.ranges[member.Name()] != nil {
+		args = append(append(args, "--pod-subnet="+FormatSubnets(n.Pods)), n.tunnelFlags(member)...)
 	}
 	// Without ranges, the member gets them from its Node.
 	if own := n.ranges[member.Name()]; own != nil {
@@ -199,16 +220,17 @@ func (n *Network) setUpCommand(member distro.Member) []string {
 }
 
 func (n *Network) tunnelFlags(member distro.Member) (flags []string) {
-	if n.Tunnel == "" {
+	if n.Cluster.Tunnel == "" {
 		return nil
 	}
-	for _, subnet := range n.PodSubnets {
+	for _, subnet := range n.Pods {
 		flags = append(flags, "--tunnel-from="+member.Addresses.For(subnet).String())
 	}
-	if n.Tunnel == node.WireGuard {
+	if n.Cluster.Tunnel == node.WireGuard {
 		flags = append(flags, "--wireguard")
 	}
-	if n.OnHosts {
+	if !n.Cluster.PrivateNetwork {
+		// The node has neighbours that must not reach pods.
 		flags = append(flags, "--on-host")
 	}
 	return flags

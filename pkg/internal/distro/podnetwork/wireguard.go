@@ -7,16 +7,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
 
-// publicKeyAnnotation is where the network pods look for a Node's WireGuard key.
-const publicKeyAnnotation = "kindlike/wireguard-public-key"
-
 // IsPeer reports whether a Node has its key.
 func IsPeer(object *corev1.Node) bool {
-	return object != nil && object.Annotations[publicKeyAnnotation] != ""
+	return object != nil && object.Annotations[protocol.PublicKeyAnnotation] != ""
 }
 
 // PublishKey makes a node a WireGuard peer of the others.
@@ -26,6 +24,6 @@ func PublishKey(ctx context.Context, api *kube.Client, n node.Node, kubernetesNa
 		return err
 	}
 	return api.EditNode(ctx, kubernetesName, func(object *corev1.Node) {
-		metav1.SetMetaDataAnnotation(&object.ObjectMeta, publicKeyAnnotation, strings.TrimSpace(key))
+		metav1.SetMetaDataAnnotation(&object.ObjectMeta, protocol.PublicKeyAnnotation, strings.TrimSpace(key))
 	})
 }

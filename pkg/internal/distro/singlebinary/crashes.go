@@ -32,13 +32,14 @@ func (d *Driver) watchService(n node.Node, role config.Role, isNew bool) crashlo
 			return nil
 		}
 		if !counting || restarts < last {
-			first, last, counting = restarts, restarts, true
+			first, last = restarts, restarts
+			counting = true
 			return nil
 		}
 		last = restarts
 		return []*crashloop.Crash{{
 			Node: n.Name(), Component: d.Layout.Name, Exits: last - first, Looping: last-first >= mostRestarts,
-			Output: diagnosis.LastWords(ctx, n, unit),
+			Output: diagnosis.LastLines(ctx, n, unit),
 		}}
 	}
 }

@@ -43,7 +43,9 @@ func TestAServiceLoopsOnlyByRestartsOfThisCommand(t *testing.T) {
 		for _, n.times = range test.restarts {
 			crashes = append(crashes, check(t.Context())...)
 		}
-		loops := slices.ContainsFunc(crashes, func(c *crashloop.Crash) bool { return c.Looping && c.Output == "Error: invalid config" })
+		loops := slices.ContainsFunc(crashes, func(c *crashloop.Crash) bool {
+			return c.Looping && c.Output == "Error: invalid config"
+		})
 		if loops != test.loops {
 			t.Errorf("%s: got %v", name, crashes)
 		}

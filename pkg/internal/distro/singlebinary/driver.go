@@ -1,4 +1,4 @@
-// Package singlebinary makes and changes clusters of the distributions in which one program, run as one
+// Package singlebinary makes and changes clusters of the distributions in which one binary, run as one
 // service, supervises all of Kubernetes: k0s and k3s. What sets each apart is its [Flavor].
 //
 // They get the same pod network and storage as kubeadm, so that the config means the same.
@@ -7,7 +7,6 @@ package singlebinary
 import (
 	"context"
 	"fmt"
-	"net/netip"
 	"path"
 	"strconv"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/distro/diagnosis"
+	"github.com/kindlike/kindlike/pkg/internal/distro/podnetwork"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/node"
@@ -34,7 +34,7 @@ type Flavor interface {
 	// Release says where upstream publishes the distribution.
 	Release(distro.Platform) Release
 	// Render works out every member's config. It touches no machine.
-	Render(distro.Cluster) (Rendering, error)
+	Render(distro.Cluster) (Configs, error)
 }
 
 // Layout is where a distribution has its things on a node.
@@ -42,7 +42,7 @@ type Layout struct {
 	// HostRequirements needs only what is the distribution's own.
 	node.HostRequirements
 	Name string
-	// VersionArgument makes the program print its version.
+	// VersionArgument makes the binary print its version.
 	VersionArgument string
 	// ImageDir is where the embedded containerd, at Socket, takes archives from.
 	ImageDir, Socket string
@@ -54,25 +54,24 @@ type Layout struct {
 	Tombstone string
 }
 
-// Rendering is a cluster's configs.
-type Rendering interface {
+// Configs are a cluster's, rendered.
+type Configs interface {
 	Facts() Facts
 	// Shown is a member's config, without secrets.
 	Shown(distro.Member) string
-	// Install adds what is the distribution's own to a node that has the program, and whose containerd still runs.
+	// Install adds what is the distribution's own to a node that has the binary, and whose containerd still runs.
 	Install(context.Context, distro.Member) error
-	// Enter configures a member, and calls start. It joins through via, or if that is nil, founds the cluster.
-	Enter(ctx context.Context, member distro.Member, via *distro.Member, start Start) error
+	// Start configures a member, and calls run. The member joins through via, or if that is nil, is the init node.
+	Start(ctx context.Context, member distro.Member, via *distro.Member, run RunService) error
 }
 
-// Start runs the program with arguments, and returns when the node is in the cluster.
-type Start func(ctx context.Context, args ...string) error
+// RunService starts the binary with arguments, and returns when the node is in the cluster.
+type RunService func(ctx context.Context, args ...string) error
 
 // Facts are what the configs say, with the user's own merged over them.
 type Facts struct {
-	// The first Service subnet has the primary family.
-	PodSubnets, ServiceSubnets []netip.Prefix
-	DNSDomain                  string
+	podnetwork.Subnets
+	DNSDomain string
 	// OwnNetwork is set if the distribution installs a pod network.
 	OwnNetwork, NoProxy, NoDNS bool
 	// InitialisesNodes is set if its cloud controller must take a taint off each new Node.
@@ -81,16 +80,18 @@ type Facts struct {
 }
 
 const (
-	programDir = "/opt/kindlike/bin"
+	binaryDir  = "/opt/kindlike/bin"
 	linkDir    = "/usr/local/bin"
-	unitDir    = "/etc/systemd/system"
 	imagesPath = "/opt/kindlike/distro-images.tar"
 )
 
-// BinaryPath is where nodes have the program.
-func (l Layout) BinaryPath() string { return path.Join(programDir, l.Name) }
+// UnitDir is where nodes have the units.
+const UnitDir = "/etc/systemd/system/"
 
-// Driver is a distribution's part in one operation.
+// BinaryPath is where nodes have the binary.
+func (l Layout) BinaryPath() string { return path.Join(binaryDir, l.Name) }
+
+// Driver is a [distro.Driver] for any flavor.
 type Driver struct {
 	Flavor
 	Layout Layout
@@ -101,14 +102,16 @@ var _ distro.Driver = (*Driver)(nil)
 
 // Requirements adds to the layout's what this package puts on nodes.
 func (d *Driver) Requirements() node.HostRequirements {
-	requirements, link := d.Layout.HostRequirements, path.Join(linkDir, d.Layout.Name)
+	requirements := d.Layout.HostRequirements
+	link, binary := path.Join(linkDir, d.Layout.Name), d.Layout.BinaryPath()
 	requirements.Scripts = node.Scripts{KillAll: link + "-killall.sh", Uninstall: link + "-uninstall.sh"}
 	requirements.Paths = append([]string{
-		link, requirements.Scripts.KillAll, requirements.Scripts.Uninstall, d.Layout.BinaryPath(), d.Layout.BinaryPath() + node.PartSuffix, imagesPath, imagesPath + node.PartSuffix,
+		link, requirements.Scripts.KillAll, requirements.Scripts.Uninstall,
+		binary, binary + node.PartSuffix, imagesPath, imagesPath + node.PartSuffix,
 	}, requirements.Paths...)
-	for _, role := range []config.Role{config.ControlPlane, config.Worker} {
-		unit := requirements.Services[role]
-		requirements.Paths = append(requirements.Paths, path.Join(unitDir, unit), path.Join(unitDir, "multi-user.target.wants", unit))
+	for _, unit := range d.units() {
+		enabled := path.Join(UnitDir, "multi-user.target.wants", unit)
+		requirements.Paths = append(requirements.Paths, path.Join(UnitDir, unit), enabled)
 	}
 	if requirements.OwnContainerd {
 		requirements.Mounts = append([]string{"/run/netns/cni-"}, requirements.Mounts...)
@@ -116,8 +119,12 @@ func (d *Driver) Requirements() node.HostRequirements {
 	return requirements
 }
 
-// retireScript takes the tombstone and the units. A server that has lost its etcd has nothing to finish, and is slow to end.
-const retireScript = `tombstone=$1; shift
+func (d *Driver) units() []string {
+	return []string{d.Layout.Services[config.ControlPlane], d.Layout.Services[config.Worker]}
+}
+
+// stopScript takes the tombstone and the units. A server without its etcd has nothing to finish, and is slow to end.
+const stopScript = `tombstone=$1; shift
 for unit; do
   systemctl cat "$unit" >/dev/null 2>&1 || continue
   if [ -e "$tombstone" ]; then
@@ -129,7 +136,7 @@ done`
 
 // StopServices stops the service, and leaves the pods running.
 func (d *Driver) StopServices(ctx context.Context, n node.Node) error {
-	_, err := node.Script(ctx, n, retireScript, d.Layout.Tombstone, d.Layout.Services[config.ControlPlane], d.Layout.Services[config.Worker])
+	_, err := node.Script(ctx, n, stopScript, append([]string{d.Layout.Tombstone}, d.units()...)...)
 	return err
 }
 
@@ -138,7 +145,8 @@ func (*Driver) ServiceRunsEtcd() bool { return true }
 
 // HoldsLease goes by when the service started, since its components run for as long as it does.
 func (d *Driver) HoldsLease(ctx context.Context, n node.Node, leader kube.Leader) (bool, error) {
-	const script = `export TZ=UTC; [ "$(systemctl show --value -p MainPID "$1")" = 0 ] || date -d "$(systemctl show --value -p ExecMainStartTimestamp "$1")" +%s`
+	const script = `export TZ=UTC; [ "$(systemctl show --value -p MainPID "$1")" = 0 ] ||
+  date -d "$(systemctl show --value -p ExecMainStartTimestamp "$1")" +%s`
 	output, err := node.Script(ctx, n, script, d.Layout.Services[config.ControlPlane])
 	if err != nil {
 		return false, fmt.Errorf("cannot tell whether %s runs on %s: %w", d.Layout.Name, n.Name(), node.WithoutCommand(err))
@@ -155,5 +163,5 @@ func (d *Driver) HoldsLease(ctx context.Context, n node.Node, leader kube.Leader
 
 // Diagnose reads the service's journal, and containerd's.
 func (d *Driver) Diagnose(ctx context.Context, n node.Node) string {
-	return diagnosis.Of(ctx, n, "containerd", d.Layout.Services[config.ControlPlane], d.Layout.Services[config.Worker])
+	return diagnosis.Of(ctx, n, append([]string{"containerd"}, d.units()...)...)
 }

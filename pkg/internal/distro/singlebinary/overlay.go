@@ -11,7 +11,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/input/patch"
 )
 
-// Overlay returns the user's distroConfig. It refuses the keys in owned, which have dots between their parts, each with its reason.
+// Overlay returns the user's distroConfig. owned has the dotted keys that it refuses, each with the reason.
 func Overlay(settings *config.Cluster, owned map[string]string) (overlay patch.Object, problems error) {
 	documents, err := patch.ParseMerges(string(settings.DistroConfig))
 	if err != nil || len(documents) == 0 {
@@ -24,7 +24,8 @@ func Overlay(settings *config.Cluster, owned map[string]string) (overlay patch.O
 			parent, _ = patch.Get(parent, path[:len(path)-1]...).(patch.Object)
 		}
 		if _, set := parent[path[len(path)-1]]; set {
-			problems = errors.Join(problems, fmt.Errorf("%s: cannot be set: %s; remove it", settings.Locate("distroConfig."+key), owned[key]))
+			place := settings.Locate("distroConfig." + key)
+			problems = errors.Join(problems, fmt.Errorf("%s: cannot be set: %s; remove it", place, owned[key]))
 		}
 	}
 	return documents[0], problems

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle/release"
@@ -23,8 +24,8 @@ import (
 type Release struct {
 	Version string
 	// Dir is the host and path of the assets, and the rest are their names.
-	Dir                        string
-	Checksums, Program, Images string
+	Dir                       string
+	Checksums, Binary, Images string
 	// ImageChecksums, if set, is where to look if Checksums does not list the images.
 	ImageChecksums string
 }
@@ -33,10 +34,9 @@ func (r Release) url(asset string) string { return release.FileURL(r.Dir + "/" +
 
 // DefaultVersion gives a version that lacks its patch, or is zero, one that the distribution has released.
 func (d *Driver) DefaultVersion(asked kubeversion.Version) kubeversion.Version {
-	versions := d.Versions()
-	for i := len(versions) - 1; i >= 0; i-- {
-		if asked.Matches(versions[i]) {
-			return versions[i]
+	for _, version := range slices.Backward(d.Versions()) {
+		if asked.Matches(version) {
+			return version
 		}
 	}
 	return asked
@@ -62,27 +62,24 @@ func (d *Driver) CheckRelease(ctx context.Context, version kubeversion.Version, 
 	if err != nil {
 		return err
 	}
-	_, err = d.programSum(ctx, downloader(store, &progress.Meter{}), d.Release(distro.Platform{Version: version, Arch: arch}))
+	files := download.Downloader{Cache: store, Meter: &progress.Meter{}}
+	_, err = d.binarySum(ctx, files, d.Release(distro.Platform{Version: version, Arch: arch}))
 	return err
 }
 
-func downloader(store cache.Cache, meter *progress.Meter) download.Downloader {
-	return download.Downloader{Cache: store, Meter: meter}
-}
+const orABinary = "or get the binary in another way and name it with --distro-binary, or as distroBinary in the config"
 
-const orABinary = "or get the program in another way and name it with --distro-binary, or as distroBinary in the config"
-
-// programSum also tells a release that was never made from one that cannot be reached.
-func (d *Driver) programSum(ctx context.Context, files download.Downloader, published Release) (string, error) {
-	sum, err := listedSum(ctx, files, published.url(published.Checksums), published.Program, published.Program)
+// binarySum also tells a release that was never made from one that cannot be reached.
+func (d *Driver) binarySum(ctx context.Context, files download.Downloader, published Release) (string, error) {
+	sum, err := listedSum(ctx, files, published.url(published.Checksums), published.Binary, published.Binary)
 	if status, ok := errors.AsType[*download.StatusError](err); ok && status.Code == http.StatusNotFound {
 		return "", fmt.Errorf("there is no %s %s (%w); choose a --kubernetes-version that it has, such as %s, %s",
 			d.Layout.Name, published.Version, status, d.choices(), orABinary)
 	}
-	return sum, d.undownloaded(published, err)
+	return sum, d.downloadError(published, err)
 }
 
-func (d *Driver) undownloaded(published Release, err error) error {
+func (d *Driver) downloadError(published Release, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -90,22 +87,22 @@ func (d *Driver) undownloaded(published Release, err error) error {
 }
 
 func imagesSum(ctx context.Context, files download.Downloader, published Release) (string, error) {
-	sum, err := listedSum(ctx, files, published.url(published.Checksums), published.Program, published.Images)
+	sum, err := listedSum(ctx, files, published.url(published.Checksums), published.Binary, published.Images)
 	if err != nil && published.ImageChecksums != "" {
 		return listedSum(ctx, files, published.url(published.ImageChecksums), published.Images, published.Images)
 	}
 	return sum, err
 }
 
-// listedSum returns an asset's checksum. It keeps a list that has the expected asset, so that later runs need no network.
+// listedSum returns an asset's checksum. It caches a list that has the expected asset, so later runs need no network.
 func listedSum(ctx context.Context, files download.Downloader, url, expected, asset string) (string, error) {
-	find := func(list, wanted string) (string, error) {
+	find := func(list, asset string) (string, error) {
 		for name, sum := range checksum.Parse(list) {
-			if path.Base(name) == wanted {
+			if path.Base(name) == asset {
 				return sum, nil
 			}
 		}
-		return "", fmt.Errorf("%s holds no SHA-256 checksum for %s", download.Shown(url), wanted)
+		return "", fmt.Errorf("%s holds no SHA-256 checksum for %s", download.Shown(url), asset)
 	}
 	kept, err := files.Cache.Resume(ctx, "downloads/checksums-"+cache.Key(url), func(partial string) error {
 		list, err := files.Text(ctx, url)
@@ -127,27 +124,29 @@ func listedSum(ctx context.Context, files download.Downloader, url, expected, as
 	return find(string(list), asset)
 }
 
-// download gets the program, and the images unless the config names some.
-func (d *Driver) download(ctx context.Context, published Release, p *distro.Binaries) error {
+// download gets the binary, and the images unless the config names some.
+func (d *Driver) download(ctx context.Context, published Release, into *distro.Binaries) error {
 	store, err := cache.Default(d.Report)
 	if err != nil {
 		return err
 	}
 	return d.Report.Measured("Getting "+d.Layout.Name+" "+published.Version, func(meter *progress.Meter) (err error) {
-		files := downloader(store, meter)
-		get := func(asset string, parcel *node.Upload) (err error) {
-			parcel.From, err = files.File(ctx, published.url(asset), parcel.Sum)
-			return d.undownloaded(published, err)
+		files := download.Downloader{Cache: store, Meter: meter}
+		get := func(asset string, upload *node.Upload) (err error) {
+			upload.From, err = files.File(ctx, published.url(asset), upload.Sum)
+			return d.downloadError(published, err)
 		}
-		if p.Binary.Sum, err = d.programSum(ctx, files, published); err != nil {
+		into.Binary.Sum, err = d.binarySum(ctx, files, published)
+		if err != nil {
 			return err
 		}
-		if err := get(published.Program, &p.Binary); err != nil || p.Images.From != "" {
+		if err := get(published.Binary, &into.Binary); err != nil || into.Images.From != "" {
 			return err
 		}
-		if p.Images.Sum, err = imagesSum(ctx, files, published); err != nil {
-			return d.undownloaded(published, err)
+		into.Images.Sum, err = imagesSum(ctx, files, published)
+		if err != nil {
+			return d.downloadError(published, err)
 		}
-		return get(published.Images, &p.Images)
+		return get(published.Images, &into.Images)
 	})
 }

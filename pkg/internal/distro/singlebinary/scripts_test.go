@@ -12,16 +12,18 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-// commandsOf runs a script with a program that only notes its arguments.
-func commandsOf(t *testing.T, program, script string, args ...string) string {
+// commandsOf runs a script with a binary that only notes its arguments.
+func commandsOf(t *testing.T, binary, script string, args ...string) string {
 	if runtime.GOOS != "linux" {
 		t.Skip("the script is for nodes")
 	}
 	g, dir := NewWithT(t), t.TempDir()
-	g.Expect(os.WriteFile(filepath.Join(dir, program), []byte("#!/bin/sh\necho \"$*\" >>\"$0.log\"\n"), 0o755)).To(Succeed())
+	const logger = "#!/bin/sh\necho \"$*\" >>\"$0.log\"\n"
+	g.Expect(os.WriteFile(filepath.Join(dir, binary), []byte(logger), 0o755)).To(Succeed())
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
-	g.Expect(exec.CommandContext(t.Context(), "sh", append([]string{"-ec", script, "sh"}, args...)...).CombinedOutput()).To(BeEmpty())
-	log, err := os.ReadFile(filepath.Join(dir, program+".log"))
+	command := exec.CommandContext(t.Context(), "sh", append([]string{"-ec", script, "sh"}, args...)...)
+	g.Expect(command.CombinedOutput()).To(BeEmpty())
+	log, err := os.ReadFile(filepath.Join(dir, binary+".log"))
 	g.Expect(err).NotTo(HaveOccurred())
 	return string(log)
 }
@@ -38,9 +40,9 @@ func TestTheImportAsksForOnePlatformAndLeavesNoArchive(t *testing.T) {
 func TestOnlyARemovedServerIsKilled(t *testing.T) {
 	g, tombstone := NewWithT(t), filepath.Join(t.TempDir(), "tombstone")
 	for _, absent := range []string{"", tombstone} {
-		g.Expect(commandsOf(t, "systemctl", retireScript, absent, "a.service")).To(Equal("cat a.service\nstop a.service\n"))
+		g.Expect(commandsOf(t, "systemctl", stopScript, absent, "a.service")).To(Equal("cat a.service\nstop a.service\n"))
 	}
 	g.Expect(os.WriteFile(tombstone, nil, 0o644)).To(Succeed())
-	g.Expect(commandsOf(t, "systemctl", retireScript, tombstone, "a.service")).To(
+	g.Expect(commandsOf(t, "systemctl", stopScript, tombstone, "a.service")).To(
 		HaveSuffix("stop --no-block a.service\nkill --kill-who=main --signal=KILL a.service\nstop a.service\n"))
 }

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/embedded"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
@@ -33,7 +33,8 @@ func CommandLine(args []string) string {
 	return strings.Join(quoted, " ")
 }
 
-const refuseRemoved = `if [ -e "$0" ]; then echo "Error: this server was removed from etcd; delete the node"; exit 1; fi`
+const refuseRemoved = `if [ -e "$0" ]; then ` +
+	`echo "Error: this server was removed from etcd; delete the node"; exit 1; fi`
 
 func (in *installer) unit(args []string) ([]byte, error) {
 	parsed, err := template.New("unit").Parse(string(embedded.Read("distro/supervisor.service")))
@@ -44,30 +45,32 @@ func (in *installer) unit(args []string) ([]byte, error) {
 	if in.Layout.Tombstone != "" {
 		precondition = []string{"sh", "-c", refuseRemoved, in.Layout.Tombstone}
 	}
+	command := append([]string{in.Layout.BinaryPath()}, args...)
 	var text bytes.Buffer
 	err = parsed.Execute(&text, struct {
 		Layout
-		OnHosts               bool
+		NodeImages            bool
 		Command, Precondition string
-	}{in.Layout, !in.NodeImages, CommandLine(append([]string{in.Layout.BinaryPath()}, args...)), CommandLine(precondition)})
+	}{in.Layout, in.NodeImages, CommandLine(command), CommandLine(precondition)})
 	return text.Bytes(), err
 }
 
-// start goes by the API. That the service is active says nothing, and waiting for it to be could last for ever.
-func (in *installer) start(ctx context.Context, member, via distro.Member, args []string) error {
+// runService waits for the API or the Node. That the unit is active says nothing, and may never come.
+func (in *installer) runService(ctx context.Context, member, via distro.Member, args []string) error {
 	service := in.Layout.Services[member.Desired.Role]
 	unit, err := in.unit(args)
 	if err != nil {
 		return err
 	}
-	if err := node.WriteFiles(ctx, member, tarstream.File{Path: path.Join(unitDir, service), Mode: 0o644, Data: unit}); err != nil {
+	file := tarstream.File{Path: path.Join(UnitDir, service), Mode: 0o644, Data: unit}
+	if err := node.WriteFiles(ctx, member, file); err != nil {
 		return err
 	}
 	if err := node.Exec(ctx, member, "systemctl", "enable", "--now", "--no-block", service); err != nil {
 		return err
 	}
 	return in.whileRunning(ctx, member, func(ctx context.Context) error {
-		if member.Desired.Role == config.ControlPlane {
+		if member.ControlPlane() {
 			return member.API.AwaitReady(ctx)
 		}
 		return in.awaitNode(ctx, member, via)
@@ -80,18 +83,13 @@ func (in *installer) whileRunning(ctx context.Context, member distro.Member, awa
 	defer watching.Wait()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	watching.Go(func() {
-		for check := in.watchService(member, member.Desired.Role, true); ; {
-			if crashes := check(ctx); len(crashes) > 0 && crashes[0].Looping {
-				stop(crashes[0])
-			}
-			select {
-			case <-time.After(3 * time.Second):
-			case <-ctx.Done():
-				return
-			}
+	check := in.watchService(member, member.Desired.Role, true)
+	stopIfLooping := func(ctx context.Context) {
+		if crashes := check(ctx); len(crashes) > 0 && crashes[0].Looping {
+			stop(crashes[0])
 		}
-	})
+	}
+	watching.Go(func() { wait.UntilWithContext(ctx, stopIfLooping, 3*time.Second) })
 	err := await(ctx)
 	// The wait's own words depend on where the crash cut it off.
 	if crash, looping := errors.AsType[*crashloop.Crash](context.Cause(ctx)); looping && err != nil {
@@ -105,22 +103,22 @@ func (in *installer) awaitNode(ctx context.Context, member, via distro.Member) e
 		if len(found) == 0 {
 			return errors.New("the node has not registered")
 		}
-		if in.facts.InitialisesNodes && slices.ContainsFunc(found[0].Spec.Taints, func(taint corev1.Taint) bool {
-			return taint.Key == "node.cloudprovider.kubernetes.io/uninitialized"
-		}) {
+		uninitialized := func(taint corev1.Taint) bool { return taint.Key == distro.UninitializedTaint }
+		if in.facts.InitialisesNodes && slices.ContainsFunc(found[0].Spec.Taints, uninitialized) {
 			return errors.New("the cloud controller has not initialised the node")
 		}
 		return nil
 	})
 }
 
-// CheckReach returns when a member can connect to each of a control plane's ports.
-func CheckReach(ctx context.Context, member distro.Member, address netip.Addr, timeout time.Duration, ports ...int) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, max(timeout/10, 30*time.Second), errors.New("it cannot reach the control plane; check the firewall between the nodes"))
+// AwaitPorts returns when a member can connect to each of a control plane's ports.
+func AwaitPorts(ctx context.Context, from node.Node, address netip.Addr, timeout time.Duration, ports ...int) error {
+	unreachable := errors.New("the node cannot reach the control plane; check the firewall between the nodes")
+	ctx, cancel := context.WithTimeoutCause(ctx, max(timeout/10, 30*time.Second), unreachable)
 	defer cancel()
 	return kube.Retry(ctx, func() error {
 		for _, port := range ports {
-			conn, err := member.Dial(ctx, "tcp", netip.AddrPortFrom(address, uint16(port)).String())
+			conn, err := from.Dial(ctx, "tcp", netip.AddrPortFrom(address, uint16(port)).String())
 			if err != nil {
 				return err
 			}

@@ -21,7 +21,7 @@ func (d *Driver) checkUsable(version kubeversion.Version) error {
 	return nil
 }
 
-// checkVersions judges what a new cluster would run, as far as that is known before a node has the program.
+// checkVersions judges what a new cluster would run, as far as that is known before a node has the binary.
 func (d *Driver) checkVersions(cluster distro.Cluster) error {
 	binary := cluster.Config.DistroBinary
 	if linked, known := linkedVersion(binary, d.Layout.Name); known {
@@ -31,7 +31,7 @@ func (d *Driver) checkVersions(cluster distro.Cluster) error {
 	}
 	for _, member := range cluster.Members {
 		version := member.Version
-		// A program of the user's need only be of the node's minor version.
+		// A binary of the user's need only be of the node's minor version.
 		if binary != "" {
 			version.Patch = ""
 		}
@@ -42,10 +42,10 @@ func (d *Driver) checkVersions(cluster distro.Cluster) error {
 	return nil
 }
 
-// linkedVersion reads a program's version without running it, which this machine may be unable to do.
-// Go's linker sets it as a string variable: an address and a length among the program's data.
-func linkedVersion(program, name string) (version kubeversion.Version, known bool) {
-	file, err := elf.Open(program)
+// linkedVersion reads a binary's version without running it, which this machine may be unable to do.
+// Go's linker sets it as a string variable: an address and a length among the binary's data.
+func linkedVersion(binary, name string) (version kubeversion.Version, known bool) {
+	file, err := elf.Open(binary)
 	if err != nil {
 		return version, false
 	}

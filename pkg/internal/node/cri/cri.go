@@ -17,13 +17,24 @@ const (
 	Exited  State = "exited"
 )
 
-// Container is one container of a pod.
+// Container is one attempt at running a pod's container. The kubelet soon removes all but the last two.
 type Container struct {
 	ID       string
-	Metadata struct{ Name string }
+	Metadata struct {
+		Name string
+		// Attempt counts the runs before this one.
+		Attempt int
+	}
+	Labels struct {
+		PodUID string `json:"io.kubernetes.pod.uid"`
+	}
+	State string
 	// CreatedAt is in nanoseconds, by the node's clock.
 	CreatedAt int64 `json:",string"`
 }
+
+// Exited reports whether the container has ended.
+func (c Container) Exited() bool { return c.State == "CONTAINER_EXITED" }
 
 // Created is CreatedAt as a time.
 func (c Container) Created() time.Time { return time.Unix(0, c.CreatedAt) }

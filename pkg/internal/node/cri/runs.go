@@ -11,28 +11,9 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
 
-// Run is one attempt at running a pod's container. The kubelet soon removes all but the last two.
-type Run struct {
-	ID       string
-	Metadata struct {
-		Name string
-		// Attempt counts the runs before this one.
-		Attempt int
-	}
-	Labels struct {
-		PodUID string `json:"io.kubernetes.pod.uid"`
-	}
-	State string
-	// CreatedAt is in nanoseconds, by the node's clock.
-	CreatedAt int64 `json:",string"`
-}
-
-// Exited reports whether the run is over.
-func (r Run) Exited() bool { return r.State == "CONTAINER_EXITED" }
-
 // Runs returns the containers of a namespace's pods in any state, the newest first.
-func Runs(ctx context.Context, n node.Node, namespace string) ([]Run, error) {
-	var list struct{ Containers []Run }
+func Runs(ctx context.Context, n node.Node, namespace string) ([]Container, error) {
+	var list struct{ Containers []Container }
 	err := crictl(ctx, n, &list, "ps", "--all", "--output=json", "--label=io.kubernetes.pod.namespace="+namespace)
 	return list.Containers, err
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kindlike/kindlike/pkg/config"
@@ -38,19 +37,22 @@ func (d defaults) args(pairs ...[]string) extraArgs {
 	return args
 }
 
-// patience is every deadline on the nodes. It is never below kubeadm's own, which outlive the create.
-func (r *renderer) patience() time.Duration { return max(r.Timeout, 5*time.Minute) }
+// nodeTimeout is every deadline on the nodes. It is never below kubeadm's own, which outlive the create.
+func (r *renderer) nodeTimeout() time.Duration { return max(r.Timeout, 5*time.Minute) }
 
 func (d defaults) timeouts() *timeouts {
 	if d.format != v1beta4 {
 		return nil
 	}
-	limit := d.patience().String()
-	return &timeouts{ControlPlaneComponentHealthCheck: limit, KubeletHealthCheck: limit, KubernetesAPICall: limit, TLSBootstrap: limit, Discovery: limit}
+	limit := d.nodeTimeout().String()
+	return &timeouts{
+		ControlPlaneComponentHealthCheck: limit, KubeletHealthCheck: limit,
+		KubernetesAPICall: limit, TLSBootstrap: limit, Discovery: limit,
+	}
 }
 
 // address is a machine's address in the cluster's primary family.
-func (r *renderer) address(of node.Addresses) netip.Addr { return of.For(r.serviceSubnets[0]) }
+func (r *renderer) address(of node.Addresses) netip.Addr { return of.For(r.subnets.Services[0]) }
 
 func (d defaults) ipv6() bool { return d.address(d.member.Addresses).Is6() }
 
@@ -61,17 +63,15 @@ func (d defaults) registration() nodeRegistration {
 		return strings.Contains(key, "kubernetes.io/") || strings.Contains(key, "k8s.io/")
 	})
 
-	taints := []corev1.Taint{}
-	for _, taint := range d.LabelsAndTaints(d.member).Taints {
-		taints = append(taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})
+	flags := []string{
+		"node-ip", d.NodeIP(d.member, d.subnets.Services[0]), "provider-id", d.member.ProviderID,
+		"node-labels", distro.JoinPairs(labels),
 	}
-	var driver []string
 	if d.member.CgroupFS {
-		driver = []string{"cgroup-driver", "cgroupfs"}
+		flags = append(flags, "cgroup-driver", "cgroupfs")
 	}
 	return nodeRegistration{
-		Name: d.member.Name(), CRISocket: CRISocket, Taints: taints,
-		KubeletExtraArgs: d.args([]string{"node-ip", d.NodeIP(d.member, d.serviceSubnets[0]), "provider-id", d.member.ProviderID, "node-labels", distro.JoinPairs(labels)}, driver),
+		Name: d.member.Name(), CRISocket: CRISocket, Taints: d.Taints(d.member), KubeletExtraArgs: d.args(flags),
 	}
 }
 
@@ -82,7 +82,7 @@ func (d defaults) localAPI() apiEndpoint {
 func (d defaults) init() initConfiguration {
 	return initConfiguration{
 		TypeMeta:         d.typeMeta(initKind),
-		BootstrapTokens:  []bootstrapToken{{Token: d.token, TTL: d.patience().String(), Description: d.tokenDescription}},
+		BootstrapTokens:  []bootstrapToken{{Token: d.token, TTL: d.nodeTimeout().String(), Description: d.tokenDescription}},
 		LocalAPIEndpoint: d.localAPI(),
 		NodeRegistration: d.registration(),
 		Timeouts:         d.timeouts(),
@@ -93,9 +93,9 @@ func (d defaults) join() joinConfiguration {
 	c := joinConfiguration{TypeMeta: d.typeMeta(joinKind), NodeRegistration: d.registration(), Timeouts: d.timeouts()}
 	c.Discovery.File.KubeConfigPath = DiscoveryPath
 	if d.format != v1beta4 {
-		c.Discovery.Timeout = d.patience().String()
+		c.Discovery.Timeout = d.nodeTimeout().String()
 	}
-	if d.member.Desired.Role == config.ControlPlane {
+	if d.member.ControlPlane() {
 		c.ControlPlane = &controlPlane{LocalAPIEndpoint: d.localAPI()}
 	}
 	return c
@@ -115,17 +115,19 @@ func (d defaults) cluster() clusterConfiguration {
 	} else {
 		provisioner = []string{"enable-hostpath-provisioner", "true"}
 	}
+	runtimeConfig := []string{"runtime-config", distro.JoinPairs(d.Config.RuntimeConfig)}
 	c := clusterConfiguration{
 		TypeMeta:             d.typeMeta(clusterKind),
 		ImageRepository:      d.Config.ImageRepository,
 		ClusterName:          d.Config.Name,
 		KubernetesVersion:    d.member.Version.String(),
 		ControlPlaneEndpoint: d.endpoint(),
-		Networking:           networking{PodSubnet: podnetwork.FormatSubnets(d.podSubnets), ServiceSubnet: podnetwork.FormatSubnets(d.serviceSubnets)},
-		APIServer:            component{CertSANs: d.APINames, ExtraArgs: d.args([]string{"runtime-config", distro.JoinPairs(d.Config.RuntimeConfig)}, gates)},
+		APIServer:            component{CertSANs: d.APINames, ExtraArgs: d.args(runtimeConfig, gates)},
 		ControllerManager:    component{ExtraArgs: d.args(gates, provisioner, managerBind)},
 		Scheduler:            component{ExtraArgs: d.args(gates, schedulerBind)},
 	}
+	c.Networking.PodSubnet = podnetwork.FormatSubnets(d.subnets.Pods)
+	c.Networking.ServiceSubnet = podnetwork.FormatSubnets(d.subnets.Services)
 	// kubeadm chooses etcd's flags by the tag. CoreDNS keeps kubeadm's default, because
 	// its later commands refuse one that they do not know. With no bundle, the tag is "".
 	etcd := d.member.Images[bundle.Etcd]
@@ -133,25 +135,21 @@ func (d defaults) cluster() clusterConfiguration {
 	return tuned(d, c, d.tuneCluster)
 }
 
-func (r *renderer) endpoint() string { return r.EndpointIn(r.serviceSubnets[0]) }
+func (r *renderer) endpoint() string { return r.EndpointIn(r.subnets.Services[0]) }
 
 func (d defaults) kubelet() kubeletConfiguration {
 	c := kubeletConfiguration{
-		TypeMeta:     metav1.TypeMeta{APIVersion: "kubelet.config.k8s.io/v1beta1", Kind: kubeletKind},
-		CgroupDriver: "systemd",
-		FeatureGates: d.Config.FeatureGates,
-		FailSwapOn:   false,
+		TypeMeta:        metav1.TypeMeta{APIVersion: "kubelet.config.k8s.io/v1beta1", Kind: kubeletKind},
+		KubeletSettings: d.KubeletSettings(d.member),
+		CgroupDriver:    "systemd",
+		FeatureGates:    d.Config.FeatureGates,
+		FailSwapOn:      false,
 	}
 	if d.ipv6() {
 		c.Address = "::"
 	}
 	if d.SharedKernel {
-		c.CgroupRoot, c.HealthzBindAddress = "/kubelet", c.Address
-		// The disk is the engine's: evicting pods or images would free nothing that matters.
-		c.ImageGCHighThresholdPercent, c.EvictionHard = 100, distro.NoEviction
-	}
-	if d.member.Version.Minor >= 31 {
-		c.FailCgroupV1 = new(false)
+		c.HealthzBindAddress = c.Address
 	}
 	return tuned(d, c, d.tuneKubelet)
 }

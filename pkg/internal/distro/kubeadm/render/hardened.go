@@ -28,7 +28,7 @@ func (d defaults) hardenedFiles(api extraArgs, controlPlane bool) (files []tarst
 		files = append(files, tcpProbes())
 	}
 	alwaysPulls := slices.Contains(listed(api.values("enable-admission-plugins")), "AlwaysPullImages")
-	if alwaysPulls && d.NodeImages && d.member.Images != nil {
+	if alwaysPulls && d.NodeImages && !d.member.KindImage {
 		files = append(files, preloadedImages(d.member.Images))
 	}
 	return files
@@ -38,7 +38,9 @@ func (d defaults) hardenedFiles(api extraArgs, controlPlane bool) (files []tarst
 // keep the API server's pod from being ready, and have it killed every few minutes.
 func tcpProbes() tarstream.File {
 	probe := patch.Object{"httpGet": nil, "tcpSocket": patch.Object{"port": apiPort}}
-	container := patch.Object{"name": "kube-apiserver", "startupProbe": probe, "livenessProbe": probe, "readinessProbe": probe}
+	container := patch.Object{
+		"name": "kube-apiserver", "startupProbe": probe, "livenessProbe": probe, "readinessProbe": probe,
+	}
 	file := patchFile("kube-apiserver", "strategic", patch.At([]any{container}, "spec", "containers"))
 	file.Path = TCPProbesPatch
 	return file
@@ -49,5 +51,6 @@ func preloadedImages(images bundle.Images) tarstream.File {
 	// CoreDNS is also there under whichever tag kubeadm asks for.
 	repository, _, _ := strings.Cut(images[bundle.CoreDNS], ":")
 	const text = "KUBELET_IMAGE_ARGS=--image-service-endpoint=unix:///run/kindlike-images.sock\nPRELOADED_IMAGES=%s %s\n"
-	return tarstream.File{Path: imagesEnv, Mode: 0o644, Data: fmt.Appendf(nil, text, strings.Join(names, " "), repository)}
+	data := fmt.Appendf(nil, text, strings.Join(names, " "), repository)
+	return tarstream.File{Path: imagesEnv, Mode: 0o644, Data: data}
 }

@@ -24,13 +24,13 @@ func TestOnlyAStricterAPIServerChangesProbesAndPulls(t *testing.T) {
 		"disable-admission-plugins AlwaysPullImages":                {},
 		"enable-admission-plugins NodeRestriction,AlwaysPullImages": {pulls, pulls},
 	} {
-		for controlPlane, want := range map[bool]string{true: want.controlPlane, false: want.worker} {
+		for role, want := range map[config.Role]string{config.ControlPlane: want.controlPlane, config.Worker: want.worker} {
 			var got string
-			for _, file := range d.hardenedFiles(d.args(strings.Fields(flags)), controlPlane) {
+			for _, file := range d.hardenedFiles(d.args(strings.Fields(flags)), role == config.ControlPlane) {
 				got += path.Base(file.Path)
 			}
 			if got != want {
-				t.Errorf("%q, control plane %v: got %q", flags, controlPlane, got)
+				t.Errorf("%q, %s: got %q", flags, role, got)
 			}
 		}
 	}

@@ -81,7 +81,8 @@ func (d defaults) mergeFlags(old, change any) (any, bool) {
 	list, byName := []any{}, patch.Object{}
 	for _, f := range append(flags, changes...) {
 		if f.value != nil {
-			list, byName[f.name] = append(list, patch.Object{"name": f.name, "value": *f.value}), *f.value
+			list = append(list, patch.Object{"name": f.name, "value": *f.value})
+			byName[f.name] = *f.value
 		}
 	}
 	if d.format == v1beta4 {
@@ -92,26 +93,27 @@ func (d defaults) mergeFlags(old, change any) (any, bool) {
 
 // readFlags returns false for a shape that it does not know, which is left for a later check to refuse.
 func readFlags(from any) (flags []looseFlag, ok bool) {
-	add := func(name string, value any) bool {
-		switch value.(type) {
+	items, ok := from.([]any)
+	if byName, isMap := from.(patch.Object); isMap {
+		ok = true
+		for _, name := range slices.Sorted(maps.Keys(byName)) {
+			items = append(items, patch.Object{"name": name, "value": byName[name]})
+		}
+	}
+	for _, item := range items {
+		entry, _ := item.(patch.Object)
+		name, _ := entry["name"].(string)
+		switch value := entry["value"]; value.(type) {
 		case nil:
 			flags = append(flags, looseFlag{name: name})
 		case string, bool, json.Number:
 			flags = append(flags, looseFlag{name: name, value: new(fmt.Sprint(value))})
 		default:
-			return false
+			return flags, false
 		}
-		return name != ""
-	}
-	switch from := from.(type) {
-	case patch.Object:
-		ok = !slices.ContainsFunc(slices.Sorted(maps.Keys(from)), func(name string) bool { return !add(name, from[name]) })
-	case []any:
-		ok = !slices.ContainsFunc(from, func(item any) bool {
-			entry, _ := item.(patch.Object)
-			name, _ := entry["name"].(string)
-			return !add(name, entry["value"])
-		})
+		if name == "" {
+			return flags, false
+		}
 	}
 	return flags, ok
 }
@@ -136,7 +138,8 @@ func (d defaults) upgrade(change patch.Object) patch.Object {
 func withValue(object patch.Object, value any, path ...string) patch.Object {
 	edited := patch.Object{}
 	maps.Copy(edited, object)
-	if edited[path[0]] = value; len(path) > 1 {
+	edited[path[0]] = value
+	if len(path) > 1 {
 		child, _ := object[path[0]].(patch.Object)
 		edited[path[0]] = withValue(child, value, path[1:]...)
 	}

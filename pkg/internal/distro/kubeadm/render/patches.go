@@ -48,37 +48,47 @@ func (r *renderer) obsolete(p *userPatch) bool {
 }
 
 // collectPatches returns the patches in the order in which they apply.
-func collectPatches(wanted *config.Cluster) (all []*userPatch, err error) {
-	collect := func(node int, parent string, merges []string, operations []config.PatchJSON6902) error {
-		for i, text := range merges {
-			documents, err := patch.ParseMerges(text)
-			if err != nil {
-				return err
-			}
-			for _, document := range documents {
-				p := &userPatch{place: wanted.Locate(fmt.Sprintf("%skubeadmConfigPatches[%d]", parent, i)), node: node, merge: document, text: fmt.Sprint(document)}
-				p.kind, _ = document["kind"].(string)
-				p.apiVersion, _ = document["apiVersion"].(string)
-				all = append(all, p)
-			}
-		}
-		for i, each := range operations {
-			parsed, err := patch.ParseOperations(each.Patch)
-			if err != nil {
-				return err
-			}
-			all = append(all, &userPatch{
-				place: wanted.Locate(fmt.Sprintf("%skubeadmConfigPatchesJSON6902[%d]", parent, i)), node: node,
-				kind: each.Kind, apiVersion: path.Join(each.Group, each.Version), operations: parsed, text: fmt.Sprint(each),
-			})
-		}
-		return nil
-	}
-	err = collect(everyNode, "", wanted.KubeadmConfigPatches, wanted.KubeadmConfigPatchesJSON6902)
-	for i := 0; err == nil && i < len(wanted.Nodes); i++ {
-		err = collect(i, fmt.Sprintf("nodes[%d].", i), wanted.Nodes[i].KubeadmConfigPatches, wanted.Nodes[i].KubeadmConfigPatchesJSON6902)
+func collectPatches(desired *config.Cluster) ([]*userPatch, error) {
+	all, err := patchesOf(desired, everyNode)
+	for i := 0; err == nil && i < len(desired.Nodes); i++ {
+		var own []*userPatch
+		own, err = patchesOf(desired, i)
+		all = append(all, own...)
 	}
 	return all, err
+}
+
+func patchesOf(desired *config.Cluster, node int) (all []*userPatch, err error) {
+	field := "kubeadmConfigPatches"
+	merges, operations := desired.KubeadmConfigPatches, desired.KubeadmConfigPatchesJSON6902
+	if node != everyNode {
+		field = fmt.Sprintf("nodes[%d].%s", node, field)
+		merges, operations = desired.Nodes[node].KubeadmConfigPatches, desired.Nodes[node].KubeadmConfigPatchesJSON6902
+	}
+	for i, text := range merges {
+		documents, err := patch.ParseMerges(text)
+		if err != nil {
+			return nil, err
+		}
+		place := desired.Locate(fmt.Sprintf("%s[%d]", field, i))
+		for _, document := range documents {
+			p := &userPatch{place: place, node: node, merge: document, text: fmt.Sprint(document)}
+			p.kind, _ = document["kind"].(string)
+			p.apiVersion, _ = document["apiVersion"].(string)
+			all = append(all, p)
+		}
+	}
+	for i, each := range operations {
+		parsed, err := patch.ParseOperations(each.Patch)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, &userPatch{
+			place: desired.Locate(fmt.Sprintf("%sJSON6902[%d]", field, i)), node: node,
+			kind: each.Kind, apiVersion: path.Join(each.Group, each.Version), operations: parsed, text: fmt.Sprint(each),
+		})
+	}
+	return all, nil
 }
 
 // formatFor chooses the newest format that kubeadm has. JSON patches cannot be converted,
@@ -86,10 +96,12 @@ func collectPatches(wanted *config.Cluster) (all []*userPatch, err error) {
 func (r *renderer) formatFor(version kubeversion.Version) string {
 	hasJSONPatch := func(apiVersions ...string) bool {
 		return slices.ContainsFunc(r.patches, func(p *userPatch) bool {
-			return p.merge == nil && slices.Contains([]string{clusterKind, initKind, joinKind}, p.kind) && slices.Contains(apiVersions, p.apiVersion)
+			isKubeadms := slices.Contains([]string{clusterKind, initKind, joinKind}, p.kind)
+			return p.merge == nil && isKubeadms && slices.Contains(apiVersions, p.apiVersion)
 		})
 	}
-	if version.Minor < 31 || (version.Minor < 36 && hasJSONPatch("", kubeadmGroup+"/"+v1beta3) && !hasJSONPatch(kubeadmGroup+"/"+v1beta4)) {
+	onlyOlder := hasJSONPatch("", kubeadmGroup+"/"+v1beta3) && !hasJSONPatch(kubeadmGroup+"/"+v1beta4)
+	if version.Minor < 31 || (version.Minor < 36 && onlyOlder) {
 		return v1beta3
 	}
 	return v1beta4
@@ -109,7 +121,8 @@ func (d defaults) patched(typed any, nodes ...int) (patch.Object, error) {
 				continue
 			}
 			if p.merge != nil {
-				document, p.ignored = d.merge(document, d.withoutEmptyLists(d.upgrade(p.merge))), ignoredField(p)
+				document = d.merge(document, d.withoutEmptyLists(d.upgrade(p.merge)))
+				p.ignored = ignoredField(p)
 				continue
 			}
 			document, err = d.applyOperations(p, document)
@@ -117,7 +130,8 @@ func (d defaults) patched(typed any, nodes ...int) (patch.Object, error) {
 				return nil, fmt.Errorf("%s: %w", p.place, err)
 			}
 			if err != nil {
-				return nil, fmt.Errorf("%s: the patch does not fit %s %s: %w; '--dry-run -v 2' without it shows the document", p.place, apiVersion, kind, err)
+				return nil, fmt.Errorf("%s: the patch does not fit %s %s: %w; "+
+					"'--dry-run -v 2' without it shows the document", p.place, apiVersion, kind, err)
 			}
 		}
 	}
@@ -145,13 +159,18 @@ func (d defaults) applyOperations(p *userPatch, document patch.Object) (patch.Ob
 // selects reports whether a patch applies to a document of its kind, and notes the outcome for the warnings.
 func (d defaults) selects(p *userPatch, apiVersion string, nodes []int) bool {
 	// The formats of kubeadm sort by age.
-	convertible := p.merge != nil && path.Dir(p.apiVersion) == kubeadmGroup && path.Dir(apiVersion) == kubeadmGroup && p.apiVersion < apiVersion
-	matches := p.apiVersion == "" || p.apiVersion == apiVersion || convertible
-	hasTwin := p.apiVersion != "" && p.apiVersion != apiVersion && slices.ContainsFunc(d.patches, func(twin *userPatch) bool {
+	bothKubeadms := path.Dir(p.apiVersion) == kubeadmGroup && path.Dir(apiVersion) == kubeadmGroup
+	convertible := p.merge != nil && bothKubeadms && p.apiVersion < apiVersion
+	isNewerTwin := func(twin *userPatch) bool {
 		sameScope := slices.Contains(nodes, twin.node) && twin.kind == p.kind && (twin.merge == nil) == (p.merge == nil)
-		return sameScope && (twin.apiVersion == apiVersion || (convertible && twin.apiVersion > p.apiVersion && twin.apiVersion < apiVersion))
-	})
-	p.accountedFor, p.unmatched = p.accountedFor || matches || hasTwin, apiVersion
+		between := convertible && twin.apiVersion > p.apiVersion && twin.apiVersion < apiVersion
+		return sameScope && (twin.apiVersion == apiVersion || between)
+	}
+	exact := p.apiVersion == "" || p.apiVersion == apiVersion
+	matches := exact || convertible
+	hasTwin := !exact && slices.ContainsFunc(d.patches, isNewerTwin)
+	p.accountedFor = p.accountedFor || matches || hasTwin
+	p.unmatched = apiVersion
 	return matches && !hasTwin
 }
 
@@ -173,7 +192,8 @@ func (r *renderer) warnings() (warnings []string) {
 			warnings = append(warnings, p.place+": "+p.ignored)
 		}
 		clusterWide := p.kind == clusterKind || p.kind == proxyKind
-		if p.accountedFor || (clusterWide && slices.ContainsFunc(r.patches, func(copied *userPatch) bool { return copied.accountedFor && copied.text == p.text })) {
+		isUsedCopy := func(other *userPatch) bool { return other.accountedFor && other.text == p.text }
+		if p.accountedFor || (clusterWide && slices.ContainsFunc(r.patches, isUsedCopy)) {
 			continue
 		}
 		var reason string
@@ -192,9 +212,11 @@ func (r *renderer) warnings() (warnings []string) {
 		case p.kind == joinKind:
 			reason = "the first control plane does not join; use kind: " + initKind
 		default:
-			reason = fmt.Sprintf("its kind must be one of %s, %s, %s, %s and %s", clusterKind, initKind, joinKind, kubeletKind, proxyKind)
+			reason = fmt.Sprintf("its kind must be one of %s, %s, %s, %s and %s",
+				clusterKind, initKind, joinKind, kubeletKind, proxyKind)
 		}
-		warnings = append(warnings, fmt.Sprintf("%s: the %s patch has no effect: %s", p.place, cmp.Or(p.kind, "unnamed"), reason))
+		kind := cmp.Or(p.kind, "unnamed")
+		warnings = append(warnings, fmt.Sprintf("%s: the %s patch has no effect: %s", p.place, kind, reason))
 	}
 	return warnings
 }

@@ -51,25 +51,29 @@ func TestNodesThatJoinMatchTheirPeers(t *testing.T) {
 		t.Fatal(err)
 	}
 	address := netip.MustParseAddr("192.0.2.1")
-	cluster := distro.Cluster{Config: stored, Capabilities: containers, InitNode: stored.Nodes[0], Endpoint: node.Addresses{V4: address}}
-	for i, wanted := range stored.Nodes {
+	cluster := distro.Cluster{Config: stored, Capabilities: containers, InitNode: stored.Nodes[0]}
+	cluster.Endpoint.V4 = address
+	for i, desired := range stored.Nodes {
 		address = address.Next()
-		member := distro.Member{Node: node.Absent(wanted.Name), Index: i, Desired: wanted, Addresses: node.Addresses{V4: address}}
+		member := distro.Member{Node: node.Absent(desired.Name), Index: i, Desired: desired}
+		member.Addresses.V4 = address
 		member.Version = version
 		cluster.Members = append(cluster.Members, member)
 	}
-	for rules, converted := range map[record.PatchRules]bool{record.OriginalPatchRules: true, record.CurrentPatchRules: false} {
+	for _, rules := range []record.PatchRules{record.OriginalPatchRules, record.CurrentPatchRules} {
+		converted := rules == record.OriginalPatchRules
 		cluster.PatchRules = rules
 		rendered, err := Render(cluster, "token", "")
 		if err != nil {
 			t.Fatal(err)
 		}
-		if (len(rendered.Warnings) == 0) != converted {
-			t.Errorf("rules %d: got the warnings %q", rules, rendered.Warnings)
+		if (len(rendered.Summary.Warnings) == 0) != converted {
+			t.Errorf("rules %d: got the warnings %q", rules, rendered.Summary.Warnings)
 		}
 		for _, n := range rendered.Nodes[:2] {
 			text := string(n.Config)
-			if strings.Contains(text, "api-audiences") != converted || strings.Contains(text, "hostpath-provisioner") == converted {
+			if strings.Contains(text, "api-audiences") != converted ||
+				strings.Contains(text, "hostpath-provisioner") == converted {
 				t.Errorf("rules %d: got\n%s", rules, text)
 			}
 		}

@@ -17,8 +17,8 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/distro/podnetwork"
 	"github.com/kindlike/kindlike/pkg/internal/input/patch"
-	"github.com/kindlike/kindlike/pkg/internal/kube/readiness"
-	"github.com/kindlike/kindlike/pkg/internal/node/record"
+	"github.com/kindlike/kindlike/pkg/internal/kube/etcd"
+	"github.com/kindlike/kindlike/pkg/internal/secret"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
 
@@ -45,11 +45,9 @@ const (
 // Cluster is a cluster with all patches applied.
 type Cluster struct {
 	// Nodes are in the order of the members.
-	Nodes        []Node
-	Network      *podnetwork.Network
-	Expected     readiness.Expectation
-	ExternalEtcd bool
-	Warnings     []string
+	Nodes   []Node
+	Network *podnetwork.Network
+	Summary distro.Rendered
 }
 
 // Node is one member with all patches applied.
@@ -62,10 +60,9 @@ type Node struct {
 	PatchFiles     []tarstream.File
 	UserPatchesDir string
 	// Files are what the API server's settings call for.
-	Files           []tarstream.File
-	LocalAPI        netip.AddrPort
-	Registration    Registration
-	LabelsAndTaints record.LabelsAndTaints
+	Files        []tarstream.File
+	LocalAPI     netip.AddrPort
+	Registration Registration
 	// Joins is set on a worker that runs "kubeadm join".
 	Joins bool
 
@@ -81,50 +78,65 @@ func (n Node) Skips(phase string) bool {
 
 type renderer struct {
 	distro.Cluster
-	token, tokenDescription    string
-	patches                    []*userPatch
-	podSubnets, serviceSubnets []netip.Prefix
-	// first is the founder, whose cluster-wide documents count.
+	token, tokenDescription string
+	patches                 []*userPatch
+	subnets                 podnetwork.Subnets
+	// first is the init node, whose cluster-wide documents count.
 	first distro.Member
 }
 
 // Render renders a cluster whose workers join with token.
 func Render(cluster distro.Cluster, token, tokenDescription string) (*Cluster, error) {
 	r := &renderer{Cluster: cluster, token: token, tokenDescription: tokenDescription}
-	patched := r.findFounder()
-	var errs [3]error
-	r.patches, errs[0] = collectPatches(patched)
-	r.podSubnets, errs[1] = podnetwork.ParseSubnets(cluster.Config.Networking.PodSubnet)
-	r.serviceSubnets, errs[2] = podnetwork.ParseSubnets(cluster.Config.Networking.ServiceSubnet)
-	if err := errors.Join(errs[:]...); err != nil {
+	var patchErr, subnetErr error
+	r.patches, patchErr = collectPatches(r.findInitNode())
+	r.subnets, subnetErr = podnetwork.Parse(cluster.Config.Networking.PodSubnet, cluster.Config.Networking.ServiceSubnet)
+	if err := errors.Join(patchErr, subnetErr); err != nil {
 		return nil, err
 	}
-	rendered := &Cluster{}
-	for _, member := range cluster.Members {
+	var nodes []Node
+	for _, member := range append(slices.Clip(cluster.Members), r.first) {
 		n, err := r.defaultsFor(member).node()
 		if err != nil {
 			return nil, err
 		}
-		rendered.Nodes = append(rendered.Nodes, n)
+		nodes = append(nodes, n)
 	}
-	first, err := r.defaultsFor(r.first).node()
+	return r.assemble(nodes[:len(cluster.Members)], nodes[len(cluster.Members)])
+}
+
+// assemble adds what follows from the cluster-wide documents.
+func (r *renderer) assemble(nodes []Node, initNode Node) (*Cluster, error) {
+	document, settings, err := r.defaultsFor(r.first).clusterDocument()
 	if err != nil {
 		return nil, err
 	}
-	document, settings, err := r.defaultsFor(r.first).clusterDocument()
-	if rendered.ExternalEtcd = patch.Get(document, "etcd", "external") != nil; err == nil {
-		err = r.conclude(rendered, first, settings)
+	network, err := r.network(initNode, settings)
+	if err != nil {
+		return nil, err
 	}
-	rendered.Warnings = r.warnings()
-	return rendered, err
+	summary := network.Rendered()
+	summary.Warnings = r.warnings()
+	summary.Network.ExternalEtcd = patch.Get(document, "etcd", "external") != nil
+	summary.Expected.DNSDomain = cmp.Or(settings.Networking.DNSDomain, "cluster.local")
+	summary.Expected.NoDNS = r.whyNoDNS(initNode, nodes)
+	for i, n := range nodes {
+		summary.Nodes = append(summary.Nodes, distro.RenderedNode{
+			KubernetesName: n.Registration.Name, ShownConfig: secret.HideInYAML(string(n.Config)),
+			LabelsAndTaints: r.defaultsFor(r.Members[i]).labelsAndTaints(n.Registration),
+		})
+	}
+	return &Cluster{Nodes: nodes, Network: network, Summary: summary}, nil
 }
 
-// findFounder sets r.first, and returns the config with all patches that count. A founder that has
+// findInitNode sets r.first, and returns the config with all patches that count. An init node that has
 // left the cluster is rendered as one more node, for the sake of its cluster-wide patches.
-func (r *renderer) findFounder() *config.Cluster {
+func (r *renderer) findInitNode() *config.Cluster {
 	for _, member := range r.With(config.ControlPlane) {
-		if r.first = member; member.Desired.Name == r.InitNode.Name && slices.Equal(member.Desired.KubeadmConfigPatches, r.InitNode.KubeadmConfigPatches) &&
-			slices.Equal(member.Desired.KubeadmConfigPatchesJSON6902, r.InitNode.KubeadmConfigPatchesJSON6902) {
+		r.first = member
+		desired := member.Desired
+		if desired.Name == r.InitNode.Name && slices.Equal(desired.KubeadmConfigPatches, r.InitNode.KubeadmConfigPatches) &&
+			slices.Equal(desired.KubeadmConfigPatchesJSON6902, r.InitNode.KubeadmConfigPatchesJSON6902) {
 			return r.Config
 		}
 	}
@@ -159,8 +171,8 @@ func (d defaults) clusterDocument() (patch.Object, clusterConfiguration, error) 
 	return d.yieldLeaderElection(document, typed), typed, err
 }
 
-// entryDocument returns the document by which the node enters the cluster.
-func (d defaults) entryDocument() (patch.Object, error) {
+// nodeDocument returns the node's InitConfiguration, or if it runs "kubeadm join", its JoinConfiguration.
+func (d defaults) nodeDocument() (patch.Object, error) {
 	if d.member.Index == d.first.Index {
 		init, err := d.patched(d.init(), d.member.Index)
 		// Workers join with our token, whichever others a patch lists.
@@ -182,11 +194,12 @@ func (d defaults) entryDocument() (patch.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	if d.member.Desired.Role == config.ControlPlane {
+	if d.member.ControlPlane() {
 		document["localAPIEndpoint"] = patch.Get(join, "controlPlane", "localAPIEndpoint")
 	}
 	for _, shared := range []string{"nodeRegistration", "patches", "timeouts"} {
-		if delete(document, shared); join[shared] != nil {
+		delete(document, shared)
+		if join[shared] != nil {
 			document[shared] = join[shared]
 		}
 	}
@@ -194,19 +207,19 @@ func (d defaults) entryDocument() (patch.Object, error) {
 }
 
 func (d defaults) node() (Node, error) {
-	entry, entryErr := d.entryDocument()
+	own, ownErr := d.nodeDocument()
 	// As in kind, the first control plane's kubelet patches reach every node.
 	kubelet, kubeletErr := d.patched(d.kubelet(), d.first.Index, d.member.Index)
-	if err := cmp.Or(entryErr, kubeletErr); err != nil {
+	if err := cmp.Or(ownErr, kubeletErr); err != nil {
 		return Node{}, err
 	}
 	// With none, kubeadm would taint even a control plane that has to run the pods.
-	if patch.Get(entry, "nodeRegistration", "taints") == nil {
-		entry = withValue(entry, d.registration().Taints, "nodeRegistration", "taints")
+	if patch.Get(own, "nodeRegistration", "taints") == nil {
+		own = withValue(own, d.registration().Taints, "nodeRegistration", "taints")
 	}
-	settings, entryErr := read[initConfiguration](entry)
+	settings, ownErr := read[initConfiguration](own)
 	kubeletSettings, kubeletErr := read[kubeletConfiguration](kubelet)
-	if err := cmp.Or(entryErr, kubeletErr); err != nil {
+	if err := cmp.Or(ownErr, kubeletErr); err != nil {
 		return Node{}, err
 	}
 	n := Node{
@@ -214,17 +227,17 @@ func (d defaults) node() (Node, error) {
 		Registration:  d.registrationOf(settings.NodeRegistration, kubeletSettings, settings.SkipPhases),
 		externalCloud: settings.NodeRegistration.KubeletExtraArgs.get("cloud-provider") == "external",
 	}
-	n.LabelsAndTaints = d.marks(n.Registration)
 	_, cluster, err := d.clusterDocument()
 	if err != nil {
 		return Node{}, err
 	}
-	n.Files = d.hardenedFiles(cluster.APIServer.ExtraArgs, d.member.Desired.Role == config.ControlPlane)
-	entry = withValue(entry, PatchesDir, "patches", "directory")
-	if entry["kind"] == joinKind {
-		return d.joiningWorker(n, entry, kubelet)
-	} else if d.member.Desired.Role == config.Worker {
-		return d.admittedWorker(n, entry, kubelet)
+	n.Files = d.hardenedFiles(cluster.APIServer.ExtraArgs, d.member.ControlPlane())
+	own = withValue(own, PatchesDir, "patches", "directory")
+	if own["kind"] == joinKind {
+		return d.joiningWorker(n, own, kubelet)
+	}
+	if d.member.Desired.Role == config.Worker {
+		return d.certifiedWorker(n, own, kubelet)
 	}
 	address, err := netip.ParseAddr(settings.LocalAPIEndpoint.AdvertiseAddress)
 	if err != nil || address.IsUnspecified() {
@@ -235,7 +248,7 @@ func (d defaults) node() (Node, error) {
 			"remove it, and set networking.apiServerPort for the host's port", port, apiPort)
 	}
 	n.LocalAPI = netip.AddrPortFrom(address, apiPort)
-	return d.controlPlane(n, entry, kubelet)
+	return d.controlPlane(n, own, kubelet)
 }
 
 func (d defaults) controlPlane(n Node, init, kubelet patch.Object) (Node, error) {
@@ -261,7 +274,8 @@ func (d defaults) controlPlane(n Node, init, kubelet patch.Object) (Node, error)
 		}
 	}
 	n.PatchFiles = d.podPatches(settings)
-	if n.Config, err = stream(documents...); err != nil {
+	n.Config, err = stream(documents...)
+	if err != nil {
 		return Node{}, err
 	}
 	// The list of etcd's first members stays out of the main config. That one is uploaded,
@@ -284,9 +298,10 @@ func (r *renderer) etcdMembers() string {
 	var members []string
 	for _, member := range r.With(config.ControlPlane) {
 		// A mistake in this member's patches is reported when it is rendered.
-		entry, _ := r.defaultsFor(member).entryDocument()
-		name, _ := patch.Get(entry, "nodeRegistration", "name").(string)
-		members = append(members, fmt.Sprintf("%s=https://%s", cmp.Or(name, member.Name()), netip.AddrPortFrom(r.address(member.Addresses), 2380)))
+		own, _ := r.defaultsFor(member).nodeDocument()
+		name, _ := patch.Get(own, "nodeRegistration", "name").(string)
+		peer := netip.AddrPortFrom(r.address(member.Addresses), etcd.PeerPort)
+		members = append(members, fmt.Sprintf("%s=https://%s", cmp.Or(name, member.Name()), peer))
 	}
 	return strings.Join(members, ",")
 }

@@ -18,7 +18,7 @@ import (
 // This file holds the settings that differ from kubeadm's only to save time, or to outlast
 // a slow machine. The manual lists them, and noTuning leaves them all out.
 
-// ServingCertsDir has the self-signed certificates that the controller manager and the scheduler would make at each start.
+// ServingCertsDir has the self-signed certificates that the controller manager and scheduler would make at each start.
 const ServingCertsDir = "/etc/kindlike/serving"
 
 func (d defaults) tuneCluster(c *clusterConfiguration) {
@@ -37,8 +37,8 @@ func (d defaults) tuneCluster(c *clusterConfiguration) {
 }
 
 func (d defaults) tuneKubelet(c *kubeletConfiguration) {
-	if pace := d.TimeoutScale(); pace > 1 {
-		c.RuntimeRequestTimeout = pace.Duration(120)
+	if scale := d.TimeoutScale(); scale > 1 {
+		c.RuntimeRequestTimeout = scale.Duration(120)
 	}
 }
 
@@ -55,14 +55,15 @@ func tuned[T any](d defaults, document T, tune func(*T)) T {
 // yieldLeaderElection takes all of our election settings back where the user has any of
 // their own: the three must fit together, and flags would overrule a scheduler's config file.
 func (d defaults) yieldLeaderElection(document patch.Object, patched clusterConfiguration) patch.Object {
-	for name, args := range map[string]extraArgs{"controllerManager": patched.ControllerManager.ExtraArgs, "scheduler": patched.Scheduler.ExtraArgs} {
+	components := map[string]component{"controllerManager": patched.ControllerManager, "scheduler": patched.Scheduler}
+	for name, c := range components {
 		ours := patch.Object{}
 		for flag := range slices.Chunk(d.LeaderElection(), 2) {
-			if args.get(flag[0]) == flag[1] {
+			if c.ExtraArgs.get(flag[0]) == flag[1] {
 				ours[flag[0]] = nil
 			}
 		}
-		if len(ours) < len(d.LeaderElection())/2 || args.get("config") != "" {
+		if len(ours) < len(d.LeaderElection())/2 || c.ExtraArgs.get("config") != "" {
 			document = d.merge(document, patch.At(ours, name, "extraArgs"))
 		}
 	}
@@ -72,16 +73,18 @@ func (d defaults) yieldLeaderElection(document patch.Object, patched clusterConf
 // patchFile sorts before any file that a user might name for the same target, so that theirs wins.
 func patchFile(target, patchType string, content any) tarstream.File {
 	data, _ := json.Marshal(content) // Ours are all of plain types.
-	return tarstream.File{Path: fmt.Sprintf("%s/%s!kindlike+%s.json", PatchesDir, target, patchType), Mode: 0o644, Data: data}
+	name := fmt.Sprintf("%s/%s!kindlike+%s.json", PatchesDir, target, patchType)
+	return tarstream.File{Path: name, Mode: 0o644, Data: data}
 }
 
 // podPatches are for a control plane's pods.
-func (d defaults) podPatches(settings clusterConfiguration) (files []tarstream.File) {
+func (d defaults) podPatches(patched clusterConfiguration) (files []tarstream.File) {
 	if d.Config.NoTuning {
 		return nil
 	}
-	for name, args := range map[string]extraArgs{"kube-controller-manager": settings.ControllerManager.ExtraArgs, "kube-scheduler": settings.Scheduler.ExtraArgs} {
-		if args.get("cert-dir") == "" {
+	pods := map[string]component{"kube-controller-manager": patched.ControllerManager, "kube-scheduler": patched.Scheduler}
+	for name, c := range pods {
+		if c.ExtraArgs.get("cert-dir") == "" {
 			files = append(files, servingCertPatch(name))
 		}
 	}
@@ -96,8 +99,9 @@ func servingCertPatch(component string) tarstream.File {
 	}
 	const volume = "serving-cert"
 	dir := path.Join(ServingCertsDir, component)
+	source := corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: dir}}
 	return patchFile(component, "json", []operation{
-		{"add", "/spec/volumes/-", corev1.Volume{Name: volume, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: dir}}}},
+		{"add", "/spec/volumes/-", corev1.Volume{Name: volume, VolumeSource: source}},
 		{"add", "/spec/containers/0/volumeMounts/-", corev1.VolumeMount{Name: volume, MountPath: dir, ReadOnly: true}},
 		{"add", "/spec/containers/0/command/-", "--cert-dir=" + dir},
 	})
@@ -106,29 +110,36 @@ func servingCertPatch(component string) tarstream.File {
 // probePatches make the first probes come every second instead of every ten. They also
 // keep a starved machine from restarting a control plane that is only slow.
 func (d defaults) probePatches() (files []tarstream.File) {
-	patience, second := int32(max(d.CreateTimeout, 5*time.Minute).Seconds()), int32(d.TimeoutScale().Seconds(1))
+	timeout := int32(max(d.CreateTimeout, 5*time.Minute).Seconds())
+	second := int32(d.TimeoutScale().Seconds(1))
 	every := func(period, within int32) *corev1apply.ProbeApplyConfiguration {
 		return corev1apply.Probe().WithPeriodSeconds(period).WithFailureThreshold(within / period)
 	}
 	for _, pod := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
 		container := corev1apply.Container().WithName(pod).
-			WithStartupProbe(every(second, patience).WithInitialDelaySeconds(0))
+			WithStartupProbe(every(second, timeout).WithInitialDelaySeconds(0))
 		// On a host, one that hangs is to be restarted as soon as kubeadm would have it.
 		if d.SharedKernel {
-			container.WithLivenessProbe(every(10*second, patience))
+			container.WithLivenessProbe(every(10*second, timeout))
 		}
 		// Only this one has a readiness probe in every version.
 		if pod == "kube-apiserver" {
 			container.WithReadinessProbe(every(second, 3*second))
 		}
-		files = append(files, patchFile(pod, "strategic", corev1apply.PodTemplateSpec().WithSpec(corev1apply.PodSpec().WithContainers(container))))
+		files = append(files, patchFile(pod, "strategic", podWith(container)))
 	}
 	// Older kubeadm cannot patch CoreDNS.
 	if d.member.Version.Minor >= 31 {
 		container := corev1apply.Container().WithName("coredns").
-			WithReadinessProbe(every(second, 30*second).WithTimeoutSeconds(second)).WithLivenessProbe(every(10*second, 50*second).WithTimeoutSeconds(5 * second))
-		template := corev1apply.PodTemplateSpec().WithSpec(corev1apply.PodSpec().WithContainers(container))
-		files = append(files, patchFile("corednsdeployment", "strategic", appsv1apply.DeploymentApplyConfiguration{Spec: appsv1apply.DeploymentSpec().WithTemplate(template)}))
+			WithReadinessProbe(every(second, 30*second).WithTimeoutSeconds(second)).
+			WithLivenessProbe(every(10*second, 50*second).WithTimeoutSeconds(5 * second))
+		spec := appsv1apply.DeploymentSpec().WithTemplate(podWith(container))
+		deployment := appsv1apply.DeploymentApplyConfiguration{Spec: spec}
+		files = append(files, patchFile("corednsdeployment", "strategic", deployment))
 	}
 	return files
+}
+
+func podWith(container *corev1apply.ContainerApplyConfiguration) *corev1apply.PodTemplateSpecApplyConfiguration {
+	return corev1apply.PodTemplateSpec().WithSpec(corev1apply.PodSpec().WithContainers(container))
 }

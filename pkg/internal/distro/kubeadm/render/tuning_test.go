@@ -11,7 +11,9 @@ import (
 
 func TestHostsKeepKubeadmsLivenessProbes(t *testing.T) {
 	for provider, want := range map[config.Provider]int{config.DockerProvider: 4, config.SSHProvider: 0} {
-		d := defaults{renderer: &renderer{Cluster: distro.Cluster{Config: &config.Cluster{}, Capabilities: node.Capabilities{SharedKernel: provider != config.SSHProvider}}}}
+		cluster := distro.Cluster{Config: &config.Cluster{}}
+		cluster.SharedKernel = provider != config.SSHProvider
+		d := defaults{renderer: &renderer{Cluster: cluster}}
 		var patched int
 		for _, file := range d.probePatches() {
 			patched += strings.Count(string(file.Data), "livenessProbe")

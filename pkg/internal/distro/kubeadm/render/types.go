@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kindlike/kindlike/pkg/internal/distro"
 )
 
 // These are the parts of kubeadm's v1beta3 and v1beta4 formats that we set, or read back after patching. kubeadm's
@@ -50,18 +52,15 @@ type clusterConfiguration struct {
 }
 
 type kubeletConfiguration struct {
-	metav1.TypeMeta             `json:",inline"`
-	CgroupDriver                string            `json:"cgroupDriver"`
-	CgroupRoot                  string            `json:"cgroupRoot,omitempty"`
-	FailSwapOn                  bool              `json:"failSwapOn"`
-	FailCgroupV1                *bool             `json:"failCgroupV1,omitempty"`
-	ImageGCHighThresholdPercent int               `json:"imageGCHighThresholdPercent,omitempty"`
-	EvictionHard                map[string]string `json:"evictionHard,omitempty"`
-	RuntimeRequestTimeout       string            `json:"runtimeRequestTimeout,omitempty"`
-	Address                     string            `json:"address,omitempty"`
-	HealthzBindAddress          string            `json:"healthzBindAddress,omitempty"`
-	FeatureGates                map[string]bool   `json:"featureGates,omitempty"`
-	RegisterWithTaints          []corev1.Taint    `json:"registerWithTaints,omitempty"`
+	metav1.TypeMeta `json:",inline"`
+	distro.KubeletSettings
+	CgroupDriver          string          `json:"cgroupDriver"`
+	FailSwapOn            bool            `json:"failSwapOn"`
+	RuntimeRequestTimeout string          `json:"runtimeRequestTimeout,omitempty"`
+	Address               string          `json:"address,omitempty"`
+	HealthzBindAddress    string          `json:"healthzBindAddress,omitempty"`
+	FeatureGates          map[string]bool `json:"featureGates,omitempty"`
+	RegisterWithTaints    []corev1.Taint  `json:"registerWithTaints,omitempty"`
 }
 
 type kubeProxyConfiguration struct {
@@ -156,7 +155,8 @@ func (a extraArgs) MarshalJSON() ([]byte, error) {
 
 func (a *extraArgs) UnmarshalJSON(data []byte) error {
 	var byName map[string]string
-	if a.asMap = json.Unmarshal(data, &byName) == nil; !a.asMap {
+	a.asMap = json.Unmarshal(data, &byName) == nil
+	if !a.asMap {
 		return json.Unmarshal(data, &a.list)
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {

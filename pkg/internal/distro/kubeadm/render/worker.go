@@ -8,7 +8,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/input/patch"
 )
 
-// CAPath is where a kubelet finds the authority of its clients.
+// CAPath is where a kubelet finds the CA of its clients.
 const CAPath = "/etc/kubernetes/pki/ca.crt"
 
 // needsJoin reports whether a worker has to run "kubeadm join". A host needs its preflight
@@ -25,13 +25,14 @@ func (d defaults) joiningWorker(n Node, join, kubelet patch.Object) (Node, error
 		return Node{}, err
 	}
 	own, diffErr := patch.Diff(shared, kubelet)
-	n.Joins, n.PatchFiles = true, append(n.PatchFiles, patchFile("kubeletconfiguration", "merge", json.RawMessage(own)))
+	n.Joins = true
+	n.PatchFiles = append(n.PatchFiles, patchFile("kubeletconfiguration", "merge", json.RawMessage(own)))
 	n.Config, err = stream(join)
 	return n, errors.Join(diffErr, err)
 }
 
-// admittedWorker is handed its certificate, as a control plane is, so kubeadm has only to set its kubelet up.
-func (d defaults) admittedWorker(n Node, init, kubelet patch.Object) (Node, error) {
+// certifiedWorker is handed its certificate, as a control plane is, so kubeadm has only to set its kubelet up.
+func (d defaults) certifiedWorker(n Node, init, kubelet patch.Object) (Node, error) {
 	cluster, _, err := d.clusterDocument()
 	if err != nil {
 		return Node{}, err
@@ -43,7 +44,7 @@ func (d defaults) admittedWorker(n Node, init, kubelet patch.Object) (Node, erro
 	if d.member.Version.Minor != d.first.Version.Minor {
 		cluster = without(cluster, "featureGates")
 	}
-	// kubeadm would take an authority that lacks its key for an external one, and demand a control plane's certificates.
+	// kubeadm would take a CA that lacks its key for an external one, and demand a control plane's certificates.
 	cluster = withValue(cluster, "/etc/kindlike/no-keys", "certificatesDir")
 	if patch.Get(kubelet, "authentication", "x509", "clientCAFile") == nil {
 		kubelet = withValue(kubelet, CAPath, "authentication", "x509", "clientCAFile")

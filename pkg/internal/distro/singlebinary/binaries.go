@@ -14,27 +14,28 @@ import (
 )
 
 // CheckFiles finds the mistakes in the files that a config names, before any long work.
-func CheckFiles(wanted *config.Cluster) (problems error) {
-	if wanted.DistroBinary != "" {
-		if _, _, err := inspect(wanted.DistroBinary); err != nil {
-			problems = fmt.Errorf("%s: %w", wanted.Locate("distroBinary"), err)
+func CheckFiles(desired *config.Cluster) (problems error) {
+	if desired.DistroBinary != "" {
+		if _, _, err := inspect(desired.DistroBinary); err != nil {
+			problems = fmt.Errorf("%s: %w", desired.Locate("distroBinary"), err)
 		}
 	}
-	if _, err := os.Stat(wanted.DistroImages); err != nil && wanted.DistroImages != "" {
-		problems = errors.Join(problems, fmt.Errorf("%s: %w; name the air-gap archive there", wanted.Locate("distroImages"), err))
+	if _, err := os.Stat(desired.DistroImages); err != nil && desired.DistroImages != "" {
+		missing := fmt.Errorf("%s: %w; name the air-gap archive there", desired.Locate("distroImages"), err)
+		problems = errors.Join(problems, missing)
 	}
 	return problems
 }
 
-// inspect returns a program's architecture, and whether anything is appended to it, as k0s's programs are.
+// inspect returns a binary's architecture, and whether anything is appended to it, as k0s's components are.
 func inspect(path string) (arch string, appended bool, err error) {
 	info, err := os.Stat(path)
 	if err != nil {
-		return "", false, fmt.Errorf("%w; name the program with --distro-binary, or as distroBinary in the config", err)
+		return "", false, fmt.Errorf("%w; name the binary with --distro-binary, or as distroBinary in the config", err)
 	}
 	file, err := elf.Open(path)
 	if err != nil {
-		return "", false, fmt.Errorf("%s is not a program for Linux; give the one that the nodes are to run", path)
+		return "", false, fmt.Errorf("%s is not a binary for Linux; give the one that the nodes are to run", path)
 	}
 	defer file.Close()
 	var end uint64
@@ -43,7 +44,7 @@ func inspect(path string) (arch string, appended bool, err error) {
 			end = max(end, section.Offset+section.FileSize)
 		}
 	}
-	// The table of sections comes after them, and is far smaller than any program.
+	// The table of sections comes after them, and is far smaller than any component.
 	const table = 1 << 20
 	arch, known := map[elf.Machine]string{elf.EM_X86_64: "amd64", elf.EM_AARCH64: "arm64"}[file.Machine]
 	if !known {
@@ -63,17 +64,19 @@ func (d *Driver) FetchBinaries(
 			return distro.Binaries{}, err
 		}
 	}
-	var arch string
-	if arch, files.EmbedsComponents, err = inspect(files.Binary.From); err != nil {
+	arch, embeds, err := inspect(files.Binary.From)
+	if err != nil {
 		return distro.Binaries{}, err
 	}
+	files.EmbedsComponents = embeds
 	if arch != platform.Arch {
 		return distro.Binaries{}, fmt.Errorf("%s is for %s, and a node is %s; give --distro-binary one for that, "+
 			"or leave it out to download the release", files.Binary.From, arch, platform.Arch)
 	}
 	for _, upload := range []*node.Upload{&files.Binary, &files.Images} {
 		if upload.From != "" && upload.Sum == "" {
-			if upload.Sum, err = checksum.OfFile(upload.From); err != nil {
+			upload.Sum, err = checksum.OfFile(upload.From)
+			if err != nil {
 				return distro.Binaries{}, err
 			}
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
@@ -19,7 +18,7 @@ const apiServer = "apiserver"
 
 var controllers = []string{"controller-manager", "scheduler"}
 
-// A kubelet passes over a manifest whose name starts with a dot.
+// A kubelet ignores a manifest whose name starts with a dot.
 const (
 	holdPods    = `cd /etc/kubernetes/manifests; for pod; do mv "kube-$pod.yaml" ".kube-$pod.yaml"; done`
 	releasePods = `cd /etc/kubernetes/manifests; for pod; do mv ".kube-$pod.yaml" "kube-$pod.yaml"; done`
@@ -27,14 +26,16 @@ const (
 
 // holdsKubelet reports whether a member's kubelet is set up ahead of its start, and so needs no reload of systemd.
 func (in *installer) holdsKubelet(member distro.Member) bool {
-	return in.NodeImages && member.Images != nil && !in.of(member).Joins && !in.of(member).Skips("kubelet-start")
+	return in.NodeImages && !member.KindImage && !in.of(member).Joins && !in.of(member).Skips("kubelet-start")
 }
 
-// generate makes what a member needs before its kubelet starts. The etcd of a control plane that joins is left for when its peers are known.
+// generate makes what a member needs before its kubelet starts.
+// The etcd of a control plane that joins is left for when its peers are known.
 func (in *installer) generate(ctx context.Context, member distro.Member) error {
 	var phases []string
-	if member.Desired.Role == config.ControlPlane {
-		if phases = []string{"certs/all", "kubeconfig/all", "control-plane/all"}; in.Bootstrapping {
+	if member.ControlPlane() {
+		phases = []string{"certs/all", "kubeconfig/all", "control-plane/all"}
+		if in.Bootstrapping {
 			phases = append(phases, "etcd/local")
 		}
 	}
@@ -43,15 +44,17 @@ func (in *installer) generate(ctx context.Context, member distro.Member) error {
 			return nil
 		}
 		// With no systemctl to find, the phase only writes the kubelet's files.
-		return node.Exec(ctx, member, "env", "GOGC=off", "PATH=", "/usr/bin/kubeadm", "init", "phase", "kubelet-start", "--config", in.configPath())
+		return node.Exec(ctx, member, "env", "GOGC=off", "PATH=",
+			"/usr/bin/kubeadm", "init", "phase", "kubelet-start", "--config", in.configPath())
 	})(ctx, member)
 }
 
 // startKubelet starts etcd with it, and the API server if that has nothing to wait for.
 func (in *installer) startKubelet(ctx context.Context, member distro.Member) error {
 	var held []string
-	if member.Desired.Role == config.ControlPlane && !in.of(member).Skips("control-plane/all") {
-		if held = controllers; !in.Bootstrapping || in.followsFirst(member) || in.of(member).Skips("control-plane/"+apiServer) {
+	if member.ControlPlane() && !in.of(member).Skips("control-plane/all") {
+		held = controllers
+		if !in.Bootstrapping || in.followsFirst(member) || in.of(member).Skips("control-plane/"+apiServer) {
 			held = append([]string{apiServer}, controllers...)
 		}
 	}
@@ -70,7 +73,8 @@ func (in *installer) startKubelet(ctx context.Context, member distro.Member) err
 // release lets the kubelet start pods that were held back.
 func (in *installer) release(pods ...string) action {
 	return func(ctx context.Context, member distro.Member) error {
-		_, err := node.Script(ctx, member, releasePods, slices.DeleteFunc(slices.Clone(pods), func(pod string) bool { return in.of(member).Skips("control-plane/" + pod) })...)
+		skipped := func(pod string) bool { return in.of(member).Skips("control-plane/" + pod) }
+		_, err := node.Script(ctx, member, releasePods, slices.DeleteFunc(slices.Clone(pods), skipped)...)
 		return err
 	}
 }

@@ -15,10 +15,10 @@ func TimeoutScaleFor(timeout time.Duration) TimeoutScale {
 }
 
 // Seconds stretches a time that suits a usual machine.
-func (p TimeoutScale) Seconds(usual int) int { return usual * int(p) }
+func (s TimeoutScale) Seconds(usual int) int { return usual * int(s) }
 
 // Duration is Seconds as a flag's or a config's value.
-func (p TimeoutScale) Duration(usual int) string { return strconv.Itoa(p.Seconds(usual)) + "s" }
+func (s TimeoutScale) Duration(usual int) string { return strconv.Itoa(s.Seconds(usual)) + "s" }
 
 // TimeoutScale is the one that the cluster was made with, so that all control planes agree.
 func (c Cluster) TimeoutScale() TimeoutScale { return TimeoutScaleFor(c.CreateTimeout) }
@@ -30,6 +30,10 @@ func (c Cluster) LeaderElection() []string {
 	if c.Config.NoTuning || !c.SharedKernel {
 		return nil
 	}
-	pace := c.TimeoutScale()
-	return []string{"leader-elect-lease-duration", pace.Duration(45), "leader-elect-renew-deadline", pace.Duration(40), "leader-elect-retry-period", pace.Duration(1)}
+	scale := c.TimeoutScale()
+	return []string{
+		"leader-elect-lease-duration", scale.Duration(45),
+		"leader-elect-renew-deadline", scale.Duration(40),
+		"leader-elect-retry-period", scale.Duration(1),
+	}
 }
