@@ -10,13 +10,10 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/distro/kubeadm/render"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 )
 
-type action = distro.Action
-
 // inTurn does one action after another.
-func inTurn(actions ...action) action {
+func inTurn(actions ...distro.Action) distro.Action {
 	return func(ctx context.Context, member distro.Member) error {
 		for _, do := range actions {
 			if err := do(ctx, member); err != nil {
@@ -24,13 +21,6 @@ func inTurn(actions ...action) action {
 			}
 		}
 		return nil
-	}
-}
-
-// together does actions side by side.
-func together(actions ...action) action {
-	return func(ctx context.Context, member distro.Member) error {
-		return parallel.UntilError(ctx, actions, func(ctx context.Context, do action) error { return do(ctx, member) })
 	}
 }
 

@@ -24,7 +24,7 @@ func (in *installer) Bootstrap(plan *steps.Plan) (done []*steps.Step) {
 		start := member.Step(starting, startingKubelet, in.startKubelet, generated, member.Prepared)
 		started = append(started, networked, plan.Add(start))
 	}
-	onFirst := func(title, detail string, do action, after ...*steps.Step) *steps.Step {
+	onFirst := func(title, detail string, do distro.Action, after ...*steps.Step) *steps.Step {
 		return plan.Add(in.With(config.ControlPlane)[0].Step(title, detail, do, after...))
 	}
 	serving := onFirst(starting, "Waiting for the API server to answer", awaitServing, started...)
@@ -53,7 +53,7 @@ func (in *installer) planServers(
 	plan *steps.Plan, nearlyReady, registered, proxied *steps.Step,
 ) (ready, released []*steps.Step) {
 	for _, member := range in.With(config.ControlPlane) {
-		add := func(detail string, do action, after ...*steps.Step) *steps.Step {
+		add := func(detail string, do distro.Action, after ...*steps.Step) *steps.Step {
 			return plan.Add(member.Step(starting, detail, do, after...))
 		}
 		awaited := nearlyReady

@@ -70,7 +70,7 @@ func (*Driver) Render(cluster distro.Cluster) (distro.Installer, error) {
 		}
 	}
 	token := jointoken.New()
-	rendered, err := render.Render(cluster, token.Reveal(), jointoken.Description)
+	rendered, err := render.Render(cluster, token.Reveal())
 	return &installer{Cluster: cluster, rendered: rendered, token: token}, err
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 )
 
 // This file has kubeadm write a node's files early, and holds back what they would start until its turn.
@@ -39,14 +40,17 @@ func (in *installer) generate(ctx context.Context, member distro.Member) error {
 			phases = append(phases, "etcd/local")
 		}
 	}
-	return together(in.phases(phases...), func(ctx context.Context, member distro.Member) error {
-		if !in.holdsKubelet(member) {
-			return nil
-		}
-		// With no systemctl to find, the phase only writes the kubelet's files.
-		return node.Exec(ctx, member, "env", "GOGC=off", "PATH=",
-			"/usr/bin/kubeadm", "init", "phase", "kubelet-start", "--config", in.configPath())
-	})(ctx, member)
+	run := func(ctx context.Context, do distro.Action) error { return do(ctx, member) }
+	return parallel.UntilError(ctx, []distro.Action{in.phases(phases...), in.writeKubeletFiles}, run)
+}
+
+func (in *installer) writeKubeletFiles(ctx context.Context, member distro.Member) error {
+	if !in.holdsKubelet(member) {
+		return nil
+	}
+	// With no systemctl to find, the phase only writes the kubelet's files.
+	return node.Exec(ctx, member, "env", "GOGC=off", "PATH=",
+		"/usr/bin/kubeadm", "init", "phase", "kubelet-start", "--config", in.configPath())
 }
 
 // startKubelet starts etcd with it, and the API server if that has nothing to wait for.
@@ -71,7 +75,7 @@ func (in *installer) startKubelet(ctx context.Context, member distro.Member) err
 }
 
 // release lets the kubelet start pods that were held back.
-func (in *installer) release(pods ...string) action {
+func (in *installer) release(pods ...string) distro.Action {
 	return func(ctx context.Context, member distro.Member) error {
 		skipped := func(pod string) bool { return in.of(member).Skips("control-plane/" + pod) }
 		_, err := node.Script(ctx, member, releasePods, slices.DeleteFunc(slices.Clone(pods), skipped)...)

@@ -11,12 +11,12 @@ import (
 )
 
 // phases runs phases of "kubeadm init" that do not depend on each other.
-func (in *installer) phases(names ...string) action {
+func (in *installer) phases(names ...string) distro.Action {
 	return in.eachPhase(names, runPhase)
 }
 
 // earlyPhases is phases for an API server that may not be ready. It has no roles yet, so admin.conf would be refused.
-func (in *installer) earlyPhases(names ...string) action {
+func (in *installer) earlyPhases(names ...string) distro.Action {
 	return in.eachPhase(names, func(ctx context.Context, member distro.Member, command []string) error {
 		// Before 1.29 there is no such file, and admin.conf needs no role.
 		if member.Version.Minor >= 29 {
@@ -33,7 +33,7 @@ func (in *installer) earlyPhases(names ...string) action {
 	})
 }
 
-func (in *installer) eachPhase(names []string, run func(context.Context, distro.Member, []string) error) action {
+func (in *installer) eachPhase(names []string, run func(context.Context, distro.Member, []string) error) distro.Action {
 	return func(ctx context.Context, member distro.Member) error {
 		return parallel.UntilError(ctx, names, func(ctx context.Context, name string) error {
 			if in.of(member).Skips(name) {

@@ -53,7 +53,7 @@ func TestPreflightAllowsCgroupV1AndNothingElse(t *testing.T) {
 	init := func(ctx context.Context, member distro.Member) error {
 		return preflight(ctx, member, in.phaseCommand("preflight"))
 	}
-	for name, do := range map[string]action{"join": in.joinWorker, "init": init} {
+	for name, do := range map[string]distro.Action{"join": in.joinWorker, "init": init} {
 		for _, test := range []struct {
 			host    checkedHost
 			runs    int

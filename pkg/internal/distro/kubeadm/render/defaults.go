@@ -12,6 +12,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
+	"github.com/kindlike/kindlike/pkg/internal/distro/jointoken"
 	"github.com/kindlike/kindlike/pkg/internal/distro/podnetwork"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
@@ -80,9 +81,10 @@ func (d defaults) localAPI() apiEndpoint {
 }
 
 func (d defaults) init() initConfiguration {
+	token := bootstrapToken{Token: d.token, TTL: d.nodeTimeout().String(), Description: jointoken.Description}
 	return initConfiguration{
 		TypeMeta:         d.typeMeta(initKind),
-		BootstrapTokens:  []bootstrapToken{{Token: d.token, TTL: d.nodeTimeout().String(), Description: d.tokenDescription}},
+		BootstrapTokens:  []bootstrapToken{token},
 		LocalAPIEndpoint: d.localAPI(),
 		NodeRegistration: d.registration(),
 		Timeouts:         d.timeouts(),

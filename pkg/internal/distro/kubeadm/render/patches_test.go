@@ -63,7 +63,7 @@ func TestNodesThatJoinMatchTheirPeers(t *testing.T) {
 	for _, rules := range []record.PatchRules{record.OriginalPatchRules, record.CurrentPatchRules} {
 		converted := rules == record.OriginalPatchRules
 		cluster.PatchRules = rules
-		rendered, err := Render(cluster, "token", "")
+		rendered, err := Render(cluster, "token")
 		if err != nil {
 			t.Fatal(err)
 		}

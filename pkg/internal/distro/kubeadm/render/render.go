@@ -78,16 +78,16 @@ func (n Node) Skips(phase string) bool {
 
 type renderer struct {
 	distro.Cluster
-	token, tokenDescription string
-	patches                 []*userPatch
-	subnets                 podnetwork.Subnets
+	token   string
+	patches []*userPatch
+	subnets podnetwork.Subnets
 	// first is the init node, whose cluster-wide documents count.
 	first distro.Member
 }
 
 // Render renders a cluster whose workers join with token.
-func Render(cluster distro.Cluster, token, tokenDescription string) (*Cluster, error) {
-	r := &renderer{Cluster: cluster, token: token, tokenDescription: tokenDescription}
+func Render(cluster distro.Cluster, token string) (*Cluster, error) {
+	r := &renderer{Cluster: cluster, token: token}
 	var patchErr, subnetErr error
 	r.patches, patchErr = collectPatches(r.findInitNode())
 	r.subnets, subnetErr = podnetwork.Parse(cluster.Config.Networking.PodSubnet, cluster.Config.Networking.ServiceSubnet)
