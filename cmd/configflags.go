@@ -38,7 +38,7 @@ func (a *app) addCreateFlags(c *cobra.Command, f *configFlags, options *cluster.
 	flags := c.Flags()
 	f.addFileFlag(c)
 	f.environment.addTo(c)
-	addChoiceFlag(c, &f.provider, "provider", "where the nodes run: %s "+defaultProvider, config.Providers()...)
+	addChoiceFlag(c, &f.provider, "provider", "where the nodes run: %s "+defaultProvider, cluster.Providers()...)
 	flags.StringArrayVar(&f.controlPlaneHosts, "control-plane-host", nil,
 		"install a control plane over SSH on `[user@]host[:port]`; repeatable")
 	flags.StringArrayVar(&f.workerHosts, "worker-host", nil,

@@ -75,7 +75,7 @@ func addKubeconfigFlag(c *cobra.Command, path *string) {
 }
 
 func addEngineFlag(c *cobra.Command, provider *string) {
-	engines := slices.DeleteFunc(config.Providers(), needsHosts)
+	engines := slices.DeleteFunc(cluster.Providers(), needsHosts)
 	addChoiceFlag(c, provider, "provider", "the container engine: %s "+defaultProvider, engines...)
 }
 

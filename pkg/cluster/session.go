@@ -94,6 +94,9 @@ func (*Manager) ProviderOf(name string) (config.Provider, error) {
 	return backend.Names()[0], err
 }
 
+// Providers returns the values that a config's provider can have. The first is the default.
+func Providers() []config.Provider { return backends.Names() }
+
 // Capabilities say what a provider does. Later versions may add fields.
 type Capabilities struct {
 	// ProvisionsMachines is set if the provider makes the machines, and destroys them with the cluster.

@@ -24,7 +24,7 @@ func (c *Cluster) WithDefaults() *Cluster {
 	setDefault(&out.Kind, Kind)
 	setDefault(&out.APIVersion, APIVersion)
 	setDefault(&out.Name, DefaultName)
-	setChoice(&out.Provider, Providers())
+	setChoice(&out.Provider, providers)
 	setChoice(&out.Distro, Distros())
 	if out.Distro != Kubeadm {
 		setChoice(&out.DistroContainerd, containerds)

@@ -19,8 +19,8 @@ const (
 	SSHProvider Provider = "ssh"
 )
 
-// Providers returns the providers whose fields this package checks. The first is the default.
-func Providers() []Provider { return []Provider{DockerProvider, PodmanProvider, SSHProvider} }
+// providers are those whose fields this package checks. The first is the default.
+var providers = []Provider{DockerProvider, PodmanProvider, SSHProvider}
 
 // SSH says how to reach a host. What is unset comes from the cluster's ssh field, and then from ~/.ssh/config.
 type SSH struct {

@@ -28,7 +28,7 @@ func validUser(user string) bool {
 // validateProvider refuses each field that the provider cannot honour.
 func (c *Cluster) validateProvider(p *problems) {
 	// Which providers there are is for package cluster to say.
-	if !slices.Contains(Providers(), c.Provider) {
+	if !slices.Contains(providers, c.Provider) {
 		return
 	}
 	only := func(provider Provider, field string, set bool) {

@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/images/agent/proxy"
 	"github.com/kindlike/kindlike/images/agent/system"
 	"github.com/kindlike/kindlike/images/agent/uplink"
@@ -36,7 +37,7 @@ func Run(args []string) error {
 	if err := uplink.AddFixedAddress(); err != nil {
 		return err
 	}
-	if hosts := strings.Fields(os.Getenv("KINDLIKE_HOST")); len(hosts) > 0 {
+	if hosts := strings.Fields(os.Getenv(protocol.HostVariable)); len(hosts) > 0 {
 		if err := serveHostName(hosts); err != nil {
 			return err
 		}
@@ -45,7 +46,7 @@ func Run(args []string) error {
 	defer stop()
 
 	address, backendsFile := args[0], args[1]
-	servedMarker := backendsFile + ".served"
+	servedMarker := backendsFile + protocol.ServedSuffix
 	backends := &pool{}
 	backends.established.Store(system.Exists(servedMarker))
 	reload(backends, backendsFile)

@@ -15,6 +15,8 @@ import (
 	"net/http"
 	"os"
 	"time"
+
+	"github.com/kindlike/kindlike/images/agent/protocol"
 )
 
 // ErrConflict says that a patched object has been changed or deleted since it was read.
@@ -45,7 +47,7 @@ func NewClient(credentialsDir string) (*Client, error) {
 	roots.AppendCertsFromPEM(caPEM)
 
 	// The direct address works before kube-proxy does.
-	server := os.Getenv("CONTROL_PLANE_ENDPOINT")
+	server := os.Getenv(protocol.EndpointVariable)
 	if server == "" {
 		server = net.JoinHostPort(os.Getenv("KUBERNETES_SERVICE_HOST"), os.Getenv("KUBERNETES_SERVICE_PORT"))
 	}

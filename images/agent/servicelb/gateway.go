@@ -16,11 +16,9 @@ import (
 
 	"github.com/kindlike/kindlike/images/agent/kubeapi"
 	"github.com/kindlike/kindlike/images/agent/netfilter"
+	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/images/agent/system"
 )
-
-// gatewayCredentials is where a container beside the cluster has its ServiceAccount's files.
-const gatewayCredentials = "/etc/kindlike/api"
 
 // nodeDialTimeout is how long a node has to take a connection before the next is tried.
 const nodeDialTimeout = 2 * time.Second
@@ -85,7 +83,7 @@ type gateway struct {
 
 // runGateway watches the cluster until the container is stopped, and calls changed after each change to its Services.
 func runGateway(g *gateway, changed func([]apiService) error) (err error) {
-	g.api, err = kubeapi.NewClient(gatewayCredentials)
+	g.api, err = kubeapi.NewClient(protocol.CredentialsDir)
 	if err != nil {
 		return err
 	}

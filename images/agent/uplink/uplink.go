@@ -134,7 +134,7 @@ func Record() error {
 
 // AddFixedAddress adds the node's fixed address where the engine would not assign it.
 func AddFixedAddress() error {
-	wanted := os.Getenv("KINDLIKE_EXTRA_ADDRESS")
+	wanted := os.Getenv(protocol.ExtraAddressVariable)
 	if wanted == "" {
 		return nil
 	}

@@ -26,21 +26,25 @@ type forwards struct {
 	existing []provider.Forwarder
 }
 
-func (f *forwards) list(ctx context.Context) error {
+func (f *forwards) connect(ctx context.Context) error {
 	connected, err := f.Connect(ctx)
 	if err != nil {
 		return err
 	}
-	proxies, supported := connected.(provider.ServiceProxyProvider)
+	var supported bool
+	f.proxies, supported = connected.(provider.ServiceProxyProvider)
 	if !supported {
 		return fmt.Errorf("forward is not supported with the provider %s, which cluster %q has; "+
 			"use its node ports, or 'kubectl port-forward'", f.connector.Name(), f.Name)
 	}
+	return nil
+}
+
+func (f *forwards) list(ctx context.Context) (err error) {
 	if _, err := f.Machines(ctx); err != nil {
 		return err
 	}
-	f.proxies = proxies
-	f.existing, err = proxies.Forwards(ctx)
+	f.existing, err = f.proxies.Forwards(ctx)
 	return err
 }
 
@@ -60,14 +64,14 @@ func portName(port int32, protocol config.Protocol) string {
 // Forwards are in the order of their host ports.
 func (c *Cluster) Forwards(ctx context.Context) ([]provider.Forwarder, error) {
 	f := &forwards{Cluster: c}
-	err := f.list(ctx)
+	err := inOrder(ctx, f.connect, f.list)
 	return f.existing, err
 }
 
 // RemoveForward closes a port.
 func (c *Cluster) RemoveForward(ctx context.Context, hostPort int32, protocol config.Protocol) error {
 	f := &forwards{Cluster: c}
-	if err := f.list(ctx); err != nil {
+	if err := inOrder(ctx, f.connect, f.list); err != nil {
 		return err
 	}
 	if found := f.find(hostPort, protocol); found != nil {
@@ -92,10 +96,11 @@ func (c *Cluster) AddForward(
 	ctx, end := c.Bound(ctx)
 	defer end()
 	a := &addForward{forwards{Cluster: c}, desired, servicePort}
-	err := inOrder(ctx, a.list, c.lock, c.observe, c.checkManageable, c.checkUp, func(ctx context.Context) error {
+	err := inOrder(ctx, a.connect, c.lock, c.observe, c.checkManageable, c.checkUp, func(ctx context.Context) error {
 		plan := steps.Plan{NoDiagnosis: true}
 		plan.Add(steps.Step{Title: "Opening the port", Do: func(ctx context.Context) error {
-			return inOrder(ctx, a.resolveServicePort, a.open)
+			// Under the lock, so that no other command adds the same port meanwhile.
+			return inOrder(ctx, a.resolveServicePort, a.list, a.open)
 		}})
 		return c.run(ctx, &plan)
 	})

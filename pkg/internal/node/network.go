@@ -3,19 +3,15 @@ package node
 import (
 	"net/netip"
 	"slices"
-
-	"github.com/kindlike/kindlike/images/agent/protocol"
 )
 
 // Tunnel encapsulates pods' packets between machines. It is empty if they need none, or the pod network is not ours.
 type Tunnel string
 
-// The tunnels. Both use [TunnelPort], which is UDP.
+// The tunnels. Both use one UDP port.
 const (
 	VXLAN     Tunnel = "VXLAN"
 	WireGuard Tunnel = "WireGuard"
-
-	TunnelPort = protocol.TunnelPort
 )
 
 // Network is what a provider must know of a cluster's traffic, once all patches are applied.

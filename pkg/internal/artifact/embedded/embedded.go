@@ -20,10 +20,10 @@ func Read(name string) []byte {
 	return data
 }
 
-// Tree returns the files below dir, with their paths relative to it.
+// Tree returns the files below dir, tests aside, with their paths relative to it.
 func Tree(dir string) (files []tarstream.File) {
 	err := fs.WalkDir(images.Files, dir, func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
+		if err == nil && !entry.IsDir() && !strings.HasSuffix(name, "_test.go") {
 			files = append(files, tarstream.File{Path: strings.TrimPrefix(name, dir+"/"), Mode: 0o644, Data: Read(name)})
 		}
 		return err

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 )
@@ -72,7 +73,7 @@ func addEndpoint(object *unstructured.Unstructured, endpoint string) (err error)
 	if len(containers) == 0 {
 		return fmt.Errorf("the DaemonSet %s has no container; add one", set.Name)
 	}
-	containers[0].Env = append(containers[0].Env, corev1.EnvVar{Name: "CONTROL_PLANE_ENDPOINT", Value: endpoint})
+	containers[0].Env = append(containers[0].Env, corev1.EnvVar{Name: protocol.EndpointVariable, Value: endpoint})
 	object.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(&set)
 	return err
 }

@@ -29,16 +29,22 @@ func With[T any]() (having []T) {
 	return having
 }
 
+// Names returns those of all backends.
+func Names() (names []config.Provider) {
+	for _, backend := range All() {
+		names = append(names, backend.Names()...)
+	}
+	return names
+}
+
 // Named returns the backend that a config's provider field chooses.
 func Named(name config.Provider) (provider.Backend, error) {
-	var names []config.Provider
 	for _, backend := range All() {
 		if slices.Contains(backend.Names(), name) {
 			return backend, nil
 		}
-		names = append(names, backend.Names()...)
 	}
-	return nil, fmt.Errorf("%q is not one of %q", name, names)
+	return nil, fmt.Errorf("%q is not one of %q", name, Names())
 }
 
 // Of returns the backend that knows a cluster, or else the default. It connects to nothing.

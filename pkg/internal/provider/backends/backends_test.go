@@ -25,7 +25,7 @@ func TestEachNameChoosesItsOwnBackend(t *testing.T) {
 }
 
 func TestAClusterIsInContainersUnlessAnotherBackendKnowsIt(t *testing.T) {
-	t.Setenv(inventory.DirVariable, t.TempDir())
+	t.Setenv("KINDLIKE_CONFIG_DIR", t.TempDir())
 	hosts := []inventory.Host{{Node: "a", SSH: config.SSH{Host: "a.invalid"}}}
 	if err := (inventory.Inventory{Cluster: "lab", Hosts: hosts}).Save(); err != nil {
 		t.Fatal(err)

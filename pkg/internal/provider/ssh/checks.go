@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
@@ -134,7 +135,7 @@ func (v *findings) checkUnused(f facts, request provider.Request, role config.Ro
 	if len(ports) > 0 {
 		v.refuse("the TCP ports %v are in use; stop what has them", slices.Compact(slices.Sorted(slices.Values(ports))))
 	}
-	if f.listens("udp", node.TunnelPort) && request.Network.Tunnel != "" {
-		v.refuse("the UDP port %d, which the pod network needs, is in use; stop what has it", node.TunnelPort)
+	if f.listens("udp", protocol.TunnelPort) && request.Network.Tunnel != "" {
+		v.refuse("the UDP port %d, which the pod network needs, is in use; stop what has it", protocol.TunnelPort)
 	}
 }

@@ -50,7 +50,7 @@ func podNetworkRules(network node.Network) []string {
 	pods, services := joinPrefixes(network.PodSubnets), joinPrefixes(network.ServiceSubnets)
 	tunnel := "empty, since WireGuard checks its peers by itself"
 	if network.Tunnel == node.VXLAN {
-		tunnel = fmt.Sprintf("drops UDP %d that is not from a member", node.TunnelPort)
+		tunnel = fmt.Sprintf("drops UDP %d that is not from a member", protocol.TunnelPort)
 	}
 	return []string{
 		protocol.GuardPodsChain + ": drops packets from other machines that have an address in " + pods + " or " + services,

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/kube/etcd"
 	"github.com/kindlike/kindlike/pkg/internal/node"
@@ -53,7 +54,7 @@ func (c networkCheck) servedPorts(role config.Role) (ports []port) {
 	if tunnel := c.network.Tunnel; tunnel != "" {
 		purpose := "the pod network's " + string(tunnel)
 		ports = append(ports,
-			port{protocol: "udp", number: node.TunnelPort, purpose: purpose, anySource: tunnel == node.WireGuard})
+			port{protocol: "udp", number: protocol.TunnelPort, purpose: purpose, anySource: tunnel == node.WireGuard})
 	}
 	return ports
 }
