@@ -356,7 +356,7 @@ func TestProbesNameWhatFails(t *testing.T) {
 	b.Node.Run(t, "", "iptables", "-I", "FORWARD", "-m", "length", "--length", "1000:65535", "-j", "DROP")
 	unknown := netip.MustParsePrefix("10.244.99.0/24")
 	nobody := netip.AddrPortFrom(b.addresses[0], 53)
-	peers := append(b.network.OwnRanges, unknown)
+	peers := append(slices.Clone(b.network.OwnRanges), unknown)
 	failed := a.probe(protocol.ProbeRequest{
 		Service: nobody, DNS: nobody, Name: "a.invalid.", Peers: peers, Timeout: 4 * time.Second,
 	})

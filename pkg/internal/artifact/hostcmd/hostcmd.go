@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"time"
 
 	"github.com/alessio/shellescape"
@@ -47,6 +48,6 @@ func (c Command) Run(ctx context.Context) error {
 // Go is the go command in dir, set to build static Linux binaries whatever the user's own settings.
 func Go(dir, arch string, args ...string) Command {
 	target := []string{"GOOS=linux", "GOARCH=" + arch, "GOAMD64=v1", "CGO_ENABLED=0"}
-	env := append(target, "GOWORK=off", "GOFLAGS=-buildvcs=false -trimpath")
+	env := slices.Concat(target, []string{"GOWORK=off", "GOFLAGS=-buildvcs=false -trimpath"})
 	return Command{Args: append([]string{"go"}, args...), Dir: dir, Env: env}
 }

@@ -54,11 +54,10 @@ func newTrial(t *testing.T, text string) *trial {
 	return tr
 }
 
-func (tr *trial) addMachine(name string) *machine {
+func (tr *trial) addMachine(name string) {
 	address := fmt.Sprint("192.0.2.", 10+len(tr.machines))
 	m := &machine{fleet: tr.fleet, name: name, address: address, version: "v1.34.3+k3s1", files: map[string][]byte{}}
 	tr.machines = append(tr.machines, m)
-	return m
 }
 
 // named returns the newest machine of a name.

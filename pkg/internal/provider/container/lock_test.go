@@ -14,7 +14,7 @@ func TestTheLockNamesItsHolderUntilItIsReleased(t *testing.T) {
 	lost := func(err error) { t.Error(err) }
 	release, err := m.cluster.TryLock(t.Context(), "first", lost)
 	must(t, err)
-	g.Expect(m.cluster.TryLock(t.Context(), "second", lost)).Error().To(Equal(&provider.LockedError{Holder: "first"}))
+	g.Expect(m.cluster.TryLock(t.Context(), "second", lost)).Error().To(MatchError(&provider.LockedError{Holder: "first"}))
 	release()
 	g.Expect(m.names()).To(BeEmpty())
 }

@@ -209,7 +209,8 @@ func TestHostsShareTheirJumpHost(t *testing.T) {
 	target := inner.target
 	target.ProxyJump = "ops@" + jump.address()
 	d := NewDialer(true, nil)
-	if dial(t, d, target).Direct || dial(t, d, target).Direct || jump.logins.Load() != 1 || inner.logins.Load() != 2 {
+	first, second := dial(t, d, target), dial(t, d, target)
+	if first.Direct || second.Direct || jump.logins.Load() != 1 || inner.logins.Load() != 2 {
 		t.Errorf("%d logins on the jump host, %d behind it", jump.logins.Load(), inner.logins.Load())
 	}
 	target.ProxyJump = "ops@" + inner.address()
