@@ -50,7 +50,7 @@ func (d *document) server(name string) (server *yaml.Node, ca string) {
 		return nil, ""
 	}
 	cluster := lookup(entry, "cluster")
-	if data := lookup(cluster, "certificate-ca-data"); data != nil {
+	if data := lookup(cluster, "certificate-authority-data"); data != nil {
 		ca = data.Value
 	}
 	return lookup(cluster, "server"), ca
