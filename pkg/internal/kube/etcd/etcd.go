@@ -69,7 +69,7 @@ func NewClient(via node.Node, address string, keys pki.Credentials) (*Client, er
 
 func dial(ctx context.Context, via node.Node, address string) (net.Conn, error) {
 	conn, err := via.Dial(ctx, "tcp", address)
-	// With IPv6 first, k3s listens only member, and not every host's "localhost" has that address.
+	// With IPv6 first, k3s listens only there, and not every host's "localhost" has that address.
 	if err != nil && address == Local {
 		if conn, ipv6Err := via.Dial(ctx, "tcp", "[::1]:2379"); ipv6Err == nil {
 			return conn, nil

@@ -8,7 +8,7 @@ const (
 
 const listImages = "ctr --namespace k8s.io images list --quiet"
 
-// pinScript skips the names in $unpinned, and over IDs, which would keep an image after its name has moved on.
+// pinScript skips the names in $unpinned, and IDs, which would keep an image after its name has moved on.
 const pinScript = `
 listed=$(` + listImages + `)
 for name in $listed; do
