@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/agent"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/embedded"
@@ -22,7 +23,7 @@ import (
 )
 
 // agentImage runs the network pods. Its registry's name is one that can never resolve.
-func agentImage() string { return "kindlike.invalid/agent:" + agent.Version() }
+func agentImage() string { return protocol.AgentRepository + ":" + agent.Version() }
 
 // AgentImage returns the image of the network pods, which holds only the agent.
 func AgentImage(binary []byte, arch string) imagearchive.Image {

@@ -13,6 +13,7 @@ import (
 	kubeyaml "sigs.k8s.io/yaml"
 
 	"github.com/kindlike/kindlike/pkg/internal/input/bom"
+	"github.com/kindlike/kindlike/pkg/internal/input/limit"
 )
 
 // document is a kubeconfig as YAML. Going through client-go's types would lose the
@@ -85,7 +86,7 @@ func (d *document) decode(data []byte) error {
 	return nil
 }
 
-func isEmpty(file *yaml.Node) bool { return len(file.Content) == 0 || isNull(file.Content[0]) }
+func isEmpty(file *yaml.Node) bool { return len(file.Content) == 0 || limit.IsNull(file.Content[0]) }
 
 func comments(data []byte) (kept []byte) {
 	for line := range bytes.Lines(data) {

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/kindlike/kindlike/pkg/internal/input/limit"
 )
 
 // This file rewrites what client-go reads and other clients refuse or misread. To kubectl, the file means the same.
@@ -99,7 +101,7 @@ var notTextInPython = regexp.MustCompile(`^([-+]?[0-9][0-9_]*(:[0-5]?[0-9])+(\.[
 func spellValues(n *yaml.Node) {
 	for i, value := range n.Content {
 		isKey := n.Kind == yaml.MappingNode && i%2 == 0
-		if isKey || value.Kind != yaml.ScalarNode || value.Style != 0 || isNull(value) {
+		if isKey || value.Kind != yaml.ScalarNode || value.Style != 0 || limit.IsNull(value) {
 			continue
 		}
 		var truth bool
@@ -111,13 +113,11 @@ func spellValues(n *yaml.Node) {
 	}
 }
 
-func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
-
 // dropNulls removes a mapping's fields that have no value. The Python and Java clients take such a field for set.
 func dropNulls(mapping *yaml.Node) {
 	var kept []*yaml.Node
 	for pair := range slices.Chunk(mapping.Content, 2) {
-		if !isNull(pair[1]) {
+		if !limit.IsNull(pair[1]) {
 			kept = append(kept, pair...)
 		}
 	}
@@ -131,7 +131,7 @@ func ensure(mapping *yaml.Node, key string, kind yaml.Kind) *yaml.Node {
 		value = &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}
 		mapping.Content = append(mapping.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: key}, value)
 	}
-	if isNull(value) {
+	if limit.IsNull(value) {
 		value.Kind, value.Tag, value.Value = kind, "", ""
 		if kind == yaml.ScalarNode {
 			value.SetString("")
@@ -168,7 +168,7 @@ func completeEntries(section string, list *yaml.Node) error {
 	var kept []*yaml.Node
 	byName := map[string]*yaml.Node{}
 	for _, entry := range list.Content {
-		if isNull(entry) || (entry.Kind == yaml.MappingNode && len(entry.Content) == 0) {
+		if limit.IsNull(entry) || (entry.Kind == yaml.MappingNode && len(entry.Content) == 0) {
 			continue
 		}
 		if entry.Kind != yaml.MappingNode {

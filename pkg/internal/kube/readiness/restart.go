@@ -73,7 +73,7 @@ func (r *Restarted) stale(claimed map[string]string) error {
 func (r *Restarted) needs(pod corev1.Pod) bool {
 	system, app := pod.Namespace == "kube-system", pod.Labels["k8s-app"]
 	switch {
-	case pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded:
+	case pod.DeletionTimestamp != nil || kube.PodFinished(&pod):
 		return false
 	case system && (pod.Labels["tier"] == "control-plane" || app == "kube-proxy" || app == "kindnet"):
 		return true
