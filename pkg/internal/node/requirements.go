@@ -26,6 +26,8 @@ type HostRequirements struct {
 	Leases []string
 	// Services names the unit that the distribution writes for each role. With none, it needs a plain kubelet.
 	Services map[config.Role]string
+	// KubeletUnit is the plain kubelet's unit file, for machines whose image has none.
+	KubeletUnit []byte
 	// UpdateServices, if set, is a command that mends the units that an earlier kindlike wrote. It runs before a stop.
 	UpdateServices []string
 	// Scripts are those that the distribution puts on hosts.

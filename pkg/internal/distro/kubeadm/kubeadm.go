@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/embedded"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/distro/diagnosis"
 	"github.com/kindlike/kindlike/pkg/internal/distro/jointoken"
@@ -38,13 +39,14 @@ func New(settings *config.Cluster) *Driver {
 	}}
 }
 
-// Requirements is a plain kubelet.
+// Requirements asks for a plain kubelet, which waits for the files that kubeadm writes.
 func (d *Driver) Requirements() node.HostRequirements {
 	return distro.WithKubernetes(node.HostRequirements{
-		APIPort:    distro.APIPort,
-		EtcdPorts:  []int{2381},
-		Contents:   []string{"/var/lib/etcd"},
-		ListImages: `kubeadm config images list --kubernetes-version "$(kubeadm version -o short)"`,
+		APIPort:     distro.APIPort,
+		EtcdPorts:   []int{2381},
+		Contents:    []string{"/var/lib/etcd"},
+		KubeletUnit: embedded.Read("distro/kubelet.service"),
+		ListImages:  `kubeadm config images list --kubernetes-version "$(kubeadm version -o short)"`,
 	}, d.settings)
 }
 

@@ -97,10 +97,14 @@ func (in *install) files(backends string) ([]tarstream.File, error) {
 	files = slices.Concat(files, nodefiles.Env(*in.setup.desired),
 		[]tarstream.File{text(sysctlPath, sysctls), text("/etc/crictl.yaml", string(embedded.Read("node/etc/crictl.yaml")))})
 	for i, unit := range in.units() {
-		if i == 0 && unit != kubeletUnit {
-			continue
+		content := in.Requirements.KubeletUnit
+		if i > 0 {
+			content = embedded.Read("host/" + unit)
 		}
-		files = append(files, text(path.Join(unitDir, unit), string(embedded.Read("host/"+unit))),
+		if content == nil {
+			continue // The distribution writes its own service.
+		}
+		files = append(files, text(path.Join(unitDir, unit), string(content)),
 			tarstream.File{Path: path.Join(unitDir, "multi-user.target.wants", unit), Link: path.Join(unitDir, unit)})
 	}
 	if in.Config.ControlPlaneEndpoint == "" {
