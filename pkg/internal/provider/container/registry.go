@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
 	"github.com/docker/docker/api/types/volume"
@@ -112,10 +113,11 @@ func (c *clusterProvider) EnsureRegistry(ctx context.Context, desired *config.Cl
 		return err
 	}
 	var details inspection
-	err = wait.PollUntilContextTimeout(ctx, pollInterval, 5*time.Second, true, func(context.Context) (bool, error) {
+	// The last answer says more than a timeout would.
+	_ = wait.PollUntilContextTimeout(ctx, pollInterval, 5*time.Second, true, func(context.Context) (bool, error) {
 		// Podman shows the name as taken a moment before it shows the container.
 		details, err = on.ContainerInspect(ctx, port.Name())
-		return err == nil, ignoreNotFound(err)
+		return !cerrdefs.IsNotFound(err), nil
 	})
 	if err != nil {
 		return fmt.Errorf("inspecting %s: %w", port.Name(), err)
