@@ -13,7 +13,7 @@ import (
 	"github.com/docker/docker/api/types/versions"
 )
 
-// cached is an answer that is asked for once, because the engine runs binaries to give it.
+// cached is an answer that is asked for once, because the engine is slow to give it.
 type cached[T any] struct {
 	mu    sync.Mutex
 	value *T

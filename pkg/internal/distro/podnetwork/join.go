@@ -69,8 +69,8 @@ func (p networkPods) tagImage(ctx context.Context, n node.Node) (had bool, err e
 	return strings.TrimSpace(output) == "had", nil
 }
 
-// ImportImage lets a joining node run the cluster's network pod. SetUp does so by itself after Discover.
-func ImportImage(ctx context.Context, api *kube.Client, joining node.Node) error {
+// TagImage lets a joining node run the cluster's network pod. SetUp does so by itself after Discover.
+func TagImage(ctx context.Context, api *kube.Client, joining node.Node) error {
 	running, err := findNetworkPods(ctx, api)
 	if err != nil {
 		return err

@@ -24,7 +24,7 @@ import (
 // Subnets are a cluster's. The first Service subnet has the primary family.
 type Subnets struct{ Pods, Services []netip.Prefix }
 
-// Parse reads the two lists that ParseSubnets would.
+// Parse reads a list of pod subnets and a list of Service subnets.
 func Parse(pods, services string) (Subnets, error) {
 	podSubnets, podErr := ParseSubnets(pods)
 	serviceSubnets, serviceErr := ParseSubnets(services)

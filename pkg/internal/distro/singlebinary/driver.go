@@ -140,7 +140,7 @@ func (d *Driver) StopServices(ctx context.Context, n node.Node) error {
 	return err
 }
 
-// ServiceRunsEtcd is true: the service runs it.
+// ServiceRunsEtcd is true: etcd is a part of the service.
 func (*Driver) ServiceRunsEtcd() bool { return true }
 
 // HoldsLease goes by when the service started, since its components run for as long as it does.

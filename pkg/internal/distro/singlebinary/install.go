@@ -36,7 +36,7 @@ func (in *installer) install(ctx context.Context, member, via distro.Member) err
 		return err
 	}
 	if !in.Bootstrapping && in.network.Installed {
-		if err := podnetwork.ImportImage(ctx, via.API, member); err != nil {
+		if err := podnetwork.TagImage(ctx, via.API, member); err != nil {
 			return err
 		}
 	}

@@ -66,7 +66,7 @@ func pickPool(subnet netip.Prefix, taken addressSet, seed string) (netip.Prefix,
 			return pool, nil
 		}
 	}
-	return netip.Prefix{}, fmt.Errorf("the middle of the subnet %s has no free block for the load balancer; "+
+	return netip.Prefix{}, fmt.Errorf("the middle of the subnet %s has no free block for Service addresses; "+
 		"delete a cluster, or use a larger network", subnet)
 }
 

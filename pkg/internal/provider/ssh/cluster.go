@@ -30,7 +30,6 @@ import (
 // Paths on a host.
 const (
 	stoppedPath      = protocol.ConfigDir + "/stopped"
-	backendsPath     = protocol.ConfigDir + "/backends"
 	softwareDir      = "/opt/kindlike"
 	containerdSocket = "/run/containerd/containerd.sock"
 )

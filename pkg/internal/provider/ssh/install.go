@@ -108,7 +108,7 @@ func (in *install) files(backends string) ([]tarstream.File, error) {
 			tarstream.File{Path: path.Join(unitDir, "multi-user.target.wants", unit), Link: path.Join(unitDir, unit)})
 	}
 	if in.Config.ControlPlaneEndpoint == "" {
-		files = append(files, text(backendsPath, backends+"\n"))
+		files = append(files, text(protocol.BackendsFile, backends+"\n"))
 	}
 	if !in.setup.runtime.shared {
 		files = append(files, tarstream.File{Path: containerdconfig.Path, Mode: 0o600, Data: in.containerdConfig})

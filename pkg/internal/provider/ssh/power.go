@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 )
@@ -145,7 +146,7 @@ func (c *cluster) SetAPIBackends(ctx context.Context, controlPlanes []node.Addre
 	return parallel.Each(c.selected((*member).reachable), func(m *member) error {
 		// Hosts that use the user's own API load balancer have no list.
 		const script = `if [ -e "$1" ] && [ "$(cat "$1")" != "$2" ]; then printf '%s\n' "$2" >"$1.new"; mv "$1.new" "$1"; fi`
-		_, err := node.Script(ctx, m, script, backendsPath, list)
+		_, err := node.Script(ctx, m, script, protocol.BackendsFile, list)
 		return node.WithoutCommand(err)
 	})
 }
