@@ -37,7 +37,9 @@ func TestEveryDistributionRendersAndPlansAPreview(t *testing.T) {
 			settings := &config.Cluster{Distro: name, Nodes: []config.Node{{Name: "a"}, {Name: "b", Role: config.Worker}}}
 			driver, err := New(settings, nil)
 			g.Expect(err).NotTo(HaveOccurred())
-			g.Expect(driver.Requirements().APIPort).To(Equal(distro.APIPort))
+			requirements := driver.Requirements()
+			g.Expect(requirements.APIPort).To(Equal(distro.APIPort))
+			g.Expect(requirements.KubeletUnit != nil).To(Equal(requirements.Services == nil), "one unit runs the kubelet")
 
 			var plan steps.Plan
 			cluster := preview(settings.WithDefaults())
