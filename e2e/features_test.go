@@ -217,7 +217,7 @@ var _ = Describe("A dual-stack cluster with many of kind's settings", Ordered, C
 		docker("kill", worker)
 		exported := u.mustRun("export", "logs", "--name", name, "my logs")
 		Expect(exported.Stdout).To(Equal("my logs\n"))
-		Expect(exported.Stderr).To(ContainSubstring("Warning: " + worker))
+		Expect(exported.Stderr).To(ContainSubstring("Warning: these logs of " + worker))
 
 		dir := filepath.Join(u.dir, "my logs")
 		for file, content := range map[string]string{

@@ -17,7 +17,6 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/node/record"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
-	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
 // This file is for the verbs that need only machines, and so work on broken clusters and on kind's.
@@ -80,17 +79,18 @@ func (c *Cluster) Describe(ctx context.Context) (observed *observe.Cluster, vers
 // Load copies images into the named nodes, or with no names, into all.
 func (c *Cluster) Load(
 	ctx context.Context, names []string, source func(provider.Provider) load.Source,
-) (loaded []imageload.Loaded, err error) {
+) ([]imageload.Loaded, error) {
 	infra, err := c.Machines(ctx)
 	if err != nil {
 		return nil, err
 	}
-	l := load.Load{Cluster: c.Name, Capabilities: c.capabilities, Machines: infra.Machines, Nodes: names, Report: c.Report}
-	err = c.Report.Measured(load.Title, func(meter *progress.Meter) error {
-		loaded, err = l.Run(ctx, source(c.provider), meter)
-		return err
-	})
-	return loaded, err
+	return c.loader(infra, names...).Run(ctx, source(c.provider), c.Report)
+}
+
+func (c *Cluster) loader(infra provider.Infrastructure, names ...string) load.Load {
+	return load.Load{
+		Cluster: c.Name, Capabilities: c.capabilities, Machines: infra.Machines, Nodes: names, Report: c.Report,
+	}
 }
 
 // ExportLogs fills a directory, by default a new temporary one, and returns it.

@@ -40,8 +40,16 @@ type Load struct {
 	Report progress.Reporter
 }
 
-// Run reports its progress to meter, which may be nil.
-func (l Load) Run(ctx context.Context, source Source, meter *progress.Meter) ([]imageload.Loaded, error) {
+// Run shows itself as a step to shown, which is nil within another step.
+func (l Load) Run(ctx context.Context, source Source, shown progress.Reporter) (loaded []imageload.Loaded, err error) {
+	err = shown.Measured(Title, func(meter *progress.Meter) error {
+		loaded, err = l.run(ctx, source, meter)
+		return err
+	})
+	return loaded, err
+}
+
+func (l Load) run(ctx context.Context, source Source, meter *progress.Meter) ([]imageload.Loaded, error) {
 	nodes, err := l.targets()
 	if err != nil {
 		return nil, err
