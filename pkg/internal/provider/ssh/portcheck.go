@@ -118,5 +118,7 @@ func (s *portSession) read() (failed []int) {
 
 func (s *portSession) end() error {
 	_ = s.input.Close()
+	// The last newline may be unread, and would hold up its writer.
+	s.read()
 	return <-s.ended
 }
