@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -70,6 +71,10 @@ func addressesOf(desired *config.Cluster, access lifecycle.Access) []Address {
 	}
 	for _, machine := range access.Infrastructure.Machines {
 		for _, port := range machine.Ports {
+			// Each control plane publishes its API server too, for tools that were written for kind.
+			if !isMapped(desired, machine.Name(), port) {
+				continue
+			}
 			addresses = append(addresses, Address{
 				Kind:    PortAddress,
 				Address: net.JoinHostPort(port.ListenAddress, fmt.Sprint(port.HostPort)),
@@ -78,6 +83,13 @@ func addressesOf(desired *config.Cluster, access lifecycle.Access) []Address {
 		}
 	}
 	return addresses
+}
+
+func isMapped(desired *config.Cluster, node string, port config.PortMapping) bool {
+	i := slices.Index(desired.NodeNames(), node)
+	return i >= 0 && slices.ContainsFunc(desired.Nodes[i].ExtraPortMappings, func(m config.PortMapping) bool {
+		return m.ContainerPort == port.ContainerPort && m.Protocol == port.Protocol
+	})
 }
 
 // Create creates a cluster, adds it to the kubeconfig, and makes it the current context.

@@ -68,11 +68,13 @@ func TestAddressesOf(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 	port := config.PortMapping{ListenAddress: "::1", HostPort: 8053, ContainerPort: 53, Protocol: config.UDP}
-	access.Infrastructure.Machines = []provider.Machine{{Node: node.Absent("w"), Ports: []config.PortMapping{port}}}
+	published := []config.PortMapping{port, {HostPort: 32768, ContainerPort: 6443, Protocol: config.TCP}}
+	access.Infrastructure.Machines = []provider.Machine{{Node: node.Absent("w"), Ports: published}}
+	nodes := []config.Node{{Name: "w", ExtraPortMappings: published[:1]}}
 	access.Infrastructure.ServiceAddresses = []string{"192.0.2.0/28"}
 	want = append(want, Address{RegistryAddress, "localhost:5001", ""}, Address{LoadBalancerAddresses, "192.0.2.0/28", ""},
 		Address{PortAddress, "[::1]:8053", "w:53/udp"})
-	if got := addressesOf(&config.Cluster{RegistryPort: 5001}, access); !slices.Equal(got, want) {
+	if got := addressesOf(&config.Cluster{RegistryPort: 5001, Nodes: nodes}, access); !slices.Equal(got, want) {
 		t.Errorf("got %v", got)
 	}
 }
