@@ -141,6 +141,9 @@ func (a *apply) identifyNodes(ctx context.Context) (err error) {
 		return err
 	}
 	if a.Config != nil {
+		if err := a.addons.CheckSupported(a.Config); err != nil {
+			return err
+		}
 		a.Config, err = a.provider.Identify(ctx, a.Config)
 		return err
 	}

@@ -21,7 +21,7 @@ import (
 // Meanwhile the kubeconfig at path points there. ready is called with the URL.
 func (c *Cluster) Tunnel(ctx context.Context, port int, path string, ready func(url string)) error {
 	if c.capabilities.PublishesAPI {
-		return fmt.Errorf("there is no cluster %q on hosts; one in containers needs no tunnel", c.Name)
+		return fmt.Errorf("cluster %q needs no tunnel: the provider %s publishes its API", c.Name, c.connector.Name())
 	}
 	listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
 	if err != nil {

@@ -23,6 +23,7 @@ type Node interface {
 	// Run runs a binary without a shell. A status other than zero is an [ExitStatus].
 	Run(ctx context.Context, command Command) error
 	// ReadFile returns an error that wraps fs.ErrNotExist for a missing file.
+	// It works while the node is stopped too.
 	ReadFile(ctx context.Context, path string) ([]byte, error)
 	// Dial connects to a "tcp" or "unix" address as seen from the node. It gives a
 	// listener that is still starting a few seconds to appear.

@@ -67,7 +67,7 @@ func (in *Installer) Plan(settings *config.Cluster, api *kube.Client, nodes []st
 	if settings.LoadBalancer {
 		plan.Add(steps.Step{
 			Title: "Starting the Service load balancer",
-			Do:    func(ctx context.Context) error { return in.startLoadBalancer(ctx, settings, api) },
+			Do:    func(ctx context.Context) error { return in.startLoadBalancer(ctx, api) },
 		})
 	}
 	if len(settings.Images) > 0 {
@@ -85,16 +85,23 @@ func (in *Installer) Plan(settings *config.Cluster, api *kube.Client, nodes []st
 	return plan
 }
 
-func unsupported(settings *config.Cluster, field string) error {
-	return fmt.Errorf("%s: the provider %s does not support it; remove it", settings.Locate(field), settings.Provider)
+// CheckSupported refuses what the provider cannot do. It must pass before the steps of Plan run.
+func (in *Installer) CheckSupported(settings *config.Cluster) (problems error) {
+	refuse := func(field string) {
+		problems = errors.Join(problems,
+			fmt.Errorf("%s: the provider %s does not support it; remove it", settings.Locate(field), settings.Provider))
+	}
+	if _, ok := in.Provider.(provider.RegistryProvider); !ok && settings.RegistryPort != 0 {
+		refuse("registryPort")
+	}
+	if _, ok := in.Provider.(provider.ServiceProxyProvider); !ok && settings.LoadBalancer {
+		refuse("loadBalancer")
+	}
+	return problems
 }
 
 func (in *Installer) connectRegistry(ctx context.Context, settings *config.Cluster, api *kube.Client) error {
-	registries, ok := in.Provider.(provider.RegistryProvider)
-	if !ok {
-		return unsupported(settings, "registryPort")
-	}
-	if err := registries.EnsureRegistry(ctx, settings); err != nil {
+	if err := in.Provider.(provider.RegistryProvider).EnsureRegistry(ctx, settings); err != nil {
 		return err
 	}
 	advertisement := localregistry.Port(settings.RegistryPort).Advertisement()
@@ -104,16 +111,12 @@ func (in *Installer) connectRegistry(ctx context.Context, settings *config.Clust
 	})
 }
 
-func (in *Installer) startLoadBalancer(ctx context.Context, settings *config.Cluster, api *kube.Client) error {
-	proxies, ok := in.Provider.(provider.ServiceProxyProvider)
-	if !ok {
-		return unsupported(settings, "loadBalancer")
-	}
+func (in *Installer) startLoadBalancer(ctx context.Context, api *kube.Client) error {
 	token, err := ServiceProxyToken(ctx, api)
 	if err != nil {
 		return err
 	}
-	return proxies.EnsureServiceLoadBalancer(ctx, token)
+	return in.Provider.(provider.ServiceProxyProvider).EnsureServiceLoadBalancer(ctx, token)
 }
 
 func (in *Installer) applyManifests(ctx context.Context, api *kube.Client) error {

@@ -43,7 +43,7 @@ func TestAnAddonThatTheProviderLacksIsRefusedByItsField(t *testing.T) {
 		"registryPort": {Provider: "bare", RegistryPort: 5001},
 		"loadBalancer": {Provider: "bare", LoadBalancer: true},
 	} {
-		err := in.Plan(settings, nil, nil).All()[0].Do(t.Context())
+		err := in.CheckSupported(settings)
 		if !strings.HasPrefix(fmt.Sprint(err), field+": the provider bare does not support it") {
 			t.Errorf("%s: got %v", field, err)
 		}
