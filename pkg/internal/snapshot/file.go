@@ -23,6 +23,8 @@ const (
 	maxWindow = 16 << 20
 	// maxHeaders bounds the tar headers of one member, which can be chained without end.
 	maxHeaders = 16 << 10
+	// readSize is that of a zstd block.
+	readSize = 128 << 10
 )
 
 var errNotSnapshot = errors.New("is not a snapshot file; make one with 'kindlike export snapshot'")
@@ -119,7 +121,7 @@ type fileReader struct {
 func newFileReader(ctx context.Context, r io.Reader) (*fileReader, error) {
 	// The pipe lets Ctrl-C end a read from an input that has nothing to say.
 	piped, w := io.Pipe()
-	body := &bodyReader{from: bufio.NewReaderSize(piped, bufferSize)}
+	body := &bodyReader{from: bufio.NewReaderSize(piped, readSize)}
 	unpacker, err := zstd.NewReader(body,
 		zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderMaxMemory(maxWindow))
 	if err != nil {
@@ -128,7 +130,7 @@ func newFileReader(ctx context.Context, r io.Reader) (*fileReader, error) {
 	reading, stop := context.WithCancel(ctx)
 	context.AfterFunc(reading, func() { w.CloseWithError(context.Cause(reading)) })
 	go func() {
-		_, err := io.CopyBuffer(w, struct{ io.Reader }{r}, make([]byte, bufferSize))
+		_, err := io.CopyBuffer(w, struct{ io.Reader }{r}, make([]byte, readSize))
 		w.CloseWithError(err)
 	}()
 	plain := &io.LimitedReader{R: unpacker}
