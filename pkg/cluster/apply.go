@@ -47,10 +47,11 @@ func (m *Manager) Apply(ctx context.Context, desired *config.Cluster, options Ap
 }
 
 func (m *Manager) apply(ctx context.Context, given *config.Cluster, options ApplyOptions, isNew bool) (Changes, error) {
-	c, request, err := m.applyRequest(given, options, isNew)
+	c, request, release, err := m.applyRequest(ctx, given, options, isNew)
 	if err != nil {
 		return Changes{}, err
 	}
+	defer release()
 	desired := request.Config
 	request.Kubeconfig, err = kubeconfig.Target(options.Kubeconfig)
 	if err != nil {
@@ -81,21 +82,25 @@ func (m *Manager) apply(ctx context.Context, given *config.Cluster, options Appl
 
 // applyRequest is for a run and for a dry run. With isNew, a cluster that exists is refused.
 func (m *Manager) applyRequest(
-	given *config.Cluster, options ApplyOptions, isNew bool,
-) (c call, r lifecycle.ApplyOptions, err error) {
-	desired, c, err := m.accept(given, options.CreateOptions)
+	ctx context.Context, given *config.Cluster, options ApplyOptions, isNew bool,
+) (c call, r lifecycle.ApplyOptions, release func(), err error) {
+	from, err := m.originOf(ctx, given, options.CreateOptions, isNew)
 	if err != nil {
-		return c, r, err
+		return c, r, nil, err
 	}
 	r = lifecycle.ApplyOptions{
-		Goal: planner.Goal{Config: desired, Prune: options.Prune}, MustBeNew: isNew,
+		Goal: planner.Goal{Prune: options.Prune}, MustBeNew: isNew, From: from.snapshot,
 		NoWait: options.NoWait, Retain: options.Retain,
 		DiscardVolumes: options.DiscardVolumes, Confirm: confirming(options.Confirm),
 	}
-	if options.KubernetesVersion != "" {
+	r.Config, c, err = m.accept(from.config, from.options)
+	if err == nil && options.KubernetesVersion != "" {
 		r.Version, err = kubeversion.Parse(options.KubernetesVersion)
 	}
-	return c, r, err
+	if err != nil {
+		from.close()
+	}
+	return c, r, from.close, err
 }
 
 // converge is behind every call that creates a cluster, or changes its nodes. The plan is for a dry run.

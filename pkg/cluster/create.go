@@ -34,6 +34,9 @@ type CreateOptions struct {
 	Force bool
 	// InstallPackages has new hosts install the packages that they lack, with apt-get or dnf. Those stay after a delete.
 	InstallPackages bool
+	// FromSnapshot is a snapshot's name, or the path of an exported one. The new cluster gets its objects, volumes and
+	// images, and keys of its own. The snapshot's config fills in what the given one leaves empty.
+	FromSnapshot string
 	// Ready, if set, is called once the cluster is usable, with the addresses of what it serves.
 	Ready func([]Address)
 }

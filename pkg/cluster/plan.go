@@ -76,17 +76,19 @@ type PlannedStep struct {
 // and does not inspect an image. It reads the Kubernetes version from a kindest/node tag, and it shows kindlike's
 // own containerd config.
 func (m *Manager) PlanCreate(given *config.Cluster, options CreateOptions) (*Plan, error) {
-	desired, c, err := m.accept(given, options)
+	ctx := context.Background()
+	c, request, release, err := m.applyRequest(ctx, given, ApplyOptions{CreateOptions: options}, true)
 	if err != nil {
 		return nil, err
 	}
+	defer release()
 	c.dryRun = true
 	cluster, err := m.open(c)
 	if err != nil {
 		return nil, err
 	}
 	defer cluster.Close()
-	if err := cluster.PreviewCreate(context.Background(), desired); err != nil {
+	if err := cluster.PreviewCreate(ctx, request); err != nil {
 		return nil, err
 	}
 	return planOf(cluster), nil
@@ -105,10 +107,11 @@ func (m *Manager) PreflightCreate(ctx context.Context, desired *config.Cluster, 
 }
 
 func (m *Manager) preview(ctx context.Context, given *config.Cluster, options ApplyOptions, isNew bool) (*Plan, error) {
-	c, request, err := m.applyRequest(given, options, isNew)
+	c, request, release, err := m.applyRequest(ctx, given, options, isNew)
 	if err != nil {
 		return nil, err
 	}
+	defer release()
 	c.dryRun = true
 	_, plan, err := m.converge(ctx, c, request)
 	return plan, err

@@ -16,6 +16,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/planner"
 	"github.com/kindlike/kindlike/pkg/internal/node/record"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
+	"github.com/kindlike/kindlike/pkg/internal/snapshot"
 	"github.com/kindlike/kindlike/pkg/internal/task/crashloop"
 	"github.com/kindlike/kindlike/pkg/internal/task/retry"
 	"github.com/kindlike/kindlike/pkg/internal/task/steps"
@@ -38,6 +39,8 @@ type ApplyOptions struct {
 	Confirm func(nodes []string, volumes []VolumeChange) error
 	// Kubeconfig, if set, is the file to add the cluster to.
 	Kubeconfig string
+	// From, if set, is a snapshot to create the cluster from.
+	From *snapshot.Opened
 }
 
 // Result says what was done, by the nodes' names.
@@ -83,9 +86,9 @@ func (c *Cluster) Apply(ctx context.Context, options ApplyOptions) (Result, erro
 }
 
 // PreviewCreate is a dry run of a new cluster that connects to nothing.
-func (c *Cluster) PreviewCreate(ctx context.Context, desired *config.Cluster) error {
-	a := &apply{Cluster: c, ApplyOptions: ApplyOptions{Goal: planner.Goal{Config: desired}}}
-	b := a.newBootstrap(planner.WithNames(desired))
+func (c *Cluster) PreviewCreate(ctx context.Context, options ApplyOptions) error {
+	a := &apply{Cluster: c, ApplyOptions: options}
+	b := a.newBootstrap(planner.WithNames(options.Config))
 	b.resolve = func(context.Context) (err error) {
 		b.resolved, err = c.connector.Preview(b.request)
 		return err
@@ -244,12 +247,7 @@ func (a *apply) newBootstrap(target *config.Cluster) *bootstrap {
 	b := &bootstrap{options: a.ApplyOptions, target: target}
 	b.provisioning = provisioning{Cluster: a.Cluster, draft: a.draft}
 	b.resolve = b.resolveImages
-	b.finish = func(ctx context.Context, via *observe.Node, nodes []*observe.Node) error {
-		if err := a.run(ctx, a.addons.Plan(target, via.API, observe.Names(nodes))); err != nil {
-			return err
-		}
-		return a.writeKubeconfig(ctx)
-	}
+	b.populate = (&populate{apply: a, target: target}).execute
 	return b
 }
 
@@ -317,7 +315,13 @@ func (a *apply) updateAddons(ctx context.Context) error {
 		return a.run(ctx, a.addons.PlanForNewNodes(a.change.Target, a.change.Join))
 	}
 	running := a.observed.Select(func(n *observe.Node) bool { return n.Running && a.records.isMember(n) })
-	return a.run(ctx, a.addons.Plan(a.change.Target, a.via().API, observe.Names(running)))
+	if err := a.run(ctx, a.addons.Plan(a.change.Target, a.via().API, observe.Names(running))); err != nil {
+		return err
+	}
+	if err := a.run(ctx, a.addons.PlanManifests(a.change.Target, a.via().API)); err != nil {
+		return err
+	}
+	return a.Effect(func() error { return a.updateBaseline(ctx, a.addons.Manifests) })
 }
 
 func (a *apply) writeKubeconfig(ctx context.Context) error {

@@ -13,6 +13,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/node/record"
+	"github.com/kindlike/kindlike/pkg/internal/provider"
 	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
@@ -25,8 +26,8 @@ type bootstrap struct {
 	target  *config.Cluster
 	// resolve is resolveImages, but for a dry run that must connect to nothing.
 	resolve phase
-	// finish comes once the cluster is usable. The cluster is rolled back if that fails.
-	finish func(context.Context, *observe.Node, []*observe.Node) error
+	// populate comes once the cluster is usable. The cluster is rolled back if that fails.
+	populate phase
 
 	generatePKI func() (*distro.PKI, error)
 }
@@ -37,6 +38,7 @@ func (b *bootstrap) execute(ctx context.Context) error {
 	err := inOrder(ctx,
 		b.removeLeftovers,
 		b.resolve,
+		b.checkSnapshot,
 		b.redraft,
 		b.announce,
 		b.startGeneratingPKI,
@@ -44,7 +46,8 @@ func (b *bootstrap) execute(ctx context.Context) error {
 		b.awaitPKI,
 		b.connectControlPlanes,
 		b.installKubernetes,
-		func(ctx context.Context) error { return b.finish(ctx, b.firstControlPlane().Node, b.nodes()) },
+		b.noteInstalled,
+		b.populate,
 	)
 	if err != nil {
 		return b.rollBack(ctx, err)
@@ -67,6 +70,19 @@ func (b *bootstrap) removeLeftovers(ctx context.Context) error {
 	b.setObserved(&observe.Cluster{Name: b.Name})
 	b.request = b.renderer().request(b.target, b.target.NodeNames())
 	return err
+}
+
+// checkSnapshot refuses, before any machine is made, a snapshot that the images cannot take.
+func (b *bootstrap) checkSnapshot(context.Context) error {
+	for _, image := range b.resolved.Nodes {
+		if b.options.From == nil || image.Uninspected {
+			continue
+		}
+		if err := CheckSnapshot(b.options.From.Snapshot, b.target.Distro, image.Version); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (b *bootstrap) announce(context.Context) error {
@@ -113,6 +129,19 @@ func (b *bootstrap) installKubernetes(ctx context.Context) error {
 		return b.run(ctx, &b.plan)
 	}
 	return network.runUntilUsable(ctx, &b.plan, installed, b.nodes())
+}
+
+// noteInstalled has later phases see the cluster as one that exists. A dry run goes on with the stand-ins.
+func (b *bootstrap) noteInstalled(context.Context) error {
+	installed := &observe.Cluster{
+		Name: b.Name, Nodes: b.nodes(), Record: b.records.InPhase(record.Member, b.target.NodeNames()...),
+		Infrastructure: provider.Infrastructure{Endpoint: b.endpoint},
+	}
+	for _, n := range installed.Nodes {
+		n.Recorded.Phase = record.Member
+	}
+	b.setObserved(installed)
+	return nil
 }
 
 // planFirstRecords gives each machine the record before any of Kubernetes, so that a later run can tell what it is.

@@ -121,6 +121,9 @@ func (r *reconcile) joinNodes(ctx context.Context) error {
 		return err
 	}
 	r.joined = j.nodes()
+	if err := r.handOnBaseline(ctx, r.joined); err != nil {
+		return err
+	}
 	if len(r.change.Remove) == 0 {
 		return nil
 	}

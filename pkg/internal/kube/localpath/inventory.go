@@ -43,7 +43,7 @@ func (inv *Inventory) listVolumes(ctx context.Context, api *kube.Client) error {
 		return err
 	}
 	for i := range list.Items {
-		if volume := &list.Items[i]; !givenUp(volume) {
+		if volume := &list.Items[i]; !GivenUp(volume) {
 			inv.Volumes = append(inv.Volumes, &Volume{PersistentVolume: volume})
 		}
 	}

@@ -103,8 +103,8 @@ func ephemeral(pod *corev1.Pod, claim *corev1.ObjectReference) bool {
 	})
 }
 
-// givenUp is true of a volume whose claim is deleted, and whose data is to go with that.
-func givenUp(volume *corev1.PersistentVolume) bool {
+// GivenUp is true of a volume whose claim is deleted, and whose data is to go with that.
+func GivenUp(volume *corev1.PersistentVolume) bool {
 	released := volume.Status.Phase == corev1.VolumeReleased || volume.Status.Phase == corev1.VolumeFailed
 	return released && volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
 }

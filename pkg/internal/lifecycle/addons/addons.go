@@ -32,7 +32,8 @@ type Installer struct {
 	// Provider is needed only once steps run.
 	Provider provider.Provider
 
-	objects []manifests.Object
+	// Manifests are set by ReadManifests.
+	Manifests []manifests.Object
 }
 
 // ReadManifests comes before any change, so that a mistake in them shows at once. A dry run downloads none.
@@ -44,7 +45,7 @@ func (in *Installer) ReadManifests(ctx context.Context, desired *config.Cluster)
 	done := progress.WaitingOn(ctx, reason.Error)
 	defer done()
 	read := func() ([]manifests.Object, error) { return manifests.Read(ctx, desired, !in.DryRun) }
-	in.objects, err = interruptible.Get(ctx, read)
+	in.Manifests, err = interruptible.Get(ctx, read)
 	if err == nil || ctx.Err() == nil {
 		return err
 	}
@@ -76,8 +77,15 @@ func (in *Installer) Plan(settings *config.Cluster, api *kube.Client, nodes []st
 			Do:    func(ctx context.Context) error { return in.loadImages(ctx, settings, nodes) },
 		})
 	}
-	if len(settings.Manifests) > 0 {
-		plan.Then(steps.Step{
+	return plan
+}
+
+// PlanManifests returns the step that follows those of Plan.
+func (in *Installer) PlanManifests(settings *config.Cluster, api *kube.Client) *steps.Plan {
+	plan := &steps.Plan{NoDiagnosis: true}
+	// A dry run has not downloaded those that are URLs.
+	if len(settings.Manifests)+len(in.Manifests) > 0 {
+		plan.Add(steps.Step{
 			Title: "Applying manifests",
 			Do:    func(ctx context.Context) error { return in.applyManifests(ctx, api) },
 		})
@@ -120,7 +128,7 @@ func (in *Installer) startLoadBalancer(ctx context.Context, api *kube.Client) er
 }
 
 func (in *Installer) applyManifests(ctx context.Context, api *kube.Client) error {
-	for _, object := range in.objects {
+	for _, object := range in.Manifests {
 		if err := api.ApplyUserObject(ctx, object.Unstructured, in.ProbeTimeout()); err != nil {
 			return fmt.Errorf("%s %s in %s: %w", object.GetKind(), object.GetName(), object.Source, err)
 		}

@@ -4,6 +4,7 @@ package manifests
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -20,6 +21,25 @@ type Object struct {
 	*unstructured.Unstructured
 	// Source is a path, or a URL without its user, password and query.
 	Source string
+}
+
+// storedObject is an [Object] in JSON.
+type storedObject struct {
+	Object *unstructured.Unstructured `json:"object"`
+	Source string                     `json:"source"`
+}
+
+// MarshalJSON keeps the source too.
+func (o Object) MarshalJSON() ([]byte, error) {
+	return json.Marshal(storedObject{o.Unstructured, o.Source})
+}
+
+// UnmarshalJSON reads what MarshalJSON wrote.
+func (o *Object) UnmarshalJSON(data []byte) error {
+	stored := storedObject{Object: &unstructured.Unstructured{}}
+	err := json.Unmarshal(data, &stored)
+	*o = Object{stored.Object, stored.Source}
+	return err
 }
 
 // entry is one of the config's manifests.

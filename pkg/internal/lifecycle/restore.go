@@ -1,0 +1,336 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/kube"
+	"github.com/kindlike/kindlike/pkg/internal/kube/localpath"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/load"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
+	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/node/cri"
+	"github.com/kindlike/kindlike/pkg/internal/snapshot/objects"
+	"github.com/kindlike/kindlike/pkg/internal/snapshot/rewind"
+	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
+	"github.com/kindlike/kindlike/pkg/internal/task/steps"
+)
+
+const (
+	restoringObjects = "Restoring objects"
+	stoppingRemoved  = "Stopping removed pods"
+	checkingRemains  = "Checking that nothing is left"
+)
+
+// restorePass writes the difference between a cluster and its target once. It keeps nothing of an earlier pass,
+// so a reset that was cut off is finished by the next.
+type restorePass struct {
+	*reset
+	live   objects.Set
+	rewind rewind.Rewind
+	change rewind.Change
+	// restored are the volumes whose data is put back, and discarded those whose data goes.
+	restored  []restoredVolume
+	discarded []localVolume
+	// reissued has the keys of the token Secrets that this cluster has filled anew.
+	reissued []string
+
+	mu sync.Mutex
+	// swapped has, by node, when its volumes were swapped.
+	swapped map[*observe.Node]time.Time
+	// stale is set if the pass cannot be relied on, and another must follow.
+	stale bool
+}
+
+func (r *reset) newPass(ctx context.Context) (_ *restorePass, err error) {
+	defer r.Timeline.Begin("Comparing")()
+	p := &restorePass{reset: r, swapped: map[*observe.Node]time.Time{}}
+	if !r.previewsCreate() {
+		if p.live, err = r.readObjects(ctx); err != nil {
+			return nil, err
+		}
+	}
+	p.rewind = rewind.Rewind{Target: r.target, KeepPods: r.KeepPods}
+	if err := p.compareVolumes(ctx); err != nil {
+		return nil, err
+	}
+	p.change, err = p.rewind.First(p.live)
+	return p, err
+}
+
+func (p *restorePass) describe() (d Difference) {
+	restored := map[string]bool{}
+	for _, o := range p.change.Put {
+		restored[o.Key] = true
+		d.Restored = append(d.Restored, o.String())
+	}
+	for _, o := range slices.Concat(p.change.Delete, p.madeUpNodes()) {
+		if !restored[o.Key] {
+			d.Discarded = append(d.Discarded, o.String())
+		}
+	}
+	for _, o := range p.change.DeletePods {
+		if p.rewind.Replaces(o) {
+			d.Restarted = append(d.Restarted, o.String())
+		} else {
+			d.Discarded = append(d.Discarded, o.String())
+		}
+	}
+	for _, v := range p.restored {
+		d.RestoredVolumes = append(d.RestoredVolumes, v.String())
+	}
+	for _, v := range p.discarded {
+		d.DiscardedVolumes = append(d.DiscardedVolumes, v.String())
+	}
+	slices.Sort(d.Discarded)
+	slices.Sort(d.Restored)
+	return d
+}
+
+func (p *restorePass) execute(ctx context.Context) error {
+	plan := &steps.Plan{NoDiagnosis: true}
+	if p.Snapshot != nil && len(p.Snapshot.Images) > 0 {
+		plan.Add(steps.Step{Title: load.Title, Do: p.loadImages})
+	}
+	p.planStaging(plan)
+	plan.Then(steps.Step{Title: restoringObjects, Do: p.writeFirst})
+	written := plan.All()
+	perNode(plan, steps.Step{Title: stoppingRemoved}, p.observed.Nodes, p.killRemoved)
+	for _, n := range p.observed.Nodes {
+		plan.Add(steps.Step{
+			Title: "Restoring labels and taints", Node: n.Name(), After: written,
+			Do: func(ctx context.Context) error { return p.restoreNode(ctx, n) },
+		})
+	}
+	plan.Then(steps.Step{Title: checkingRemains, Do: p.writeCorrections})
+	if p.isClone() {
+		plan.Then(steps.Step{Title: "Issuing ServiceAccount tokens", Do: p.reissueTokens})
+	}
+	perNode(plan, steps.Step{Title: checkingRemains}, p.observed.Nodes, p.cleanNode)
+	if err := p.awaitUsable(ctx, plan); err != nil {
+		return err
+	}
+	plan.Then(steps.Step{Title: checkingRemains, Do: p.sweep})
+	return p.run(ctx, plan)
+}
+
+func (p *restorePass) loadImages(ctx context.Context) error {
+	infra, err := p.infrastructure(ctx)
+	if err == nil {
+		_, err = p.loader(infra).Run(ctx, load.FromSnapshot(p.Snapshot.Images, p.Snapshot), nil)
+	}
+	return err
+}
+
+// awaitUsable first runs what is in the plan, since the target decides what the cluster can do, such as answer DNS.
+func (p *restorePass) awaitUsable(ctx context.Context, plan *steps.Plan) error {
+	rendered, err := p.renderMembers()
+	if err != nil {
+		return err
+	}
+	if err := p.run(ctx, plan); err != nil {
+		return err
+	}
+	return p.podNetwork(rendered).awaitUsable(ctx, plan, p.observed.Nodes)
+}
+
+// writeFirst swaps the volumes just before it removes their pods, so that no new pod finds the old data.
+func (p *restorePass) writeFirst(ctx context.Context) (err error) {
+	if len(p.restored) > 0 || p.isClone() {
+		// Staging may have taken long.
+		if p.live, err = p.readObjects(ctx); err != nil {
+			return err
+		}
+		p.findDiscarded()
+		if p.change, err = p.rewind.First(p.live); err != nil {
+			return err
+		}
+	}
+	p.stale = p.rewind.DeletionsInFlight(p.live)
+	if err := parallel.UntilError(ctx, p.observed.Nodes, p.swapVolumes); err != nil {
+		return err
+	}
+	p.change.Delete = append(p.change.Delete, p.madeUpNodes()...)
+	p.change.Put = append(p.deletedNodes(), p.change.Put...)
+	return p.write(ctx, p.change, true)
+}
+
+func (p *restorePass) write(ctx context.Context, change rewind.Change, first bool) error {
+	store := p.objectStore()
+	// Each call may be repeated, as after an election in etcd.
+	return kube.Retry(ctx, func() (err error) {
+		if err := store.Delete(ctx, change.Delete); err != nil {
+			return err
+		}
+		if _, err := store.Put(ctx, change.Put); err != nil {
+			return err
+		}
+		if first {
+			if p.rewind.Since, err = store.DeleteEvents(ctx); err != nil {
+				return err
+			}
+		}
+		if err := store.Delete(ctx, change.DeletePods); err != nil {
+			return err
+		}
+		_, err = store.Put(ctx, change.PutPods)
+		return err
+	})
+}
+
+func (p *restorePass) writeCorrections(ctx context.Context) error {
+	live, err := p.readObjects(ctx)
+	if err != nil {
+		return err
+	}
+	return p.writeLater(ctx, p.rewind.Correct(live))
+}
+
+func (p *restorePass) writeLater(ctx context.Context, change rewind.Change) error {
+	for _, o := range slices.Concat(change.Delete, change.Put, change.DeletePods) {
+		p.Log.Debug("correcting " + o.String())
+	}
+	if err := p.write(ctx, change, false); err != nil || len(change.DeletePods) == 0 {
+		return err
+	}
+	return parallel.UntilError(ctx, p.observed.Nodes, p.killRemoved)
+}
+
+// inFlightPause lets a controller finish the deletion that it had begun, before the next pass undoes it.
+const inFlightPause = 2 * time.Second
+
+func (p *restorePass) sweep(ctx context.Context) error {
+	if p.stale {
+		select {
+		case <-time.After(inFlightPause):
+		case <-ctx.Done():
+		}
+	}
+	return kube.Retry(ctx, func() error {
+		live, err := p.readObjects(ctx)
+		if err != nil {
+			return err
+		}
+		orphans := p.rewind.Sweep(live)
+		if orphans.Empty() {
+			return nil
+		}
+		made := fmt.Errorf("controllers keep making %s", slices.Concat(orphans.Delete, orphans.DeletePods)[0])
+		return cmp.Or(p.writeLater(ctx, orphans), made)
+	})
+}
+
+// killRemoved ends the pods that etcd no longer has. The kubelet would give them their grace periods.
+func (p *restorePass) killRemoved(ctx context.Context, n *observe.Node) error {
+	return kube.Retry(ctx, func() error {
+		// In this order, a pod that is new is not taken for one that has gone.
+		sandboxes, err := cri.Sandboxes(ctx, n)
+		if err != nil {
+			return err
+		}
+		pods, err := p.objectStore().Read(ctx, "pods/")
+		if err != nil {
+			return err
+		}
+		exists := map[string]bool{}
+		for _, o := range pods {
+			exists[string(o.Meta().UID)] = true
+		}
+		var removed []string
+		for _, sandbox := range filter(sandboxes, func(s cri.Sandbox) bool { return !s.Static() && !exists[s.Metadata.UID] }) {
+			removed = append(removed, sandbox.ID)
+		}
+		if len(removed) == 0 {
+			return nil
+		}
+		if err := p.checkLateWriters(ctx, n, exists); err != nil {
+			return err
+		}
+		return cmp.Or(cri.Kill(ctx, n, removed), fmt.Errorf("%d removed pods have not stopped", len(removed)))
+	})
+}
+
+// rulesScript prints those of its arguments that kube-proxy still has as ClusterIPs, in any of its modes.
+var rulesScript = node.ShellScript{Name: "service-rules", Source: `
+{ iptables-save -t nat; ip6tables-save -t nat; nft list table ip kube-proxy; nft list table ip6 kube-proxy
+  ip address show dev kube-ipvs0; } 2>/dev/null | grep -owF "$(printf '%s\n' "$@")" | sort -u`}
+
+// cleanNode waits until the removed Services lead nowhere, since their pods' addresses will be used again.
+func (p *restorePass) cleanNode(ctx context.Context, n *observe.Node) error {
+	if err := localpath.Sweep(ctx, n); err != nil {
+		return err
+	}
+	removed := p.removedClusterIPs()
+	if len(removed) == 0 || p.records.Config.Networking.KubeProxyMode == config.NoProxy {
+		return nil
+	}
+	return kube.Retry(ctx, func() error {
+		left, err := rulesScript.Run(ctx, n, removed...)
+		if err == nil && left != "" {
+			err = fmt.Errorf("kube-proxy still has rules for the removed Services at %s", strings.Fields(left))
+		}
+		return err
+	})
+}
+
+// mostClusterIPs is enough to show that kube-proxy has caught up, since it sees the deletions in order.
+const mostClusterIPs = 100
+
+func (p *restorePass) removedClusterIPs() (removed []string) {
+	addressesIn := func(all []*objects.Object) (addresses []string) {
+		for _, o := range filter(all, func(o *objects.Object) bool { return o.Resource() == objects.Services }) {
+			if service := objects.As[*corev1.Service](o); service != nil {
+				addresses = append(addresses, service.Spec.ClusterIPs...)
+			}
+		}
+		return addresses
+	}
+	staying := append(addressesIn(p.target.Of(objects.Services)), corev1.ClusterIPNone)
+	removed = filter(addressesIn(p.change.Delete), func(address string) bool { return !slices.Contains(staying, address) })
+	return removed[max(0, len(removed)-mostClusterIPs):]
+}
+
+// reissueTokens empties the token Secrets that another cluster has signed, and waits until this one has filled them.
+func (p *restorePass) reissueTokens(ctx context.Context) error {
+	secrets := p.via().API.Secrets
+	tokens := metav1.ListOptions{FieldSelector: "type=" + string(corev1.SecretTypeServiceAccountToken)}
+	list, err := secrets("").List(ctx, tokens)
+	if err != nil {
+		return fmt.Errorf("the snapshot's Secrets cannot be read; if they are encrypted, give this cluster their key: %w", err)
+	}
+	for _, secret := range list.Items {
+		key := "secrets/" + secret.Namespace + "/" + secret.Name
+		if p.target[key] == nil || !slices.Contains(p.change.Put, p.target[key]) {
+			continue
+		}
+		data := []byte(`{"data": {"token": null, "ca.crt": null}}`)
+		if _, err := secrets(secret.Namespace).Patch(ctx, secret.Name, types.MergePatchType, data, metav1.PatchOptions{}); err != nil {
+			return err
+		}
+		if err := kube.Retry(ctx, func() error { return checkToken(ctx, secrets(secret.Namespace), secret.Name) }); err != nil {
+			return err
+		}
+		p.reissued = append(p.reissued, key)
+	}
+	return nil
+}
+
+// checkToken passes for a Secret that has gone, as one does whose ServiceAccount is missing.
+func checkToken(ctx context.Context, secrets corev1client.SecretInterface, name string) error {
+	secret, err := secrets.Get(ctx, name, metav1.GetOptions{})
+	if err == nil && len(secret.Data[corev1.ServiceAccountTokenKey]) == 0 {
+		return fmt.Errorf("the controller manager has put no token in the Secret %s/%s", secret.Namespace, name)
+	}
+	return kube.IgnoreMissing(err)
+}

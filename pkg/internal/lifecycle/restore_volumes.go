@@ -1,0 +1,138 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kindlike/kindlike/pkg/internal/kube/localpath"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
+	"github.com/kindlike/kindlike/pkg/internal/node/cri"
+	"github.com/kindlike/kindlike/pkg/internal/snapshot"
+	"github.com/kindlike/kindlike/pkg/internal/snapshot/objects"
+	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
+	"github.com/kindlike/kindlike/pkg/internal/task/steps"
+)
+
+// restoredVolume is a volume of the target, and its saved data.
+type restoredVolume struct {
+	localVolume
+	data snapshot.Blob
+}
+
+func (v localVolume) String() string {
+	return (&localpath.Volume{PersistentVolume: v.PersistentVolume}).String()
+}
+
+func (v localVolume) isAt(other localVolume) bool { return v.node == other.node && v.dir == other.dir }
+
+// compareVolumes reads a volume's data only where pods may be kept. Otherwise all that the target has is put back.
+func (p *restorePass) compareVolumes(ctx context.Context) error {
+	inTarget, _ := p.localVolumes(p.target)
+	var saved []restoredVolume
+	for _, volume := range p.state.Volumes {
+		i := slices.IndexFunc(inTarget, func(v localVolume) bool { return v.Name == volume.Name })
+		if i < 0 {
+			return fmt.Errorf("the snapshot has data for %q, which is no volume of the default StorageClass; "+
+				"take it again", volume.Name)
+		}
+		saved = append(saved, restoredVolume{inTarget[i], volume.Data})
+	}
+	unchanged := parallel.Map(saved, func(v restoredVolume) bool {
+		if !p.KeepPods {
+			return false
+		}
+		sum, err := localpath.Digest(ctx, v.node, v.dir)
+		return err == nil && sum == v.data.Digest.Encoded()
+	})
+	p.rewind.ChangedVolumes = map[string]bool{}
+	for i, v := range saved {
+		if !unchanged[i] {
+			p.restored = append(p.restored, v)
+			p.rewind.ChangedVolumes[v.Name] = true
+		}
+	}
+	p.findDiscarded()
+	return nil
+}
+
+// findDiscarded includes a volume of the target that has been moved to another node since.
+func (p *restorePass) findDiscarded() {
+	live, _ := p.localVolumes(p.live)
+	inTarget, _ := p.localVolumes(p.target)
+	p.discarded = filter(live, func(v localVolume) bool { return !slices.ContainsFunc(inTarget, v.isAt) })
+}
+
+func (p *restorePass) planStaging(plan *steps.Plan) {
+	live, _ := p.localVolumes(p.live)
+	for _, v := range p.restored {
+		plan.Add(steps.Step{Title: "Restoring volumes", Node: v.node.Name(), Do: func(ctx context.Context) error {
+			if p.isClone() && !slices.ContainsFunc(live, v.isAt) {
+				if err := localpath.Claim(ctx, v.node, v.dir); err != nil {
+					return err
+				}
+			}
+			return streamBlob(ctx, p.blobs, v.data, func(archive io.Reader) error {
+				return localpath.Stage(ctx, v.node, v.dir, archive)
+			})
+		}})
+	}
+}
+
+func (p *restorePass) swapVolumes(ctx context.Context, n *observe.Node) error {
+	var staged, discarded []string
+	for _, v := range filter(p.restored, func(v restoredVolume) bool { return v.node == n }) {
+		staged = append(staged, v.dir)
+	}
+	for _, v := range p.discarded {
+		// Where nodes share a mount, the place that a volume was moved to is the one that it comes back to.
+		returns := slices.ContainsFunc(p.restored, func(r restoredVolume) bool { return r.dir == v.dir })
+		if v.node == n && !(returns && n.Recorded.Config.ExtraMounts != nil) {
+			discarded = append(discarded, v.dir)
+		}
+	}
+	if len(staged)+len(discarded) == 0 {
+		return nil
+	}
+	at, err := localpath.Swap(ctx, n, staged, discarded)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(staged) > 0 {
+		p.swapped[n] = at
+	}
+	return err
+}
+
+// startAllowance is how long after its creation a container may still be mounting its volumes.
+const startAllowance = time.Second
+
+// checkLateWriters has the pass repeated if a removed pod may have mounted the restored data, and written to it.
+func (p *restorePass) checkLateWriters(ctx context.Context, n *observe.Node, exists map[string]bool) error {
+	p.mu.Lock()
+	swapped, hasVolumes := p.swapped[n]
+	p.mu.Unlock()
+	if !hasVolumes {
+		return nil
+	}
+	running, err := cri.List(ctx, n, cri.Running)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, container := range running {
+		late := !exists[container.Labels.PodUID] && container.Created().After(swapped.Add(-startAllowance))
+		p.stale = p.stale || (late && p.mayMountRestored(container.Labels.PodUID))
+	}
+	return err
+}
+
+func (p *restorePass) mayMountRestored(uid string) bool {
+	for _, o := range p.live.Of("pods") {
+		if pod := objects.As[*corev1.Pod](o); pod != nil && string(pod.UID) == uid {
+			return slices.ContainsFunc(p.restored, func(v restoredVolume) bool { return localpath.Uses(pod, v.PersistentVolume) })
+		}
+	}
+	return true
+}

@@ -1,0 +1,205 @@
+// Package rewind works out the writes to etcd that put a running cluster's objects back. It touches nothing.
+//
+// Controllers go on writing meanwhile, so there are three kinds of round. [Rewind.First] has the whole difference.
+// [Rewind.Correct] follows once the removed pods are dead, and takes back what they wrote last.
+// [Rewind.Sweep] removes what controllers made for things that were already gone, until there is none.
+package rewind
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kindlike/kindlike/pkg/internal/snapshot/objects"
+)
+
+// Change is one round's writes. The lists are to be written in the order of the fields.
+type Change struct {
+	Delete, Put []*objects.Object
+	// Pods go once their controllers are as they were, so that those make the right ones.
+	DeletePods, PutPods []*objects.Object
+}
+
+// Empty reports whether there is nothing to write.
+func (c Change) Empty() bool { return len(c.Delete)+len(c.Put)+len(c.DeletePods)+len(c.PutPods) == 0 }
+
+// Rewind is one reset.
+type Rewind struct {
+	// Target is what the cluster is to have.
+	Target objects.Set
+	// KeepPods leaves users' pods running if their spec and volumes have not changed, as the cluster's own always are.
+	KeepPods bool
+	// ChangedVolumes names the PersistentVolumes whose data is put back.
+	ChangedVolumes map[string]bool
+	// Since is etcd's revision after the first round's Put. What is newer was made for the objects of the target.
+	Since int64
+
+	// kept are the pods that the first round left or wrote, and removed is all that the rounds have deleted for good.
+	kept, removed map[types.UID]bool
+}
+
+// round compares the target with what is live at one moment.
+type round struct {
+	*Rewind
+	live objects.Set
+	// saved and current are the target's objects and the live ones.
+	saved, current map[types.UID]*objects.Object
+}
+
+func (r *Rewind) compareWith(live objects.Set) round {
+	return round{r, live, byUID(r.Target), byUID(live)}
+}
+
+func byUID(set objects.Set) map[types.UID]*objects.Object {
+	index := map[types.UID]*objects.Object{}
+	for _, o := range set {
+		if uid := o.Meta().UID; uid != "" {
+			index[uid] = o
+		}
+	}
+	return index
+}
+
+// First returns all that differs.
+func (r *Rewind) First(live objects.Set) (Change, error) {
+	r.kept, r.removed = map[types.UID]bool{}, map[types.UID]bool{}
+	round := r.compareWith(live)
+	change := round.difference(func(*objects.Object) bool { return false })
+	err := round.planPods(&change)
+	return round.finish(change), err
+}
+
+// Correct is First, but leaves what Kubernetes' own controllers have done since for the objects of the target.
+func (r *Rewind) Correct(live objects.Set) Change {
+	round := r.compareWith(live)
+	isReaction := func(o *objects.Object) bool {
+		if r.Target[o.Key] == nil {
+			return o.Created > r.Since && bySystem(o) && !round.isOrphan(o)
+		}
+		return o.Modified > r.Since && bySystem(o) && o.Meta().DeletionTimestamp == nil
+	}
+	change := round.difference(isReaction)
+	change.DeletePods = round.strayPods(func(o *objects.Object) bool { return bySystem(o) || hasBuiltinController(o) })
+	return round.finish(change)
+}
+
+// Sweep returns only orphans, since by now the target's own workloads may be writing.
+func (r *Rewind) Sweep(live objects.Set) Change {
+	round := r.compareWith(live)
+	change := Change{DeletePods: round.strayPods(func(*objects.Object) bool { return true })}
+	for _, o := range live {
+		if o.Resource() != pods && r.Target[o.Key] == nil && !isLeftAlone(o) && round.isOrphan(o) {
+			change.Delete = append(change.Delete, o)
+		}
+	}
+	return round.finish(change)
+}
+
+// difference is of all objects but pods. It passes over the live objects that tolerate accepts.
+func (r round) difference(tolerate func(*objects.Object) bool) (change Change) {
+	for key, o := range r.live {
+		saved := r.Target[key]
+		switch {
+		case o.Resource() == pods || isLeftAlone(o) || r.isMaintained(o):
+		case saved != nil && !r.isDerived(saved):
+			if !sameObject(saved, o) {
+				// Watchers must see the one go, and the other come.
+				change.Delete = append(change.Delete, o)
+				change.Put = append(change.Put, saved)
+			} else if !sameContent(saved, o) && !tolerate(o) {
+				change.Put = append(change.Put, saved)
+			}
+		case !tolerate(o):
+			change.Delete = append(change.Delete, o)
+		}
+	}
+	for key, saved := range r.Target {
+		if r.live[key] == nil && saved.Resource() != pods && !isLeftAlone(saved) && !r.isDerived(saved) {
+			change.Put = append(change.Put, saved)
+		}
+	}
+	return change
+}
+
+// sameObject tells an object from one that was made again under its name.
+func sameObject(saved, live *objects.Object) bool {
+	if saved.Encrypted() || live.Encrypted() {
+		return saved.Created == live.Created || bytes.Equal(saved.Value, live.Value)
+	}
+	return saved.Meta().UID == live.Meta().UID
+}
+
+// sameContent passes over a workload's status, which follows its pods.
+func sameContent(saved, live *objects.Object) bool {
+	if bytes.Equal(saved.Value, live.Value) {
+		return true
+	}
+	a, b := saved.Meta(), live.Meta()
+	return slices.Contains(workloads, saved.Resource()) && a.Generation > 0 && a.Generation == b.Generation &&
+		b.DeletionTimestamp == nil && maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) &&
+		slices.Equal(a.Finalizers, b.Finalizers) && len(a.OwnerReferences) == len(b.OwnerReferences)
+}
+
+// isOrphan reports whether an object's namespace, definition or owner is gone.
+func (r round) isOrphan(o *objects.Object) bool {
+	exists := func(key string) bool { return r.live[key] != nil }
+	if namespace := o.Namespace(); namespace != "" && !exists("namespaces/"+namespace) {
+		return true
+	}
+	if definition := definitionOf(o); definition != "" && !exists(definition) {
+		return true
+	}
+	for _, owner := range o.Meta().OwnerReferences {
+		if r.removed[owner.UID] {
+			return true
+		}
+	}
+	return false
+}
+
+// finish notes what goes for good, and puts the writes in an order that no controller takes amiss.
+func (r round) finish(change Change) Change {
+	for _, o := range slices.Concat(change.Delete, change.DeletePods) {
+		if uid := o.Meta().UID; uid != "" && r.saved[uid] == nil {
+			r.removed[uid] = true
+		}
+	}
+	byRank := func(a, b *objects.Object) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Key, b.Key)) }
+	for _, list := range [][]*objects.Object{change.Delete, change.Put, change.DeletePods, change.PutPods} {
+		slices.SortFunc(list, byRank)
+	}
+	slices.Reverse(change.Delete)
+	return change
+}
+
+// putOrder has what others need first. "" stands for all other resources.
+var putOrder = []string{
+	"ranges", "namespaces", objects.CRDs, "serviceaccounts", "secrets", "configmaps",
+	// A volume whose claim is missing would be reclaimed.
+	"persistentvolumeclaims", "persistentvolumes",
+	"", "controllerrevisions", "replicasets", "jobs", "deployments", "statefulsets", "daemonsets", "cronjobs",
+	"validatingadmissionpolicybindings", "validatingwebhookconfigurations", "mutatingwebhookconfigurations",
+}
+
+func rank(o *objects.Object) int {
+	if i := slices.Index(putOrder, o.Resource()); i >= 0 {
+		return i
+	}
+	return slices.Index(putOrder, "")
+}
+
+// DeletionsInFlight reports whether a controller is at work deleting something that the target has.
+// It may go on for a moment after that is put back.
+func (r *Rewind) DeletionsInFlight(live objects.Set) bool {
+	for _, resource := range []string{"namespaces", objects.CRDs, "persistentvolumeclaims", "persistentvolumes"} {
+		for _, o := range live.Of(resource) {
+			if r.Target[o.Key] != nil && isBeingDeleted(o) && !isBeingDeleted(r.Target[o.Key]) {
+				return true
+			}
+		}
+	}
+	return false
+}
