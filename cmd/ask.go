@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -19,8 +20,10 @@ import (
 // terminalPath is the user's keyboard and screen, also while standard input is a config.
 const terminalPath = "/dev/tty"
 
-func (a *app) onTerminal() bool {
-	screen, ok := a.stderr.(*os.File)
+func (a *app) onTerminal() bool { return isTerminal(a.stderr) }
+
+func isTerminal(w io.Writer) bool {
+	screen, ok := w.(*os.File)
 	return ok && term.IsTerminal(int(screen.Fd()))
 }
 
@@ -87,22 +90,38 @@ func (a *app) confirming(ctx context.Context, name string) func([]string, []clus
 	}
 }
 
-// confirm asks before anything is removed from the user's own machines. Containers go without asking, as in kind.
+// confirm asks before anything is removed from the user's own machines.
 func (a *app) confirm(ctx context.Context, name, from string, volumes ...cluster.PlannedVolume) error {
-	capabilities, err := a.capabilitiesOf(name)
-	if err != nil || a.yes || capabilities.ProvisionsMachines {
+	if asks, err := a.needsConsent(name); err != nil || !asks {
 		return err
 	}
 	if len(volumes) > 0 {
 		a.display.Notef("%s", strings.TrimSpace(describeVolumes(volumes)))
 	}
+	return a.askConsent(ctx, consent{
+		cluster:  name,
+		question: fmt.Sprintf("Remove the cluster %q and its data from %s?", name, from),
+		action:   "remove Kubernetes and its data from " + from,
+		declined: "nothing was removed",
+	})
+}
+
+// needsConsent is true for a cluster on hosts, without --yes. Containers go without asking, as in kind.
+func (a *app) needsConsent(clusterName string) (bool, error) {
+	capabilities, err := a.capabilitiesOf(clusterName)
+	return !a.yes && !capabilities.ProvisionsMachines, err
+}
+
+// consent has the words for one question: the action is what --yes would allow, and declined is the error for a no.
+type consent struct{ cluster, question, action, declined string }
+
+func (a *app) askConsent(ctx context.Context, c consent) error {
 	if !a.onTerminal() {
-		return fmt.Errorf("cluster %q is on hosts, and there is no terminal to ask on; "+
-			"pass --yes to remove Kubernetes and its data from %s", name, from)
+		return fmt.Errorf("cluster %q is on hosts, and there is no terminal to ask on; pass --yes to %s", c.cluster, c.action)
 	}
-	answer, err := a.ask(ctx, fmt.Sprintf("Remove the cluster %q and its data from %s? [yes/no]", name, from), false)
+	answer, err := a.ask(ctx, c.question+" [yes/no]", false)
 	if err == nil && !slices.Contains([]string{"y", "yes"}, strings.ToLower(answer)) {
-		err = errors.New("nothing was removed")
+		err = errors.New(c.declined)
 	}
 	return err
 }

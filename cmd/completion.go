@@ -75,6 +75,18 @@ func (a *app) kubernetesNodes(c *cobra.Command, clusterName string) (names []str
 	return names
 }
 
+func (a *app) completeSnapshots(_ *cobra.Command, given []string, _ string) ([]string, cobra.ShellCompDirective) {
+	return without(a.snapshotNames(), given), cobra.ShellCompDirectiveNoFileComp
+}
+
+func (a *app) snapshotNames() (names []string) {
+	snapshots, _ := a.manager.Snapshots() // A damaged one is not offered.
+	for _, s := range snapshots {
+		names = append(names, s.Name)
+	}
+	return names
+}
+
 func without(names, given []string) []string {
 	return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(given, name) })
 }

@@ -3,6 +3,7 @@ package cmd
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -16,7 +17,7 @@ import (
 
 // configFlags name a config file, and override what the file says. Flags that a command lacks change nothing.
 type configFlags struct {
-	file                           string
+	file, snapshot                 string
 	provider, distro, distroBinary string
 	noTuning                       bool
 	controlPlaneHosts, workerHosts []string
@@ -84,7 +85,24 @@ func (a *app) loadConfig(c *cobra.Command, f *configFlags, timeout time.Duration
 	if err := f.applySize(c, desired); err != nil {
 		return nil, err
 	}
+	if err := f.checkSnapshotNodes(c, desired); err != nil {
+		return nil, err
+	}
 	return desired, f.environment.applyTo(desired)
+}
+
+// checkSnapshotNodes keeps a flag's default from replacing a snapshot's nodes, which are taken all or not at all.
+func (f *configFlags) checkSnapshotNodes(c *cobra.Command, desired *config.Cluster) error {
+	switch {
+	case f.snapshot == "":
+		return nil
+	case c.Flags().Changed("control-planes") != c.Flags().Changed("workers"):
+		return errors.New("--control-planes and --workers replace all of the snapshot's nodes; give both, or neither")
+	case len(desired.Nodes) == 0 && f.environment.editsNodes():
+		return errors.New("--port and --volume cannot add to the snapshot's nodes; " +
+			"replace those with --control-planes and --workers, or use 'kindlike forward add' for a port")
+	}
+	return nil
 }
 
 func (f *configFlags) applyProvider(desired *config.Cluster) error {

@@ -36,12 +36,15 @@ func (a *app) createCluster() *cobra.Command {
 			kindlike create cluster --name ha --control-planes 3 --workers 2
 			# Add a local registry and a Service load balancer, and publish a node port
 			kindlike create cluster --registry --load-balancer --port 8080:30080
+			# Clone the cluster that the snapshot "seeded" was taken of
+			kindlike create cluster --name copy --from-snapshot seeded
 			# Install a cluster on two hosts over SSH
 			kindlike create cluster --name lab --control-plane-host ops@lab1 --worker-host ops@lab2`,
 		Args: cobra.NoArgs,
 	})
 	flags.addSizeFlags(c)
 	a.addCreateFlags(c, &flags, &options)
+	a.addSnapshotFlag(c, &flags.snapshot, "from-snapshot", "start with a snapshot's config, objects, volumes and images")
 	wait := c.Flags().Duration("wait", 0, "raise --timeout to this; unlike kind, kindlike waits by default")
 	c.Flags().BoolVar(&options.NoWait, "no-wait", false, "return once the nodes have joined, before they are usable")
 	c.RunE = func(c *cobra.Command, _ []string) error {
@@ -52,6 +55,7 @@ func (a *app) createCluster() *cobra.Command {
 		if options.NoWait && *wait > 0 {
 			return errors.New("--wait and --no-wait contradict each other; leave one out")
 		}
+		options.FromSnapshot = flags.snapshot
 		options.Timeout = max(options.Timeout, *wait)
 		if a.dryRun {
 			return a.previewCreate(c.Context(), desired, options)

@@ -23,10 +23,7 @@ func (a *app) printPlan(name string, plan *cluster.Plan) error {
 		}
 		text.WriteString(line + "\n" + describeHost(n.Host))
 	}
-	text.WriteString(describeVolumes(plan.Volumes) + "Steps:\n")
-	for i, step := range plan.Steps {
-		fmt.Fprintf(&text, "  %d. %s\n", i+1, strings.TrimSuffix(step.Title+": "+strings.Join(step.Nodes, ", "), ": "))
-	}
+	text.WriteString(describeVolumes(plan.Volumes) + describeSteps(plan.Steps))
 	if a.verbosity >= 2 && len(plan.Nodes) > 0 {
 		for _, n := range plan.Nodes {
 			fmt.Fprintf(&text, "\n# Kubernetes config of %s, with example addresses\n%s", n.Name, n.DistroConfig)
@@ -35,6 +32,15 @@ func (a *app) printPlan(name string, plan *cluster.Plan) error {
 	}
 	_, err := io.WriteString(a.stdout, text.String())
 	return err
+}
+
+func describeSteps(steps []cluster.PlannedStep) string {
+	var lines []string
+	for i, step := range steps {
+		line := strings.TrimSuffix(step.Title+": "+strings.Join(step.Nodes, ", "), ": ")
+		lines = append(lines, fmt.Sprintf("%d. %s", i+1, line))
+	}
+	return section("Steps", lines)
 }
 
 func describeHost(host *cluster.PlannedHost) string {

@@ -3,7 +3,6 @@ package cmd
 import (
 	"errors"
 
-	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
 	"github.com/kindlike/kindlike/pkg/cluster"
@@ -47,7 +46,7 @@ func (a *app) prune() *cobra.Command {
 func prunedRow(p cluster.Pruned) string {
 	size := "-"
 	if p.Size > 0 {
-		size = units.HumanSizeWithPrecision(float64(p.Size), 3)
+		size = humanSize(p.Size)
 	}
 	return columns(p.Kind, size, p.Name)
 }

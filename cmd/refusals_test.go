@@ -20,6 +20,7 @@ func inEmptyHome(t *testing.T) (socket string) {
 	t.Setenv("KUBECONFIG", filepath.Join(dir, "kubeconfig"))
 	t.Setenv("KINDLIKE_CONFIG_DIR", filepath.Join(dir, "config"))
 	t.Setenv("KINDLIKE_CACHE_DIR", filepath.Join(dir, "cache"))
+	t.Setenv("KINDLIKE_DATA_DIR", filepath.Join(dir, "data"))
 	for _, variable := range []string{"KIND_CLUSTER_NAME", "KIND_EXPERIMENTAL_PROVIDER", "KINDLIKE_SOURCE"} {
 		t.Setenv(variable, "")
 	}

@@ -121,15 +121,18 @@ func (a *app) root() *cobra.Command {
 	name, number := a.identity()
 	root := group(name, "Make Kubernetes test clusters in containers, or on hosts over SSH",
 		group("build", "Build a node image or an offline bundle", a.buildNodeImage(), a.buildBundle()),
-		group("create", "Create a cluster, or add nodes to a cluster", a.createCluster(), a.createNode()),
-		group("delete", "Delete clusters, nodes or a local registry",
-			a.deleteCluster(), a.deleteClusters(), a.deleteNode(), a.deleteRegistry()),
-		group("export", "Export a cluster's kubeconfig or logs", a.exportKubeconfig(), a.exportLogs()),
+		group("create", "Create a cluster or a snapshot, or add nodes to a cluster",
+			a.createCluster(), a.createNode(), a.createSnapshot()),
+		group("delete", "Delete clusters, nodes, snapshots or a local registry",
+			a.deleteCluster(), a.deleteClusters(), a.deleteNode(), a.deleteRegistry(), a.deleteSnapshot()),
+		group("export", "Export a cluster's kubeconfig or logs, or a snapshot",
+			a.exportKubeconfig(), a.exportLogs(), a.exportSnapshot()),
 		group("forward", "Forward local ports to Services and node ports",
 			a.forwardAdd(), a.forwardList(), a.forwardRemove()),
-		group("get", "List clusters, nodes or local registries, or print a kubeconfig",
-			a.getClusters(), a.getNodes(), a.getRegistries(), a.getKubeconfig()),
+		group("get", "List clusters, nodes, snapshots or local registries, or print a kubeconfig",
+			a.getClusters(), a.getNodes(), a.getRegistries(), a.getSnapshots(), a.getKubeconfig()),
 		group("load", "Load container images into a cluster's nodes", a.loadDockerImage(), a.loadImageArchive()),
+		group("reset", "Reset a cluster, which is faster than creating a new one", a.resetCluster()),
 		group("start", "Start a stopped cluster or node", a.startCluster(), a.startNode()),
 		group("stop", "Stop a cluster or node, and keep its data", a.stopCluster(), a.stopNode()),
 		a.apply(), a.doctor(), a.exec(), a.prune(), a.status(), a.tunnel(), a.version(),
@@ -139,6 +142,8 @@ func (a *app) root() *cobra.Command {
 		kindlike create cluster
 		# List clusters, with their versions and states
 		kindlike get clusters -o wide
+		# Discard everything that was made in the cluster
+		kindlike reset cluster
 		# Delete the cluster
 		kindlike delete cluster`
 	root.Version = number

@@ -69,6 +69,15 @@ func nameIsAFlag(c *cobra.Command, args []string) error {
 	return nil
 }
 
+func needsArguments(n int, advice string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) != n {
+			return errors.New(advice)
+		}
+		return nil
+	}
+}
+
 func needsNodes(_ *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return errors.New("name at least one node; 'kindlike get nodes' lists them")
