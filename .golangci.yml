@@ -39,6 +39,7 @@ linters:
           - {pkg: github.com/kindlike/kindlike/pkg/internal/kube, desc: *base}
           - {pkg: github.com/kindlike/kindlike/pkg/internal/distro, desc: *base}
           - {pkg: github.com/kindlike/kindlike/pkg/internal/provider, desc: *base}
+          - {pkg: github.com/kindlike/kindlike/pkg/internal/snapshot, desc: *base}
           - {pkg: github.com/kindlike/kindlike/pkg/internal/lifecycle, desc: *base}
         artifact:
           list-mode: lax
@@ -56,9 +57,14 @@ linters:
           - github.com/kindlike/kindlike/pkg/internal/kube/kubeversion
           deny:
           - {pkg: github.com/kindlike/kindlike/pkg/internal/kube, desc: &machines only kube and what is above it talk to a cluster}
+        snapshot:
+          list-mode: lax
+          files: ['**/pkg/internal/{artifact,engine,node,kube}/**', '!**/pkg/internal/node/imageload/**']
+          deny:
+          - {pkg: github.com/kindlike/kindlike/pkg/internal/snapshot, desc: below snapshots only the image loader reads and writes them}
         shared:
           list-mode: lax
-          files: ['**/pkg/internal/{artifact,engine,node,kube}/**']
+          files: ['**/pkg/internal/{artifact,engine,node,kube,snapshot}/**']
           deny:
           - {pkg: github.com/kindlike/kindlike/pkg/internal/distro, desc: &shared providers and distributions share these}
           - {pkg: github.com/kindlike/kindlike/pkg/internal/provider, desc: *shared}

@@ -25,7 +25,9 @@ func (o origin) close() {
 	}
 }
 
-func (m *Manager) originOf(ctx context.Context, given *config.Cluster, options CreateOptions, isNew bool) (origin, error) {
+func (m *Manager) originOf(
+	ctx context.Context, given *config.Cluster, options CreateOptions, isNew bool,
+) (origin, error) {
 	o := origin{config: given, options: options}
 	switch {
 	case options.FromSnapshot == "":
@@ -40,7 +42,8 @@ func (m *Manager) originOf(ctx context.Context, given *config.Cluster, options C
 		return o, err
 	}
 	o.snapshot = opened
-	if o.config, err = cloneConfig(opened.Config, cmp.Or(given, &config.Cluster{})); err != nil {
+	o.config, err = cloneConfig(opened.Config, cmp.Or(given, &config.Cluster{}))
+	if err != nil {
 		opened.Close()
 		return origin{}, err
 	}

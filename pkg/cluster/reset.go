@@ -51,7 +51,8 @@ func (m *Manager) reset(
 		request.Confirm = func(d lifecycle.Difference) error { return options.Confirm(Difference(d)) }
 	}
 	if options.Snapshot != "" {
-		if request.Snapshot, err = m.openSnapshot(ctx, options.Snapshot); err != nil {
+		request.Snapshot, err = m.openSnapshot(ctx, options.Snapshot)
+		if err != nil {
 			return difference, nil, err
 		}
 		defer request.Snapshot.Close()

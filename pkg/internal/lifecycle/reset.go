@@ -148,7 +148,8 @@ func (r *reset) chooseTarget(ctx context.Context) (err error) {
 		return errors.New("the snapshot is damaged: it lacks the namespace kube-system")
 	}
 	r.nodeNames = rewind.MapNodes(r.state.Nodes, r.snapshotNodes())
-	if r.target, err = rewind.RenameNodes(r.saved, r.nodeNames); err != nil {
+	r.target, err = rewind.RenameNodes(r.saved, r.nodeNames)
+	if err != nil {
 		return err
 	}
 	if r.isClone() && !r.previewsCreate() {
@@ -174,10 +175,12 @@ func (r *reset) transplant(ctx context.Context) error {
 		return err
 	}
 	clone := rewind.Clone{Saved: r.target, TheirEndpoint: r.Snapshot.Endpoint, OurEndpoint: rendered.Endpoint}
-	if clone.Theirs, err = readSet(ctx, r.blobs, r.Snapshot.Pristine); err != nil {
+	clone.Theirs, err = readSet(ctx, r.blobs, r.Snapshot.Pristine)
+	if err != nil {
 		return err
 	}
-	if clone.Ours, err = objects.Parse(r.baseline.Pristine); err != nil {
+	clone.Ours, err = objects.Parse(r.baseline.Pristine)
+	if err != nil {
 		return err
 	}
 	target, lost, err := clone.Target()
@@ -189,7 +192,8 @@ func (r *reset) transplant(ctx context.Context) error {
 }
 
 func (r *reset) compare(ctx context.Context) (err error) {
-	if r.pass, err = r.newPass(ctx); err == nil {
+	r.pass, err = r.newPass(ctx)
+	if err == nil {
 		r.difference = r.pass.describe()
 	}
 	return err
@@ -214,7 +218,8 @@ const mostPasses = 4
 func (r *reset) restore(ctx context.Context) (err error) {
 	for range mostPasses {
 		if r.pass.stale {
-			if r.pass, err = r.newPass(ctx); err != nil {
+			r.pass, err = r.newPass(ctx)
+			if err != nil {
 				return err
 			}
 		}

@@ -57,7 +57,8 @@ func (r *reset) newPass(ctx context.Context) (_ *restorePass, err error) {
 	defer r.Timeline.Begin("Comparing")()
 	p := &restorePass{reset: r, swapped: map[*observe.Node]time.Time{}}
 	if !r.previewsCreate() {
-		if p.live, err = r.readObjects(ctx); err != nil {
+		p.live, err = r.readObjects(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -149,11 +150,13 @@ func (p *restorePass) awaitUsable(ctx context.Context, plan *steps.Plan) error {
 func (p *restorePass) writeFirst(ctx context.Context) (err error) {
 	if len(p.restored) > 0 || p.isClone() {
 		// Staging may have taken long.
-		if p.live, err = p.readObjects(ctx); err != nil {
+		p.live, err = p.readObjects(ctx)
+		if err != nil {
 			return err
 		}
 		p.findDiscarded()
-		if p.change, err = p.rewind.First(p.live); err != nil {
+		p.change, err = p.rewind.First(p.live)
+		if err != nil {
 			return err
 		}
 	}
@@ -177,7 +180,8 @@ func (p *restorePass) write(ctx context.Context, change rewind.Change, first boo
 			return err
 		}
 		if first {
-			if p.rewind.Since, err = store.DeleteEvents(ctx); err != nil {
+			p.rewind.Since, err = store.DeleteEvents(ctx)
+			if err != nil {
 				return err
 			}
 		}
@@ -248,8 +252,10 @@ func (p *restorePass) killRemoved(ctx context.Context, n *observe.Node) error {
 			exists[string(o.Meta().UID)] = true
 		}
 		var removed []string
-		for _, sandbox := range filter(sandboxes, func(s cri.Sandbox) bool { return !s.Static() && !exists[s.Metadata.UID] }) {
-			removed = append(removed, sandbox.ID)
+		for _, sandbox := range sandboxes {
+			if !sandbox.Static() && !exists[sandbox.Metadata.UID] {
+				removed = append(removed, sandbox.ID)
+			}
 		}
 		if len(removed) == 0 {
 			return nil
@@ -307,7 +313,7 @@ func (p *restorePass) reissueTokens(ctx context.Context) error {
 	tokens := metav1.ListOptions{FieldSelector: "type=" + string(corev1.SecretTypeServiceAccountToken)}
 	list, err := secrets("").List(ctx, tokens)
 	if err != nil {
-		return fmt.Errorf("the snapshot's Secrets cannot be read; if they are encrypted, give this cluster their key: %w", err)
+		return fmt.Errorf("reading the snapshot's Secrets: %w; if they are encrypted, give this cluster their key", err)
 	}
 	for _, secret := range list.Items {
 		key := "secrets/" + secret.Namespace + "/" + secret.Name
@@ -315,10 +321,11 @@ func (p *restorePass) reissueTokens(ctx context.Context) error {
 			continue
 		}
 		data := []byte(`{"data": {"token": null, "ca.crt": null}}`)
-		if _, err := secrets(secret.Namespace).Patch(ctx, secret.Name, types.MergePatchType, data, metav1.PatchOptions{}); err != nil {
+		client := secrets(secret.Namespace)
+		if _, err := client.Patch(ctx, secret.Name, types.MergePatchType, data, metav1.PatchOptions{}); err != nil {
 			return err
 		}
-		if err := kube.Retry(ctx, func() error { return checkToken(ctx, secrets(secret.Namespace), secret.Name) }); err != nil {
+		if err := kube.Retry(ctx, func() error { return checkToken(ctx, client, secret.Name) }); err != nil {
 			return err
 		}
 		p.reissued = append(p.reissued, key)

@@ -16,7 +16,8 @@ import (
 func nodeKey(name string) string { return objects.Nodes + "/" + name }
 
 func (p *restorePass) madeUpNodes() []*objects.Object {
-	return filter(rewind.MadeUpNodes(p.target, p.live), func(o *objects.Object) bool { return p.nodeNamed(o.Name()) == nil })
+	isNotOurs := func(o *objects.Object) bool { return p.nodeNamed(o.Name()) == nil }
+	return filter(rewind.MadeUpNodes(p.target, p.live), isNotOurs)
 }
 
 // deletedNodes are the Nodes of ours that someone has deleted. A kubelet registers only when it starts.

@@ -131,7 +131,8 @@ func (p *restorePass) checkLateWriters(ctx context.Context, n *observe.Node, exi
 func (p *restorePass) mayMountRestored(uid string) bool {
 	for _, o := range p.live.Of("pods") {
 		if pod := objects.As[*corev1.Pod](o); pod != nil && string(pod.UID) == uid {
-			return slices.ContainsFunc(p.restored, func(v restoredVolume) bool { return localpath.Uses(pod, v.PersistentVolume) })
+			isUsed := func(v restoredVolume) bool { return localpath.Uses(pod, v.PersistentVolume) }
+			return slices.ContainsFunc(p.restored, isUsed)
 		}
 	}
 	return true

@@ -246,7 +246,7 @@ func TestAChangeNeedsItsRecordOnAQuorum(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		u := newUser(t, simulation.Kind{}, "cp1 cp2 w1")
-		err := u.interrupt("delete node w1", simulation.Fail, "cp2: write the record").err
+		err := u.interrupt("delete node w1", simulation.Fail, "cp2: write "+record.Path).err
 		u.expect(strings.Contains(err.Error(), "too few control planes have taken"), "got %v", err)
 		u.expect(u.Running("w1"), "w1 was removed")
 	})

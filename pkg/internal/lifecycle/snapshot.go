@@ -92,7 +92,8 @@ func (c *Cluster) snapshotNodes() (nodes []snapshot.Node) {
 
 // nodeNamed takes the name of a Node object, and returns nil for one that is not ours.
 func (c *Cluster) nodeNamed(name string) *observe.Node {
-	if found := c.observed.Select(func(n *observe.Node) bool { return n.Recorded.KubernetesName == name }); len(found) > 0 {
+	found := c.observed.Select(func(n *observe.Node) bool { return n.Recorded.KubernetesName == name })
+	if len(found) > 0 {
 		return found[0]
 	}
 	return nil
@@ -213,10 +214,12 @@ func (s *capture) saveState(ctx context.Context) (err error) {
 		}
 		defer func() { err = errors.Join(err, thaw()) }()
 	}
-	if live, err = s.readObjects(ctx); err != nil {
+	live, err = s.readObjects(ctx)
+	if err != nil {
 		return err
 	}
-	if s.taken.Objects, err = s.saveBytes(ctx, live.Encode()); err != nil {
+	s.taken.Objects, err = s.saveBytes(ctx, live.Encode())
+	if err != nil {
 		return err
 	}
 	saveErr := s.saveVolumes(ctx, live)
@@ -227,7 +230,7 @@ func (s *capture) saveState(ctx context.Context) (err error) {
 func (s *capture) saveVolumes(ctx context.Context, live objects.Set) error {
 	volumes, others := s.localVolumes(live)
 	if len(others) > 0 {
-		s.warn(fmt.Sprintf("the snapshot lacks the data of the volumes %q, which the default StorageClass did not make", others))
+		s.warn(fmt.Sprintf("the snapshot lacks the data of volumes %q, which are not the default StorageClass's", others))
 	}
 	volumes = filter(volumes, func(v localVolume) bool { return !localpath.GivenUp(v.PersistentVolume) })
 	s.taken.Volumes = make([]snapshot.Volume, len(volumes))

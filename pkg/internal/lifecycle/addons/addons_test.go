@@ -11,7 +11,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
-func TestManifestsFollowAllOtherAddons(t *testing.T) {
+func TestEachAddonHasItsStep(t *testing.T) {
 	full := &config.Cluster{RegistryPort: 5001, LoadBalancer: true, Images: []string{"a"}, Manifests: []string{"m.yaml"}}
 	var in Installer
 	for name, test := range map[string]struct {
@@ -22,8 +22,9 @@ func TestManifestsFollowAllOtherAddons(t *testing.T) {
 		"none": {plan: in.Plan(&config.Cluster{}, nil, nil)},
 		"all": {in.Plan(full, nil, nil), []string{
 			"Connecting the registry localhost:5001 0", "Starting the Service load balancer 0", "Loading images 0",
-			"Applying manifests 3",
 		}},
+		"manifests":    {in.PlanManifests(full, nil), []string{"Applying manifests 0"}},
+		"no manifests": {plan: in.PlanManifests(&config.Cluster{}, nil)},
 		"new nodes":    {in.PlanForNewNodes(full, []string{"w1"}), []string{"Loading images 0"}},
 		"no new nodes": {plan: in.PlanForNewNodes(full, nil)},
 	} {

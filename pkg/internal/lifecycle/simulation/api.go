@@ -227,6 +227,7 @@ func (w *World) put(resource string, object runtime.Object) {
 	if w.objects[resource] == nil {
 		w.objects[resource] = map[string]runtime.Object{}
 	}
+	w.noteWrite(resource, key)
 	w.objects[resource][key] = object
 	if m.GetDeletionTimestamp() != nil && len(m.GetFinalizers()) == 0 {
 		delete(w.objects[resource], key)

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"net/netip"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/kindlike/kindlike/pkg/config"
@@ -147,6 +149,9 @@ func (d installer) install(title string, m distro.Member, after ...*steps.Step) 
 		return d.reach(m).onMachine(ctx, Call{What: "install", Changes: true}, func(on *machine) error {
 			if d.Bootstrapping && on.role == config.ControlPlane {
 				w.etcd = append(w.etcd, member{id: uint64(w.next()), address: on.address})
+				for _, name := range []string{namespace, metav1.NamespaceSystem} {
+					w.put("namespaces", &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
+				}
 			}
 			given := d.LabelsAndTaints(m)
 			w.register(on.name, given.Labels, given.Taints, !d.Bootstrapping)

@@ -135,7 +135,3 @@ func (e etcdServer) Status(ctx context.Context, _ *pb.StatusRequest, _ ...grpc.C
 	})
 	return status, err
 }
-
-func (e etcdServer) Range(ctx context.Context, _ *pb.RangeRequest, _ ...grpc.CallOption) (*pb.RangeResponse, error) {
-	return nil, e.serve(ctx, Call{What: "range"}, true, func(*World) error { return nil })
-}

@@ -8,10 +8,8 @@ import (
 	"io/fs"
 	"net"
 	"net/netip"
-	"slices"
 
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/node/record"
 )
 
 // handle is a session's way to one machine.
@@ -70,8 +68,8 @@ func (h handle) Run(ctx context.Context, command node.Command) error {
 	if name == "sh" {
 		name, args = args[2], args[3:]
 	}
-	if slices.Contains(args, record.Path) {
-		return h.writeRecord(ctx, command.Stdin)
+	if name == "sh" {
+		return h.replaceFile(ctx, command.Stdin, args[1])
 	}
 	if name == "volume-receive" {
 		return h.receive(ctx, command.Stdin, args[0])
@@ -79,7 +77,7 @@ func (h handle) Run(ctx context.Context, command node.Command) error {
 	return h.runScript(ctx, name, command, args)
 }
 
-func (h handle) writeRecord(ctx context.Context, archive io.Reader) error {
+func (h handle) replaceFile(ctx context.Context, archive io.Reader, path string) error {
 	entries := tar.NewReader(archive)
 	if _, err := entries.Next(); err != nil {
 		return err
@@ -89,8 +87,8 @@ func (h handle) writeRecord(ctx context.Context, archive io.Reader) error {
 		return err
 	}
 	_, _ = io.Copy(io.Discard, archive)
-	return h.exec(ctx, Call{What: "write the record", Changes: true}, func(m *machine) error {
-		m.files[record.Path] = data
+	return h.exec(ctx, Call{What: "write " + path, Changes: true}, func(m *machine) error {
+		m.files[path] = data
 		return nil
 	})
 }

@@ -38,7 +38,10 @@ type World struct {
 	lb       *loadBalancer
 	etcd     []member
 	// objects are by resource and key. They are replaced and never changed, so that clones can share them.
-	objects     map[string]map[string]runtime.Object
+	objects map[string]map[string]runtime.Object
+	// revision is etcd's, and revisions has those of each of its keys.
+	revision    int64
+	revisions   map[string]revisions
 	workloads   []Workload
 	lostMachine bool
 	// stalledUntil is when API servers are ready again.
@@ -81,7 +84,10 @@ type directory struct {
 
 // New returns a world with no cluster in it.
 func New(name string, kind Kind) *World {
-	return &World{Kind: kind, Name: name, machines: map[string]*machine{}, objects: map[string]map[string]runtime.Object{}}
+	return &World{
+		Kind: kind, Name: name, machines: map[string]*machine{},
+		objects: map[string]map[string]runtime.Object{}, revisions: map[string]revisions{},
+	}
 }
 
 // Clone returns a copy that can take another course.
@@ -89,6 +95,7 @@ func (w *World) Clone() *World {
 	c := New(w.Name, w.Kind)
 	c.etcd, c.workloads, c.violations = slices.Clone(w.etcd), slices.Clone(w.workloads), slices.Clone(w.violations)
 	c.serial, c.lostMachine, c.stalledUntil = w.serial, w.lostMachine, w.stalledUntil
+	c.revisions, c.revision = maps.Clone(w.revisions), w.revision
 	if w.lb != nil {
 		c.lb = new(*w.lb)
 	}
