@@ -19,7 +19,7 @@ import (
 // commandLimit allows for a first build of the node image.
 const commandLimit = 30 * time.Minute
 
-// user runs kindlike with a kubeconfig and a working directory of their own.
+// user runs kindlike with a kubeconfig, snapshots and a working directory of their own.
 type user struct {
 	binary, dir, kubeconfig string
 	env                     []string
@@ -31,6 +31,7 @@ func newUser() user {
 	dir := sharedTempDir()
 	u := user{binary: suite.binary, dir: dir, kubeconfig: filepath.Join(dir, "kubeconfig")}
 	return u.onNetwork(suite.network).with("KUBECONFIG="+u.kubeconfig, "KINDLIKE_CONFIG_DIR="+filepath.Join(dir, "config"),
+		"KINDLIKE_DATA_DIR="+filepath.Join(dir, "data"),
 		"KIND_CLUSTER_NAME=", "KINDLIKE_IMAGE_REPOSITORY=none", "KINDLIKE_SOURCE="+suite.source)
 }
 
