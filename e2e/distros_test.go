@@ -191,6 +191,25 @@ var _ = DescribeTableSubtree("Each distribution and provider", Ordered, Label("f
 		r.expectWell(1, 0).expectData()
 	})
 
+	It("takes a snapshot, and resets to it", Label("snapshots"), func() {
+		r.expectDataToComeBack("data")
+		r.expectWell(1, 0)
+	})
+
+	It("is cloned into a container, with its data and its images", Label("snapshots"), func() {
+		clone := testCluster{r.user, clusterName(distro + "-clone")}
+		clone.createClone("data", distroSettings(distro))
+		k := clone.expectWell(1, 0)
+		k.expectData()
+		Expect(k.outputOf("loaded:1", "")).To(Equal("loaded"))
+		clone.mustRun("delete", "cluster", "-n", clone.name)
+	})
+
+	It("resets to the baseline, which a node that is gone has made", Label("snapshots"), func() {
+		r.expectDataToGo()
+		Expect(r.expectWell(1, 0).outputOf("loaded:1", "")).To(Equal("loaded"))
+	})
+
 	It("leaves nothing behind", func() { r.delete() })
 
 	It("is made with several control planes at once, no CNI and no kube-proxy", func() {

@@ -88,6 +88,12 @@ var _ = Describe("A node image of kind's", Ordered, Label("full"), func() {
 			c.mustRun("delete", "node", worker, "--yes")
 			c.api(c.name).expectData()
 		})
+
+		It("resets to a snapshot, and to the baseline", Label("snapshots"), func() {
+			c.expectDataToComeBack("data")
+			c.expectDataToGo()
+			c.expectHealthy(1, 0)
+		})
 	})
 
 	It("boots several nodes", func() {

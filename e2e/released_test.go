@@ -104,6 +104,14 @@ var _ = Describe("What the first release made", Label("full", "released"), Order
 			Expect(c.kubeconfigText()).To(containNone(c.name))
 		})
 
+		It("is a cluster that is told to take a snapshot, and resets to one", Label("snapshots"), func() {
+			c := testCluster{newUser(), clusterName("old-reset")}
+			old.create(c, c.configWith(aControlPlane, aWorker))
+			Expect(c.mustFail(c.resetArgs()...)).To(containAll("has no baseline", "kindlike create snapshot"))
+			c.expectDataToComeBack("clean")
+			c.expectHealthy(1, 1)
+		})
+
 		It("is a node image that still makes a cluster", func() {
 			c := testCluster{newUser(), clusterName("old-image")}
 			c.create(c.name, "--image", image, "--workers", "1")

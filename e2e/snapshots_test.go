@@ -60,7 +60,8 @@ apiVersion: v1
 kind: Pod
 metadata: {name: bare}
 spec:
-  containers: [{name: bare, image: "loaded:1", imagePullPolicy: Never, command: [sh, -c, "cat /words; echo; sleep 3600"]}]
+  containers:
+  - {name: bare, image: "loaded:1", imagePullPolicy: Never, command: [sh, -c, "cat /words; echo; sleep 3600"]}
 ---
 apiVersion: v1
 kind: Pod
@@ -166,7 +167,7 @@ var _ = Describe("Reset, snapshots and clones", Label("snapshots"), Ordered, fun
 		Expect(k.ConfigMaps("default").Delete(ctx, "from-manifest", metav1.DeleteOptions{})).To(Succeed())
 		c.makeClutter(controlPlane)
 		cluttered := k.listObjects()
-		Expect(c.reset("--dry-run").Stdout).To(containAll("clutter/data-db-0", "clutters.example.invalid",
+		Expect(c.reset("--dry-run", "-v", "1").Stdout).To(containAll("clutter/data-db-0", "clutters.example.invalid",
 			"default/from-manifest", "kube-system/kubeadm-config", "system:controller:token-cleaner"))
 
 		after := k.listObjects()

@@ -4,6 +4,7 @@
 #   engine     a Docker engine that answers; where one does, this needs no root
 #   packages   the tools of the 'packages' source
 #   tests      both, and what the tests need (the default)
+#   database   Helm and PostgreSQL, in bin/tools; the specs that need them ask for this
 set -euo pipefail
 cd "$(dirname "$0")"
 source lib/common.sh
@@ -11,8 +12,18 @@ source lib/apt.sh
 source lib/engine.sh
 
 purpose=${1:-tests}
-[[ $purpose =~ ^(engine|packages|tests)$ ]] || die "cannot set up '$purpose'; choose engine, packages or tests"
+[[ $purpose =~ ^(engine|packages|tests|database)$ ]] ||
+  die "cannot set up '$purpose'; choose engine, packages, tests or database"
 have go || die "Go is not installed; see https://go.dev/doc/install"
+
+if [[ $purpose == database ]]; then
+  database=$(dirname "$(pwd -P)")/bin/tools/database
+  if [[ ! -x $database/bin/helm || ! -x $database/bin/postgres ]]; then
+    have micromamba || die "Helm and PostgreSQL are installed with micromamba; see https://mamba.readthedocs.io"
+    conda_install "$database" kubernetes-helm=4.2 postgresql=18
+  fi
+  exit 0
+fi
 
 if ! have apt-get || ! have dpkg-query; then
   [[ $purpose != packages ]] || die "install mmdebstrap and micromamba, then run this again"

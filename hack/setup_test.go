@@ -76,6 +76,25 @@ func TestTheTestsGetAllTheirTools(t *testing.T) {
 	}
 }
 
+func TestHelmAndPostgreSQLAreInstalledOnlyWhenAskedForAndMissing(t *testing.T) {
+	if calls, _ := newMachine(t).run("setup.sh"); strings.Contains(calls, "postgresql") {
+		t.Errorf("every run of the tests installs them:\n%s", calls)
+	}
+	m := newMachine(t)
+	first, ok := m.run("setup.sh", "database")
+	if !ok || !strings.Contains(first, "kubernetes-helm=") || strings.Contains(first, "apt-get") {
+		t.Fatalf("succeeded: %v, with\n%s", ok, first)
+	}
+	installed := filepath.Join(m.dir, "bin", "tools", "database", "bin")
+	m.check(os.MkdirAll(installed, 0o755))
+	for _, name := range []string{"helm", "postgres"} {
+		m.check(os.WriteFile(filepath.Join(installed, name), nil, 0o755))
+	}
+	if calls, ok := m.run("setup.sh", "database"); !ok || calls != first {
+		t.Errorf("a second run succeeded: %v, with\n%s", ok, calls)
+	}
+}
+
 func TestUpInstallsThePackagesToolsOnlyIfTheBuildLacksThem(t *testing.T) {
 	// The build's own words are checked in TestMissingToolsAreNamedAsMakeUpExpects.
 	const lacksTools = `{ echo "ERROR: upstream cannot be reached. the packages source needs mmdebstrap" >&2; exit 1; }`

@@ -1,0 +1,2 @@
+image: ""
+maxConnections: 20
