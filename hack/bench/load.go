@@ -4,10 +4,8 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"syscall"
 	"time"
@@ -28,14 +26,13 @@ func (b *bench) measureLoad(ctx context.Context, t tool) error {
 		}
 		// Otherwise the writes of one measurement would be flushed during the next.
 		syscall.Sync()
-		command := exec.CommandContext(ctx, t.binary, "load", "docker-image", appImage)
 		began := time.Now()
-		if printed, err := command.CombinedOutput(); err != nil {
-			return fmt.Errorf("%s: %w\n%s", work, err, printed)
+		memory, err := runMetered(ctx, t.binary, "load", "docker-image", appImage)
+		if err != nil {
+			return err
 		}
 		b.results.addTime(work, t.name, time.Since(began))
-		usage := command.ProcessState.SysUsage().(*syscall.Rusage)
-		b.results.addSize("the client's memory in a load", t.name, usage.Maxrss<<10)
+		b.results.addSize("the client's memory in a load", t.name, memory)
 		if err := do(ctx, "docker", "rmi", appImage); err != nil {
 			return err
 		}

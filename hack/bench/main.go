@@ -18,6 +18,8 @@ import (
 
 type options struct {
 	binary, peerImage, peerVersion, haPeerVersion, only, chart string
+	parts                                                      string
+	noLoads                                                    bool
 	runs                                                       int
 	idle                                                       time.Duration
 }
@@ -30,6 +32,9 @@ func main() {
 	flag.StringVar(&o.haPeerVersion, "ha-peer-version", "",
 		"another version of kind for 3+2, where the engine must have or pull its load balancer's image")
 	flag.StringVar(&o.only, "only", "1+0,1+2,3+2,1+20", "the shapes to measure")
+	flag.StringVar(&o.parts, "parts", strings.Join(allParts, ","),
+		"what to measure: create (each shape's life), reset (1+0 and 3+2), objects, volume, start (1+1)")
+	flag.BoolVar(&o.noLoads, "no-loads", false, "leave out the loads of large images")
 	flag.StringVar(&o.chart, "chart", "", "an SVG file to draw the times in")
 	flag.IntVar(&o.runs, "runs", 3, "how often to measure each thing")
 	flag.DurationVar(&o.idle, "idle", 30*time.Second, "how long a cluster rests before its memory is read")
@@ -49,10 +54,21 @@ func run(ctx context.Context, o options) (err error) {
 	if err != nil {
 		return err
 	}
+	parts, err := chooseParts(o.parts)
+	if err != nil {
+		return err
+	}
 	if o.runs < 1 || flag.NArg() > 0 {
 		return errors.New("give --runs as 1 or more, and nothing but flags")
 	}
-	b := &bench{options: o}
+	b := &bench{options: o, chosenParts: parts}
+	chosen = slices.DeleteFunc(chosen, func(s shape) bool { return !b.has(createPart) && !b.resets(s) })
+	if len(chosen) == 0 && b.has(resetPart) {
+		return errors.New("a reset is measured on 1+0 and 3+2; put one of them in --only")
+	}
+	if len(chosen) == 0 {
+		b.peerVersion = "none"
+	}
 	defer func() { err = errors.Join(err, b.cleanUp()) }()
 	if err := b.setUp(ctx); err != nil {
 		return err
@@ -65,6 +81,7 @@ func run(ctx context.Context, o options) (err error) {
 		}
 	}
 	b.results.deriveWorkerCost()
+	b.results.deriveRatios()
 	if o.chart == "" {
 		return nil
 	}
@@ -87,7 +104,7 @@ func (b *bench) measureRound(ctx context.Context, round int, chosen []shape) err
 			}
 		}
 	}
-	return nil
+	return b.measureOwnParts(ctx)
 }
 
 func chooseShapes(list string) (chosen []shape, err error) {

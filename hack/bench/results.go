@@ -11,6 +11,7 @@ import (
 const (
 	floor              = "the floor"
 	seconds, megabytes = "s", "MB"
+	multiple           = "×"
 )
 
 // samples are the measurements of one thing with one tool.
@@ -59,6 +60,25 @@ func (r *results) deriveWorkerCost() {
 	few, many := r.find(small.usable()).byTool[ours], r.find(large.usable()).byTool[ours]
 	for i := range min(len(few), len(many)) {
 		r.add("each worker past the second", seconds, ours, (many[i]-few[i])/float64(large.workers-small.workers))
+	}
+}
+
+// deriveRatios divides our times by the median of the work that each is compared with, where both were measured.
+func (r *results) deriveRatios() {
+	for _, ratio := range []struct{ title, work, reference, tool string }{
+		{"1 + 0: reset ÷ kind's time to usable", single.reset(), single.usable(), peer},
+		{"3 + 2: reset ÷ kind's time to usable", ha.reset(), ha.usable(), peer},
+		{"snapshot ÷ tar copy", volumeSaved, volumeCopied, ours},
+		{"restore ÷ tar copy", volumeRestored, volumeCopied, ours},
+		{"1 + 1: start ÷ create", pairStarted, pairCreated, ours},
+	} {
+		reference := r.find(ratio.reference).byTool[ratio.tool]
+		if len(reference) == 0 {
+			continue
+		}
+		for _, took := range r.find(ratio.work).byTool[ours] {
+			r.add(ratio.title, multiple, ours, took/reference.median())
+		}
 	}
 }
 

@@ -23,10 +23,11 @@ const ours, peer = "kindlike", "kind"
 // bench is one run of the benchmark.
 type bench struct {
 	options
-	dir, image string
-	tools      []tool
-	results    results
-	undo       []func(context.Context) error
+	chosenParts []string
+	dir, image  string
+	tools       []tool
+	results     results
+	undo        []func(context.Context) error
 }
 
 // tool is kindlike or kind. Both get the same commands.
@@ -69,6 +70,7 @@ func (b *bench) setUp(ctx context.Context) (err error) {
 	}
 	b.onCleanUp(func(context.Context) error { return os.RemoveAll(b.dir) })
 	if err := errors.Join(os.Setenv("KUBECONFIG", b.kubeconfig()),
+		os.Setenv("KINDLIKE_DATA_DIR", filepath.Join(b.dir, "data")),
 		os.Setenv("KIND_CLUSTER_NAME", name), os.Setenv("KIND_EXPERIMENTAL_DOCKER_NETWORK", name)); err != nil {
 		return err
 	}

@@ -56,22 +56,35 @@ func (b *bench) measureShape(ctx context.Context, t tool, s shape) error {
 	}
 	b.results.addTime(s.usable(), t.name, usable.Sub(began))
 
-	var more []func(context.Context, tool) error
-	switch s {
-	case single:
-		more = append(more, b.measureMemory, b.measureQueries, b.measureStart)
-	case small:
-		more = append(more, b.measureDisk, b.measureLoad)
-	}
-	for _, measure := range more {
+	for _, measure := range b.measuresOf(t, s) {
 		if err := measure(ctx, t); err != nil {
 			return err
 		}
+	}
+	if !b.has(createPart) {
+		return do(ctx, t.binary, "delete", "cluster")
 	}
 	if err := b.timed(ctx, s.String()+": delete", t, "delete", "cluster"); err != nil || s != single || t.name == peer {
 		return err
 	}
 	return b.measureNewNode(ctx, t)
+}
+
+// measuresOf returns what is measured on a cluster between its create and its delete.
+func (b *bench) measuresOf(t tool, s shape) (measures []func(context.Context, tool) error) {
+	switch {
+	case !b.has(createPart):
+	case s == single:
+		measures = append(measures, b.measureMemory, b.measureQueries, b.measureStart)
+	case s == small && b.noLoads:
+		measures = append(measures, b.measureDisk)
+	case s == small:
+		measures = append(measures, b.measureDisk, b.measureLoad)
+	}
+	if t.name == ours && b.resets(s) {
+		measures = append(measures, func(ctx context.Context, t tool) error { return b.measureReset(ctx, t, s) })
+	}
+	return measures
 }
 
 func (b *bench) timed(ctx context.Context, work string, t tool, args ...string) error {
@@ -94,14 +107,7 @@ func (b *bench) measureStart(ctx context.Context, t tool) error {
 	if err := do(ctx, t.binary, "stop", "cluster"); err != nil {
 		return err
 	}
-	began := time.Now()
-	if err := do(ctx, t.binary, "start", "cluster"); err != nil {
-		return err
-	}
-	usable, err := b.awaitUsable(ctx, t, 1)
-	if err == nil {
-		b.results.addTime("1 + 0: start, usable", t.name, usable.Sub(began))
-	}
+	_, err := b.timeUntilUsable(ctx, "1 + 0: start, usable", t, single, "start", "cluster")
 	return err
 }
 
