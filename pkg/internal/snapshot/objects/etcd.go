@@ -1,6 +1,7 @@
 package objects
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"math"
@@ -13,6 +14,7 @@ import (
 
 const (
 	prefix   = "/registry/"
+	events   = "events/"
 	pageSize = 1000
 	// etcd takes 128 operations in a transaction, and 1.5 MiB in a request.
 	batchOperations = 128
@@ -39,8 +41,8 @@ func (s Store) Read(ctx context.Context, path string) (Set, error) {
 			return nil, fmt.Errorf("reading etcd: %s", status.Convert(err).Message())
 		}
 		for _, pair := range page.Kvs {
-			if key := strings.TrimPrefix(string(pair.Key), prefix); pair.Lease == 0 && !strings.HasPrefix(key, "events/") {
-				set[key] = &Object{Key: key, Value: pair.Value, Created: pair.CreateRevision, Modified: pair.ModRevision}
+			if key := strings.TrimPrefix(string(pair.Key), prefix); pair.Lease == 0 && !strings.HasPrefix(key, events) {
+				set.add(key, pair)
 			}
 		}
 		if !page.More {
@@ -49,8 +51,16 @@ func (s Store) Read(ctx context.Context, path string) (Set, error) {
 		if request.Revision == 0 {
 			request.Revision = page.Header.Revision
 		}
-		request.Key = append(page.Kvs[len(page.Kvs)-1].Key, 0)
+		request.Key = keyAfter(page.Kvs[len(page.Kvs)-1].Key)
 	}
+}
+
+// keyAfter skips the rest of the Events, which may outnumber all other objects.
+func keyAfter(last []byte) []byte {
+	if from, to := rangeOf(events); bytes.HasPrefix(last, from) {
+		return to
+	}
+	return append(last, 0)
 }
 
 // Put writes objects in their order, and returns the revision after the last, or 0 for none.
@@ -75,7 +85,7 @@ func (s Store) Delete(ctx context.Context, all []*Object) error {
 
 // DeleteEvents removes all Events, and returns the revision after that.
 func (s Store) DeleteEvents(ctx context.Context) (revision int64, err error) {
-	return s.commit(ctx, []*pb.RequestOp{deletion(rangeOf("events/"))})
+	return s.commit(ctx, []*pb.RequestOp{deletion(rangeOf(events))})
 }
 
 func deletion(from, to []byte) *pb.RequestOp {

@@ -79,10 +79,16 @@ func (o *Object) Name() string {
 	return name
 }
 
+// apiNames are the API's names of the resources that etcd has under others.
+var apiNames = map[string]string{
+	Nodes: "nodes", Services: "services", Endpoints: "endpoints",
+	"controllers": "replicationcontrollers", "ingress": "ingresses",
+}
+
 // String names an object as kubectl would take it, such as "pods default/web".
 func (o *Object) String() string {
 	resource, namespace, name := o.Split()
-	if known := map[string]string{Nodes: "nodes", Services: "services", Endpoints: "endpoints"}[resource]; known != "" {
+	if known := apiNames[resource]; known != "" {
 		resource = known
 	} else if group, plural, custom := strings.Cut(resource, "/"); custom {
 		resource = plural + "." + group
@@ -133,16 +139,20 @@ type Set map[string]*Object
 
 // Sorted returns the objects in the order of their keys.
 func (s Set) Sorted() []*Object {
-	return slices.SortedFunc(maps.Values(s), func(a, b *Object) int { return strings.Compare(a.Key, b.Key) })
+	return slices.SortedFunc(maps.Values(s), byKey)
 }
+
+func byKey(a, b *Object) int { return strings.Compare(a.Key, b.Key) }
 
 // Of returns the objects of one resource, in the order of their keys.
 func (s Set) Of(resource string) []*Object {
-	found := Set{}
+	var found []*Object
+	start := resource + "/"
 	for key, o := range s {
-		if strings.HasPrefix(key, resource+"/") {
-			found[key] = o
+		if strings.HasPrefix(key, start) {
+			found = append(found, o)
 		}
 	}
-	return found.Sorted()
+	slices.SortFunc(found, byKey)
+	return found
 }

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -30,7 +29,8 @@ type Clone struct {
 }
 
 // identity matches the keys that hold a cluster's CA, its tokens, or what its nodes are set up from.
-var identity = regexp.MustCompile(`^(certificatesigningrequests/|secrets/kube-system/bootstrap-token-|` +
+var identity = regexp.MustCompile(`^(certificatesigningrequests/|podcertificaterequests/|` +
+	`clustertrustbundles/kubernetes\.io:|secrets/kube-system/(bootstrap-token-|kubeadm-certs$)|` +
 	`configmaps/[^/]+/kube-root-ca\.crt$|configmaps/kube-public/(cluster-info|local-registry-hosting)$|` +
 	`configmaps/kube-system/(kubeadm-config|kubelet-config|extension-apiserver-authentication|worker-config-.*)$)`)
 
@@ -46,28 +46,92 @@ func (c Clone) Target() (target objects.Set, lost []string, err error) {
 	target = maps.Clone(c.Ours)
 	uids := c.ownUIDs()
 	for _, o := range c.Saved.Sorted() {
-		switch owner := metav1.GetControllerOfNoCopy(o.Meta()); {
-		case isLeftAlone(o) || isMirror(o) || identity.MatchString(o.Key):
-		case c.isOwn(o) && o.Encrypted():
+		if isLeftAlone(o) || isMirror(o) || identity.MatchString(o.Key) {
+			continue
+		}
+		switch own := c.isOwn(o); {
+		case own && o.Encrypted():
 			if c.Theirs[o.Key] != nil && !bytes.Equal(c.Theirs[o.Key].Value, o.Value) {
 				lost = append(lost, o.String())
 			}
-		case c.isOwn(o):
-			if err := c.carryOver(o, target); err != nil {
-				return nil, nil, fmt.Errorf("carrying over the changes to %s: %w", o, err)
-			}
-		case owner != nil && (uids[string(owner.UID)] != "" || ownPod.MatchString(o.Key)):
-			// This cluster's controller makes its own.
-		default:
-			target[o.Key] = &objects.Object{Key: o.Key, Value: replaceUIDs(o, uids)}
+		case own:
+			err = c.carryOver(o, target)
+		case !isMadeForOwn(o, uids):
+			target[o.Key], err = c.copyOf(o, uids)
+		}
+		if err != nil {
+			return nil, nil, fmt.Errorf("carrying over %s: %w", o, err)
 		}
 	}
+	c.carryOverDeletions(target)
+	return target, lost, nil
+}
+
+// isMadeForOwn is true of the dependents of the cluster's own objects. This cluster's controllers make their own.
+func isMadeForOwn(o *objects.Object, uids map[string]string) bool {
+	owner := metav1.GetControllerOfNoCopy(o.Meta())
+	return owner != nil && (uids[string(owner.UID)] != "" || ownPod.MatchString(o.Key))
+}
+
+// copyOf returns a user's object as this cluster is to have it.
+func (c Clone) copyOf(o *objects.Object, uids map[string]string) (*objects.Object, error) {
+	copied := &objects.Object{Key: o.Key, Value: replaceUIDs(o, uids)}
+	if o.Meta().Annotations[corev1.ServiceAccountNameKey] != "" {
+		secret := objects.As[*corev1.Secret](copied)
+		if secret != nil && secret.Type == corev1.SecretTypeServiceAccountToken {
+			// The controller manager fills these in.
+			delete(secret.Data, corev1.ServiceAccountTokenKey)
+			delete(secret.Data, corev1.ServiceAccountRootCAKey)
+			return objects.New(o.Key, secret)
+		}
+	}
+	if c.Ours[o.Key] == nil || !bytes.Contains(o.Value, []byte(c.TheirEndpoint)) {
+		return copied, nil
+	}
+	// The user has replaced one of the cluster's own objects.
+	decoded := copied.Decode()
+	if decoded == nil {
+		return copied, nil
+	}
+	return fromJSON(o.Key, c.withOurEndpoint(decoded))
+}
+
+// withOurEndpoint returns one of Kubernetes' own kinds, or a patch for one, as JSON.
+func (c Clone) withOurEndpoint(value any) []byte {
+	text, _ := json.Marshal(value) // It came from the API.
+	if c.TheirEndpoint == "" {
+		return text
+	}
+	return bytes.ReplaceAll(text, []byte(c.TheirEndpoint), []byte(c.OurEndpoint))
+}
+
+// fromJSON encodes one of Kubernetes' own kinds as the API server would.
+func fromJSON(key string, text []byte) (*objects.Object, error) {
+	decoded, _, err := scheme.Codecs.UniversalDeserializer().Decode(text, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	return objects.New(key, decoded)
+}
+
+// carryOverDeletions removes our objects whose counterparts were deleted, and what depends on them.
+func (c Clone) carryOverDeletions(target objects.Set) {
 	for key, o := range c.Theirs {
-		if c.Saved[key] == nil && o.Resource() != pods && !isLeftAlone(o) && !identity.MatchString(key) {
+		// Dependents come and go, and ours go only with their owners.
+		isDependent := ownerIn(c.Theirs, o) != nil || o.Resource() == pods
+		if c.Saved[key] == nil && !isDependent && !isLeftAlone(o) && !identity.MatchString(key) {
 			delete(target, key)
 		}
 	}
-	return target, lost, nil
+	// Owners come before their dependents.
+	for _, o := range slices.Concat(c.Ours.Of("replicasets"), c.Ours.Sorted()) {
+		namespace := "namespaces/" + o.Namespace()
+		lostNamespace := c.Ours[namespace] != nil && target[namespace] == nil
+		lostOwner := ownerIn(c.Ours, o) != nil && ownerIn(target, o) == nil
+		if target[o.Key] == o && (lostNamespace || lostOwner) {
+			delete(target, o.Key)
+		}
+	}
 }
 
 func (c Clone) checkServiceRange() error {
@@ -136,21 +200,14 @@ func (c Clone) carryOver(saved *objects.Object, target objects.Set) error {
 	if err != nil || len(patch) == 0 {
 		return err
 	}
-	patchText, _ := json.Marshal(patch) // Both came from JSON.
-	ownText, _ := json.Marshal(own)
-	patchText = []byte(strings.ReplaceAll(string(patchText), c.TheirEndpoint, c.OurEndpoint))
-	mergedText, err := strategicpatch.StrategicMergePatch(ownText, patchText, own)
-	if err != nil {
-		return err
-	}
-	merged, _, err := scheme.Codecs.UniversalDeserializer().Decode(mergedText, nil, nil)
-	if err != nil {
-		return err
-	}
-	if accessor, err := meta.Accessor(merged); err == nil && saved.Meta().Generation != theirs.Meta().Generation {
+	if accessor, err := meta.Accessor(own); err == nil && saved.Meta().Generation != theirs.Meta().Generation {
 		accessor.SetGeneration(accessor.GetGeneration() + 1)
 	}
-	target[saved.Key], err = objects.New(saved.Key, merged)
+	ownText, _ := json.Marshal(own) // It came from the API.
+	merged, err := strategicpatch.StrategicMergePatch(ownText, c.withOurEndpoint(patch), own)
+	if err == nil {
+		target[saved.Key], err = fromJSON(saved.Key, merged)
+	}
 	return err
 }
 

@@ -2,6 +2,7 @@ package rewind
 
 import (
 	"bytes"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/snapshot"
@@ -37,7 +39,7 @@ func MapNodes(saved, current []snapshot.Node) map[string]string {
 		shared = current
 	}
 	for i, n := range saved {
-		if mapped[n.Name] == "" {
+		if mapped[n.Name] == "" && len(shared) > 0 {
 			mapped[n.Name] = shared[i%len(shared)].Name
 		}
 	}
@@ -55,22 +57,38 @@ func RenameNodes(set objects.Set, names map[string]string) (objects.Set, error) 
 		if isLeftAlone(o) || !slices.ContainsFunc(old, mentions) {
 			continue
 		}
-		decoded := o.Decode()
-		if decoded == nil {
-			continue
-		}
-		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(decoded)
-		if err == nil {
-			err = runtime.DefaultUnstructuredConverter.FromUnstructured(renameIn(fields, changed), decoded)
-		}
-		if err == nil {
-			renamed[key], err = objects.New(key, decoded)
-		}
+		edited, err := editFields(o, func(fields map[string]any) bool { return renameIn(fields, changed) })
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("renaming the nodes in %s: %w", o, err)
 		}
+		renamed[key] = edited
 	}
 	return renamed, nil
+}
+
+// editFields returns the object itself if it is encrypted, or if edit reports no change.
+func editFields(o *objects.Object, edit func(fields map[string]any) bool) (*objects.Object, error) {
+	var fields map[string]any
+	decoded := o.Decode()
+	if decoded == nil {
+		// This is a custom resource, unless it is unreadable.
+		_ = json.Unmarshal(o.Value, &fields)
+	} else {
+		fields, _ = runtime.DefaultUnstructuredConverter.ToUnstructured(decoded) // It is one of Kubernetes' own kinds.
+	}
+	if !edit(fields) {
+		return o, nil
+	}
+	text, err := json.Marshal(fields)
+	edited := &objects.Object{Key: o.Key, Value: text}
+	if err == nil && decoded != nil {
+		edited, err = fromJSON(o.Key, text)
+	}
+	if err != nil {
+		return nil, err
+	}
+	edited.Created, edited.Modified = o.Created, o.Modified
+	return edited, nil
 }
 
 // nodeFields are the fields, labels and annotations whose value is a node's name.
@@ -79,34 +97,45 @@ var nodeFields = []string{
 }
 
 // renameIn works on an object of any kind, since pod specs are in many.
-func renameIn[T any](value T, names map[string]string) T {
+func renameIn(value any, names map[string]string) (changed bool) {
 	rename := func(name any) any {
-		if text, _ := name.(string); names[text] != "" {
-			return names[text]
+		text, _ := name.(string)
+		if names[text] == "" {
+			return name
 		}
-		return name
+		changed = true
+		return names[text]
 	}
-	switch typed := any(value).(type) {
-	case []any:
-		for _, item := range typed {
-			renameIn(item, names)
-		}
-	case map[string]any:
+	eachMap(value, func(fields map[string]any) {
 		// This is a requirement of a node selector.
-		if key := typed["key"]; key == corev1.LabelHostname || key == metav1.ObjectNameField {
-			values, _ := typed["values"].([]any)
+		if key := fields["key"]; key == corev1.LabelHostname || key == metav1.ObjectNameField {
+			values, _ := fields["values"].([]any)
 			for i := range values {
 				values[i] = rename(values[i])
 			}
 		}
-		for field, child := range typed {
-			if slices.Contains(nodeFields, field) {
-				typed[field] = rename(child)
+		for _, field := range nodeFields {
+			if name, has := fields[field]; has {
+				fields[field] = rename(name)
 			}
-			renameIn(child, names)
+		}
+	})
+	return changed
+}
+
+// eachMap visits the maps in decoded JSON, at any depth.
+func eachMap(value any, visit func(map[string]any)) {
+	switch typed := value.(type) {
+	case []any:
+		for _, item := range typed {
+			eachMap(item, visit)
+		}
+	case map[string]any:
+		visit(typed)
+		for _, child := range typed {
+			eachMap(child, visit)
 		}
 	}
-	return value
 }
 
 // isMachineLabel is true of the labels that a kubelet takes from its machine.
@@ -118,7 +147,8 @@ func isMachineLabel(key string) bool {
 
 // isConditionTaint is true of the taints that follow from a node's health.
 func isConditionTaint(taint corev1.Taint) bool {
-	return strings.HasPrefix(taint.Key, "node.kubernetes.io/") && taint.Key != corev1.TaintNodeUnschedulable
+	byUsers := taint.Key == corev1.TaintNodeUnschedulable || taint.Key == corev1.TaintNodeOutOfService
+	return strings.HasPrefix(taint.Key, "node.kubernetes.io/") && !byUsers
 }
 
 // RestoreNode gives a Node the labels, taints and cordon that were saved of it, or of the node that it stands for.
@@ -154,7 +184,8 @@ func AsJoined(live *corev1.Node, siblings []*corev1.Node) *corev1.Node {
 		return !isMachineLabel(key) && !isRole && !slices.ContainsFunc(siblings, shares)
 	})
 	joined.Spec.Taints = slices.DeleteFunc(joined.Spec.Taints, func(taint corev1.Taint) bool {
-		shares := func(sibling *corev1.Node) bool { return slices.Contains(sibling.Spec.Taints, taint) }
+		isSame := func(other corev1.Taint) bool { return other.ToString() == taint.ToString() }
+		shares := func(sibling *corev1.Node) bool { return slices.ContainsFunc(sibling.Spec.Taints, isSame) }
 		return !slices.ContainsFunc(siblings, shares)
 	})
 	return joined

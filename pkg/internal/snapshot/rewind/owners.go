@@ -13,9 +13,11 @@ import (
 
 // This file says which objects are somebody else's to keep right.
 
-const pods = "pods"
-
-var workloads = []string{"deployments", "replicasets", "daemonsets", "statefulsets"}
+const (
+	pods    = "pods"
+	claims  = "persistentvolumeclaims"
+	volumes = "persistentvolumes"
+)
 
 // leftAlone are the beginnings of the keys that tell of the cluster's machines and processes as they are now.
 var leftAlone = []string{
@@ -50,28 +52,41 @@ func (r round) isDerived(o *objects.Object) bool {
 	case "endpointslices":
 		return strings.HasSuffix(o.Meta().Labels[discoveryv1.LabelManagedBy], "-controller.k8s.io")
 	case objects.Endpoints:
-		service := objects.As[*corev1.Service](r.Target[objects.Services+"/"+namespace+"/"+name])
-		return service != nil && len(service.Spec.Selector) > 0
+		return r.hasSelector(namespace, name)
 	}
 	return false
+}
+
+// hasSelector reports whether the target has such a Service, and its endpoints follow from pods.
+func (r round) hasSelector(namespace, name string) bool {
+	key := objects.Services + "/" + namespace + "/" + name
+	if _, known := r.selecting[key]; !known {
+		service := objects.As[*corev1.Service](r.Target[key])
+		r.selecting[key] = service != nil && len(service.Spec.Selector) > 0
+	}
+	return r.selecting[key]
 }
 
 // isMaintained is true of a live object that Kubernetes would make again for the target's, if that lacks it.
 func (r round) isMaintained(o *objects.Object) bool {
 	resource, namespace, name := o.Split()
-	owner := metav1.GetControllerOfNoCopy(o.Meta())
 	if r.isDerived(o) {
-		return resource == objects.Endpoints || (owner != nil && r.saved[owner.UID] != nil)
+		// No controller removes the slices of a Service that has lost its selector.
+		owner := ownerIn(r.Target, o)
+		return resource == objects.Endpoints ||
+			(owner != nil && r.hasSelector(namespace, owner.Name()) == (owner.Resource() == objects.Services))
 	}
 	if r.Target[o.Key] != nil || (namespace != "" && r.Target["namespaces/"+namespace] == nil) {
 		return false
 	}
 	switch resource {
 	case "replicasets", "controllerrevisions":
-		return owner != nil && r.isUnchanged(owner)
+		return r.isAwaited(o, "")
 	case "serviceaccounts":
-		isControllers := namespace == metav1.NamespaceSystem && r.Target["clusterrolebindings/system:controller:"+name] != nil
-		return name == "default" || isControllers
+		hasRole := r.Target["clusterrolebindings/system:controller:"+name] != nil
+		if name == "default" || (namespace == metav1.NamespaceSystem && hasRole) {
+			return true
+		}
 	case "configmaps":
 		if name == "kube-root-ca.crt" {
 			return true
@@ -79,12 +94,6 @@ func (r round) isMaintained(o *objects.Object) bool {
 	}
 	// k0s applies its stacks in the background, and only when their files change.
 	return o.Meta().Labels["k0s.k0sproject.io/stack"] != ""
-}
-
-// isUnchanged reports whether an owner has the spec that it has in the target.
-func (r round) isUnchanged(owner *metav1.OwnerReference) bool {
-	saved, current := r.saved[owner.UID], r.current[owner.UID]
-	return saved != nil && current != nil && saved.Meta().Generation == current.Meta().Generation
 }
 
 // systemManagers are the field managers of Kubernetes' own components, and of the default StorageClass.
@@ -116,7 +125,7 @@ func definitionOf(o *objects.Object) string {
 }
 
 func isBeingDeleted(o *objects.Object) bool {
-	if o.Resource() == "persistentvolumes" {
+	if o.Resource() == volumes {
 		if volume := objects.As[*corev1.PersistentVolume](o); volume != nil && volume.Status.Phase == corev1.VolumeReleased {
 			return true
 		}

@@ -2,6 +2,7 @@ package rewind
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"maps"
 	"regexp"
@@ -10,7 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/kindlike/kindlike/pkg/internal/kube"
@@ -40,7 +40,8 @@ type pod struct {
 
 func podsIn(set objects.Set) (all []pod) {
 	for _, o := range set.Of(pods) {
-		if decoded := objects.As[*corev1.Pod](o); decoded != nil && !isMirror(o) {
+		decoded := objects.As[*corev1.Pod](o)
+		if decoded != nil && decoded.Annotations[corev1.MirrorPodAnnotationKey] == "" {
 			all = append(all, pod{decoded, o})
 		}
 	}
@@ -57,42 +58,25 @@ func (p pod) signature() string {
 	if hasBuiltinController(p.object) {
 		identity = string(metav1.GetControllerOfNoCopy(p).UID)
 	}
-	text, _ := json.Marshal([]any{identity, p.Labels, spec}) // They came from the API.
+	text, _ := json.Marshal([]any{identity, p.Labels, p.Finalizers, spec}) // They came from the API.
 	return tokenVolumeName.ReplaceAllString(string(text), "")
 }
 
-// planPods never revives a pod that ran: the kubelet would leave it in Error under its old UID.
+// planPods never revives a pod that was running: the kubelet would leave it in Error under its old UID.
 // Its controller makes a new one, and a pod that has none is written with a new UID.
 func (r round) planPods(change *Change) error {
-	missing := map[string][]pod{}
-	hasPods := map[podPlace]bool{}
+	var wanted []pod
 	for _, saved := range podsIn(r.Target) {
-		hasPods[placeOf(saved)] = true
+		r.filled[placeOf(saved.object, saved.Spec.NodeName)] = true
 		switch {
 		case saved.DeletionTimestamp != nil:
 		case kube.PodFinished(saved.Pod):
 			r.restoreFinished(saved, change)
 		default:
-			missing[saved.signature()] = append(missing[saved.signature()], saved)
+			wanted = append(wanted, saved)
 		}
 	}
-	changed := r.changedKeys(*change)
-	running := podsIn(r.live)
-	// The oldest first, since those are the saved ones, if any is.
-	slices.SortStableFunc(running, func(a, b pod) int { return int(a.object.Created - b.object.Created) })
-	for _, p := range running {
-		if r.kept[p.UID] {
-			continue
-		}
-		twins := missing[p.signature()]
-		if !r.mayKeep(p, changed) || (len(twins) == 0 && (hasPods[placeOf(p)] || !r.hasUnchangedOwner(p))) {
-			change.DeletePods = append(change.DeletePods, p.object)
-			continue
-		}
-		r.kept[p.UID] = true
-		missing[p.signature()] = twins[min(1, len(twins)):]
-	}
-	for _, saved := range slices.Concat(slices.Collect(maps.Values(missing))...) {
+	for _, saved := range r.matchPods(wanted, change) {
 		if err := r.recreate(saved, change); err != nil {
 			return err
 		}
@@ -100,29 +84,39 @@ func (r round) planPods(change *Change) error {
 	return nil
 }
 
-// podPlace is an owner, and for a DaemonSet, a node. The target may lack the pods of one that was new, or not there.
-type podPlace struct {
-	owner types.UID
-	node  string
-}
-
-func placeOf(p pod) (place podPlace) {
-	if owner := metav1.GetControllerOfNoCopy(p); owner != nil {
-		place.owner = owner.UID
-		if owner.Kind == "DaemonSet" {
-			place.node = p.Spec.NodeName
+// matchPods keeps or deletes each live pod, and returns the wanted ones for which no live pod stands in.
+func (r round) matchPods(wanted []pod, change *Change) (missing []pod) {
+	unmatched := map[string][]pod{}
+	for _, saved := range wanted {
+		signature := "" // It matches no pod.
+		if r.isKeepable(saved) {
+			signature = saved.signature()
+		}
+		unmatched[signature] = append(unmatched[signature], saved)
+	}
+	changed := r.changedKeys(*change)
+	running := podsIn(r.live)
+	// The oldest first, since those are the saved ones, if any is.
+	slices.SortStableFunc(running, func(a, b pod) int { return cmp.Compare(a.object.Created, b.object.Created) })
+	for _, p := range running {
+		if r.kept[p.UID] || (r.mayKeep(p, changed) && r.standsIn(p, unmatched)) {
+			r.kept[p.UID] = true
+		} else {
+			change.DeletePods = append(change.DeletePods, p.object)
 		}
 	}
-	return place
+	return slices.Concat(slices.Collect(maps.Values(unmatched))...)
 }
 
-func (r round) hasUnchangedOwner(p pod) bool {
-	if !hasBuiltinController(p.object) {
-		return false
+// standsIn reports whether the target has room for a live pod. It takes the saved pod's place out of unmatched.
+func (r round) standsIn(p pod, unmatched map[string][]pod) bool {
+	signature := p.signature()
+	if twins := unmatched[signature]; len(twins) > 0 {
+		unmatched[signature] = twins[1:]
+		return true
 	}
-	owner := metav1.GetControllerOfNoCopy(p)
-	current := r.current[owner.UID]
-	return r.isUnchanged(owner) || (current != nil && r.isMaintained(current))
+	owner := ownerIn(r.live, p.object)
+	return owner != nil && (r.isAwaited(p.object, p.Spec.NodeName) || r.isMaintained(owner))
 }
 
 func (r round) restoreFinished(saved pod, change *Change) {
@@ -147,27 +141,30 @@ func (r round) recreate(saved pod, change *Change) error {
 
 // changedKeys are those of the objects that a change writes, and of the claims whose data is put back.
 func (r round) changedKeys(change Change) map[string]bool {
-	changed := map[string]bool{}
-	for _, o := range slices.Concat(change.Delete, change.Put) {
-		changed[o.Key] = true
-	}
+	changed := keysOf(slices.Concat(change.Delete, change.Put))
 	for name := range r.ChangedVolumes {
-		volume := objects.As[*corev1.PersistentVolume](r.Target["persistentvolumes/"+name])
-		if volume != nil && volume.Spec.ClaimRef != nil {
-			changed["persistentvolumeclaims/"+volume.Spec.ClaimRef.Namespace+"/"+volume.Spec.ClaimRef.Name] = true
-		}
+		changed[claimOf(r.Target[volumes+"/"+name])] = true
 	}
 	return changed
 }
 
+func (r round) isKeepable(p pod) bool { return r.KeepPods || ownPod.MatchString(p.object.Key) }
+
 func (r round) mayKeep(p pod, changed map[string]bool) bool {
-	if p.DeletionTimestamp != nil || kube.PodFinished(p.Pod) || (!r.KeepPods && !ownPod.MatchString(p.object.Key)) {
+	if p.DeletionTimestamp != nil || kube.PodFinished(p.Pod) || !r.isKeepable(p) {
 		return false
 	}
 	return !slices.ContainsFunc(p.references(), func(reference string) bool {
 		resource, name, _ := strings.Cut(reference, "/")
-		return changed[resource+"/"+p.Namespace+"/"+name]
+		key := resource + "/" + p.Namespace + "/" + name
+		return changed[key] || r.wasRewritten(key, p)
 	})
+}
+
+// wasRewritten finds an object that was put back under a running pod, as by a reset that was cut off.
+func (r round) wasRewritten(key string, p pod) bool {
+	saved, live := r.Target[key], r.live[key]
+	return saved != nil && live != nil && live.Modified > max(saved.Modified, p.object.Created)
 }
 
 // references returns, as "resource/name", what a pod mounts or has in its environment.
@@ -175,6 +172,9 @@ func (p pod) references() []string {
 	all := []string{"serviceaccounts/" + p.Spec.ServiceAccountName}
 	for _, v := range p.Spec.Volumes {
 		all = append(all, volumeReferences(v)...)
+		if v.Ephemeral != nil {
+			all = append(all, claims+"/"+p.Name+"-"+v.Name)
+		}
 	}
 	for _, c := range slices.Concat(p.Spec.InitContainers, p.Spec.Containers) {
 		all = append(all, environmentReferences(c)...)
@@ -185,7 +185,7 @@ func (p pod) references() []string {
 func volumeReferences(v corev1.Volume) (all []string) {
 	switch {
 	case v.PersistentVolumeClaim != nil:
-		return []string{"persistentvolumeclaims/" + v.PersistentVolumeClaim.ClaimName}
+		return []string{claims + "/" + v.PersistentVolumeClaim.ClaimName}
 	case v.ConfigMap != nil:
 		return []string{"configmaps/" + v.ConfigMap.Name}
 	case v.Secret != nil:

@@ -8,9 +8,10 @@ package rewind
 import (
 	"bytes"
 	"cmp"
-	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kindlike/kindlike/pkg/internal/snapshot/objects"
@@ -45,22 +46,16 @@ type Rewind struct {
 type round struct {
 	*Rewind
 	live objects.Set
-	// saved and current are the target's objects and the live ones.
-	saved, current map[types.UID]*objects.Object
+	// workloads has those that have been decoded, saved and live.
+	workloads map[*objects.Object]workload
+	// selecting has the keys of the target's Services that have been decoded, and is true for those with a selector.
+	selecting map[string]bool
+	// filled are the places where the target has dependents.
+	filled map[place]bool
 }
 
 func (r *Rewind) compareWith(live objects.Set) round {
-	return round{r, live, byUID(r.Target), byUID(live)}
-}
-
-func byUID(set objects.Set) map[types.UID]*objects.Object {
-	index := map[types.UID]*objects.Object{}
-	for _, o := range set {
-		if uid := o.Meta().UID; uid != "" {
-			index[uid] = o
-		}
-	}
-	return index
+	return round{r, live, map[*objects.Object]workload{}, map[string]bool{}, map[place]bool{}}
 }
 
 // First returns all that differs.
@@ -100,20 +95,23 @@ func (r *Rewind) Sweep(live objects.Set) Change {
 
 // difference is of all objects but pods. It passes over the live objects that tolerate accepts.
 func (r round) difference(tolerate func(*objects.Object) bool) (change Change) {
+	for _, saved := range slices.Concat(r.Target.Of("replicasets"), r.Target.Of("controllerrevisions")) {
+		r.filled[placeOf(saved, "")] = true
+	}
 	for key, o := range r.live {
 		saved := r.Target[key]
 		switch {
-		case o.Resource() == pods || isLeftAlone(o) || r.isMaintained(o):
-		case saved != nil && !r.isDerived(saved):
-			if !sameObject(saved, o) {
-				// Watchers must see the one go, and the other come.
+		case o.Resource() == pods || isLeftAlone(o):
+		case saved == nil || r.isDerived(saved):
+			if !r.isMaintained(o) && !tolerate(o) {
 				change.Delete = append(change.Delete, o)
-				change.Put = append(change.Put, saved)
-			} else if !sameContent(saved, o) && !tolerate(o) {
-				change.Put = append(change.Put, saved)
 			}
-		case !tolerate(o):
+		case !sameObject(saved, o):
+			// Watchers must see the one go, and the other come.
 			change.Delete = append(change.Delete, o)
+			change.Put = append(change.Put, saved)
+		case !r.sameContent(saved, o) && !tolerate(o):
+			change.Put = append(change.Put, saved)
 		}
 	}
 	for key, saved := range r.Target {
@@ -121,26 +119,64 @@ func (r round) difference(tolerate func(*objects.Object) bool) (change Change) {
 			change.Put = append(change.Put, saved)
 		}
 	}
+	r.protectVolumes(&change)
 	return change
+}
+
+// protectVolumes takes a volume away before its claim, and puts it back afterwards. It would be reclaimed in between.
+func (r round) protectVolumes(change *Change) {
+	deleted, put := keysOf(change.Delete), keysOf(change.Put)
+	for _, o := range r.live.Of(volumes) {
+		saved := r.Target[o.Key]
+		if saved == nil || deleted[o.Key] || !deleted[claimOf(o)] {
+			continue
+		}
+		change.Delete = append(change.Delete, o)
+		if !put[o.Key] {
+			change.Put = append(change.Put, saved)
+		}
+	}
+}
+
+// claimOf returns the key of a PersistentVolume's claim, or "".
+func claimOf(o *objects.Object) string {
+	volume := objects.As[*corev1.PersistentVolume](o)
+	if volume == nil || volume.Spec.ClaimRef == nil {
+		return ""
+	}
+	return claims + "/" + volume.Spec.ClaimRef.Namespace + "/" + volume.Spec.ClaimRef.Name
+}
+
+func keysOf(all []*objects.Object) map[string]bool {
+	keys := map[string]bool{}
+	for _, o := range all {
+		keys[o.Key] = true
+	}
+	return keys
 }
 
 // sameObject tells an object from one that was made again under its name.
 func sameObject(saved, live *objects.Object) bool {
-	if saved.Encrypted() || live.Encrypted() {
-		return saved.Created == live.Created || bytes.Equal(saved.Value, live.Value)
+	switch {
+	case bytes.Equal(saved.Value, live.Value):
+		return true
+	case saved.Encrypted() || live.Encrypted():
+		return saved.Created == live.Created
 	}
 	return saved.Meta().UID == live.Meta().UID
 }
 
 // sameContent passes over a workload's status, which follows its pods.
-func sameContent(saved, live *objects.Object) bool {
+func (r round) sameContent(saved, live *objects.Object) bool {
 	if bytes.Equal(saved.Value, live.Value) {
 		return true
 	}
-	a, b := saved.Meta(), live.Meta()
-	return slices.Contains(workloads, saved.Resource()) && a.Generation > 0 && a.Generation == b.Generation &&
-		b.DeletionTimestamp == nil && maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) &&
-		slices.Equal(a.Finalizers, b.Finalizers) && len(a.OwnerReferences) == len(b.OwnerReferences)
+	if !slices.Contains(statusFollowsPods, saved.Resource()) {
+		return false
+	}
+	a, b := *saved.Meta(), *live.Meta()
+	a.ManagedFields, b.ManagedFields = nil, nil
+	return equality.Semantic.DeepEqual(a, b) && r.sameSpec(saved, live)
 }
 
 // isOrphan reports whether an object's namespace, definition or owner is gone.
@@ -163,14 +199,15 @@ func (r round) isOrphan(o *objects.Object) bool {
 // finish notes what goes for good, and puts the writes in an order that no controller takes amiss.
 func (r round) finish(change Change) Change {
 	for _, o := range slices.Concat(change.Delete, change.DeletePods) {
-		if uid := o.Meta().UID; uid != "" && r.saved[uid] == nil {
+		saved := r.Target[o.Key]
+		if uid := o.Meta().UID; uid != "" && (saved == nil || saved.Meta().UID != uid) {
 			r.removed[uid] = true
 		}
 	}
-	byRank := func(a, b *objects.Object) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Key, b.Key)) }
-	for _, list := range [][]*objects.Object{change.Delete, change.Put, change.DeletePods, change.PutPods} {
-		slices.SortFunc(list, byRank)
-	}
+	change.Delete = ranked(change.Delete)
+	change.Put = ranked(change.Put)
+	change.DeletePods = ranked(change.DeletePods)
+	change.PutPods = ranked(change.PutPods)
 	slices.Reverse(change.Delete)
 	return change
 }
@@ -179,22 +216,32 @@ func (r round) finish(change Change) Change {
 var putOrder = []string{
 	"ranges", "namespaces", objects.CRDs, "serviceaccounts", "secrets", "configmaps",
 	// A volume whose claim is missing would be reclaimed.
-	"persistentvolumeclaims", "persistentvolumes",
+	claims, volumes,
 	"", "controllerrevisions", "replicasets", "jobs", "deployments", "statefulsets", "daemonsets", "cronjobs",
 	"validatingadmissionpolicybindings", "validatingwebhookconfigurations", "mutatingwebhookconfigurations",
 }
 
-func rank(o *objects.Object) int {
-	if i := slices.Index(putOrder, o.Resource()); i >= 0 {
-		return i
+// ranked returns objects by putOrder, and then by their keys.
+func ranked(all []*objects.Object) []*objects.Object {
+	ranks := make([][]*objects.Object, len(putOrder))
+	others := slices.Index(putOrder, "")
+	for _, o := range all {
+		rank := slices.Index(putOrder, o.Resource())
+		if rank < 0 {
+			rank = others
+		}
+		ranks[rank] = append(ranks[rank], o)
 	}
-	return slices.Index(putOrder, "")
+	for _, rank := range ranks {
+		slices.SortFunc(rank, func(a, b *objects.Object) int { return cmp.Compare(a.Key, b.Key) })
+	}
+	return slices.Concat(ranks...)
 }
 
 // DeletionsInFlight reports whether a controller is at work deleting something that the target has.
 // It may go on for a moment after that is put back.
 func (r *Rewind) DeletionsInFlight(live objects.Set) bool {
-	for _, resource := range []string{"namespaces", objects.CRDs, "persistentvolumeclaims", "persistentvolumes"} {
+	for _, resource := range []string{"namespaces", objects.CRDs, claims, volumes} {
 		for _, o := range live.Of(resource) {
 			if r.Target[o.Key] != nil && isBeingDeleted(o) && !isBeingDeleted(r.Target[o.Key]) {
 				return true
