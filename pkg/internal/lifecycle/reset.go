@@ -185,7 +185,7 @@ func (r *reset) transplant(ctx context.Context) error {
 	}
 	target, lost, err := clone.Target()
 	if len(lost) > 0 {
-		r.warn(fmt.Sprintf("this cluster keeps its own %q, because the snapshot's changes to them are encrypted", lost))
+		r.warn(fmt.Sprintf("this cluster keeps its own %q, as encrypted or custom objects cannot be merged", lost))
 	}
 	r.target = target
 	return err

@@ -50,10 +50,8 @@ func (c Clone) Target() (target objects.Set, lost []string, err error) {
 			continue
 		}
 		switch own := c.isOwn(o); {
-		case own && o.Encrypted():
-			if c.Theirs[o.Key] != nil && !bytes.Equal(c.Theirs[o.Key].Value, o.Value) {
-				lost = append(lost, o.String())
-			}
+		case own && c.isLost(o):
+			lost = append(lost, o.String())
 		case own:
 			err = c.carryOver(o, target)
 		case !isMadeForOwn(o, uids):
@@ -65,6 +63,15 @@ func (c Clone) Target() (target objects.Set, lost []string, err error) {
 	}
 	c.carryOverDeletions(target)
 	return target, lost, nil
+}
+
+// isLost is true of changes to an own object that cannot be merged, since it is encrypted or of a custom kind.
+func (c Clone) isLost(saved *objects.Object) bool {
+	theirs := c.Theirs[saved.Key]
+	if theirs == nil || bytes.Equal(theirs.Value, saved.Value) {
+		return false
+	}
+	return saved.Encrypted() || (saved.Meta().Generation != theirs.Meta().Generation && saved.Decode() == nil)
 }
 
 // isMadeForOwn is true of the dependents of the cluster's own objects. This cluster's controllers make their own.

@@ -36,6 +36,7 @@ func pristine(name string) *cluster {
 	c.create("configmaps/default/kube-root-ca.crt", holding(name))
 	c.create("storageclasses/standard", &storagev1.StorageClass{})
 	c.write("secrets/kube-system/own", []byte("k8s:enc:"+name))
+	c.write("example.com/widgets/own", []byte(`{"metadata":{"generation":1}}`))
 	template := corev1.PodTemplateSpec{Spec: podSpec("v1", "kube-proxy")}
 	template.Spec.Containers[0].Args = []string{name + ":6443"}
 	c.create(proxy, &appsv1.DaemonSet{Spec: appsv1.DaemonSetSpec{Template: template}})
@@ -72,6 +73,7 @@ func TestCloneCarriesOverChanges(t *testing.T) {
 			d.Status.NumberReady = 7
 		})
 		c.remove("storageclasses/")
+		c.write("example.com/widgets/own", []byte(`{"metadata":{"generation":2}}`))
 		c.write("secrets/kube-system/own", []byte("k8s:enc:theirs, edited"))
 	})
 	data := func(key string) string { return objects.As[*corev1.ConfigMap](target[key]).Data["a"] }
@@ -79,7 +81,7 @@ func TestCloneCarriesOverChanges(t *testing.T) {
 	expect(t, "kube-proxy", data(proxyConfig), "new:6443 edited")
 	expect(t, "label", target["namespaces/default"].Meta().Labels["a"], "b")
 	expect(t, "StorageClass", target["storageclasses/standard"], nil)
-	expect(t, "lost", fmt.Sprint(lost), "[secrets kube-system/own]")
+	expect(t, "lost", fmt.Sprint(lost), "[widgets.example.com own secrets kube-system/own]")
 	d := objects.As[*appsv1.DaemonSet](target[proxy])
 	main := d.Spec.Template.Spec.Containers[0]
 	expect(t, "DaemonSet", fmt.Sprint(main.Image, main.Args, d.Generation, d.Status.NumberReady), "v2[new:6443] 1 0")
