@@ -19,7 +19,7 @@ import (
 type configFlags struct {
 	file, snapshot                 string
 	provider, distro, distroBinary string
-	noTuning                       bool
+	noTuning, allowDefaultNodes    bool
 	controlPlaneHosts, workerHosts []string
 	controlPlanes, workers         int
 	environment                    environmentFlags
@@ -32,6 +32,13 @@ func (f *configFlags) addFileFlag(c *cobra.Command) {
 func (f *configFlags) addSizeFlags(c *cobra.Command) {
 	c.Flags().IntVar(&f.controlPlanes, "control-planes", 1, "the number of control planes")
 	c.Flags().IntVar(&f.workers, "workers", 0, "the number of workers")
+}
+
+func (a *app) addFromSnapshotFlags(c *cobra.Command, f *configFlags) {
+	a.addSnapshotFlag(c, &f.snapshot, "from-snapshot", "start with a snapshot's config, objects, volumes and images")
+	// The GitHub Action repeats the flags that made the snapshot's cluster, so their defaults are the snapshot's too.
+	c.Flags().BoolVar(&f.allowDefaultNodes, "allow-default-nodes", false, "let flags' defaults replace a snapshot's nodes")
+	c.Flags().Lookup("allow-default-nodes").Hidden = true
 }
 
 // addCreateFlags adds the flags that 'create cluster' and 'apply' share.
@@ -94,7 +101,7 @@ func (a *app) loadConfig(c *cobra.Command, f *configFlags, timeout time.Duration
 // checkSnapshotNodes keeps a flag's default from replacing a snapshot's nodes, which are taken all or not at all.
 func (f *configFlags) checkSnapshotNodes(c *cobra.Command, desired *config.Cluster) error {
 	switch {
-	case f.snapshot == "":
+	case f.snapshot == "" || f.allowDefaultNodes:
 		return nil
 	case c.Flags().Changed("control-planes") != c.Flags().Changed("workers"):
 		return errors.New("--control-planes and --workers replace all of the snapshot's nodes; give both, or neither")

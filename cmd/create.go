@@ -44,7 +44,7 @@ func (a *app) createCluster() *cobra.Command {
 	})
 	flags.addSizeFlags(c)
 	a.addCreateFlags(c, &flags, &options)
-	a.addSnapshotFlag(c, &flags.snapshot, "from-snapshot", "start with a snapshot's config, objects, volumes and images")
+	a.addFromSnapshotFlags(c, &flags)
 	wait := c.Flags().Duration("wait", 0, "raise --timeout to this; unlike kind, kindlike waits by default")
 	c.Flags().BoolVar(&options.NoWait, "no-wait", false, "return once the nodes have joined, before they are usable")
 	c.RunE = func(c *cobra.Command, _ []string) error {

@@ -1,4 +1,4 @@
-// Package clustertest gives a Go test a Kubernetes cluster of its own.
+// Package clustertest gives a Go test a Kubernetes cluster: its own from [New], or a clean one from [Shared].
 package clustertest
 
 import (
@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -32,6 +33,8 @@ type Options struct {
 	// KubernetesVersion, Source, Image and Timeout are as in [cluster.CreateOptions].
 	KubernetesVersion, Source, Image string
 	Timeout                          time.Duration
+	// FromSnapshot is the name of a snapshot to start from, or the path of an exported one. A reset goes back to it.
+	FromSnapshot string
 	// LogDir gets a directory with the cluster's logs if the test fails. The default is the test's
 	// artifact directory under "go test -artifacts", and otherwise the system's temporary directory.
 	LogDir string
@@ -48,34 +51,108 @@ type Cluster struct {
 	Kubeconfig string
 	// Manager can load images into the cluster, and change it. It reports to the test's log.
 	Manager *cluster.Manager
+
+	// backend is the Manager, but for this package's tests.
+	backend backend
+}
+
+type backend interface {
+	Create(context.Context, *config.Cluster, cluster.CreateOptions) error
+	Reset(context.Context, string, cluster.ResetOptions) (cluster.Difference, error)
+	ExportLogs(context.Context, string, cluster.LogsOptions) (string, error)
+	Delete(context.Context, string, cluster.DeleteOptions) error
 }
 
 // New creates a cluster, and deletes it when the test and its subtests have ended.
 // If the test fails, or New does, the cluster's logs are saved first.
 func New(t testing.TB, options Options) *Cluster {
 	t.Helper()
-	desired := *cmp.Or(options.Config, &config.Cluster{})
-	desired.Name = cmp.Or(desired.Name, "test") + "-" + strings.ToLower(rand.Text()[:8])
-	c := &Cluster{
-		Name:       desired.Name,
-		Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig"),
-		Manager:    &cluster.Manager{Progress: func(e cluster.Event) { logProgress(t, e) }},
-	}
-	t.Cleanup(func() { c.cleanUp(t, options) })
-
-	ctx, cancel := beforeDeadline(t)
-	defer cancel()
-	err := c.Manager.Create(ctx, &desired, cluster.CreateOptions{
-		KubernetesVersion: options.KubernetesVersion, Source: options.Source, Image: options.Image,
-		Timeout: options.Timeout, Kubeconfig: c.Kubeconfig, Retain: true,
+	c := Cluster{Name: options.newName(), Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}.reportingTo(t)
+	t.Cleanup(func() {
+		if c.afterTest(t, options, c.Name+"-logs") {
+			return
+		}
+		if err := c.delete(options); err != nil {
+			t.Error(err)
+		}
 	})
-	if err == nil {
-		c.RESTConfig, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig)
-	}
-	if err != nil {
-		t.Fatalf("creating cluster %q: %v", c.Name, err)
+	if err := c.create(t, options); err != nil {
+		t.Fatal(err)
 	}
 	return c
+}
+
+// Reset puts the cluster back to how it was created, or to a snapshot. If it cannot, the test fails and ends.
+func (c *Cluster) Reset(t testing.TB, options cluster.ResetOptions) {
+	t.Helper()
+	if err := c.reset(t, options); err != nil {
+		t.Fatalf("resetting cluster %q: %v", c.Name, err)
+	}
+}
+
+// Snapshot saves the cluster as it is, and returns the snapshot's name, for [Cluster.Reset] or [Options].
+// The snapshot is deleted when the test and its subtests have ended.
+func (c *Cluster) Snapshot(t testing.TB) string {
+	t.Helper()
+	ctx, cancel := beforeDeadline(t)
+	defer cancel()
+	name := withRandomEnding("test")
+	if _, err := c.Manager.CreateSnapshot(ctx, c.Name, name, cluster.SnapshotOptions{}); err != nil {
+		t.Fatalf("taking a snapshot of cluster %q: %v", c.Name, err)
+	}
+	t.Cleanup(func() {
+		if err := c.Manager.DeleteSnapshot(context.Background(), name); err != nil {
+			t.Error(err)
+		}
+	})
+	return name
+}
+
+func withRandomEnding(name string) string { return name + "-" + strings.ToLower(rand.Text()[:8]) }
+
+func (o Options) newName() string {
+	return withRandomEnding(cmp.Or(cmp.Or(o.Config, &config.Cluster{}).Name, "test"))
+}
+
+func (o Options) withTimeout() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.Background(), cmp.Or(o.Timeout, cluster.DefaultTimeout))
+}
+
+// reportingTo returns a copy with a Manager that writes to a test's log.
+func (c Cluster) reportingTo(t testing.TB) *Cluster {
+	c.Manager = &cluster.Manager{Progress: func(e cluster.Event) { logProgress(t, e) }}
+	c.backend = cmp.Or[backend](c.backend, c.Manager)
+	return &c
+}
+
+func (c *Cluster) create(t testing.TB, options Options) error {
+	ctx, cancel := beforeDeadline(t)
+	defer cancel()
+	desired := *cmp.Or(options.Config, &config.Cluster{})
+	desired.Name = c.Name
+	err := c.backend.Create(ctx, &desired, cluster.CreateOptions{
+		KubernetesVersion: options.KubernetesVersion, Source: options.Source, Image: options.Image,
+		FromSnapshot: options.FromSnapshot, Timeout: options.Timeout, Kubeconfig: c.Kubeconfig, Retain: true,
+	})
+	if err == nil {
+		err = c.loadKubeconfig()
+	}
+	if err != nil {
+		return fmt.Errorf("creating cluster %q: %w", c.Name, err)
+	}
+	return nil
+}
+
+func (c *Cluster) loadKubeconfig() (err error) {
+	c.RESTConfig, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig)
+	return err
+}
+
+func (c *Cluster) reset(t testing.TB, options cluster.ResetOptions) error {
+	ctx, cancel := beforeDeadline(t)
+	defer cancel()
+	_, err := c.backend.Reset(ctx, c.Name, options)
+	return err
 }
 
 func logProgress(t testing.TB, e cluster.Event) {
@@ -97,29 +174,36 @@ func beforeDeadline(t testing.TB) (context.Context, context.CancelFunc) {
 	return context.WithCancel(context.Background())
 }
 
-func (c *Cluster) cleanUp(t testing.TB, options Options) {
-	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(options.Timeout, cluster.DefaultTimeout))
+// afterTest saves the logs of a test that failed, and reports whether the cluster is kept or was never there.
+func (c *Cluster) afterTest(t testing.TB, options Options, dirName string) (leaveAlone bool) {
+	if !t.Failed() && !panicking() {
+		return false
+	}
+	ctx, cancel := options.withTimeout()
 	defer cancel()
-	if t.Failed() || panicking() {
-		dir := filepath.Join(logDir(t, options), c.Name+"-logs")
-		dir, err := c.Manager.ExportLogs(ctx, c.Name, cluster.LogsOptions{Dir: dir})
-		switch {
-		case errors.Is(err, cluster.ErrNotFound):
-			return
-		case err != nil:
-			t.Logf("the logs of cluster %q could not be saved: %v", c.Name, err)
-		default:
-			t.Logf("the logs of cluster %q are in %s", c.Name, dir)
-		}
-		if options.KeepOnFailure {
-			t.Logf("keeping the cluster; 'kindlike export kubeconfig --name %s' opens it, "+
-				"and 'kindlike delete cluster --name %[1]s' removes it", c.Name)
-			return
-		}
+	dir, err := c.backend.ExportLogs(ctx, c.Name, cluster.LogsOptions{Dir: filepath.Join(logDir(t, options), dirName)})
+	switch {
+	case errors.Is(err, cluster.ErrNotFound):
+		return true
+	case err != nil:
+		t.Logf("the logs of cluster %q could not be saved: %v", c.Name, err)
+	default:
+		t.Logf("the logs of cluster %q are in %s", c.Name, dir)
 	}
-	if err := c.Manager.Delete(ctx, c.Name, cluster.DeleteOptions{Kubeconfig: c.Kubeconfig}); err != nil {
-		t.Errorf("deleting cluster %q: %v", c.Name, err)
+	if options.KeepOnFailure {
+		t.Logf("keeping the cluster; 'kindlike export kubeconfig --name %s' opens it, "+
+			"and 'kindlike delete cluster --name %[1]s' removes it", c.Name)
 	}
+	return options.KeepOnFailure
+}
+
+func (c *Cluster) delete(options Options) error {
+	ctx, cancel := options.withTimeout()
+	defer cancel()
+	if err := c.backend.Delete(ctx, c.Name, cluster.DeleteOptions{Kubeconfig: c.Kubeconfig}); err != nil {
+		return fmt.Errorf("deleting cluster %q: %w", c.Name, err)
+	}
+	return nil
 }
 
 func logDir(t testing.TB, options Options) string {
