@@ -21,6 +21,16 @@ inputs:
   cache:
     description: Whether to keep the node image in the Actions cache. Turn it off if the config names its own images.
     default: "true"
+  snapshot-key:
+    description: >-
+      With a key, the cluster is created from the snapshot that the action save-snapshot has cached under it, if there
+      is one. The snapshot holds the cluster's Secrets, and anyone who can open a pull request can read the cache.
+    default: ""
+
+outputs:
+  snapshot-hit:
+    description: Is "true" if the cluster was created from a cached snapshot, and otherwise "false".
+    value: ${{ steps.snapshot.outputs.cache-hit == 'true' }}
 
 runs:
   using: composite
@@ -50,9 +60,26 @@ runs:
     with:
       key: ${{ steps.install.outputs.key }}
       path: ${{ runner.temp }}/${{ steps.install.outputs.key }}.tar
+  - id: name-snapshot
+    if: inputs.snapshot-key != ''
+    shell: bash
+    run: '"$GITHUB_ACTION_PATH/hack/action/snapshot-key.sh"'
+    env:
+      SNAPSHOT_KEY: ${{ inputs.snapshot-key }}
+      IMAGE_KEY: ${{ steps.install.outputs.key }}
+      CONFIG: ${{ inputs.config }}
+      ARGS: ${{ inputs.args }}
+  - id: snapshot
+    if: inputs.snapshot-key != ''
+    uses: actions/cache/restore@v5
+    with:
+      key: ${{ steps.name-snapshot.outputs.key }}
+      path: ${{ runner.temp }}/${{ steps.name-snapshot.outputs.key }}
   - shell: bash
     run: '"$GITHUB_ACTION_PATH/hack/action/create.sh"'
     env:
+      CACHE_KEY: ${{ steps.name-snapshot.outputs.key }}
+      CACHE_HIT: ${{ steps.snapshot.outputs.cache-hit }}
       NAME: ${{ inputs.name }}
       CONFIG: ${{ inputs.config }}
       KUBERNETES_VERSION: ${{ inputs.kubernetes-version }}
