@@ -43,9 +43,12 @@ type baseline struct {
 	Manifests []manifests.Object `json:"manifests,omitempty"`
 	// Applied is etcd's contents after the manifests. Without it, a reset applies them again.
 	Applied []byte `json:"applied,omitempty"`
+	// AppliedNodes goes with Applied, as Nodes does with the states before it.
+	AppliedNodes []snapshot.Node `json:"appliedNodes,omitempty"`
 
-	// holder is the control plane that it was read from.
+	// holder is the control plane that it was read from, and behind are those that have an older one, or none.
 	holder *observe.Node
+	behind []*observe.Node
 }
 
 func (c *Cluster) baselineHolders() []*observe.Node {
@@ -75,20 +78,32 @@ func (c *Cluster) readBaseline(ctx context.Context) (newest *baseline, problems 
 			newest = &copies[i]
 		}
 	}
-	if newest != nil && !format.IsTooNew(problems) {
-		return newest, nil
+	if newest == nil || format.IsTooNew(problems) {
+		return nil, problems
 	}
-	return nil, problems
+	newest.behind = filter(holders, func(n *observe.Node) bool {
+		return copies[slices.Index(holders, n)].Generation < newest.Generation
+	})
+	return newest, nil
 }
 
 func (c *Cluster) writeBaseline(ctx context.Context, b *baseline) error {
 	b.FormatVersion = baselineFormat
 	b.Generation++
+	return b.store(ctx, c.baselineHolders())
+}
+
+// store writes the volumes first, so that every control plane that has a baseline has all of it.
+func (b *baseline) store(ctx context.Context, to []*observe.Node) error {
 	data, err := json.Marshal(b)
 	if err != nil {
 		return err
 	}
-	return parallel.Each(c.baselineHolders(), func(n *observe.Node) error {
+	isBehind := func(n *observe.Node) bool { return slices.Contains(b.behind, n) }
+	if err := copyBaselineVolumes(ctx, b, b, filter(to, isBehind)); err != nil {
+		return err
+	}
+	return parallel.Each(to, func(n *observe.Node) error {
 		return node.ReplaceFile(ctx, n, tarstream.File{Path: baselinePath, Mode: 0o600, Data: data})
 	})
 }
@@ -98,6 +113,7 @@ func (c *Cluster) captureApplied(ctx context.Context, b *baseline) error {
 	live, err := c.readObjects(ctx)
 	if volumes, _ := c.localVolumes(live); err == nil && len(volumes) == len(b.Volumes) {
 		b.Applied = live.Encode()
+		b.AppliedNodes = c.snapshotNodes()
 	}
 	return err
 }
@@ -157,24 +173,22 @@ func streamBlob(ctx context.Context, from snapshot.Reader, blob snapshot.Blob, u
 	}
 }
 
-// handOnBaseline gives new control planes the baseline, since they may be the last ones left.
-func (c *Cluster) handOnBaseline(ctx context.Context, joined []*observe.Node) error {
-	joined = filter(joined, (*observe.Node).ControlPlane)
-	if len(joined) == 0 {
+// handOnBaseline gives the baseline to the control planes that lack it, since they may be the last ones left.
+// It comes before a removal too, because a join may have been cut off just before it.
+func (r *reconcile) handOnBaseline(ctx context.Context) error {
+	if !slices.ContainsFunc(slices.Concat(r.joined, r.observed.Named(r.change.Remove)), (*observe.Node).ControlPlane) {
 		return nil
 	}
 	plan := steps.Plan{NoDiagnosis: true}
 	plan.Add(steps.Step{Title: savingBaseline, Do: func(ctx context.Context) error {
-		b, err := c.readBaseline(ctx)
+		b, err := r.readBaseline(ctx)
 		if b == nil {
 			return err
 		}
-		if err := copyBaselineVolumes(ctx, b, b, joined); err != nil {
-			return err
-		}
-		return c.writeBaseline(ctx, b)
+		stays := func(n *observe.Node) bool { return !slices.Contains(r.change.Remove, n.Name()) }
+		return b.store(ctx, filter(b.behind, stays))
 	}})
-	return c.run(ctx, &plan)
+	return r.run(ctx, &plan)
 }
 
 // updateBaseline has the baseline follow the manifests that an apply has set.
@@ -194,6 +208,6 @@ func (c *Cluster) updateBaseline(ctx context.Context, applied []manifests.Object
 		return nil
 	}
 	b.Manifests = applied
-	b.Applied = nil
+	b.Applied, b.AppliedNodes = nil, nil
 	return c.writeBaseline(ctx, b)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,6 +21,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/session"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/simulation"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
+	"github.com/kindlike/kindlike/pkg/internal/snapshot"
 	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
@@ -27,7 +29,7 @@ const clusterName = "c"
 
 // user runs commands on a simulated cluster. A command is written as on the command line, but a config is a
 // list such as "cp1 w1:a", where "a" is the value of the label tier: "apply cp1 w1:a --prune".
-// The word "v1beta2" adds a kubeadm patch for that format.
+// The word "v1beta2" adds a kubeadm patch for that format, and an absolute path adds a manifest.
 type user struct {
 	*simulation.World
 	t       *testing.T
@@ -35,6 +37,8 @@ type user struct {
 	timeout time.Duration
 	// file is the config that was last applied.
 	file string
+	// snapshots is where those are kept. Its clones share it.
+	snapshots snapshot.Store
 	// history is what to show when a check fails.
 	history []string
 }
@@ -176,6 +180,7 @@ func (u *user) execute(ctx context.Context, c *lifecycle.Cluster, command string
 		options.Goal = planner.Goal{Config: configOf(u.file), Prune: strings.Contains(command, "--prune")}
 	case verb == "create cluster":
 		options.Config, options.MustBeNew = configOf(u.file), true
+		options.From = u.open(names)
 	case verb == "create node":
 		options.Add = []config.Node{{Role: config.Role(append(names, "worker")[0])}}
 	case verb == "delete node":
@@ -184,6 +189,10 @@ func (u *user) execute(ctx context.Context, c *lifecycle.Cluster, command string
 		u.Abandon()
 		_, err = c.Delete(ctx, os.DevNull)
 		return none, err
+	case verb == "create snapshot":
+		return none, u.createSnapshot(ctx, c, names[0])
+	case verb == "reset cluster":
+		return none, u.reset(ctx, c, names, strings.Contains(command, "--keep-pods"))
 	case words[0] == "stop":
 		return none, c.Stop(ctx, names, strings.Contains(command, "--kill"))
 	case words[0] == "start":
@@ -223,6 +232,10 @@ func configOf(file string) *config.Cluster {
 	for word := range strings.FieldsSeq(file) {
 		if word == "v1beta2" {
 			desired.KubeadmConfigPatches = []string{"apiVersion: kubeadm.k8s.io/v1beta2\nkind: ClusterConfiguration"}
+			continue
+		}
+		if filepath.IsAbs(word) {
+			desired.Manifests = append(desired.Manifests, word)
 			continue
 		}
 		name, tier, labelled := strings.Cut(word, ":")

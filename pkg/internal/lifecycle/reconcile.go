@@ -31,6 +31,7 @@ func (r *reconcile) execute(ctx context.Context) error {
 		r.finishVolumeMoves,
 		r.clearNodes,
 		r.joinNodes,
+		r.handOnBaseline,
 		// Before any removal, so that the pods of the last worker have control planes to go to.
 		r.updateNodes,
 		r.removeNodes,
@@ -121,9 +122,6 @@ func (r *reconcile) joinNodes(ctx context.Context) error {
 		return err
 	}
 	r.joined = j.nodes()
-	if err := r.handOnBaseline(ctx, r.joined); err != nil {
-		return err
-	}
 	if len(r.change.Remove) == 0 {
 		return nil
 	}

@@ -68,7 +68,9 @@ func (c *Cluster) Reset(ctx context.Context, options ResetOptions) (Difference, 
 		r.chooseTarget,
 		r.compare,
 		r.confirm,
+		r.finishMoves,
 		r.restore,
+		r.moveStrandedVolumes,
 		r.applyManifests,
 	)
 	return r.difference, err
@@ -136,6 +138,9 @@ func (r *reset) chooseTarget(ctx context.Context) (err error) {
 	if r.Snapshot == nil {
 		b := r.baseline
 		r.state, r.blobs = snapshot.State{Nodes: b.Nodes, Volumes: b.Volumes}, b
+		if b.Applied != nil {
+			r.state.Nodes = b.AppliedNodes
+		}
 		r.saved, err = objects.Parse(b.latest())
 	} else {
 		r.state, r.blobs = r.Snapshot.State, r.Snapshot
@@ -244,7 +249,6 @@ func (r *reset) applyManifests(ctx context.Context) error {
 		if err := r.captureApplied(ctx, r.baseline); err != nil {
 			return err
 		}
-		r.baseline.Nodes = r.snapshotNodes()
 		return r.writeBaseline(ctx, r.baseline)
 	}})
 	return r.run(ctx, plan)

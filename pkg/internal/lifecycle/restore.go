@@ -40,9 +40,9 @@ type restorePass struct {
 	live   objects.Set
 	rewind rewind.Rewind
 	change rewind.Change
-	// restored are the volumes whose data is put back, and discarded those whose data goes.
-	restored  []restoredVolume
-	discarded []localVolume
+	// restored are the volumes whose data is put back, unchanged those that need none, and discarded those that go.
+	restored, unchanged []restoredVolume
+	discarded           []localVolume
 	// reissued has the keys of the token Secrets that this cluster has filled anew.
 	reissued []string
 
@@ -66,8 +66,13 @@ func (r *reset) newPass(ctx context.Context) (_ *restorePass, err error) {
 	if err := p.compareVolumes(ctx); err != nil {
 		return nil, err
 	}
-	p.change, err = p.rewind.First(p.live)
-	return p, err
+	for again := true; again; again = p.restoreUnguarded() {
+		p.change, err = p.rewind.First(p.live)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return p, nil
 }
 
 func (p *restorePass) describe() (d Difference) {

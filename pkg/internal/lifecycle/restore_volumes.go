@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"reflect"
 	"slices"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/internal/kube/localpath"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/planner"
 	"github.com/kindlike/kindlike/pkg/internal/node/cri"
 	"github.com/kindlike/kindlike/pkg/internal/snapshot"
 	"github.com/kindlike/kindlike/pkg/internal/snapshot/objects"
@@ -51,13 +53,49 @@ func (p *restorePass) compareVolumes(ctx context.Context) error {
 	})
 	p.rewind.ChangedVolumes = map[string]bool{}
 	for i, v := range saved {
-		if !unchanged[i] {
-			p.restored = append(p.restored, v)
-			p.rewind.ChangedVolumes[v.Name] = true
+		if unchanged[i] {
+			p.unchanged = append(p.unchanged, v)
+		} else {
+			p.putBack(v)
 		}
 	}
 	p.findDiscarded()
 	return nil
+}
+
+func (p *restorePass) putBack(v restoredVolume) {
+	p.restored = append(p.restored, v)
+	p.rewind.ChangedVolumes[v.Name] = true
+}
+
+// restoreUnguarded puts back the unchanged volumes too, but for those that only pods which are kept use.
+// A pod that is removed may write until it is killed. It reports whether there were any.
+func (p *restorePass) restoreUnguarded() (found bool) {
+	if len(p.unchanged) == 0 {
+		return false
+	}
+	live, removed := decodePods(p.live.Of("pods")), decodePods(p.change.DeletePods)
+	var guarded []restoredVolume
+	for _, v := range p.unchanged {
+		uses := func(pod *corev1.Pod) bool { return localpath.Uses(pod, v.PersistentVolume) }
+		if slices.ContainsFunc(live, uses) && !slices.ContainsFunc(removed, uses) {
+			guarded = append(guarded, v)
+		} else {
+			p.putBack(v)
+			found = true
+		}
+	}
+	p.unchanged = guarded
+	return found
+}
+
+func decodePods(all []*objects.Object) (pods []*corev1.Pod) {
+	for _, o := range all {
+		if pod := objects.As[*corev1.Pod](o); pod != nil {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
 }
 
 // findDiscarded includes a volume of the target that has been moved to another node since.
@@ -136,4 +174,40 @@ func (p *restorePass) mayMountRestored(uid string) bool {
 		}
 	}
 	return true
+}
+
+// withVolumes looks at the volumes as a change of nodes would, and then runs one of its phases.
+func (r *reset) withVolumes(ctx context.Context, then func(*reconcile, context.Context) error) error {
+	return r.Effect(func() error {
+		rendered, err := r.renderMembers()
+		if err != nil {
+			return err
+		}
+		asItIs := &reconcile{Cluster: r.Cluster, change: planner.Change{Target: r.records.members()}}
+		asItIs.draft.Rendered = rendered
+		if err := asItIs.checkVolumes(ctx); err != nil {
+			return err
+		}
+		return then(asItIs, ctx)
+	})
+}
+
+// finishMoves comes before the reset deletes the journal of a move that was cut off, which alone knows of the copy.
+func (r *reset) finishMoves(ctx context.Context) error {
+	if !slices.ContainsFunc(r.pass.live.Of("configmaps"), isJournal) {
+		return nil
+	}
+	r.pass.stale = true
+	return r.withVolumes(ctx, (*reconcile).finishVolumeMoves)
+}
+
+func isJournal(o *objects.Object) bool { return localpath.IsJournal(o.Meta()) }
+
+// moveStrandedVolumes is for other nodes than the saved ones, as when a worker has joined and tainted a volume's node.
+func (r *reset) moveStrandedVolumes(ctx context.Context) error {
+	sameNodes := r.Snapshot != nil && !r.isClone() && reflect.DeepEqual(r.state.Nodes, r.snapshotNodes())
+	if sameNodes || len(r.state.Volumes) == 0 {
+		return nil
+	}
+	return r.withVolumes(ctx, (*reconcile).moveStrandedVolumes)
 }

@@ -24,6 +24,9 @@ const (
 	journalKeyV1 = "volume.json"
 )
 
+// IsJournal reports whether a ConfigMap is that of a move or a discard that has begun.
+func IsJournal(meta *metav1.ObjectMeta) bool { return meta.Labels[journalLabel] != "" }
+
 // entry is one move or discard that has begun.
 type entry struct {
 	FormatVersion int `json:"formatVersion"`

@@ -45,7 +45,8 @@ func Uses(pod *corev1.Pod, volume *corev1.PersistentVolume) bool {
 }
 
 // saveCommand gives the same bytes for the same files, so that a digest tells whether a volume has changed.
-const saveCommand = `tar --create --sparse --sparse-version=0.1 --format=posix --sort=name --blocking-factor=128 ` +
+// The later formats of sparse files have tar's process ID in their names.
+const saveCommand = `tar --create --sparse --sparse-version=0.0 --format=posix --sort=name --blocking-factor=128 ` +
 	`--pax-option=exthdr.name=%d/PaxHeaders/%f,exthdr.mtime=0,delete=atime,delete=ctime ` +
 	`--warning=no-file-ignored ` + tarOptions + ` --directory="$1" .`
 
@@ -58,7 +59,9 @@ const (
 
 var (
 	saveScript   = node.ShellScript{Name: "volume-save", Source: "exec " + saveCommand}
-	digestScript = node.ShellScript{Name: "volume-digest", Source: `[ ! -d "$1" ] || ` + saveCommand + ` | sha256sum`}
+	digestScript = node.ShellScript{Name: "volume-digest", Source: `
+for old in "$1".kindlike-[0-9]*; do [ ! -e "$old" ] || exit 0; done
+[ ! -d "$1" ] || ` + saveCommand + ` | sha256sum`}
 
 	claimScript = node.ShellScript{Name: "volume-claim", Source: `grep -qsxF -e "$1" ` + restoredList + ` && exit
 if [ -e "$1" ]; then echo taken; else printf '%s\n' "$1" >>` + restoredList + `; fi`}
@@ -96,6 +99,7 @@ func Save(ctx context.Context, n node.Node, dir string, archive io.Writer) error
 }
 
 // Digest returns the SHA-256 of what [Save] would write, in hexadecimal, or "" if the directory is missing.
+// It is "" too between [Swap] and [Sweep], since the volume's pods may still be using the old directory.
 func Digest(ctx context.Context, n node.Node, dir string) (string, error) {
 	output, err := digestScript.Run(ctx, n, dir)
 	sum, _, _ := strings.Cut(output, " ")

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -14,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -35,15 +37,19 @@ const (
 	volumes    = "persistentvolumes"
 	claims     = "persistentvolumeclaims"
 	configMaps = "configmaps"
+	secrets    = "secrets"
+	// Each workload has one of these, whatever its pod's owner is called.
+	controllers = "statefulsets"
 )
 
 var kinds = map[string]string{
 	nodes: "Node", pods: "Pod", volumes: "PersistentVolume", claims: "PersistentVolumeClaim", configMaps: "ConfigMap",
-	"secrets": "Secret", "serviceaccounts": "ServiceAccount", "namespaces": "Namespace",
+	secrets: "Secret", "serviceaccounts": "ServiceAccount", "namespaces": "Namespace",
 }
 
 var wire = scheme.Codecs.EncoderForVersion(
-	protobuf.NewSerializer(scheme.Scheme, scheme.Scheme), corev1.SchemeGroupVersion)
+	protobuf.NewSerializer(scheme.Scheme, scheme.Scheme),
+	schema.GroupVersions{corev1.SchemeGroupVersion, appsv1.SchemeGroupVersion})
 
 // apiServer is the one on a machine, or if balanced, whichever that machine reaches through the load balancer.
 type apiServer struct {
@@ -95,6 +101,11 @@ func (a apiServer) RoundTrip(sent *http.Request) (*http.Response, error) {
 			return nil
 		}
 		object, refusal := a.world.serve(r)
+		// A client that applies objects of any kind reads only JSON.
+		if refusal == nil && r.query.Has("force") {
+			response.Header().Set("Content-Type", runtime.ContentTypeJSON)
+			return json.NewEncoder(response).Encode(object)
+		}
 		return respond(response, object, refusal, r.query.Has("watch"))
 	})
 	if err != nil {
@@ -157,7 +168,7 @@ func (w *World) serve(r request) (runtime.Object, *apierrors.StatusError) {
 		return &corev1.ServiceAccountList{Items: make([]corev1.ServiceAccount, 1)}, nil
 	case r.method == http.MethodGet && r.name == "":
 		return w.list(r)
-	case r.method == http.MethodPost && r.name == "", r.method == http.MethodPatch && r.resource == configMaps:
+	case r.method == http.MethodPost && r.name == "", r.query.Has("force"):
 		return w.write(r)
 	case stored == nil:
 		return nil, apierrors.NewNotFound(resource, r.name)
@@ -218,7 +229,7 @@ func (w *World) write(r request) (runtime.Object, *apierrors.StatusError) {
 	return object, nil
 }
 
-func (w *World) newUID() types.UID { return types.UID(strings.Repeat("u", w.next())) }
+func (w *World) newUID() types.UID { return types.UID(fmt.Sprint("uid-", w.next())) }
 
 // put stores an object, or drops it if it is deleted and nothing holds it back.
 func (w *World) put(resource string, object runtime.Object) {

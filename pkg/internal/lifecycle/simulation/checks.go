@@ -15,6 +15,13 @@ func (w *World) CheckSafe() (problems error) {
 	for _, violation := range w.violations {
 		problems = errors.Join(problems, errors.New(violation))
 	}
+	for _, m := range w.machines {
+		for id, c := range m.containers {
+			if c.frozen {
+				problems = errors.Join(problems, fmt.Errorf("%s is left frozen on %s", id, m.name))
+			}
+		}
+	}
 	for _, workload := range w.workloads {
 		kept := slices.ContainsFunc(w.Machines(), func(name string) bool {
 			return w.machines[name].dirs[workload.dir] == directory{writes: workload.writes}
@@ -41,7 +48,8 @@ func (w *World) CheckSettled() error {
 		add("etcd or the load balancer has more than the control planes: %+v, %+v", w.etcd, w.lb)
 	}
 	leftOver := len(w.objects[nodes]) != len(w.machines) || len(w.objects[configMaps]) > 0
-	if leftOver || len(w.objects[claims]) != len(w.workloads) {
+	deployed := slices.DeleteFunc(slices.Clone(w.workloads), func(each Workload) bool { return each.removed })
+	if leftOver || len(w.objects[claims]) != len(deployed) {
 		add("a Node or a ConfigMap is left over, or a claim is missing")
 	}
 	for _, workload := range w.workloads {
@@ -83,7 +91,7 @@ func (w *World) checkWorkload(workload Workload) error {
 			workload.Name, home.name, home.dirs[workload.dir], workload.writes)
 	case workload.HandMade || !slices.ContainsFunc(all[*corev1.Node](w, nodes), workload.fits):
 		return nil
-	case home.containers[workload.Name] == "":
+	case !home.runs(workload.Name):
 		return fmt.Errorf("the pod of %s could run, and does not: its volume is on %s", workload.Name, home.name)
 	// These cannot be disturbed, and so stay where they run.
 	case workload.Daemon || workload.Budgeted:
@@ -124,4 +132,9 @@ func (w *World) Hampered() bool {
 	return w.lostMachine || w.cramped() || slices.ContainsFunc(w.workloads, func(each Workload) bool {
 		return each.HandMade || each.Budgeted || (each.Daemon && w.SingleBinary)
 	})
+}
+
+// Labels returns those of a Node.
+func (w *World) Labels(name string) map[string]string {
+	return get[*corev1.Node](w, nodes, "", name).Labels
 }

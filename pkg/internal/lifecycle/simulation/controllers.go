@@ -6,9 +6,11 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kindlike/kindlike/pkg/config"
 )
@@ -31,12 +33,16 @@ type Workload struct {
 	Replica bool
 	// HandMade gives it a local volume that no provisioner made.
 	HandMade bool
+	// Idle pods write nothing.
+	Idle bool
 
 	dir string
 	// writes counts those that were acknowledged.
 	writes int
 	// expendable is set once losing the data is no fault of kindlike's.
 	expendable bool
+	// removed is set while a reset has taken its controller away.
+	removed bool
 }
 
 // Deploy adds a workload.
@@ -44,6 +50,8 @@ func (w *World) Deploy(workload Workload) {
 	w.workloads = append(w.workloads, workload)
 	meta := metav1.ObjectMeta{Namespace: namespace, Name: workload.Name, UID: w.newUID()}
 	w.put(claims, &corev1.PersistentVolumeClaim{ObjectMeta: meta})
+	meta.UID = workload.pod().OwnerReferences[0].UID
+	w.put(controllers, &appsv1.StatefulSet{ObjectMeta: meta})
 	w.reconcile()
 }
 
@@ -57,7 +65,7 @@ func (w *World) AllowLoss() {
 // DropObstacles deletes the disruption budgets, and gives the pods of DaemonSets to StatefulSets.
 func (w *World) DropObstacles() {
 	for i, workload := range w.workloads {
-		w.workloads[i].Budgeted, w.workloads[i].Daemon = false, false
+		w.workloads[i].Budgeted, w.workloads[i].Replica, w.workloads[i].Daemon = false, false, false
 		if pod := get[*corev1.Pod](w, pods, namespace, workload.Name); pod != nil {
 			pod = pod.DeepCopy()
 			pod.OwnerReferences = w.workloads[i].pod().OwnerReferences
@@ -139,14 +147,24 @@ func (w *World) reconcile() {
 		}
 	}
 	for _, m := range w.machines {
-		for name, dir := range m.containers {
-			data := m.dirs[dir]
-			data.writes++
-			m.dirs[dir] = data
-			if workload := w.workload(name); workload.dir == dir {
-				workload.writes++
+		for id, c := range m.containers {
+			switch {
+			case c.frozen:
+			case id != c.workload:
+				w.writeTo(m, c, scribble)
+			case !w.workload(id).Idle:
+				w.writeTo(m, c, 1)
 			}
 		}
+	}
+}
+
+func (w *World) writeTo(m *machine, c container, writes int) {
+	data := m.dirs[c.dir]
+	data.writes += writes
+	m.dirs[c.dir] = data
+	if workload := w.workload(c.workload); workload.dir == c.dir {
+		workload.writes += writes
 	}
 }
 
@@ -179,15 +197,16 @@ func (w *World) runKubelet(m *machine) {
 		case pod.DeletionTimestamp != nil:
 			delete(m.containers, workload.Name)
 			w.put(pods, pod)
-		case m.containers[workload.Name] == "" && w.nodeOfVolume(workload) == m.name:
-			m.containers[workload.Name] = workload.dir
+		case !m.runs(workload.Name) && w.nodeOfVolume(workload) == m.name:
+			started := container{workload: workload.Name, dir: workload.dir, pod: pod.UID, created: time.Now()}
+			m.containers[workload.Name] = started
 		}
 	}
 }
 
 func (w *World) runs(pod *corev1.Pod) bool {
 	m := w.machines[pod.Spec.NodeName]
-	return m != nil && m.containers[pod.Name] != ""
+	return m != nil && m.runs(pod.Name)
 }
 
 func (w *World) volumeOf(workload Workload) *corev1.PersistentVolume {
@@ -231,9 +250,13 @@ func (w *World) bind(workload *Workload) {
 
 // schedule is the pod's controller, the scheduler and the provisioner.
 func (w *World) schedule(workload *Workload) {
+	if workload.removed {
+		return
+	}
 	pod := get[*corev1.Pod](w, pods, namespace, workload.Name)
 	if pod == nil {
 		pod = workload.pod()
+		pod.UID = w.newUID()
 		w.put(pods, pod)
 	}
 	claim := get[*corev1.PersistentVolumeClaim](w, claims, namespace, workload.Name)
@@ -265,7 +288,8 @@ func (workload Workload) fits(n *corev1.Node) bool {
 }
 
 func (workload Workload) pod() *corev1.Pod {
-	owner := metav1.OwnerReference{Kind: "StatefulSet", Name: workload.Name, Controller: new(true)}
+	owner := metav1.OwnerReference{APIVersion: "apps/v1", Kind: "StatefulSet", Name: workload.Name, Controller: new(true)}
+	owner.UID = types.UID("controller-" + workload.Name)
 	if workload.Daemon {
 		owner.Kind = "DaemonSet"
 	}
@@ -303,6 +327,8 @@ func (w *World) provision(workload *Workload, claim *corev1.PersistentVolumeClai
 	required := &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{onNode}}
 	volume.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: required}
 	claim.Spec.VolumeName = name
+	volume.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "local-path-provisioner"}}
+	claim.ManagedFields = volume.ManagedFields
 	w.machines[node].dirs[workload.dir] = directory{}
 	w.put(volumes, volume)
 	w.put(claims, claim)

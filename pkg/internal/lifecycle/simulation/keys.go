@@ -7,6 +7,7 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"google.golang.org/grpc"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
 )
@@ -73,12 +74,19 @@ func (e etcdServer) Txn(ctx context.Context, r *pb.TxnRequest, _ ...grpc.CallOpt
 				w.putKey(operation.GetRequestPut())
 			}
 		}
+		w.acceptRewind()
 		response.Header.Revision = w.revision
 		return nil
 	})
 }
 
+// deleteKey leaves a pod's container running, as in a grace period that never ends.
 func (w *World) deleteKey(resource, key string) {
+	if pod, isPod := w.objects[resource][key].(*corev1.Pod); isPod && w.runs(pod) {
+		running := w.machines[pod.Spec.NodeName].containers
+		running["removed-"+string(pod.UID)] = running[pod.Name]
+		delete(running, pod.Name)
+	}
 	delete(w.objects[resource], key)
 }
 

@@ -56,10 +56,14 @@ func (h handle) ReadFile(ctx context.Context, path string) (data []byte, err err
 	return data, err
 }
 
-// Dial only shows that a port can be reached.
-func (h handle) Dial(ctx context.Context, _, address string) (net.Conn, error) {
+// Dial leads to containerd's socket, or only shows that a port can be reached.
+func (h handle) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	err := h.exec(ctx, Call{What: "dial " + address}, func(*machine) error { return nil })
+	if err == nil && network == "unix" {
+		return h.dialContainerd(ctx)
+	}
 	conn, _ := net.Pipe()
-	return conn, h.exec(ctx, Call{What: "dial " + address}, func(*machine) error { return nil })
+	return conn, err
 }
 
 // Run knows commands by their binary, and scripts by the name that they are given as $0.
@@ -68,11 +72,17 @@ func (h handle) Run(ctx context.Context, command node.Command) error {
 	if name == "sh" {
 		name, args = args[2], args[3:]
 	}
-	if name == "sh" {
+	switch {
+	case name == "sh" && command.Stdin != nil:
 		return h.replaceFile(ctx, command.Stdin, args[1])
-	}
-	if name == "volume-receive" {
+	case name == "baseline-write":
+		return h.writeFile(ctx, command.Stdin, args[0])
+	case name == "volume-receive":
 		return h.receive(ctx, command.Stdin, args[0])
+	case name == "volume-stage":
+		return h.receive(ctx, command.Stdin, args[0]+staged)
+	case name == "containers-freeze":
+		return h.freeze(ctx, command, args)
 	}
 	return h.runScript(ctx, name, command, args)
 }
@@ -82,11 +92,15 @@ func (h handle) replaceFile(ctx context.Context, archive io.Reader, path string)
 	if _, err := entries.Next(); err != nil {
 		return err
 	}
-	data, err := io.ReadAll(entries)
+	defer func() { _, _ = io.Copy(io.Discard, archive) }()
+	return h.writeFile(ctx, entries, path)
+}
+
+func (h handle) writeFile(ctx context.Context, contents io.Reader, path string) error {
+	data, err := io.ReadAll(contents)
 	if err != nil {
 		return err
 	}
-	_, _ = io.Copy(io.Discard, archive)
 	return h.exec(ctx, Call{What: "write " + path, Changes: true}, func(m *machine) error {
 		m.files[path] = data
 		return nil

@@ -226,7 +226,7 @@ func (w *World) makeMachine(desired config.Node) (*machine, error) {
 	w.machines[desired.Name] = &machine{
 		name: desired.Name, role: desired.Role, address: netip.AddrFrom4([4]byte{198, 18, byte(serial >> 8), byte(serial)}),
 		running: true, capacity: defaultCapacity,
-		files: map[string][]byte{}, dirs: map[string]directory{}, containers: map[string]string{},
+		files: map[string][]byte{}, dirs: map[string]directory{}, containers: map[string]container{},
 	}
 	return w.machines[desired.Name], nil
 }

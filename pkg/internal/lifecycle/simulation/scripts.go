@@ -22,7 +22,7 @@ func nothing(*World, *machine, []string) string { return "" }
 
 var scripts = map[string]script{
 	"true":      {run: nothing},
-	"crictl":    {run: func(*World, *machine, []string) string { return "{}" }},
+	"crictl":    {run: crictl},
 	"etcd-keep": {run: nothing},
 
 	"kubelet-check": {run: func(_ *World, m *machine, _ []string) string {
@@ -80,6 +80,21 @@ var scripts = map[string]script{
 		return ""
 	}},
 	"volume-send": {run: func(_ *World, m *machine, args []string) string { return strconv.Itoa(m.dirs[args[0]].writes) }},
+
+	"volume-save":   {run: saveVolume},
+	"volume-digest": {run: digestVolume},
+	"volume-claim":  {run: nothing},
+	"volume-swap":   {changes: true, run: swapVolumes},
+	"volume-sweep":  {changes: true, run: sweepVolumes},
+	"pods-kill": {changes: true, run: func(_ *World, m *machine, args []string) string {
+		for _, id := range args {
+			delete(m.containers, id)
+		}
+		return ""
+	}},
+	"baseline-read": {run: func(_ *World, m *machine, args []string) string { return string(m.files[args[0]]) }},
+	// The image loader asks for the architecture, and for the agent.
+	"sh": {run: func(*World, *machine, []string) string { return "x86_64\nagent" }},
 }
 
 func (h handle) runScript(ctx context.Context, name string, command node.Command, args []string) error {

@@ -54,17 +54,21 @@ type Session struct {
 	struck    bool
 	interrupt context.CancelCauseFunc
 	repeats   map[string]int
+	// closed ends with the session, and not with its command.
+	closed context.Context
+	close  context.CancelFunc
 }
 
 // Connect begins a session, and returns the context for its command. The seed decides how concurrent calls interleave.
 func (w *World) Connect(ctx context.Context, seed uint64, fault Fault) (*Session, context.Context) {
 	s := &Session{world: w, seed: seed, fault: fault, repeats: map[string]int{}}
-	ctx, s.interrupt = context.WithCancelCause(ctx)
+	s.closed, s.close = context.WithCancel(ctx)
+	ctx, s.interrupt = context.WithCancelCause(s.closed)
 	return s, ctx
 }
 
 // Close ends the session's context.
-func (s *Session) Close() { s.interrupt(nil) }
+func (s *Session) Close() { s.close() }
 
 func (s *Session) read(ctx context.Context, what string, do func() error) error {
 	return s.call(ctx, Call{What: what}, do)

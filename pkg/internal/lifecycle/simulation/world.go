@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/node/record"
@@ -72,9 +73,19 @@ type machine struct {
 	dirs  map[string]directory
 	// capacity is how many volumes fit on the disk.
 	capacity int
-	// containers has the directory that each running pod writes to.
-	containers map[string]string
+	// containers are those that run, by their IDs. That of a pod that exists is its workload's name.
+	containers map[string]container
 }
+
+type container struct {
+	// dir is the directory that it writes to.
+	workload, dir string
+	pod           types.UID
+	created       time.Time
+	frozen        bool
+}
+
+func (m *machine) runs(workload string) bool { return m.containers[workload].workload != "" }
 
 // directory is a volume's data.
 type directory struct {
