@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	leasesapi "github.com/containerd/containerd/api/services/leases/v1"
+	"github.com/containerd/containerd/v2/pkg/protobuf/types"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/test/bufconn"
 )
@@ -20,8 +21,12 @@ func (s *Session) dialContainerd(ctx context.Context) (net.Conn, error) {
 
 // answerNothing gives any list as empty, since all empty messages have the same bytes.
 func answerNothing(_ any, stream grpc.ServerStream) error {
+	// A client whose request is answered before it is sent gets an error.
+	if err := stream.RecvMsg(&types.Empty{}); err != nil {
+		return err
+	}
 	if method, _ := grpc.MethodFromServerStream(stream); strings.HasSuffix(method, ".Leases/Create") {
 		return stream.SendMsg(&leasesapi.CreateResponse{Lease: &leasesapi.Lease{ID: "lease"}})
 	}
-	return stream.SendMsg(&leasesapi.ListResponse{})
+	return stream.SendMsg(&types.Empty{})
 }
