@@ -103,6 +103,8 @@ func detach(c *config.Cluster, besideOriginal bool) {
 			continue
 		}
 		n.Name = ""
+		// A writable mount could be a data directory, which two clusters must not share.
+		n.ExtraMounts = slices.DeleteFunc(n.ExtraMounts, func(m config.Mount) bool { return !m.ReadOnly })
 		for j := range n.ExtraPortMappings {
 			n.ExtraPortMappings[j].HostPort = 0
 		}
@@ -120,9 +122,14 @@ func withoutContainerSettings(c *config.Cluster) {
 func inheritReadOnlyMounts(nodes, stored []config.Node) {
 	for i, n := range nodes {
 		j := slices.IndexFunc(stored, func(s config.Node) bool { return s.Role == cmp.Or(n.Role, config.ControlPlane) })
-		if j >= 0 && len(n.ExtraMounts) == 0 {
-			writable := func(m config.Mount) bool { return !m.ReadOnly }
-			nodes[i].ExtraMounts = slices.DeleteFunc(slices.Clone(stored[j].ExtraMounts), writable)
+		if j < 0 {
+			continue
+		}
+		for _, inherited := range stored[j].ExtraMounts {
+			replaces := func(m config.Mount) bool { return m.ContainerPath == inherited.ContainerPath }
+			if inherited.ReadOnly && !slices.ContainsFunc(n.ExtraMounts, replaces) {
+				nodes[i].ExtraMounts = append(slices.Clip(nodes[i].ExtraMounts), inherited)
+			}
 		}
 	}
 }

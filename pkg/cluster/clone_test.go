@@ -38,7 +38,7 @@ func TestAClonesConfig(t *testing.T) {
 	for name, test := range map[string]struct{ stored, given, want string }{
 		"beside the original": {containers, `name: new`,
 			`name: new, loadBalancer: true, networking: {podSubnet: 10.9.0.0/16},
-			nodes: [{extraPortMappings: [{containerPort: 80}], ` + mounts + `}]`},
+			nodes: [{extraPortMappings: [{containerPort: 80}], extraMounts: [` + readOnly + `]}]`},
 		"under the same name": {containers, `name: old`,
 			`name: old, loadBalancer: true, networking: {apiServerPort: 7000, podSubnet: 10.9.0.0/16},
 			nodes: [{name: first, extraPortMappings: [{containerPort: 80, hostPort: 8080}], ` + mounts + `}]`},

@@ -210,6 +210,9 @@ func (p *restorePass) writeLater(ctx context.Context, change rewind.Change) erro
 	for _, o := range slices.Concat(change.Delete, change.Put, change.DeletePods) {
 		p.Log.Debug("correcting " + o.String())
 	}
+	if err := p.discardLateVolumes(ctx, change.Delete); err != nil {
+		return err
+	}
 	if err := p.write(ctx, change, false); err != nil || len(change.DeletePods) == 0 {
 		return err
 	}

@@ -129,7 +129,7 @@ func (p *restorePass) swapVolumes(ctx context.Context, n *observe.Node) error {
 	for _, v := range p.discarded {
 		// Where nodes share a mount, the place that a volume was moved to is the one that it comes back to.
 		returns := slices.ContainsFunc(p.restored, func(r restoredVolume) bool { return r.dir == v.dir })
-		if v.node == n && !(returns && n.Recorded.Config.ExtraMounts != nil) {
+		if v.node == n && (!returns || n.Recorded.Config.ExtraMounts == nil) {
 			discarded = append(discarded, v.dir)
 		}
 	}
@@ -143,6 +143,24 @@ func (p *restorePass) swapVolumes(ctx context.Context, n *observe.Node) error {
 		p.swapped[n] = at
 	}
 	return err
+}
+
+// discardLateVolumes removes the data of the volumes that were provisioned just as the first round was written.
+func (p *restorePass) discardLateVolumes(ctx context.Context, deleted []*objects.Object) error {
+	late := objects.Set{}
+	for _, o := range filter(deleted, func(o *objects.Object) bool { return p.target[o.Key] == nil }) {
+		late[o.Key] = o
+	}
+	volumes, _ := p.localVolumes(late)
+	for _, v := range volumes {
+		if _, err := localpath.Swap(ctx, v.node, nil, []string{v.dir}); err != nil {
+			return err
+		}
+		if err := localpath.Sweep(ctx, v.node); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // startAllowance is how long after its creation a container may still be mounting its volumes.

@@ -8,6 +8,7 @@ package rewind
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,6 +22,7 @@ import (
 type Change struct {
 	Delete, Put []*objects.Object
 	// Pods go once their controllers are as they were, so that those make the right ones.
+	// PutPods also gives claims their owners.
 	DeletePods, PutPods []*objects.Object
 }
 
@@ -63,8 +65,26 @@ func (r *Rewind) First(live objects.Set) (Change, error) {
 	r.kept, r.removed = map[types.UID]bool{}, map[types.UID]bool{}
 	round := r.compareWith(live)
 	change := round.difference(func(*objects.Object) bool { return false })
-	err := round.planPods(&change)
+	err := errors.Join(round.planPods(&change), guardClaims(&change))
 	return round.finish(change), err
+}
+
+// guardClaims first writes a claim without its owners, which may be yet to be written.
+// The garbage collector would delete it meanwhile, and the provisioner its data.
+func guardClaims(change *Change) (err error) {
+	for i, o := range change.Put {
+		if o.Resource() != claims || len(o.Meta().OwnerReferences) == 0 {
+			continue
+		}
+		if claim := objects.As[*corev1.PersistentVolumeClaim](o); claim != nil {
+			claim.OwnerReferences = nil
+			if change.Put[i], err = objects.New(o.Key, claim); err != nil {
+				return err
+			}
+			change.PutPods = append(change.PutPods, o)
+		}
+	}
+	return nil
 }
 
 // Correct is First, but leaves what Kubernetes' own controllers have done since for the objects of the target.

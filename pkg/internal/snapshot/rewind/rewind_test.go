@@ -91,6 +91,18 @@ func TestFirstWithKeepPods(t *testing.T) {
 	expect(t, "changed data", summary(live.reset(r)), restartsBare)
 }
 
+func TestAClaimGetsItsOwnerLast(t *testing.T) {
+	const key = claims + "/default/owned"
+	c := withWorkloads()
+	c.create(key, &corev1.PersistentVolumeClaim{}, "deployments/default/web")
+	r := &Rewind{Target: c.saved(), KeepPods: true}
+	c.remove(key)
+	change := c.reset(r)
+	expect(t, "the writes", summary(change), "+"+key)
+	first, last := change.Put[0].Meta(), c.set[key].Meta()
+	expect(t, "owners", fmt.Sprint(len(first.OwnerReferences), len(last.OwnerReferences)), "0 1")
+}
+
 func TestLaterRounds(t *testing.T) {
 	c := withWorkloads()
 	r := &Rewind{Target: c.saved()}
