@@ -139,7 +139,7 @@ func (c testCluster) expectNoClutter() {
 	Expect(k.admitPod()).To(Succeed())
 	Expect(k.nodes()).To(HaveEach(HaveField("Spec.Unschedulable", false)))
 	objects := k.listObjects()
-	Expect(objects.mentioning("clutter")).To(BeEmpty())
+	Expect(objects.clutter()).To(BeEmpty())
 	Expect(objects.uids("roles ")).To(HaveKey("roles kube-system/system:controller:token-cleaner"))
 }
 

@@ -85,10 +85,10 @@ func (l objectListing) lostFrom(earlier map[string]types.UID) (lost []string) {
 
 func (l objectListing) text(name string) string { return string(must(json.Marshal(l[name].Object))) }
 
-// mentioning names the objects that have the word anywhere.
-func (l objectListing) mentioning(word string) (names []string) {
+// clutter names the objects that have that word anywhere.
+func (l objectListing) clutter() (names []string) {
 	for name := range l {
-		if strings.Contains(l.text(name), word) {
+		if strings.Contains(l.text(name), "clutter") {
 			names = append(names, name)
 		}
 	}

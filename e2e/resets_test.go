@@ -27,7 +27,7 @@ func (c testCluster) expectDataToComeBack(snapshot string) {
 	Expect(k.createConfigMap(context.Background(), named("clutter"))).To(Succeed())
 	k.runPod(withVolume("echo second >/data/file"))
 	c.reset("--snapshot", snapshot)
-	Expect(k.listObjects().mentioning("clutter")).To(BeEmpty())
+	Expect(k.listObjects().clutter()).To(BeEmpty())
 	k.expectData()
 }
 

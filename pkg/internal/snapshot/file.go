@@ -74,7 +74,7 @@ func (o *Opened) unpack(ctx context.Context, file *fileReader) error {
 func freeSpace(dir string) (free int64, known bool) {
 	var stats syscall.Statfs_t
 	err := syscall.Statfs(dir, &stats)
-	return int64(stats.Bavail) * int64(stats.Bsize), err == nil && stats.Blocks > 0
+	return int64(stats.Bavail * uint64(stats.Bsize)), err == nil && stats.Blocks > 0
 }
 
 // explain tells a damaged file from a failure of this machine.

@@ -86,8 +86,8 @@ func wantEntries(t *testing.T, dir string, want ...string) {
 	}
 }
 
-func blobPath(s Store, name, content string) string {
-	return filepath.Join(s.path(name), blobOf(content).file())
+func dataPath(s Store, name string) string {
+	return filepath.Join(s.path(name), blobOf("data").file())
 }
 
 func TestDefaultStore(t *testing.T) {
@@ -150,7 +150,7 @@ func TestBlobsAreSharedAndOutliveADelete(t *testing.T) {
 	s := newStore(t)
 	take(t, s, "a", "data")
 	take(t, s, "b", "data")
-	if !os.SameFile(must(os.Stat(blobPath(s, "a", "data"))), must(os.Stat(blobPath(s, "b", "data")))) {
+	if !os.SameFile(must(os.Stat(dataPath(s, "a"))), must(os.Stat(dataPath(s, "b")))) {
 		t.Error("the blob is stored twice")
 	}
 	opened := must(s.Open(t.Context(), "a"))
@@ -172,7 +172,7 @@ func TestBlobsAreSharedAndOutliveADelete(t *testing.T) {
 func TestDamagedBlobIsReportedAndNotPassedOn(t *testing.T) {
 	s := newStore(t)
 	take(t, s, "a", "data")
-	check(os.WriteFile(blobPath(s, "a", "data"), []byte("date"), 0o600))
+	check(os.WriteFile(dataPath(s, "a"), []byte("date"), 0o600))
 	opened := must(s.Open(t.Context(), "a"))
 	defer opened.Close()
 	wantError(t, opened.ReadBlob(t.Context(), blobOf("data"), io.Discard), `snapshot "a" is damaged`)
@@ -182,7 +182,7 @@ func TestDamagedBlobIsReportedAndNotPassedOn(t *testing.T) {
 	}
 	take(t, s, "b", "data")
 	wantBlob(t, opened, "data")
-	check(os.Remove(blobPath(s, "b", "data")))
+	check(os.Remove(dataPath(s, "b")))
 	_, err := s.Open(t.Context(), "b")
 	wantError(t, err, "is missing")
 }
@@ -200,7 +200,7 @@ func TestDamagedDescriptionHidesAndLosesNothing(t *testing.T) {
 		names = append(names, fmt.Sprint(each.Name, " ", each.Size()))
 		check(s.Delete(t.Context(), each.Name))
 	}
-	kept := string(must(os.ReadFile(blobPath(s, "b", "data"))))
+	kept := string(must(os.ReadFile(dataPath(s, "b"))))
 	if !slices.Equal(names, []string{"a 4", "a-1 4", "c 4"}) || kept != "data" {
 		t.Errorf("listed %q, and kept %q", names, kept)
 	}
