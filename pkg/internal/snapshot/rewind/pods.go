@@ -32,6 +32,13 @@ func hasBuiltinController(o *objects.Object) bool {
 		slices.Contains([]string{"ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job"}, owner.Kind)
 }
 
+func isUnschedulable(o *objects.Object) bool {
+	decoded := objects.As[*corev1.Pod](o)
+	return decoded != nil && slices.ContainsFunc(decoded.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable
+	})
+}
+
 // pod is an object, decoded.
 type pod struct {
 	*corev1.Pod

@@ -97,7 +97,13 @@ func (r *Rewind) Correct(live objects.Set) Change {
 		return o.Modified > r.Since && bySystem(o) && o.Meta().DeletionTimestamp == nil
 	}
 	change := round.difference(isReaction)
-	change.DeletePods = round.strayPods(func(o *objects.Object) bool { return bySystem(o) || hasBuiltinController(o) })
+	change.DeletePods = round.strayPods(func(o *objects.Object) bool {
+		if hasBuiltinController(o) {
+			// A pod that a removed one kept out may wait five minutes for the scheduler's next try (kubernetes#134393).
+			return !isUnschedulable(o)
+		}
+		return bySystem(o)
+	})
 	return round.finish(change)
 }
 

@@ -125,6 +125,19 @@ func TestLaterRounds(t *testing.T) {
 	expect(t, "a released volume", r.DeletionsInFlight(c.set), true)
 }
 
+func TestAPodThatARemovedOneKeptOutIsMadeAgain(t *testing.T) {
+	c := withWorkloads()
+	r := &Rewind{Target: c.saved()}
+	c.reset(r)
+	c.create("pods/default/web-v1-0", &corev1.Pod{}, "replicasets/default/web-v1")
+	expect(t, "not tried yet", summary(r.Correct(c.set)), "")
+	edit(c, "pods/default/web-v1-0", func(p *corev1.Pod) {
+		p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable}}
+	})
+	expect(t, "Sweep", summary(r.Sweep(c.set)), "")
+	expect(t, "Correct", summary(r.Correct(c.set)), "-pods/default/web-v1")
+}
+
 // changeAtRandom draws from few names, so that changes meet each other.
 func changeAtRandom(c *cluster, random *rand.Rand, count int) {
 	for range count {
