@@ -147,6 +147,18 @@ var _ = It("Resets in a row leave no difference and no growth", Label("full", "s
 	k.expectUsable(1)
 })
 
+const repellingPod = `
+apiVersion: v1
+kind: Pod
+metadata: {name: repelling}
+spec:
+  containers: [{name: idle, image: "` + busybox + `", command: [sleep, infinity]}]
+  affinity:
+    podAntiAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+      - {topologyKey: kubernetes.io/os, labelSelector: {matchLabels: {app: web}}}
+`
+
 var _ = Describe("A reset of three control planes", Label("full", "snapshots"), Ordered, func() {
 	var (
 		c             testCluster
@@ -178,6 +190,19 @@ var _ = Describe("A reset of three control planes", Label("full", "snapshots"), 
 		c.reset()
 		c.expectNoClutter()
 		c.expectHealthy(3, 0)
+	})
+
+	It("schedules the pods that a removed pod's anti-affinity kept out", func() {
+		c.kubectl(first, "", "create", "deployment", "web", "--image", busybox, "--", "sleep", "infinity")
+		c.kubectl(first, "", "rollout", "status", "deployment/web", "--timeout=2m")
+		c.createSnapshot("web")
+		c.kubectl(first, "", "delete", "deployment", "web")
+		c.kubectl(first, "", "delete", "pods", "--all", "--force")
+		c.kubectl(first, repellingPod, "create", "--filename=-")
+		c.kubectl(first, "", "wait", "pod/repelling", "--for=condition=Ready", "--timeout=2m")
+		c.reset("--snapshot", "web")
+		// The scheduler's own next try would come after five minutes.
+		c.kubectl(first, "", "wait", "pods", "--selector=app=web", "--for=condition=Ready", "--timeout=2m")
 	})
 
 	It("still has the baseline when the first control plane is removed", func() {

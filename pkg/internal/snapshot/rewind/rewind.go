@@ -78,7 +78,8 @@ func guardClaims(change *Change) (err error) {
 		}
 		if claim := objects.As[*corev1.PersistentVolumeClaim](o); claim != nil {
 			claim.OwnerReferences = nil
-			if change.Put[i], err = objects.New(o.Key, claim); err != nil {
+			change.Put[i], err = objects.New(o.Key, claim)
+			if err != nil {
 				return err
 			}
 			change.PutPods = append(change.PutPods, o)
