@@ -32,6 +32,8 @@ func hasBuiltinController(o *objects.Object) bool {
 		slices.Contains([]string{"ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job"}, owner.Kind)
 }
 
+// isUnschedulable finds pods to replace. One that a removed pod kept out may wait five minutes for the scheduler's next
+// try (kubernetes#134393).
 func isUnschedulable(o *objects.Object) bool {
 	decoded := objects.As[*corev1.Pod](o)
 	return decoded != nil && slices.ContainsFunc(decoded.Status.Conditions, func(c corev1.PodCondition) bool {
@@ -158,7 +160,7 @@ func (r round) changedKeys(change Change) map[string]bool {
 func (r round) isKeepable(p pod) bool { return r.KeepPods || ownPod.MatchString(p.object.Key) }
 
 func (r round) mayKeep(p pod, changed map[string]bool) bool {
-	if p.DeletionTimestamp != nil || kube.PodFinished(p.Pod) || !r.isKeepable(p) {
+	if p.DeletionTimestamp != nil || kube.PodFinished(p.Pod) || !r.isKeepable(p) || isUnschedulable(p.object) {
 		return false
 	}
 	return !slices.ContainsFunc(p.references(), func(reference string) bool {

@@ -100,7 +100,6 @@ func (r *Rewind) Correct(live objects.Set) Change {
 	change := round.difference(isReaction)
 	change.DeletePods = round.strayPods(func(o *objects.Object) bool {
 		if hasBuiltinController(o) {
-			// A pod that a removed one kept out may wait five minutes for the scheduler's next try (kubernetes#134393).
 			return !isUnschedulable(o)
 		}
 		return bySystem(o)

@@ -136,6 +136,8 @@ func TestAPodThatARemovedOneKeptOutIsMadeAgain(t *testing.T) {
 	})
 	expect(t, "Sweep", summary(r.Sweep(c.set)), "")
 	expect(t, "Correct", summary(r.Correct(c.set)), "-pods/default/web-v1")
+	next := &Rewind{Target: c.saved(), KeepPods: true}
+	expect(t, "kept out before the reset", summary(c.reset(next)), "-pods/default/web-v1")
 }
 
 // changeAtRandom draws from few names, so that changes meet each other.
