@@ -98,13 +98,17 @@ func (d *Draft) Commit(described Snapshot) error {
 	if err != nil {
 		return err
 	}
-	// Nothing is stored that could not be opened.
-	if _, err := decode(fmt.Sprintf("snapshot %q", d.name), data, "take it again"); err != nil {
+	// Nothing is stored that could not be opened, here or from an exported file.
+	taken := &Opened{Snapshot: described, dir: d.dir, what: fmt.Sprintf("snapshot %q", d.name), remedy: "take it again"}
+	if _, err := decode(taken.what, data, taken.remedy); err != nil {
 		return err
 	}
 	blobs := described.blobs()
 	if err := d.complete(data, blobs); err != nil {
 		return fmt.Errorf("storing snapshot %q: %w", d.name, err)
+	}
+	if err := taken.checkVolumes(d.ctx); err != nil {
+		return err
 	}
 	store := d.dir.store
 	return store.locked(d.ctx, func() error {

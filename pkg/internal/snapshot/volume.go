@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"archive/tar"
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +18,8 @@ import (
 const (
 	maxMembers  = 20_000_000
 	maxSymlinks = 1_000_000
-	maxPath     = 4096
+	// maxPath is Linux's, without the closing NUL.
+	maxPath = 4095
 )
 
 // checkVolumes refuses archives that would write outside of their volumes, or that unpack to too much.
@@ -54,16 +56,15 @@ func (o *Opened) checkVolume(ctx context.Context, volume Volume) (int64, error) 
 	case pastLimit:
 		return 0, fmt.Errorf("volume %s in %s %w", volume.Name, o.what, err)
 	}
-	const unsafe = "volume %s in %s cannot be unpacked safely: %w; use only files from 'kindlike export snapshot'"
-	return 0, fmt.Errorf(unsafe, volume.Name, o.what, err)
+	return 0, fmt.Errorf("volume %s in %s cannot be unpacked safely: %w; %s", volume.Name, o.what, err, o.remedy)
 }
 
 // checkArchive returns the size of an archive's files, with the holes of sparse ones. It reads only the headers.
-func checkArchive(ctx context.Context, r io.Reader) (size int64, err error) {
-	archive := tar.NewReader(r)
+func checkArchive(ctx context.Context, r io.ReadSeeker) (size int64, err error) {
+	archive := headerReader{file: r, buffered: bufio.NewReader(r)}
 	links := &symlinks{paths: map[uint64]bool{}}
 	for members := 1; ctx.Err() == nil; members++ {
-		header, err := archive.Next()
+		header, err := archive.next()
 		switch {
 		case errors.Is(err, io.EOF):
 			return size, nil
@@ -90,17 +91,14 @@ func checkArchive(ctx context.Context, r io.Reader) (size int64, err error) {
 
 // isPlainMember is false where the node's tar might see another name, or another start of the next member.
 func isPlainMember(header *tar.Header) bool {
-	names := map[string]string{"path": header.Name, "GNU.sparse.name": header.Name, "linkpath": header.Linkname}
-	if _, sparse := header.PAXRecords["GNU.sparse.name"]; sparse {
-		delete(names, "path") // It is a placeholder.
-	}
-	for record, want := range names {
-		if got, ok := header.PAXRecords[record]; ok && got != want {
+	names := map[string]string{"path": header.Name, "linkpath": header.Linkname}
+	for record, value := range header.PAXRecords {
+		if name, isName := names[record]; (isName && value != name) || strings.HasPrefix(record, sparsePrefix) {
 			return false
 		}
 	}
 	switch header.Typeflag {
-	case tar.TypeReg, tar.TypeGNUSparse:
+	case tar.TypeReg:
 		return !strings.HasSuffix(header.Name, "/")
 	case tar.TypeDir, tar.TypeSymlink, tar.TypeLink, tar.TypeFifo, tar.TypeChar, tar.TypeBlock:
 		return header.Size == 0

@@ -16,25 +16,44 @@ func link(kind byte, name, target string) member {
 	return member{Header: &tar.Header{Typeflag: kind, Name: name, Linkname: target}}
 }
 
-// sparse is an archive of one file that is all hole. The tar writer drops GNU's records, so they are renamed later.
-func sparse(name string, size int64) string {
-	m := regular("./placeholder", "")
-	m.PAXRecords = map[string]string{
-		"GNU_sparse.major": "0", "GNU_sparse.minor": "1", "GNU_sparse.name": name,
-		"GNU_sparse.size": fmt.Sprint(size), "GNU_sparse.numblocks": "1", "GNU_sparse.map": fmt.Sprint(size, ",0"),
+// extended is an archive of a file with some bytes of data. Its extended header has records such as "size=1",
+// in GNU tar's namespace for sparse files.
+func extended(name string, stored int, records ...string) string {
+	var text strings.Builder
+	for _, record := range records {
+		rest := " GNU.sparse." + record + "\n"
+		fmt.Fprint(&text, len(rest)+len(fmt.Sprint(len(rest))), rest)
 	}
-	return strings.ReplaceAll(tarOf(m), "GNU_sparse", "GNU.sparse")
+	// The tar writer makes no such header, so a file's is changed into one.
+	header := []byte(tarOf(regular("./PaxHeaders/f", text.String())))
+	header[156] = tar.TypeXHeader
+	copy(header[148:], "        ")
+	sum := 0
+	for _, b := range header[:512] {
+		sum += int(b)
+	}
+	copy(header[148:], fmt.Sprintf("%06o\x00", sum))
+	return string(header[:len(header)-2*512]) + tarOf(regular(name, strings.Repeat("x", stored)))
 }
 
-func withVolumes(archive string, count int) []byte {
+// sparse is an archive of one file that is all hole.
+func sparse(name string, size int64) string {
+	return extended(name, 0, fmt.Sprint("size=", size), "numblocks=1", fmt.Sprint("offset=", size), "numbytes=0")
+}
+
+func describingVolumes(archive string, count int) Snapshot {
 	described := describing("data")
 	for i := range count {
 		described.Volumes = append(described.Volumes, Volume{Name: fmt.Sprint("v", i), Data: blobOf(archive)})
 	}
-	return fileOf(descriptionMember(described), blobMember("data"), blobMember(archive))
+	return described
 }
 
-func TestVolumesThatEscapeOrExplodeAreRefused(t *testing.T) {
+func withVolumes(archive string, count int) []byte {
+	return fileOf(descriptionMember(describingVolumes(archive, count)), blobMember("data"), blobMember(archive))
+}
+
+func TestVolumesThatEscapeOrExplodeAreNeitherTakenNorRead(t *testing.T) {
 	out := link(tar.TypeSymlink, "./d/l", "/etc")
 	global := member{Header: &tar.Header{Typeflag: tar.TypeXGlobalHeader, PAXRecords: map[string]string{"path": "/x"}}}
 	sizedDir := member{Header: &tar.Header{Typeflag: tar.TypeDir, Name: "d", Size: 1}}
@@ -50,12 +69,24 @@ func TestVolumesThatEscapeOrExplodeAreRefused(t *testing.T) {
 			tarOf(link(tar.TypeLink, "./h", "/etc/x")), tarOf(link(tar.TypeLink, "./h", "../x")),
 			tarOf(out, link(tar.TypeLink, "./h", "./d/l/x")), tarOf(out, link(tar.TypeLink, "./h", "./d/l/.")),
 		},
-		"unexpected kind":      {tarOf(global), tarOf(sizedDir)},
-		"4096 bytes in a name": {tarOf(regular(strings.Repeat("a", maxPath+1), ""))},
+		"unexpected kind": {tarOf(global), tarOf(sizedDir)},
+		// The node's tar would look for the next member in another place.
+		"sparse": {
+			extended("./f", 0, "size=512"),
+			extended("./f", 0, "size=512", "numblocks=1", "offset=0", "numbytes=512"),
+			extended("./f", 2, "size=512", "numblocks=2", "offset=0", "numbytes=1", "offset=2", "numbytes=1"),
+			extended("./f", 1, "size=512", "numblocks=1", "offset=0", "numbytes=1", "numblocks=1"),
+			extended("./f", 1, "size=512", "numblocks=1", "offset=512", "numbytes=1"),
+			extended("./f", 0, "major=0", "minor=1", "name=./g", "size=1", "numblocks=1", "map=1,0"),
+		},
+		"4095 bytes in a name": {tarOf(regular(strings.Repeat("a", maxPath+1), ""))},
 		"1024 GiB":             {sparse("./f", 1<<62), sparse("./f", maxSize/2+1)},
 	} {
 		for _, archive := range archives {
 			wantRefused(t, s, withVolumes(archive, 2), words)
+			draft := drafted(t, s, "s", "data", archive)
+			wantError(t, draft.Commit(describingVolumes(archive, 2)), words)
+			draft.Close()
 		}
 	}
 }
@@ -70,4 +101,20 @@ func TestOrdinaryVolumesAreAccepted(t *testing.T) {
 		wantBlob(t, opened, archive)
 		opened.Close()
 	}
+}
+
+func TestAFileWithManyHolesSurvivesAnExport(t *testing.T) {
+	const holes = 20_000
+	records := []string{fmt.Sprint("size=", holes<<20), fmt.Sprint("numblocks=", holes)}
+	for i := range holes {
+		records = append(records, fmt.Sprint("offset=", i<<20), "numbytes=512")
+	}
+	archive := extended("./f", holes*512, records...)
+	file := exported(t, describingVolumes(archive, 1), "data", archive)
+	opened, err := newStore(t).OpenFile(t.Context(), bytes.NewReader(file), "FILE")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer opened.Close()
+	wantBlob(t, opened, archive)
 }

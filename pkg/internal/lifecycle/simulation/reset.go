@@ -133,7 +133,7 @@ func saveVolume(w *World, m *machine, args []string) string {
 			w.violate("%s was saved while %s could write to it", c.dir, id)
 		}
 	}
-	return strconv.Itoa(m.dirs[args[0]].writes)
+	return m.dirs[args[0]].archive()
 }
 
 func digestVolume(_ *World, m *machine, args []string) string {
@@ -142,7 +142,7 @@ func digestVolume(_ *World, m *machine, args []string) string {
 	if !there || slices.ContainsFunc(slices.Collect(maps.Keys(m.dirs)), isOld) {
 		return ""
 	}
-	return fmt.Sprintf("%x  -", sha256.Sum256([]byte(strconv.Itoa(data.writes))))
+	return fmt.Sprintf("%x  -", sha256.Sum256([]byte(data.archive())))
 }
 
 // rename takes the containers that have a directory mounted along with it.

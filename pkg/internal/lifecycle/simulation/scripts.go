@@ -1,13 +1,15 @@
 package simulation
 
 import (
+	"archive/tar"
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"path"
-	"strconv"
 	"strings"
+	"time"
 
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
@@ -79,7 +81,7 @@ var scripts = map[string]script{
 		delete(m.dirs, args[0])
 		return ""
 	}},
-	"volume-send": {run: func(_ *World, m *machine, args []string) string { return strconv.Itoa(m.dirs[args[0]].writes) }},
+	"volume-send": {run: func(_ *World, m *machine, args []string) string { return m.dirs[args[0]].archive() }},
 
 	"volume-save":   {run: saveVolume},
 	"volume-digest": {run: digestVolume},
@@ -117,6 +119,15 @@ func (h handle) runScript(ctx context.Context, name string, command node.Command
 	return err
 }
 
+// archive has the number of writes as the directory's time.
+func (d directory) archive() string {
+	var data strings.Builder
+	w := tar.NewWriter(&data)
+	_ = w.WriteHeader(&tar.Header{Name: "./", ModTime: time.Unix(int64(d.writes), 0)}) // A builder takes every write.
+	_ = w.Close()
+	return data.String()
+}
+
 // receive takes two calls, so that a fault can come in the middle of a copy, and pods can write during one.
 func (h handle) receive(ctx context.Context, archive io.Reader, dir string) error {
 	sent, _ := io.ReadAll(archive)
@@ -128,11 +139,11 @@ func (h handle) receive(ctx context.Context, archive io.Reader, dir string) erro
 		return err
 	}
 	return h.exec(ctx, Call{What: "receive " + path.Base(dir), Changes: true}, func(m *machine) error {
-		writes, err := strconv.Atoi(string(sent))
+		header, err := tar.NewReader(bytes.NewReader(sent)).Next()
 		if err != nil || len(m.dirs) > m.capacity {
 			return node.ExitStatus(1)
 		}
-		m.dirs[dir] = directory{writes: writes}
+		m.dirs[dir] = directory{writes: int(header.ModTime.Unix())}
 		return nil
 	})
 }
