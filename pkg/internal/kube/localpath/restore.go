@@ -1,6 +1,7 @@
 package localpath
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -120,12 +121,23 @@ func Stage(ctx context.Context, n node.Node, dir string, archive io.Reader) erro
 	return stageScript.Pipe(ctx, n, archive, io.Discard, dir)
 }
 
+// swapsPerCommand keeps a command within the 128 KiB that a host's shell takes. A directory's name has 255 bytes.
+const swapsPerCommand = 200
+
 // Swap puts staged directories in place, and sets the old and the discarded ones aside. Containers that run keep
-// the old ones, and those that start get the new. It returns the time by the node's clock.
-func Swap(ctx context.Context, n node.Node, staged, discarded []string) (time.Time, error) {
-	output, err := swapScript.Run(ctx, n, slices.Concat([]string{strconv.Itoa(len(staged))}, staged, discarded)...)
-	nanoseconds, _ := strconv.ParseInt(strings.TrimSpace(output), 10, 64) // The earliest time is the careful guess.
-	return time.Unix(0, nanoseconds), err
+// the old ones, and those that start get the new. It returns when it began, by the node's clock.
+func Swap(ctx context.Context, n node.Node, staged, discarded []string) (began time.Time, err error) {
+	stagedLeft := len(staged)
+	for dirs := range slices.Chunk(slices.Concat(staged, discarded), swapsPerCommand) {
+		output, err := swapScript.Run(ctx, n, slices.Concat([]string{strconv.Itoa(stagedLeft)}, dirs)...)
+		if err != nil {
+			return began, err
+		}
+		stagedLeft -= len(dirs)
+		nanoseconds, _ := strconv.ParseInt(strings.TrimSpace(output), 10, 64) // The earliest time is the careful guess.
+		began = cmp.Or(began, time.Unix(0, nanoseconds))
+	}
+	return began, nil
 }
 
 // Sweep removes what has been set aside, also by earlier runs.

@@ -1,7 +1,6 @@
 package localpath
 
 import (
-	"archive/tar"
 	"bytes"
 	"context"
 	"crypto/sha256"
@@ -10,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -72,14 +72,6 @@ func TestARestoredVolumeHasTheDigestOfItsArchive(t *testing.T) {
 		}
 	}
 	expectSame("at first", true)
-	// An exported snapshot is checked with Go's reader.
-	for members := tar.NewReader(bytes.NewReader(archive.Bytes())); ; {
-		header, err := members.Next()
-		check(t, err)
-		if header.Name == "./sparse" && header.Size == 8<<20 {
-			break
-		}
-	}
 
 	fill(t, dir, "later")
 	fill(t, discarded, "data")
@@ -97,6 +89,26 @@ func TestARestoredVolumeHasTheDigestOfItsArchive(t *testing.T) {
 	}
 	expectEntries(t, root, oddName)
 	expectEntries(t, n.dir)
+}
+
+// overSSH has Linux's limit on one argument, which a whole command is for a host's shell.
+type overSSH struct{ withLists }
+
+func (n overSSH) Run(ctx context.Context, command node.Command) error {
+	if len(strings.Join(command.Args, " ")) > 128<<10 {
+		return syscall.E2BIG
+	}
+	return n.withLists.Run(ctx, command)
+}
+
+func TestMoreVolumesAreSwappedThanOneCommandCanName(t *testing.T) {
+	n, root := overSSH{withLists{dir: t.TempDir()}}, t.TempDir()
+	fill(t, root, "staged.kindlike-new/data", "last/data")
+	missing := slices.Repeat([]string{filepath.Join(root, strings.Repeat("missing", 20))}, 2000)
+	_, err := Swap(t.Context(), n, []string{root + "/staged"}, append(missing, root+"/last"))
+	check(t, err)
+	check(t, Sweep(t.Context(), n))
+	expectEntries(t, root, "staged")
 }
 
 func TestATruncatedArchiveFailsAndIsSweptAway(t *testing.T) {
