@@ -120,13 +120,34 @@ func (l *Loader) Restore(ctx context.Context, all []snapshot.Image, from snapsho
 	}
 	for _, b := range batches {
 		some := &Loader{stores: b.stores, platform: l.platform, meter: l.meter}
-		more, err := some.loadFromSnapshot(ctx, b.images, from)
-		loaded = append(loaded, more...)
-		if err != nil {
-			return loaded, err
+		for _, part := range withinLimits(b.images) {
+			more, err := some.loadFromSnapshot(ctx, part, from)
+			loaded = append(loaded, more...)
+			if err != nil {
+				return loaded, err
+			}
 		}
 	}
 	return loaded, nil
+}
+
+// withinLimits splits images, which may have come in many archives, so that each part is within the limits of one.
+// A byte is at most one separator, and half of those are left for the index.
+func withinLimits(all []snapshot.Image) (parts [][]snapshot.Image) {
+	var room int64
+	for _, img := range all {
+		documents := img.Manifest.Size
+		if len(img.Blobs) > 0 {
+			documents += img.Blobs[0].Size
+		}
+		if documents >= room {
+			parts = append(parts, nil)
+			room = maxParsedSeparators / 2
+		}
+		room -= documents
+		parts[len(parts)-1] = append(parts[len(parts)-1], img)
+	}
+	return parts
 }
 
 func (l *Loader) lacking(ctx context.Context, name string) (lacking []*store, err error) {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -92,6 +93,36 @@ func TestSavedImagesMakeAnArchiveWithEachBlobOnce(t *testing.T) {
 	}
 	if copies := strings.Count(layout.String(), "a layer"); draft.writes != 3 || copies != 1 {
 		t.Errorf("%d writes, and %d copies of the layer", draft.writes, copies)
+	}
+}
+
+func TestImagesThatAreTooManyForOneArchiveGoInSeveral(t *testing.T) {
+	draft := newDraft()
+	put := func(data string) snapshot.Blob {
+		blob := snapshot.Blob{Digest: digest.FromString(data), Size: int64(len(data))}
+		draft.blobs[blob.Digest] = []byte(data)
+		return blob
+	}
+	wordy := `{"annotations": {"a": "` + strings.Repeat(",", 1000) + `"}, ` + manifestFor("amd64")[1:]
+	img := snapshot.Image{
+		MediaType: ocispec.MediaTypeImageManifest, Manifest: put(wordy),
+		Blobs: []snapshot.Blob{put(configFor("amd64")), put(layer)},
+	}
+	all := slices.Repeat([]snapshot.Image{img}, 1000)
+	for i := range all {
+		all[i].Name = fmt.Sprint("app:", i)
+	}
+	count := func(parts ...[]snapshot.Image) (count int) {
+		for _, part := range parts {
+			var layout bytes.Buffer
+			noError(t, writeLayout(t.Context(), &layout, part, draft))
+			_, found, _ := read(layout.Bytes()) // An archive that is refused has no images.
+			count += len(found)
+		}
+		return count
+	}
+	if whole, split := count(all), count(withinLimits(all)...); whole != 0 || split != len(all) {
+		t.Errorf("one archive gives %d images, and several give %d", whole, split)
 	}
 }
 
