@@ -59,16 +59,35 @@ func podsIn(set objects.Set) (all []pod) {
 
 var tokenVolumeName = regexp.MustCompile(`kube-api-access-\w+`)
 
+// sandboxAnnotations are those in which network plugins note what each pod has got.
+var sandboxAnnotations = []string{
+	"cni.projectcalico.org/containerID", "cni.projectcalico.org/podIP", "cni.projectcalico.org/podIPs",
+	"k8s.v1.cni.cncf.io/network-status",
+}
+
 // signature is the same for pods that can stand in for each other.
 func (p pod) signature() string {
 	spec := p.Spec
 	spec.NodeName = ""
-	identity := p.object.Key
-	if hasBuiltinController(p.object) {
-		identity = string(metav1.GetControllerOfNoCopy(p).UID)
+	meta := metav1.ObjectMeta{
+		Labels: p.Labels, Annotations: maps.Clone(p.Annotations),
+		Finalizers: p.Finalizers, OwnerReferences: p.OwnerReferences,
 	}
-	text, _ := json.Marshal([]any{identity, p.Labels, p.Finalizers, spec}) // They came from the API.
+	for _, key := range sandboxAnnotations {
+		delete(meta.Annotations, key)
+	}
+	if !hasBuiltinController(p.object) {
+		meta.Namespace, meta.Name = p.Namespace, p.Name
+	}
+	text, _ := json.Marshal(corev1.Pod{ObjectMeta: meta, Spec: spec}) // They came from the API.
 	return tokenVolumeName.ReplaceAllString(string(text), "")
+}
+
+// isEdited is true of a pod to which a client has written, other than to its status.
+func (p pod) isEdited() bool {
+	return slices.ContainsFunc(p.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Subresource != "status" && !slices.Contains(systemManagers, entry.Manager)
+	})
 }
 
 // planPods never revives a pod that was running: the kubelet would leave it in Error under its old UID.
@@ -110,8 +129,11 @@ func (r round) matchPods(wanted []pod, change *Change) (missing []pod) {
 	for _, p := range running {
 		if r.kept[p.UID] || (r.mayKeep(p, changed) && r.standsIn(p, unmatched)) {
 			r.kept[p.UID] = true
-		} else {
-			change.DeletePods = append(change.DeletePods, p.object)
+			continue
+		}
+		change.DeletePods = append(change.DeletePods, p.object)
+		if r.mustGoFirst(p, changed) {
+			change.Delete = append(change.Delete, p.object)
 		}
 	}
 	return slices.Concat(slices.Collect(maps.Values(unmatched))...)
@@ -125,7 +147,7 @@ func (r round) standsIn(p pod, unmatched map[string][]pod) bool {
 		return true
 	}
 	owner := ownerIn(r.live, p.object)
-	return owner != nil && (r.isAwaited(p.object, p.Spec.NodeName) || r.isMaintained(owner))
+	return owner != nil && !p.isEdited() && (r.isAwaited(p.object, p.Spec.NodeName) || r.isMaintained(owner))
 }
 
 func (r round) restoreFinished(saved pod, change *Change) {
@@ -163,11 +185,15 @@ func (r round) mayKeep(p pod, changed map[string]bool) bool {
 	if p.DeletionTimestamp != nil || kube.PodFinished(p.Pod) || !r.isKeepable(p) || isUnschedulable(p.object) {
 		return false
 	}
-	return !slices.ContainsFunc(p.references(), func(reference string) bool {
-		resource, name, _ := strings.Cut(reference, "/")
-		key := resource + "/" + p.Namespace + "/" + name
-		return changed[key] || r.wasRewritten(key, p)
-	})
+	return !slices.ContainsFunc(p.referenceKeys(), func(key string) bool { return changed[key] || r.wasRewritten(key, p) })
+}
+
+// mustGoFirst is true of a pod that uses an object which goes for good, such as an optional ConfigMap.
+// That leaves no trace, so after a reset that was cut off in between, the next would keep the pod.
+func (r round) mustGoFirst(p pod, changed map[string]bool) bool {
+	hasPlace := r.Target[p.object.Key] != nil || ownerIn(r.Target, p.object) != nil
+	goes := func(key string) bool { return changed[key] && r.Target[key] == nil }
+	return hasPlace && r.isKeepable(p) && slices.ContainsFunc(p.referenceKeys(), goes)
 }
 
 // wasRewritten finds an object that was put back under a running pod, as by a reset that was cut off.
@@ -176,8 +202,8 @@ func (r round) wasRewritten(key string, p pod) bool {
 	return saved != nil && live != nil && live.Modified > max(saved.Modified, p.object.Created)
 }
 
-// references returns, as "resource/name", what a pod mounts or has in its environment.
-func (p pod) references() []string {
+// referenceKeys are those of what a pod mounts or has in its environment.
+func (p pod) referenceKeys() []string {
 	all := []string{"serviceaccounts/" + p.Spec.ServiceAccountName}
 	for _, v := range p.Spec.Volumes {
 		all = append(all, volumeReferences(v)...)
@@ -187,6 +213,9 @@ func (p pod) references() []string {
 	}
 	for _, c := range slices.Concat(p.Spec.InitContainers, p.Spec.Containers) {
 		all = append(all, environmentReferences(c)...)
+	}
+	for i, reference := range all {
+		all[i] = strings.Replace(reference, "/", "/"+p.Namespace+"/", 1)
 	}
 	return all
 }

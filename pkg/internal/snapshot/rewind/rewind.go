@@ -20,6 +20,7 @@ import (
 
 // Change is one round's writes. The lists are to be written in the order of the fields.
 type Change struct {
+	// Delete also has those of DeletePods that must go before an object that they use.
 	Delete, Put []*objects.Object
 	// Pods go once their controllers are as they were, so that those make the right ones.
 	// PutPods also gives claims their owners.

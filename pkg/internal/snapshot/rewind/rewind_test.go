@@ -2,6 +2,7 @@ package rewind
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -20,6 +21,10 @@ import (
 
 func label(c *cluster, key string) {
 	edit(c, key, func(o apiObject) { o.SetLabels(map[string]string{"at": fmt.Sprint(c.revision)}) })
+}
+
+func annotate(c *cluster, key, annotation string) {
+	edit(c, key, func(o apiObject) { o.SetAnnotations(map[string]string{annotation: "value"}) })
 }
 
 func addSlice(c *cluster, service string) {
@@ -72,6 +77,19 @@ func TestFirstWithKeepPods(t *testing.T) {
 		"pod's finalizer": {func(c *cluster) {
 			edit(c, "pods/default/bare", func(p *corev1.Pod) { p.Finalizers = []string{"a/b"} })
 		}, restartsBare},
+		"pod's annotation": {func(c *cluster) { annotate(c, "pods/default/bare", "a") }, restartsBare},
+		"pod's address":    {func(c *cluster) { annotate(c, "pods/default/bare", "cni.projectcalico.org/podIP") }, ""},
+		"pod's owner": {func(c *cluster) {
+			edit(c, "pods/default/bare", func(p *corev1.Pod) { p.OwnerReferences = []metav1.OwnerReference{{UID: "a"}} })
+		}, restartsBare},
+		"pod's toleration": {func(c *cluster) {
+			edit(c, "pods/default/bare", func(p *corev1.Pod) { p.Spec.Tolerations = []corev1.Toleration{{Key: "a"}} })
+		}, restartsBare},
+		"first pod, edited": {func(c *cluster) {
+			c.create("replicasets/default/new-v1", &appsv1.ReplicaSet{}, "deployments/default/new")
+			edited := metav1.ObjectMeta{ManagedFields: []metav1.ManagedFieldsEntry{{Manager: "kubectl-annotate"}}}
+			c.create("pods/default/new-v1-0", &corev1.Pod{ObjectMeta: edited}, "replicasets/default/new-v1")
+		}, "-pods/default/new-v1"},
 		"finished pod": {func(c *cluster) { c.remove("pods/default/done") }, "+pods/default/done"},
 		"claim on a saved volume": {func(c *cluster) { c.bind("new", "free") },
 			"-persistentvolumes/free -" + claims + "/default/new +persistentvolumes/free"},
@@ -89,6 +107,32 @@ func TestFirstWithKeepPods(t *testing.T) {
 	live := withWorkloads()
 	r := &Rewind{Target: live.saved(), KeepPods: true, ChangedVolumes: map[string]bool{"bound": true}}
 	expect(t, "changed data", summary(live.reset(r)), restartsBare)
+}
+
+func TestNoPodThatHasReadAChangedConfigMapOutlivesAResetThatWasCutOff(t *testing.T) {
+	const config, pod = "configmaps/default/config", "pods/default/reader"
+	create := func(c *cluster) { c.create(config, &corev1.ConfigMap{}) }
+	for name, test := range map[string]struct{ before, since func(*cluster) }{
+		"changed":    {create, func(c *cluster) { label(c, config) }},
+		"made again": {create, create},
+		"deleted":    {create, func(c *cluster) { c.remove(config) }},
+		"made since": {func(*cluster) {}, create},
+	} {
+		c := newCluster()
+		test.before(c)
+		c.create(pod, &corev1.Pod{Spec: podSpec("image", "config")})
+		reader := c.set[pod].Meta().UID
+		r := &Rewind{Target: c.saved(), KeepPods: true}
+		test.since(c)
+		for i, write := range writes(must(r.First(c.set))) {
+			write(c)
+			resumed := c.copy()
+			resumed.reset(r)
+			if resumed.set[pod].Meta().UID == reader {
+				t.Errorf("%s: the pod is kept after a cut at write %d", name, i)
+			}
+		}
+	}
 }
 
 func TestAClaimGetsItsOwnerLast(t *testing.T) {
@@ -200,10 +244,6 @@ func TestRandomResets(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			before := newCluster()
 			changeAtRandom(before, random, 15)
-			// Pods restart for an optional ConfigMap that is removed, which a later reset cannot know of.
-			for _, name := range []string{"default/a", "default/b", "default/c", "kube-system/coredns"} {
-				before.create("configmaps/"+name, &corev1.ConfigMap{})
-			}
 			r := &Rewind{Target: before.saved(), KeepPods: seed%2 == 0}
 			changeAtRandom(before, random, 10)
 			after := before.copy()
@@ -271,7 +311,8 @@ func checkRestored(t *testing.T, r *Rewind, c *cluster) {
 
 func checkKeptPods(t *testing.T, r *Rewind, before, after *cluster) {
 	isSaved := func(key string) bool {
-		return r.Target[key] != nil && before.set[key] != nil && r.Target[key].Modified == before.set[key].Modified
+		missing := &objects.Object{}
+		return cmp.Or(r.Target[key], missing).Modified == cmp.Or(before.set[key], missing).Modified
 	}
 	for _, p := range podsIn(before.set) {
 		if kube.PodFinished(p.Pod) {
