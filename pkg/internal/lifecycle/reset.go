@@ -6,8 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
@@ -262,8 +263,9 @@ func (r *reset) asBaseline(ctx context.Context) (objects.Set, error) {
 	}
 	// The snapshot's workloads run by now, and what they write does not go with the volumes as they were saved.
 	cloned := maps.Clone(r.target)
+	reissued := sets.New(r.pass.reissued...)
 	for key, o := range live {
-		if o.Resource() == objects.Nodes || slices.Contains(r.pass.reissued, key) {
+		if o.Resource() == objects.Nodes || reissued.Has(key) {
 			cloned[key] = o
 		}
 	}

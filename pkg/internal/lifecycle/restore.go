@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/kindlike/kindlike/pkg/config"
@@ -43,6 +45,8 @@ type restorePass struct {
 	// restored are the volumes whose data is put back, unchanged those that need none, and discarded those that go.
 	restored, unchanged []restoredVolume
 	discarded           []localVolume
+	// mountsRestored says, by a live pod's UID, whether it mounts one of the restored volumes.
+	mountsRestored map[string]bool
 	// reissued has the keys of the token Secrets that this cluster has filled anew.
 	reissued []string
 
@@ -76,23 +80,19 @@ func (r *reset) newPass(ctx context.Context) (_ *restorePass, err error) {
 }
 
 func (p *restorePass) describe() (d Difference) {
-	restored := map[string]bool{}
-	for _, o := range p.change.Put {
-		restored[o.Key] = true
-		d.Restored = append(d.Restored, o.String())
-	}
-	for _, o := range slices.Concat(p.change.Delete, p.madeUpNodes()) {
-		if !restored[o.Key] {
-			d.Discarded = append(d.Discarded, o.String())
+	// An object may be in several of the change's lists, and is named for the first here.
+	named := map[string]bool{}
+	name := func(list *[]string, all []*objects.Object) {
+		for _, o := range all {
+			if !named[o.Key] {
+				*list = append(*list, o.String())
+			}
+			named[o.Key] = true
 		}
 	}
-	for _, o := range p.change.DeletePods {
-		if p.rewind.Replaces(o) {
-			d.Restarted = append(d.Restarted, o.String())
-		} else {
-			d.Discarded = append(d.Discarded, o.String())
-		}
-	}
+	name(&d.Restarted, filter(p.change.DeletePods, p.rewind.Replaces))
+	name(&d.Restored, slices.Concat(p.change.Put, p.change.PutPods))
+	name(&d.Discarded, slices.Concat(p.change.Delete, p.change.DeletePods, p.madeUpNodes()))
 	for _, v := range p.restored {
 		d.RestoredVolumes = append(d.RestoredVolumes, v.String())
 	}
@@ -109,7 +109,9 @@ func (p *restorePass) execute(ctx context.Context) error {
 	if p.Snapshot != nil && len(p.Snapshot.Images) > 0 {
 		plan.Add(steps.Step{Title: load.Title, Do: p.loadImages})
 	}
-	p.planStaging(plan)
+	if len(p.restored) > 0 {
+		plan.Add(steps.Step{Title: "Restoring volumes", Do: p.stageVolumes})
+	}
 	plan.Then(steps.Step{Title: restoringObjects, Do: p.writeFirst})
 	written := plan.All()
 	perNode(plan, steps.Step{Title: stoppingRemoved}, p.observed.Nodes, p.killRemoved)
@@ -160,6 +162,7 @@ func (p *restorePass) writeFirst(ctx context.Context) (err error) {
 			return err
 		}
 		p.findDiscarded()
+		p.mountsRestored = podsMounting(p.live, setOf(p.restored, restoredVolume.String))
 		p.change, err = p.rewind.First(p.live)
 		if err != nil {
 			return err
@@ -310,8 +313,8 @@ func (p *restorePass) removedClusterIPs() (removed []string) {
 		}
 		return addresses
 	}
-	staying := append(addressesIn(p.target.Of(objects.Services)), corev1.ClusterIPNone)
-	removed = filter(addressesIn(p.change.Delete), func(address string) bool { return !slices.Contains(staying, address) })
+	staying := sets.New(addressesIn(p.target.Of(objects.Services))...).Insert(corev1.ClusterIPNone)
+	removed = filter(addressesIn(p.change.Delete), func(address string) bool { return !staying.Has(address) })
 	return removed[max(0, len(removed)-mostClusterIPs):]
 }
 
@@ -323,9 +326,10 @@ func (p *restorePass) reissueTokens(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("reading the snapshot's Secrets: %w; if they are encrypted, give this cluster their key", err)
 	}
+	foreign := p.foreignSecrets()
 	for _, secret := range list.Items {
 		key := "secrets/" + secret.Namespace + "/" + secret.Name
-		if p.target[key] == nil || !slices.Contains(p.change.Put, p.target[key]) {
+		if !foreign[key] {
 			continue
 		}
 		data := []byte(`{"data": {"token": null, "ca.crt": null}}`)
@@ -339,6 +343,17 @@ func (p *restorePass) reissueTokens(ctx context.Context) error {
 		p.reissued = append(p.reissued, key)
 	}
 	return nil
+}
+
+// foreignSecrets has the keys of those that this pass has written, or an earlier one that was cut off.
+func (p *restorePass) foreignSecrets() map[string]bool {
+	foreign := setOf(p.change.Put, func(o *objects.Object) string { return o.Key })
+	for _, saved := range p.saved.Of("secrets") {
+		if live := p.live[saved.Key]; live != nil && bytes.Equal(live.Value, saved.Value) {
+			foreign[saved.Key] = true
+		}
+	}
+	return foreign
 }
 
 // checkToken passes for a Secret that has gone, as one does whose ServiceAccount is missing.

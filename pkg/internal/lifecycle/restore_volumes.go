@@ -17,7 +17,6 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/snapshot"
 	"github.com/kindlike/kindlike/pkg/internal/snapshot/objects"
 	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
-	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
 // restoredVolume is a volume of the target, and its saved data.
@@ -30,19 +29,34 @@ func (v localVolume) String() string {
 	return (&localpath.Volume{PersistentVolume: v.PersistentVolume}).String()
 }
 
-func (v localVolume) isAt(other localVolume) bool { return v.node == other.node && v.dir == other.dir }
+func (c *Cluster) placesOf(set objects.Set) map[place]bool {
+	volumes, _ := c.localVolumes(set)
+	return setOf(volumes, func(v localVolume) place { return v.place })
+}
+
+func setOf[T any, K comparable](all []T, keyOf func(T) K) map[K]bool {
+	set := make(map[K]bool, len(all))
+	for _, each := range all {
+		set[keyOf(each)] = true
+	}
+	return set
+}
 
 // compareVolumes reads a volume's data only where pods may be kept. Otherwise all that the target has is put back.
 func (p *restorePass) compareVolumes(ctx context.Context) error {
 	inTarget, _ := p.localVolumes(p.target)
+	byName := map[string]localVolume{}
+	for _, v := range inTarget {
+		byName[v.Name] = v
+	}
 	var saved []restoredVolume
 	for _, volume := range p.state.Volumes {
-		i := slices.IndexFunc(inTarget, func(v localVolume) bool { return v.Name == volume.Name })
-		if i < 0 {
+		v, found := byName[volume.Name]
+		if !found {
 			return fmt.Errorf("the snapshot has data for %q, which is no volume of the default StorageClass; "+
 				"take it again", volume.Name)
 		}
-		saved = append(saved, restoredVolume{inTarget[i], volume.Data})
+		saved = append(saved, restoredVolume{v, volume.Data})
 	}
 	unchanged := parallel.Map(saved, func(v restoredVolume) bool {
 		if !p.KeepPods {
@@ -74,11 +88,10 @@ func (p *restorePass) restoreUnguarded() (found bool) {
 	if len(p.unchanged) == 0 {
 		return false
 	}
-	live, removed := decodePods(p.live.Of("pods")), decodePods(p.change.DeletePods)
+	live, removed := claimsOf(p.live.Of("pods")), claimsOf(p.change.DeletePods)
 	var guarded []restoredVolume
 	for _, v := range p.unchanged {
-		uses := func(pod *corev1.Pod) bool { return localpath.Uses(pod, v.PersistentVolume) }
-		if slices.ContainsFunc(live, uses) && !slices.ContainsFunc(removed, uses) {
+		if live[v.String()] && !removed[v.String()] {
 			guarded = append(guarded, v)
 		} else {
 			p.putBack(v)
@@ -89,36 +102,52 @@ func (p *restorePass) restoreUnguarded() (found bool) {
 	return found
 }
 
-func decodePods(all []*objects.Object) (pods []*corev1.Pod) {
-	for _, o := range all {
+func claimsOf(pods []*objects.Object) map[string]bool {
+	claims := map[string]bool{}
+	for _, o := range pods {
 		if pod := objects.As[*corev1.Pod](o); pod != nil {
-			pods = append(pods, pod)
+			for _, claim := range localpath.ClaimsOf(pod) {
+				claims[claim] = true
+			}
 		}
 	}
-	return pods
+	return claims
+}
+
+// podsMounting has the UIDs of all pods, and is true for those that mount one of the claims.
+func podsMounting(set objects.Set, claims map[string]bool) map[string]bool {
+	mounts := map[string]bool{}
+	for _, o := range set.Of("pods") {
+		if pod := objects.As[*corev1.Pod](o); pod != nil {
+			mounts[string(pod.UID)] = slices.ContainsFunc(localpath.ClaimsOf(pod), func(c string) bool { return claims[c] })
+		}
+	}
+	return mounts
 }
 
 // findDiscarded includes a volume of the target that has been moved to another node since.
 func (p *restorePass) findDiscarded() {
 	live, _ := p.localVolumes(p.live)
-	inTarget, _ := p.localVolumes(p.target)
-	p.discarded = filter(live, func(v localVolume) bool { return !slices.ContainsFunc(inTarget, v.isAt) })
+	inTarget := p.placesOf(p.target)
+	p.discarded = filter(live, func(v localVolume) bool { return !inTarget[v.place] })
 }
 
-func (p *restorePass) planStaging(plan *steps.Plan) {
-	live, _ := p.localVolumes(p.live)
-	for _, v := range p.restored {
-		plan.Add(steps.Step{Title: "Restoring volumes", Node: v.node.Name(), Do: func(ctx context.Context) error {
-			if p.isClone() && !slices.ContainsFunc(live, v.isAt) {
-				if err := localpath.Claim(ctx, v.node, v.dir); err != nil {
-					return err
-				}
-			}
-			return streamBlob(ctx, p.blobs, v.data, func(archive io.Reader) error {
+func (p *restorePass) stageVolumes(ctx context.Context) error {
+	live := p.placesOf(p.live)
+	return parallel.UntilError(ctx, p.restored, func(ctx context.Context, v restoredVolume) (err error) {
+		if p.isClone() && !live[v.place] {
+			err = localpath.Claim(ctx, v.node, v.dir)
+		}
+		if err == nil {
+			err = streamBlob(ctx, p.blobs, v.data, func(archive io.Reader) error {
 				return localpath.Stage(ctx, v.node, v.dir, archive)
 			})
-		}})
-	}
+		}
+		if err != nil {
+			return fmt.Errorf("volume %s on node %s: %w", v, v.node.Name(), err)
+		}
+		return nil
+	})
 }
 
 func (p *restorePass) swapVolumes(ctx context.Context, n *observe.Node) error {
@@ -126,10 +155,10 @@ func (p *restorePass) swapVolumes(ctx context.Context, n *observe.Node) error {
 	for _, v := range filter(p.restored, func(v restoredVolume) bool { return v.node == n }) {
 		staged = append(staged, v.dir)
 	}
+	// Where nodes share a mount, the place that a volume was moved to is the one that it comes back to.
+	returns := setOf(p.restored, func(v restoredVolume) string { return v.dir })
 	for _, v := range p.discarded {
-		// Where nodes share a mount, the place that a volume was moved to is the one that it comes back to.
-		returns := slices.ContainsFunc(p.restored, func(r restoredVolume) bool { return r.dir == v.dir })
-		if v.node == n && (!returns || n.Recorded.Config.ExtraMounts == nil) {
+		if v.node == n && (!returns[v.dir] || n.Recorded.Config.ExtraMounts == nil) {
 			discarded = append(discarded, v.dir)
 		}
 	}
@@ -179,19 +208,10 @@ func (p *restorePass) checkLateWriters(ctx context.Context, n *observe.Node, exi
 	defer p.mu.Unlock()
 	for _, container := range running {
 		late := !exists[container.Labels.PodUID] && container.Created().After(swapped.Add(-startAllowance))
-		p.stale = p.stale || (late && p.mayMountRestored(container.Labels.PodUID))
+		mounts, known := p.mountsRestored[container.Labels.PodUID]
+		p.stale = p.stale || (late && (mounts || !known))
 	}
 	return err
-}
-
-func (p *restorePass) mayMountRestored(uid string) bool {
-	for _, o := range p.live.Of("pods") {
-		if pod := objects.As[*corev1.Pod](o); pod != nil && string(pod.UID) == uid {
-			isUsed := func(v restoredVolume) bool { return localpath.Uses(pod, v.PersistentVolume) }
-			return slices.ContainsFunc(p.restored, isUsed)
-		}
-	}
-	return true
 }
 
 // withVolumes looks at the volumes as a change of nodes would, and then runs one of its phases.

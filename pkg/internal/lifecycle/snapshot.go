@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/kube/localpath"
@@ -143,6 +144,10 @@ func (s *capture) savePristine(ctx context.Context) error {
 // localVolume is a volume whose data a snapshot has.
 type localVolume struct {
 	*corev1.PersistentVolume
+	place
+}
+
+type place struct {
 	node *observe.Node
 	dir  string
 }
@@ -154,8 +159,8 @@ func (c *Cluster) localVolumes(set objects.Set) (found []localVolume, others []s
 		if volume == nil || !localpath.IsLocal(volume) {
 			continue
 		}
-		if place, ok := localpath.PlaceOf(volume); ok && c.nodeNamed(place.Node) != nil {
-			found = append(found, localVolume{volume, c.nodeNamed(place.Node), place.Dir})
+		if at, ok := localpath.PlaceOf(volume); ok && c.nodeNamed(at.Node) != nil {
+			found = append(found, localVolume{volume, place{c.nodeNamed(at.Node), at.Dir}})
 		} else {
 			others = append(others, volume.Name)
 		}
@@ -171,12 +176,7 @@ type writers struct {
 
 func (s *capture) findWriters(ctx context.Context, live objects.Set) ([]writers, error) {
 	volumes, _ := s.localVolumes(live)
-	mounts := map[string]bool{}
-	for _, o := range live.Of("pods") {
-		pod := objects.As[*corev1.Pod](o)
-		isUsed := func(v localVolume) bool { return localpath.Uses(pod, v.PersistentVolume) }
-		mounts[string(o.Meta().UID)] = pod != nil && slices.ContainsFunc(volumes, isUsed)
-	}
+	mounts := podsMounting(live, setOf(volumes, localVolume.String))
 	var all []writers
 	for _, n := range s.observed.Nodes {
 		if !slices.ContainsFunc(volumes, func(v localVolume) bool { return v.node == n }) {
@@ -234,13 +234,18 @@ func (s *capture) saveVolumes(ctx context.Context, live objects.Set) error {
 	}
 	volumes = filter(volumes, func(v localVolume) bool { return !localpath.GivenUp(v.PersistentVolume) })
 	s.taken.Volumes = make([]snapshot.Volume, len(volumes))
-	return parallel.UntilError(ctx, volumes, func(ctx context.Context, v localVolume) error {
+	indexes := make([]int, len(volumes))
+	for i := range indexes {
+		indexes[i] = i
+	}
+	return parallel.UntilError(ctx, indexes, func(ctx context.Context, i int) error {
+		v := volumes[i]
 		counter, done := progress.Transfer(ctx, "saving "+v.dir)
 		defer done()
 		data, err := s.draft.WriteBlob(ctx, func(w io.Writer) error {
 			return localpath.Save(ctx, v.node, v.dir, io.MultiWriter(w, counter))
 		})
-		s.taken.Volumes[slices.Index(volumes, v)] = snapshot.Volume{Name: v.Name, Data: data}
+		s.taken.Volumes[i] = snapshot.Volume{Name: v.Name, Data: data}
 		return err
 	})
 }
@@ -254,12 +259,12 @@ func (s *capture) checkNoNewWriters(ctx context.Context, paused []writers) error
 		return err
 	}
 	now, err := s.findWriters(ctx, live)
-	var wasPaused []string
+	wasPaused := sets.New[string]()
 	for _, each := range paused {
-		wasPaused = append(wasPaused, each.ids...)
+		wasPaused.Insert(each.ids...)
 	}
 	for _, each := range now {
-		if slices.ContainsFunc(each.ids, func(id string) bool { return !slices.Contains(wasPaused, id) }) {
+		if !wasPaused.HasAll(each.ids...) {
 			return errWritersChanged
 		}
 	}

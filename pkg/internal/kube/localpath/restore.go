@@ -40,9 +40,17 @@ func PlaceOf(volume *corev1.PersistentVolume) (Place, bool) {
 // IsLocal reports whether a volume is a directory on a node, whoever made it.
 func IsLocal(volume *corev1.PersistentVolume) bool { return directoryOf(volume) != "" }
 
-// Uses reports whether a pod mounts a volume.
-func Uses(pod *corev1.Pod, volume *corev1.PersistentVolume) bool {
-	return uses(pod, volume.Spec.ClaimRef) || ephemeral(pod, volume.Spec.ClaimRef)
+// ClaimsOf returns the claims that a pod mounts, as [Volume.String] names them.
+func ClaimsOf(pod *corev1.Pod) (claims []string) {
+	for _, v := range pod.Spec.Volumes {
+		switch {
+		case v.PersistentVolumeClaim != nil:
+			claims = append(claims, pod.Namespace+"/"+v.PersistentVolumeClaim.ClaimName)
+		case v.Ephemeral != nil:
+			claims = append(claims, pod.Namespace+"/"+pod.Name+"-"+v.Name)
+		}
+	}
+	return claims
 }
 
 // saveCommand gives the same bytes for the same files, so that a digest tells whether a volume has changed.
