@@ -3,7 +3,6 @@ package cmd
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -17,9 +16,9 @@ import (
 
 // configFlags name a config file, and override what the file says. Flags that a command lacks change nothing.
 type configFlags struct {
-	file, snapshot                 string
+	file                           string
 	provider, distro, distroBinary string
-	noTuning, allowDefaultNodes    bool
+	noTuning                       bool
 	controlPlaneHosts, workerHosts []string
 	controlPlanes, workers         int
 	environment                    environmentFlags
@@ -32,13 +31,6 @@ func (f *configFlags) addFileFlag(c *cobra.Command) {
 func (f *configFlags) addSizeFlags(c *cobra.Command) {
 	c.Flags().IntVar(&f.controlPlanes, "control-planes", 1, "the number of control planes")
 	c.Flags().IntVar(&f.workers, "workers", 0, "the number of workers")
-}
-
-func (a *app) addFromSnapshotFlags(c *cobra.Command, f *configFlags) {
-	a.addSnapshotFlag(c, &f.snapshot, "from-snapshot", "start with a snapshot's config, objects, volumes and images")
-	// The GitHub Action repeats the flags that made the snapshot's cluster, so their defaults are the snapshot's too.
-	c.Flags().BoolVar(&f.allowDefaultNodes, "allow-default-nodes", false, "let flags' defaults replace a snapshot's nodes")
-	c.Flags().Lookup("allow-default-nodes").Hidden = true
 }
 
 // addCreateFlags adds the flags that 'create cluster' and 'apply' share.
@@ -92,24 +84,7 @@ func (a *app) loadConfig(c *cobra.Command, f *configFlags, timeout time.Duration
 	if err := f.applySize(c, desired); err != nil {
 		return nil, err
 	}
-	if err := f.checkSnapshotNodes(c, desired); err != nil {
-		return nil, err
-	}
 	return desired, f.environment.applyTo(desired)
-}
-
-// checkSnapshotNodes keeps a flag's default from replacing a snapshot's nodes, which are taken all or not at all.
-func (f *configFlags) checkSnapshotNodes(c *cobra.Command, desired *config.Cluster) error {
-	switch {
-	case f.snapshot == "" || f.allowDefaultNodes:
-		return nil
-	case c.Flags().Changed("control-planes") != c.Flags().Changed("workers"):
-		return errors.New("--control-planes and --workers replace all of the snapshot's nodes; give both, or neither")
-	case len(desired.Nodes) == 0 && f.environment.editsNodes():
-		return errors.New("--port and --volume cannot add to the snapshot's nodes; " +
-			"replace those with --control-planes and --workers, or use 'kindlike forward add' for a port")
-	}
-	return nil
 }
 
 func (f *configFlags) applyProvider(desired *config.Cluster) error {

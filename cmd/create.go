@@ -44,7 +44,8 @@ func (a *app) createCluster() *cobra.Command {
 	})
 	flags.addSizeFlags(c)
 	a.addCreateFlags(c, &flags, &options)
-	a.addFromSnapshotFlags(c, &flags)
+	a.addSnapshotFlag(c, &options.FromSnapshot, "from-snapshot",
+		"start with a snapshot's config, objects, volumes and images")
 	wait := c.Flags().Duration("wait", 0, "raise --timeout to this; unlike kind, kindlike waits by default")
 	c.Flags().BoolVar(&options.NoWait, "no-wait", false, "return once the nodes have joined, before they are usable")
 	c.RunE = func(c *cobra.Command, _ []string) error {
@@ -55,7 +56,6 @@ func (a *app) createCluster() *cobra.Command {
 		if options.NoWait && *wait > 0 {
 			return errors.New("--wait and --no-wait contradict each other; leave one out")
 		}
-		options.FromSnapshot = flags.snapshot
 		options.Timeout = max(options.Timeout, *wait)
 		if a.dryRun {
 			return a.previewCreate(c.Context(), desired, options)

@@ -38,13 +38,11 @@ func (f *environmentFlags) addTo(c *cobra.Command) {
 	}
 }
 
-func (f *environmentFlags) editsNodes() bool { return len(f.ports)+len(f.volumes) > 0 }
-
 // applyTo comes after all that decides which nodes there are.
 func (f *environmentFlags) applyTo(desired *config.Cluster) error {
 	desired.RegistryPort = cmp.Or(int32(f.registry), desired.RegistryPort)
 	desired.LoadBalancer = desired.LoadBalancer || f.loadBalancer
-	if !f.editsNodes() {
+	if len(f.ports)+len(f.volumes) == 0 {
 		return nil
 	}
 	if len(desired.Nodes) == 0 {

@@ -72,10 +72,6 @@ one    dev       kubeadm        v1.34.3   0         0        12B    10d
 		{"create snapshot", 1, "", "one name"},
 		{"create snapshot one", 1, "", "already exists"},
 		{"create cluster --from-snapshot=", 1, "", "path of an exported one"},
-		{"create cluster --from-snapshot one --workers 1", 1, "", "give both, or neither"},
-		{"create cluster --from-snapshot one --control-planes 1", 1, "", "give both, or neither"},
-		{"create cluster --from-snapshot one --port 80:80", 1, "", "cannot add to the snapshot's nodes"},
-		{"create cluster --from-snapshot one --volume a:/a", 1, "", "cannot add to the snapshot's nodes"},
 		{"delete snapshot", 1, "", "at least one snapshot"},
 		{"delete snapshot one missing two", 1, "", "Deleted snapshot \"two\".\nERROR: snapshot \"missing\" does not exist"},
 		{"get snapshots", 0, "", "No snapshots found."},
@@ -98,14 +94,13 @@ func TestADamagedSnapshotHidesNoOthers(t *testing.T) {
 	}
 }
 
-func TestFlagsThatAreNotGivenLeaveTheConfigEmpty(t *testing.T) {
+func TestFlagsThatAreNotGivenLeaveTheConfigToASnapshot(t *testing.T) {
 	inEmptyHome(t)
 	const port = `"extraPortMappings":[{"containerPort":80,"hostPort":8080,"listenAddress":"127.0.0.1","protocol":"TCP"}]`
 	for args, want := range map[string]string{
-		"--image x":                      `{"name":"kind"}`,
-		"--workers 1 --control-planes 1": `{"name":"kind","nodes":[{"role":"control-plane"},{"role":"worker"}]}`,
-
-		"--allow-default-nodes --port 8080:80": `{"name":"kind","nodes":[{` + port + `}]}`,
+		"--image x":      `{"name":"kind"}`,
+		"--workers 1":    `{"name":"kind","nodes":[{"role":"control-plane"},{"role":"worker"}]}`,
+		"--port 8080:80": `{"name":"kind","nodes":[{` + port + `}]}`,
 	} {
 		var flags configFlags
 		a := &app{}
@@ -113,8 +108,7 @@ func TestFlagsThatAreNotGivenLeaveTheConfigEmpty(t *testing.T) {
 		c.SetContext(t.Context())
 		flags.addSizeFlags(c)
 		a.addCreateFlags(c, &flags, &cluster.CreateOptions{})
-		a.addFromSnapshotFlags(c, &flags)
-		check(t, c.ParseFlags(strings.Fields("--from-snapshot one "+args)))
+		check(t, c.ParseFlags(strings.Fields(args)))
 		desired, err := a.loadConfig(c, &flags, time.Minute)
 		check(t, err)
 		if got, err := json.Marshal(desired); string(got) != want {

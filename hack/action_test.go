@@ -64,7 +64,7 @@ func TestTheActionsSnapshotKeyFollowsItsInputs(t *testing.T) {
 func TestTheActionCreatesFromASnapshotOnlyOnAHit(t *testing.T) {
 	r := newRunner(t)
 	const start = "[create][cluster][--name][ci][--config][][--kubernetes-version][]"
-	const fromSnapshot = "[--from-snapshot][./k][--allow-default-nodes]"
+	const fromSnapshot = "[--from-snapshot][./k]"
 	for hit, flags := range map[string]string{"": "", "false": "", "true": fromSnapshot} {
 		calls, set, ok := r.step("create.sh", "CACHE_HIT="+hit, "ARGS=--volume '$(a) *:/b'")
 		wantSet := "KIND_CLUSTER_NAME=ci\nKINDLIKE_ACTION_CACHE_KEY=k\nKINDLIKE_ACTION_CACHE_HIT=" + hit + "\n"

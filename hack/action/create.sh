@@ -4,7 +4,7 @@ set -euo pipefail
 
 flags=(--name "$NAME" --config "$CONFIG" --kubernetes-version "$KUBERNETES_VERSION")
 if [[ $CACHE_HIT == true ]]; then
-  flags+=(--from-snapshot "$RUNNER_TEMP/$CACHE_KEY" --allow-default-nodes)
+  flags+=(--from-snapshot "$RUNNER_TEMP/$CACHE_KEY")
 fi
 printf '%s' "$ARGS" | xargs kindlike create cluster "${flags[@]}"
 # The name may have come from the config.
