@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/snapshot"
@@ -42,17 +43,19 @@ func (m *Manager) originOf(
 		return o, err
 	}
 	o.snapshot = opened
-	o.config, err = cloneConfig(opened.Config, cmp.Or(given, &config.Cluster{}))
+	given = cmp.Or(given, &config.Cluster{})
+	o.config, err = cloneConfig(opened.Config, given)
 	if err != nil {
 		opened.Close()
 		return origin{}, err
 	}
-	if options.Image != "" || options.KubernetesVersion != "" || options.Source != "" {
-		// The flags overrule the images that the snapshot names, but not those of the user's own config.
-		if given == nil || len(given.Nodes) == 0 {
-			for i := range o.config.Nodes {
-				o.config.Nodes[i].Image = ""
-			}
+	if ours, theirs := countNodes(given), countNodes(opened.Config); len(given.Nodes) > 0 && ours != theirs {
+		m.reporter().Notef("The given nodes (%s) replace the snapshot's (%s).", ours, theirs)
+	}
+	// The flags overrule the images that the snapshot names, but not those of the user's own config.
+	if len(given.Nodes) == 0 && (options.Image != "" || options.KubernetesVersion != "" || options.Source != "") {
+		for i := range o.config.Nodes {
+			o.config.Nodes[i].Image = ""
 		}
 	}
 	if options.Image == "" && !slices.ContainsFunc(o.config.Nodes, func(n config.Node) bool { return n.Image != "" }) {
@@ -61,7 +64,15 @@ func (m *Manager) originOf(
 	return o, nil
 }
 
-// cloneConfig returns the given config, with the stored one's value in each field that it leaves empty.
+func countNodes(c *config.Cluster) string {
+	count := map[config.Role]int{}
+	for _, n := range c.WithDefaults().Nodes {
+		count[n.Role]++
+	}
+	return fmt.Sprintf("%d control-plane, %d worker", count[config.ControlPlane], count[config.Worker])
+}
+
+// cloneConfig returns the given config, with the stored one's value in each field that it does not set.
 func cloneConfig(stored, given *config.Cluster) (*config.Cluster, error) {
 	base := stored.WithDefaults()
 	if distribution := given.WithDefaults().Distro; given.Distro != "" && distribution != base.Distro {
@@ -78,8 +89,8 @@ func cloneConfig(stored, given *config.Cluster) (*config.Cluster, error) {
 	}
 	merged := *given
 	merged.Nodes = slices.Clone(given.Nodes)
-	fillEmpty(&merged.Networking, &base.Networking)
-	fillEmpty(&merged, base)
+	fillUnset(&merged.Networking, &base.Networking, given, "networking.")
+	fillUnset(&merged, base, given, "")
 	if len(given.Nodes) > 0 && capabilities.ProvisionsMachines {
 		inheritReadOnlyMounts(merged.Nodes, base.Nodes)
 	}
@@ -134,11 +145,13 @@ func inheritReadOnlyMounts(nodes, stored []config.Node) {
 	}
 }
 
-func fillEmpty[T any](target, from *T) {
-	fields, values := reflect.ValueOf(target).Elem(), reflect.ValueOf(from).Elem()
-	for i := range fields.NumField() {
-		if field := fields.Field(i); field.CanSet() && field.IsZero() {
-			field.Set(values.Field(i))
+// fillUnset leaves a zero value that the given config's file has. prefix starts the fields' names there.
+func fillUnset[T any](target, from *T, given *config.Cluster, prefix string) {
+	values := reflect.ValueOf(from).Elem()
+	for declared, field := range reflect.ValueOf(target).Elem().Fields() {
+		name, _, _ := strings.Cut(declared.Tag.Get("json"), ",")
+		if field.CanSet() && field.IsZero() && !given.FileSets(prefix+name) {
+			field.Set(values.FieldByIndex(declared.Index))
 		}
 	}
 }

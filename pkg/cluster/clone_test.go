@@ -67,6 +67,38 @@ func TestAClonesConfig(t *testing.T) {
 	}
 }
 
+func TestAClonesConfigFileTurnsSettingsOff(t *testing.T) {
+	stored := configFrom(t, `loadBalancer: true, noTuning: true, registryPort: 5001, imageRepository: mirror.test,
+		networking: {disableDefaultCNI: true, podSubnet: 10.9.0.0/16}`)
+	const file = `{kind: Cluster, apiVersion: kindlike/v1alpha1, loadBalancer: false, noTuning: null, registryPort: 0,
+		imageRepository: "", networking: {disableDefaultCNI: false}}`
+	given, err := config.Parse(strings.NewReader(file), "clone.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, err := cloneConfig(stored, given)
+	if err != nil {
+		t.Fatal(err)
+	}
+	expectConfig(t, got, `noTuning: true, networking: {podSubnet: 10.9.0.0/16}`)
+}
+
+func TestACloneWithOtherNodesSaysSo(t *testing.T) {
+	storeSnapshot(t, `nodes: [{}, {role: worker}, {role: worker}]`)
+	for given, want := range map[string]string{
+		``: "", `nodes: [{role: worker}, {}, {role: worker}]`: "",
+		`nodes: [{}]`: "The given nodes (1 control-plane, 0 worker) replace the snapshot's (1 control-plane, 2 worker).",
+	} {
+		var said string
+		m := &Manager{Progress: func(e Event) { said += e.Text }}
+		got, err := m.originOf(t.Context(), configFrom(t, given), CreateOptions{FromSnapshot: "s"}, true)
+		if err != nil || said != want {
+			t.Errorf("%s: got %q, %v", given, said, err)
+		}
+		got.close()
+	}
+}
+
 func expectConfig(t *testing.T, got *config.Cluster, want string) {
 	t.Helper()
 	text := func(c *config.Cluster) string {

@@ -36,6 +36,7 @@ type CreateOptions struct {
 	InstallPackages bool
 	// FromSnapshot is a snapshot's name, or the path of an exported one. The new cluster gets its objects, volumes and
 	// images, and keys of its own. The snapshot's config fills in what the given one leaves empty.
+	// To turn one of its settings off, give false in a config from [config.Load] or [config.Parse].
 	FromSnapshot string
 	// Ready, if set, is called once the cluster is usable, with the addresses of what it serves.
 	Ready func([]Address)

@@ -245,6 +245,12 @@ func (c *Cluster) Warnings() []string {
 	return slices.Clone(c.origin.warnings)
 }
 
+// FileSets reports whether c was read from a file that gives a value, even false, for a field such as "loadBalancer".
+func (c *Cluster) FileSets(field string) bool {
+	_, set := c.origin.fields[field]
+	return set
+}
+
 // Locate names a field such as "nodes[1].image" for a message, with its file and line if c was read from a file.
 func (c *Cluster) Locate(field string) string {
 	return c.origin.locate(c.origin.lineOf(field), field)
