@@ -67,6 +67,8 @@ one    dev       kubeadm        v1.34.3   0         0        12B    10d
 		{"export snapshot one", 1, "", "name a snapshot and a file"},
 		{"reset cluster --snapshot ./one.file", 1, "", "no Docker engine"},
 		{"reset cluster --snapshot ./missing", 1, "", "path of an exported one"},
+		{"reset cluster --snapshot ./", 1, "", "is a directory; give the name"},
+		{"reset cluster --snapshot one.fil", 1, "", `no file one.fil, and snapshot "one.fil" does not exist`},
 		{"reset cluster --snapshot=", 1, "", "path of an exported one"},
 		{"reset cluster dev", 1, "", "--name dev"},
 		{"create snapshot", 1, "", "one name"},

@@ -118,15 +118,23 @@ func (m *Manager) openSnapshot(ctx context.Context, nameOrPath string) (opened *
 	if err != nil {
 		return nil, err
 	}
+	info, noFile := os.Stat(nameOrPath)
 	if snapshot.CheckName(nameOrPath) == nil {
 		opened, err = store.Open(ctx, nameOrPath)
-		if _, noFile := os.Stat(nameOrPath); noFile != nil || !errors.Is(err, snapshot.ErrNotFound) {
+		if !errors.Is(err, snapshot.ErrNotFound) {
 			return opened, err
 		}
+		if noFile != nil || info.IsDir() {
+			return nil, fmt.Errorf("there is no file %s, and %w", nameOrPath, err)
+		}
+	}
+	const remedy = "give the name of a snapshot, or the path of an exported one"
+	if noFile == nil && info.IsDir() {
+		return nil, fmt.Errorf("%s is a directory; %s", nameOrPath, remedy)
 	}
 	file, err := interruptible.Get(ctx, func() (*os.File, error) { return os.Open(nameOrPath) })
 	if err != nil {
-		return nil, fmt.Errorf("%w; give the name of a snapshot, or the path of an exported one", err)
+		return nil, fmt.Errorf("%w; %s", err, remedy)
 	}
 	defer file.Close()
 	// This ends a read from a pipe that has nothing to say.
