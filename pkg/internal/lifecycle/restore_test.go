@@ -16,11 +16,12 @@ import (
 func podsUsing(t *testing.T, configMap string, names ...string) objects.Set {
 	set := objects.Set{}
 	source := &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: configMap}}
+	container := corev1.Container{EnvFrom: []corev1.EnvFromSource{{ConfigMapRef: source}}}
 	for _, name := range names {
 		o, err := objects.New("pods/default/"+name, &corev1.Pod{
 			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
 			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name, UID: types.UID(name)},
-			Spec:       corev1.PodSpec{Containers: []corev1.Container{{EnvFrom: []corev1.EnvFromSource{{ConfigMapRef: source}}}}},
+			Spec:       corev1.PodSpec{Containers: []corev1.Container{container}},
 		})
 		if err != nil {
 			t.Fatal(err)
@@ -58,12 +59,12 @@ func TestATokenThatACutOffResetHasWrittenIsStillForeign(t *testing.T) {
 		return set
 	}
 	p := &restorePass{reset: &reset{
-		saved:  secrets(map[string]string{"secrets/a/missing": "theirs", "secrets/a/cut": "theirs", "secrets/a/own": "theirs"}),
-		target: secrets(map[string]string{"secrets/a/missing": "theirs", "secrets/a/cut": "theirs", "secrets/a/own": "ours"}),
+		saved:  secrets(map[string]string{"secrets/a/new": "theirs", "secrets/a/cut": "theirs", "secrets/a/own": "theirs"}),
+		target: secrets(map[string]string{"secrets/a/new": "theirs", "secrets/a/cut": "theirs", "secrets/a/own": "ours"}),
 	}}
 	p.live = secrets(map[string]string{"secrets/a/cut": "theirs", "secrets/a/own": "ours"})
-	p.change.Put = []*objects.Object{p.target["secrets/a/missing"]}
-	want := map[string]bool{"secrets/a/missing": true, "secrets/a/cut": true}
+	p.change.Put = []*objects.Object{p.target["secrets/a/new"]}
+	want := map[string]bool{"secrets/a/new": true, "secrets/a/cut": true}
 	if diff := cmp.Diff(want, p.foreignSecrets()); diff != "" {
 		t.Error(diff)
 	}
