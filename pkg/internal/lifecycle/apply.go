@@ -247,7 +247,7 @@ func (a *apply) newBootstrap(target *config.Cluster) *bootstrap {
 	b := &bootstrap{options: a.ApplyOptions, target: target}
 	b.provisioning = provisioning{Cluster: a.Cluster, draft: a.draft}
 	b.resolve = b.resolveImages
-	b.populate = (&populate{apply: a, target: target}).execute
+	b.populate = &populate{apply: a, target: target}
 	return b
 }
 

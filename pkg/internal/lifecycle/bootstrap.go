@@ -27,7 +27,7 @@ type bootstrap struct {
 	// resolve is resolveImages, but for a dry run that must connect to nothing.
 	resolve phase
 	// populate comes once the cluster is usable. The cluster is rolled back if that fails.
-	populate phase
+	populate *populate
 
 	generatePKI func() (*distro.PKI, error)
 }
@@ -47,7 +47,7 @@ func (b *bootstrap) execute(ctx context.Context) error {
 		b.connectControlPlanes,
 		b.installKubernetes,
 		b.noteInstalled,
-		b.populate,
+		b.populate.execute,
 	)
 	if err != nil {
 		return b.rollBack(ctx, err)
@@ -128,7 +128,10 @@ func (b *bootstrap) installKubernetes(ctx context.Context) error {
 	if b.options.NoWait {
 		return b.run(ctx, &b.plan)
 	}
-	return network.runUntilUsable(ctx, &b.plan, installed, b.nodes())
+	recorded := b.plan.All()
+	settled := network.planWaits(&b.plan, installed, b.nodes())
+	b.populate.planBaseline(&b.plan, slices.Concat(recorded, settled))
+	return network.runUntilUsable(ctx, &b.plan)
 }
 
 // noteInstalled has later phases see the cluster as one that exists. A dry run goes on with the stand-ins.

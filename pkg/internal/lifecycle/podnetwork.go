@@ -88,24 +88,28 @@ func (p podNetwork) awaitUsable(ctx context.Context, plan *steps.Plan, nodes []*
 	if err != nil {
 		return err
 	}
-	return p.runUntilUsable(ctx, plan, plan.All(), nodes)
+	p.planWaits(plan, plan.All(), nodes)
+	return p.runUntilUsable(ctx, plan)
 }
 
-// runUntilUsable runs a plan, with the waits for nodes added after some of its steps.
-func (p podNetwork) runUntilUsable(
-	ctx context.Context, plan *steps.Plan, after []*steps.Step, nodes []*observe.Node,
-) error {
+// planWaits adds the waits for nodes after some of a plan's steps, and returns what [readiness.Plan] does.
+func (p podNetwork) planWaits(plan *steps.Plan, after []*steps.Step, nodes []*observe.Node) (settled []*steps.Step) {
 	expected := p.rendered.Expected
-	readiness.Plan(plan, after, p.api, targets(nodes), expected, p.prober(nodes))
+	settled = readiness.Plan(plan, after, p.api, targets(nodes), expected, p.prober(nodes))
 	// On kind's images, the routes among nodes are up to kind's pod network.
 	running := slices.Concat(p.working(), nodes)
 	if expected.NoNetwork == "" && slices.ContainsFunc(running, func(n *observe.Node) bool { return n.KindImage }) {
 		readiness.PlanRoutes(plan, p.api, targets(running))
 	}
+	return settled
+}
+
+// runUntilUsable runs a plan that has the waits, and says what they have left out.
+func (p podNetwork) runUntilUsable(ctx context.Context, plan *steps.Plan) error {
 	if err := p.run(ctx, plan); err != nil {
 		return err
 	}
-	if caveat := expected.Caveat(); caveat != "" {
+	if caveat := p.rendered.Expected.Caveat(); caveat != "" {
 		p.Announce("%s", caveat)
 	}
 	return nil

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
@@ -15,27 +14,38 @@ const savingBaseline = "Saving the baseline"
 type populate struct {
 	*apply
 	target *config.Cluster
-	// baseline is nil for a cluster that cannot be reset.
+	// baseline is nil for a cluster that cannot be reset. That includes one whose create does not wait, since
+	// the controllers have then not made the cluster's own objects.
 	baseline *baseline
 }
 
-func (p *populate) execute(ctx context.Context) error {
-	// Controllers make the cluster's own objects only while a create waits.
-	if !p.NoWait && !p.records.ExternalEtcd {
-		p.baseline = &baseline{Nodes: p.snapshotNodes()}
+// planBaseline begins the baseline. A cluster that gets no more objects saves it at once, beside the last checks.
+func (p *populate) planBaseline(plan *steps.Plan, after []*steps.Step) {
+	if p.records.ExternalEtcd {
+		return
 	}
-	return inOrder(ctx, p.installAddons, p.readPristine, p.restoreSnapshot, p.applyManifests, p.finish)
+	p.baseline = &baseline{Nodes: p.snapshotNodes()}
+	if p.From == nil && len(p.target.Manifests) == 0 && !p.target.LoadBalancer && p.target.RegistryPort == 0 {
+		plan.Add(steps.Step{Title: savingBaseline, After: after, NoDiagnosis: true, Do: p.saveBaseline})
+	}
+}
+
+func (p *populate) execute(ctx context.Context) error {
+	return inOrder(ctx,
+		p.installAddons,
+		p.readPristine,
+		p.restoreSnapshot,
+		p.applyManifests,
+		p.finishBaseline,
+		p.writeKubeconfig,
+	)
 }
 
 func (p *populate) installAddons(ctx context.Context) error {
 	return p.run(ctx, p.addons.Plan(p.target, p.via().API, p.target.NodeNames()))
 }
 
-// readPristine may wait for finish if nothing is to come, and so costs a plain create no time.
 func (p *populate) readPristine(ctx context.Context) error {
-	if p.From == nil && len(p.target.Manifests) == 0 {
-		return nil
-	}
 	return p.Effect(func() error { return p.readPristineOnce(ctx) })
 }
 
@@ -80,26 +90,25 @@ func (p *populate) applyManifests(ctx context.Context) error {
 	return p.run(ctx, p.addons.PlanManifests(p.target, p.via().API))
 }
 
-func (p *populate) finish(ctx context.Context) error {
-	// Without a published API, the kubeconfig takes a new observation, which ends the connection to etcd.
-	if !p.capabilities.PublishesAPI {
-		return inOrder(ctx, p.saveBaseline, p.writeKubeconfig)
+func (p *populate) finishBaseline(ctx context.Context) error {
+	if p.baseline == nil || p.baseline.Generation > 0 {
+		return nil
 	}
-	return parallel.Each([]phase{p.writeKubeconfig, p.saveBaseline}, func(each phase) error { return each(ctx) })
+	return p.Effect(func() error {
+		defer p.Timeline.Begin(savingBaseline)()
+		return p.saveBaseline(ctx)
+	})
 }
 
 func (p *populate) saveBaseline(ctx context.Context) error {
-	return p.Effect(func() error {
-		defer p.Timeline.Begin(savingBaseline)()
-		if err := p.readPristineOnce(ctx); err != nil || p.baseline == nil {
+	if err := p.readPristineOnce(ctx); err != nil || p.baseline == nil {
+		return err
+	}
+	p.baseline.Manifests = p.addons.Manifests
+	if len(p.baseline.Manifests) > 0 {
+		if err := p.captureApplied(ctx, p.baseline); err != nil {
 			return err
 		}
-		p.baseline.Manifests = p.addons.Manifests
-		if len(p.baseline.Manifests) > 0 {
-			if err := p.captureApplied(ctx, p.baseline); err != nil {
-				return err
-			}
-		}
-		return p.writeBaseline(ctx, p.baseline)
-	})
+	}
+	return p.writeBaseline(ctx, p.baseline)
 }

@@ -109,6 +109,16 @@ func Script(ctx context.Context, n Node, script string, args ...string) (string,
 	return Output(ctx, n, append([]string{"sh", "-ec", script, "sh"}, args...)...)
 }
 
+// ExecTogether runs commands side by side in one round trip. It waits for all, and fails if any does.
+func ExecTogether(ctx context.Context, n Node, commands [][]string) error {
+	var script strings.Builder
+	for _, args := range commands {
+		fmt.Fprintf(&script, "%s & jobs=\"$jobs $!\"\n", shellescape.QuoteCommand(args))
+	}
+	script.WriteString(`status=0; for job in $jobs; do wait "$job" || status=$?; done; exit "$status"`)
+	return Exec(ctx, n, "sh", "-c", "jobs=\n"+script.String())
+}
+
 // WithoutCommand leaves out a command that never ran.
 func WithoutCommand(err error) error {
 	if failed, ok := errors.AsType[*CommandError](err); ok {

@@ -81,6 +81,16 @@ func (in *installer) installProxy(ctx context.Context, via distro.Member) error 
 	return via.API.RequestCPU(ctx, metav1.NamespaceSystem, "kube-proxy", "50m")
 }
 
+// letNodesReadConfig is for the ConfigMaps that the cluster's own pods mount. A kubelet may hear of its first pods
+// before the node authorizer does. It would be refused, and back off for seconds.
+func (in *installer) letNodesReadConfig(ctx context.Context, via distro.Member) error {
+	if in.Config.NoTuning {
+		return nil
+	}
+	return via.API.LetGroupRead(ctx, "kindlike:system-pods-config", "system:nodes",
+		"coredns", "kube-proxy", "kube-root-ca.crt")
+}
+
 func (in *installer) joinWorker(ctx context.Context, worker distro.Member) error {
 	args := []string{"kubeadm", "join", "--config", in.configPath()}
 	if in.SharedKernel {

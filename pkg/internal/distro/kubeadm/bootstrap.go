@@ -32,7 +32,7 @@ func (in *installer) Bootstrap(plan *steps.Plan) (done []*steps.Step) {
 	registered := onFirst(starting, "Registering the nodes", inTurn(distro.AllowSystemPods, in.registerNodes), serving)
 	// The controller manager would roll out kube-proxy again if it were changed later.
 	proxied := onFirst(installing, "Installing kube-proxy", in.installProxy, serving)
-	upload := in.earlyPhases("upload-config/all", "bootstrap-token")
+	upload := inTurn(in.earlyPhases("upload-config/all", "bootstrap-token"), in.letNodesReadConfig)
 	joinable := onFirst(starting, "Uploading the config", upload, registered)
 	done = append(done, joinable, onFirst(installing, "Installing CoreDNS", in.earlyPhases("addon/coredns"), serving))
 	if network := in.rendered.Network; network.Installed {

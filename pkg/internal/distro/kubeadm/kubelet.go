@@ -40,17 +40,20 @@ func (in *installer) generate(ctx context.Context, member distro.Member) error {
 			phases = append(phases, "etcd/local")
 		}
 	}
-	run := func(ctx context.Context, do distro.Action) error { return do(ctx, member) }
-	return parallel.UntilError(ctx, []distro.Action{in.phases(phases...), in.writeKubeletFiles}, run)
-}
-
-func (in *installer) writeKubeletFiles(ctx context.Context, member distro.Member) error {
-	if !in.holdsKubelet(member) {
+	commands := in.phaseCommands(member, phases)
+	if in.holdsKubelet(member) {
+		// With no systemctl to find, the phase only writes the kubelet's files.
+		commands = append(commands, []string{
+			"env", "GOGC=off", "PATH=", "/usr/bin/kubeadm", "init", "phase", "kubelet-start", "--config", in.configPath(),
+		})
+	}
+	// An exec into a container costs as much as a phase does. Repeating them one by one shows which has failed.
+	if in.NodeImages && len(commands) > 1 && node.ExecTogether(ctx, member, commands) == nil {
 		return nil
 	}
-	// With no systemctl to find, the phase only writes the kubelet's files.
-	return node.Exec(ctx, member, "env", "GOGC=off", "PATH=",
-		"/usr/bin/kubeadm", "init", "phase", "kubelet-start", "--config", in.configPath())
+	return parallel.UntilError(ctx, commands, func(ctx context.Context, command []string) error {
+		return runPhase(ctx, member, command)
+	})
 }
 
 // startKubelet starts etcd with it, and the API server if that has nothing to wait for.

@@ -35,13 +35,20 @@ func (in *installer) earlyPhases(names ...string) distro.Action {
 
 func (in *installer) eachPhase(names []string, run func(context.Context, distro.Member, []string) error) distro.Action {
 	return func(ctx context.Context, member distro.Member) error {
-		return parallel.UntilError(ctx, names, func(ctx context.Context, name string) error {
-			if in.of(member).Skips(name) {
-				return nil
-			}
-			return run(ctx, member, in.phaseCommand(name))
+		return parallel.UntilError(ctx, in.phaseCommands(member, names), func(ctx context.Context, command []string) error {
+			return run(ctx, member, command)
 		})
 	}
+}
+
+// phaseCommands leaves out the phases that a member skips.
+func (in *installer) phaseCommands(member distro.Member, names []string) (commands [][]string) {
+	for _, name := range names {
+		if !in.of(member).Skips(name) {
+			commands = append(commands, in.phaseCommand(name))
+		}
+	}
+	return commands
 }
 
 func (in *installer) phaseCommand(name string) []string {

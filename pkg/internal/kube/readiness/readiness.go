@@ -48,9 +48,10 @@ type Target struct {
 const podNetworkTitle = "Waiting for the pod network"
 
 // Plan adds the waiting to a plan, after the steps in installed. prober may be nil.
+// It returns the steps after which the cluster's own objects exist, and only checks from the nodes are left.
 func Plan(
 	plan *steps.Plan, installed []*steps.Step, api *kube.Client, members []Target, expected Expectation, prober *Prober,
-) {
+) (settled []*steps.Step) {
 	const dnsTitle = "Waiting for cluster DNS"
 	nodesTitle, nodeCheck := "Waiting for nodes to be Ready", nodeTakesPods
 	if expected.NoNetwork != "" {
@@ -67,7 +68,7 @@ func Plan(
 	awaitAccount := func(ctx context.Context) error {
 		return await(ctx, api.ServiceAccounts(metav1.NamespaceDefault), kube.Named("default"), accountExists)
 	}
-	plan.Add(steps.Step{Title: "Waiting for the default ServiceAccount", After: installed, Do: awaitAccount})
+	account := plan.Add(steps.Step{Title: "Waiting for the default ServiceAccount", After: installed, Do: awaitAccount})
 	for _, member := range members {
 		if prober != nil {
 			do := func(ctx context.Context) error {
@@ -79,7 +80,7 @@ func Plan(
 		}
 	}
 	if expected.Caveat() != "" {
-		return
+		return append(nodesReady, account)
 	}
 	dnsPods := plan.Add(steps.Step{Title: dnsTitle, After: nodesReady, Do: func(ctx context.Context) error {
 		if err := await(ctx, api.Pods(metav1.NamespaceSystem), dnsPodSelector, anyPodReady); err != nil {
@@ -87,8 +88,9 @@ func Plan(
 		}
 		return kube.Retry(ctx, func() error { return dnsEndpointsCurrent(ctx, api) })
 	}})
+	settled = []*steps.Step{account, dnsPods}
 	if prober != nil {
-		return
+		return settled
 	}
 	for _, member := range members {
 		do := func(ctx context.Context) error {
@@ -96,6 +98,7 @@ func Plan(
 		}
 		plan.Add(steps.Step{Title: dnsTitle, Node: member.Name(), After: []*steps.Step{dnsPods}, Do: do})
 	}
+	return settled
 }
 
 // await is for what only a working control plane brings about.

@@ -112,7 +112,7 @@ func bodyOf[T any](r mockRequest) (body T) {
 func (m *mockEngine) routes() map[string]func(mockRequest) any {
 	return map[string]func(mockRequest) any{
 		"GET /version":  func(mockRequest) any { return struct{}{} },
-		"GET /info":     func(mockRequest) any { return system.Info{CgroupVersion: "1"} },
+		"GET /info":     func(mockRequest) any { return m.info() },
 		"GET /networks": func(mockRequest) any { return []network.Summary{} },
 		"GET /networks/kind": func(mockRequest) any {
 			pools := []network.IPAMConfig{{Subnet: "172.18.0.0/16"}, {Subnet: "fd00::/64"}}
@@ -329,4 +329,12 @@ func (m *mockEngine) takeRequests() []string {
 	taken := m.requests
 	m.requests = nil
 	return taken
+}
+
+// info has cgroup v2 where there are weights.
+func (m *mockEngine) info() system.Info {
+	if m.weights != nil {
+		return system.Info{CgroupVersion: "2"}
+	}
+	return system.Info{CgroupVersion: "1"}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 )
 
 const (
@@ -30,12 +31,12 @@ func (e engineClient) resetCPUWeights(ctx context.Context, cluster string) error
 	ctx, cancel := context.WithTimeout(ctx, weightTimeout)
 	defer cancel()
 	containers, err := e.labelled(ctx, clusterLabel+"="+cluster)
-	for _, c := range containers {
-		if c.role == controlPlaneRole {
-			err = errors.Join(err, c.resetCPUWeight(ctx))
+	return errors.Join(err, parallel.Each(containers, func(c *machine) error {
+		if c.role != controlPlaneRole {
+			return nil
 		}
-	}
-	return err
+		return c.resetCPUWeight(ctx)
+	}))
 }
 
 func (m *machine) resetCPUWeight(ctx context.Context) error {
@@ -47,9 +48,11 @@ func (m *machine) resetCPUWeight(ctx context.Context) error {
 	if err := m.setShares(ctx, defaultShares); err != nil {
 		return err
 	}
-	weight, err := node.Script(ctx, m, `[ ! -e "$1" ] || cat "$1"`, "/sys/fs/cgroup/cpu.weight")
-	weight = strings.TrimSpace(weight)
-	if err != nil || weight == "" || weight == defaultWeight {
+	if info, err := m.engine.Info(ctx); err != nil || info.CgroupVersion != "2" {
+		return err
+	}
+	weight, err := node.Output(ctx, m, "cat", "/sys/fs/cgroup/cpu.weight")
+	if err != nil || strings.TrimSpace(weight) == defaultWeight {
 		return err
 	}
 	return m.setShares(ctx, linearShares)

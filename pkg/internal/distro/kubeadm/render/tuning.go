@@ -3,6 +3,7 @@ package render
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"time"
@@ -88,7 +89,20 @@ func (d defaults) podPatches(patched clusterConfiguration) (files []tarstream.Fi
 			files = append(files, servingCertPatch(name))
 		}
 	}
-	return append(files, d.probePatches()...)
+	pods["kube-apiserver"], pods["etcd"] = patched.APIServer, patched.Etcd.Local
+	for _, name := range slices.Sorted(maps.Keys(pods)) {
+		container := d.probes(name)
+		// Collecting garbage half as often saves a tenth of a create's CPU time. A host's memory may be scarce.
+		if d.SharedKernel && !slices.ContainsFunc(pods[name].ExtraEnvs, func(env arg) bool { return env.Name == "GOGC" }) {
+			container.WithEnv(corev1apply.EnvVar().WithName("GOGC").WithValue("200"))
+		}
+		files = append(files, patchFile(name, "strategic", podWith(container)))
+	}
+	// Older kubeadm cannot patch CoreDNS.
+	if d.member.Version.Minor >= 31 {
+		files = append(files, d.coreDNSPatch())
+	}
+	return files
 }
 
 func servingCertPatch(component string) tarstream.File {
@@ -107,37 +121,37 @@ func servingCertPatch(component string) tarstream.File {
 	})
 }
 
-// probePatches make the first probes come every second instead of every ten. They also
+// probes makes a control plane pod's first probes come every second instead of every ten. They also
 // keep a starved machine from restarting a control plane that is only slow.
-func (d defaults) probePatches() (files []tarstream.File) {
+func (d defaults) probes(pod string) *corev1apply.ContainerApplyConfiguration {
 	timeout := int32(max(d.CreateTimeout, 5*time.Minute).Seconds())
-	second := int32(d.TimeoutScale().Seconds(1))
-	every := func(period, within int32) *corev1apply.ProbeApplyConfiguration {
-		return corev1apply.Probe().WithPeriodSeconds(period).WithFailureThreshold(within / period)
+	second := d.probeSecond()
+	container := corev1apply.Container().WithName(pod).WithStartupProbe(every(second, timeout).WithInitialDelaySeconds(0))
+	// On a host, one that hangs is to be restarted as soon as kubeadm would have it.
+	if d.SharedKernel {
+		container.WithLivenessProbe(every(10*second, timeout))
 	}
-	for _, pod := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
-		container := corev1apply.Container().WithName(pod).
-			WithStartupProbe(every(second, timeout).WithInitialDelaySeconds(0))
-		// On a host, one that hangs is to be restarted as soon as kubeadm would have it.
-		if d.SharedKernel {
-			container.WithLivenessProbe(every(10*second, timeout))
-		}
-		// Only this one has a readiness probe in every version.
-		if pod == "kube-apiserver" {
-			container.WithReadinessProbe(every(second, 3*second))
-		}
-		files = append(files, patchFile(pod, "strategic", podWith(container)))
+	// Only this one has a readiness probe in every version.
+	if pod == "kube-apiserver" {
+		container.WithReadinessProbe(every(second, 3*second))
 	}
-	// Older kubeadm cannot patch CoreDNS.
-	if d.member.Version.Minor >= 31 {
-		container := corev1apply.Container().WithName("coredns").
-			WithReadinessProbe(every(second, 30*second).WithTimeoutSeconds(second)).
-			WithLivenessProbe(every(10*second, 50*second).WithTimeoutSeconds(5 * second))
-		spec := appsv1apply.DeploymentSpec().WithTemplate(podWith(container))
-		deployment := appsv1apply.DeploymentApplyConfiguration{Spec: spec}
-		files = append(files, patchFile("corednsdeployment", "strategic", deployment))
-	}
-	return files
+	return container
+}
+
+func (d defaults) coreDNSPatch() tarstream.File {
+	second := d.probeSecond()
+	container := corev1apply.Container().WithName("coredns").
+		WithReadinessProbe(every(second, 30*second).WithTimeoutSeconds(second)).
+		WithLivenessProbe(every(10*second, 50*second).WithTimeoutSeconds(5 * second))
+	spec := appsv1apply.DeploymentSpec().WithTemplate(podWith(container))
+	return patchFile("corednsdeployment", "strategic", appsv1apply.DeploymentApplyConfiguration{Spec: spec})
+}
+
+// probeSecond is longer on a slow machine.
+func (d defaults) probeSecond() int32 { return int32(d.TimeoutScale().Seconds(1)) }
+
+func every(period, within int32) *corev1apply.ProbeApplyConfiguration {
+	return corev1apply.Probe().WithPeriodSeconds(period).WithFailureThreshold(within / period)
 }
 
 func podWith(container *corev1apply.ContainerApplyConfiguration) *corev1apply.PodTemplateSpecApplyConfiguration {

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"path"
 	"strings"
 	"testing"
 
@@ -15,11 +16,39 @@ func TestHostsKeepKubeadmsLivenessProbes(t *testing.T) {
 		cluster.SharedKernel = provider != config.SSHProvider
 		d := defaults{renderer: &renderer{Cluster: cluster}}
 		var patched int
-		for _, file := range d.probePatches() {
+		for _, file := range d.podPatches(clusterConfiguration{}) {
 			patched += strings.Count(string(file.Data), "livenessProbe")
 		}
 		if patched != want {
 			t.Errorf("%s: %d liveness probes are patched, want %d", provider, patched, want)
+		}
+	}
+}
+
+func TestGOGCIsSetOnlyInContainersAndYieldsToTheUsers(t *testing.T) {
+	var withOwn clusterConfiguration
+	withOwn.Etcd.Local.ExtraEnvs = []arg{{Name: "GOGC", Value: "50"}}
+	for name, c := range map[string]struct {
+		onHost, noTuning bool
+		patched          clusterConfiguration
+		want             string
+	}{
+		"containers":     {want: "etcd kube-apiserver kube-controller-manager kube-scheduler"},
+		"the user's own": {patched: withOwn, want: "kube-apiserver kube-controller-manager kube-scheduler"},
+		"hosts":          {onHost: true},
+		"noTuning":       {noTuning: true},
+	} {
+		cluster := distro.Cluster{Config: &config.Cluster{NoTuning: c.noTuning}}
+		cluster.SharedKernel = !c.onHost
+		var pods []string
+		for _, file := range (defaults{renderer: &renderer{Cluster: cluster}}).podPatches(c.patched) {
+			if strings.Contains(string(file.Data), "GOGC") {
+				pod, _, _ := strings.Cut(path.Base(file.Path), "!")
+				pods = append(pods, pod)
+			}
+		}
+		if got := strings.Join(pods, " "); got != c.want {
+			t.Errorf("%s: GOGC is set for %q, want %q", name, got, c.want)
 		}
 	}
 }

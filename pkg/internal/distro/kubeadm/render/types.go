@@ -129,6 +129,7 @@ type component struct {
 	ImageTag  string    `json:"imageTag,omitempty"`
 	CertSANs  []string  `json:"certSANs,omitempty"`
 	ExtraArgs extraArgs `json:"extraArgs,omitzero"`
+	ExtraEnvs []arg     `json:"extraEnvs,omitempty"`
 }
 
 // extraArgs are flags: a map in v1beta3, and a list in v1beta4.
