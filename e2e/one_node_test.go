@@ -71,6 +71,15 @@ var _ = Describe("A one-node cluster", Ordered, func() {
 			HaveField("Labels", And(HaveKey(controlPlaneTaint), Not(HaveKey(corev1.LabelNodeExcludeBalancers))))))
 	})
 
+	It("has nothing that makes a kubelet back off from its first pods", func() {
+		// The node authorizer knows no pod of this node, as it knows none of a new one.
+		const canList = `for name in kube-root-ca.crt kindnet-addresses; do kubectl -n kube-system auth can-i list \
+			configmap/$name --as system:node:new --as-group system:nodes | cut -c 1-3; done`
+		Expect(strings.Fields(u.onNode(node, canList))).To(Equal([]string{"yes", "no"}))
+		u.onNode(node, `cd /sys/fs/cgroup/devices 2>/dev/null || exit 0
+			mountpoint kubelet.slice/kubelet-kubepods.slice/kubelet-kubepods-besteffort.slice`)
+	})
+
 	It("is made by only one of two creates that start together", func() {
 		Expect(lost).To(failWith("already exist"))
 		Expect(containersOf(name)).To(HaveLen(2))

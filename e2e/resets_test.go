@@ -95,6 +95,9 @@ var gauges = []gauge{
 	{"sandboxes", "crictl pods --quiet | wc -l", 0},
 	{"containers", "crictl ps --all --quiet | wc -l", 0},
 	{"lines of iptables", "iptables-save | wc -l", 0},
+	{"MiB of pods' and containers' files", `du -smcx /var/lib/containerd /var/lib/kubelet /var/log/pods /etc/kindlike |
+		awk 'END {print $1}'`, 16},
+	{"MiB of etcd's database", "du -m /var/lib/etcd/member/snap/db | cut -f 1", 32},
 	// Until its next compaction, etcd keeps the history of all resets, and the API server's caches fill with it.
 	{"MiB of the processes' own memory", `cat /proc/[0-9]*/status 2>/dev/null |
 		awk '$1 == "RssAnon:" {sum += $2} END {print int(sum / 1024)}'`, 400},

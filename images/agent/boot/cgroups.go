@@ -84,22 +84,42 @@ func pinV1KubeletGroups() error {
 		if len(fields) < 4 || fields[2] != "cgroup" || filepath.Dir(fields[1]) != cgroupRoot {
 			continue
 		}
-		hierarchy, group := fields[1], filepath.Join(fields[1], kubeletGroup)
-		if err := os.MkdirAll(group, 0o755); err != nil {
+		if err := pinIn(fields[1], strings.Split(fields[3], ",")); err != nil {
 			return err
 		}
-		if slices.Contains(strings.Split(fields[3], ","), "cpuset") {
-			// A new cpuset group has no processor and no memory, and so takes no process.
-			for _, setting := range []string{"cpuset.cpus", "cpuset.mems"} {
-				inherited := system.ReadOrEmpty(filepath.Join(hierarchy, setting))
-				if err := os.WriteFile(filepath.Join(group, setting), []byte(inherited), 0); err != nil {
-					return err
-				}
+	}
+	return nil
+}
+
+func pinIn(hierarchy string, controllers []string) error {
+	group := filepath.Join(hierarchy, kubeletGroup)
+	if err := pin(group); err != nil {
+		return err
+	}
+	if slices.Contains(controllers, "cpuset") {
+		// A new cpuset group has no processor and no memory, and so takes no process.
+		for _, setting := range []string{"cpuset.cpus", "cpuset.mems"} {
+			inherited := system.ReadOrEmpty(filepath.Join(hierarchy, setting))
+			if err := os.WriteFile(filepath.Join(group, setting), []byte(inherited), 0); err != nil {
+				return err
 			}
 		}
-		if err := syscall.Mount(group, group, "", syscall.MS_BIND, ""); err != nil {
-			return fmt.Errorf("pinning %s: %w", group, err)
-		}
+	}
+	// systemd also removes the empty QoS groups here. A pod whose own group is being made just then
+	// backs off for ten seconds (kubernetes#103542).
+	if slices.Contains(controllers, "devices") {
+		qos := group + "/kubelet-kubepods.slice/kubelet-kubepods-"
+		return errors.Join(pin(qos+"besteffort.slice"), pin(qos+"burstable.slice"))
+	}
+	return nil
+}
+
+func pin(group string) error {
+	if err := os.MkdirAll(group, 0o755); err != nil {
+		return err
+	}
+	if err := syscall.Mount(group, group, "", syscall.MS_BIND, ""); err != nil {
+		return fmt.Errorf("pinning %s: %w", group, err)
 	}
 	return nil
 }
