@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -11,39 +12,39 @@ import (
 	"io"
 	"os"
 	"slices"
-	"sync"
 
 	"github.com/opencontainers/go-digest"
+	"golang.org/x/sync/errgroup"
 )
 
 const bufferSize = 1 << 20
 
 var errChecksum = errors.New("does not have its checksum")
 
-// hashingWriter hashes a copy of each write in the background, while the caller writes and reads on.
+// hashingWriter hashes and passes on a copy of each write in the background, while the caller reads on.
 type hashingWriter struct {
 	ctx     context.Context
 	to      io.Writer
 	hash    hash.Hash
 	size    int64
-	hashing sync.WaitGroup
+	working errgroup.Group
 	pending []byte
 }
 
 func (w *hashingWriter) Write(p []byte) (written int, err error) {
 	for part := range slices.Chunk(p, bufferSize) {
-		if w.ctx.Err() != nil {
-			return written, context.Cause(w.ctx)
-		}
-		w.hashing.Wait()
-		w.pending = append(w.pending[:0], part...)
-		w.hashing.Go(func() { w.hash.Write(w.pending) })
-		n, err := w.to.Write(part)
-		written += n
-		w.size += int64(n)
-		if err != nil {
+		if err := cmp.Or(w.working.Wait(), context.Cause(w.ctx)); err != nil {
 			return written, err
 		}
+		w.pending = append(w.pending[:0], part...)
+		for _, to := range []io.Writer{w.hash, w.to} {
+			w.working.Go(func() error {
+				_, err := to.Write(w.pending)
+				return err
+			})
+		}
+		written += len(part)
+		w.size += int64(len(part))
 	}
 	return written, nil
 }
@@ -56,7 +57,7 @@ func copyHashed(ctx context.Context, w io.Writer, fill func(io.Writer) error) (B
 	if err == nil {
 		err = buffered.Flush()
 	}
-	hashed.hashing.Wait()
+	err = cmp.Or(hashed.working.Wait(), err)
 	return Blob{Digest: digest.NewDigest(digest.SHA256, hashed.hash), Size: hashed.size}, err
 }
 
