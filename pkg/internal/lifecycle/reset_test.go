@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/simulation"
@@ -107,6 +108,20 @@ func TestTheNextResetFinishesOneThatWentWrongAtAnyStep(t *testing.T) {
 					u.tryResetFault(command, fault, saved)
 				}
 			})
+		})
+	}
+}
+
+func TestAResetLeavesNothingOfWhatWasOnlyBegun(t *testing.T) {
+	t.Parallel()
+	// The last stands for a pod whose directory the kubelet cannot remove.
+	for _, takes := range []time.Duration{0, 3 * time.Second, 24 * time.Hour} {
+		synctest.Test(t, func(t *testing.T) {
+			u := newUser(t, simulation.Kind{}, "cp1 w1")
+			saved, worker := u.Clone(), u.Machines()[1]
+			u.BeginPod(worker, takes)
+			u.BeginVolume(worker)
+			u.mustRestore("reset cluster", saved)
 		})
 	}
 }

@@ -22,7 +22,6 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/load"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
 	"github.com/kindlike/kindlike/pkg/internal/node"
-	"github.com/kindlike/kindlike/pkg/internal/node/cri"
 	"github.com/kindlike/kindlike/pkg/internal/snapshot/objects"
 	"github.com/kindlike/kindlike/pkg/internal/snapshot/rewind"
 	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
@@ -53,13 +52,15 @@ type restorePass struct {
 	mu sync.Mutex
 	// swapped has, by node, when its volumes were swapped.
 	swapped map[*observe.Node]time.Time
+	// ended has the UIDs of the removed pods that will get no other sandbox.
+	ended sets.Set[string]
 	// stale is set if the pass cannot be relied on, and another must follow.
 	stale bool
 }
 
 func (r *reset) newPass(ctx context.Context) (_ *restorePass, err error) {
 	defer r.Timeline.Begin("Comparing")()
-	p := &restorePass{reset: r, swapped: map[*observe.Node]time.Time{}}
+	p := &restorePass{reset: r, swapped: map[*observe.Node]time.Time{}, ended: sets.New[string]()}
 	if !r.previewsCreate() {
 		p.live, err = r.readObjects(ctx)
 		if err != nil {
@@ -246,38 +247,6 @@ func (p *restorePass) sweep(ctx context.Context) error {
 	})
 }
 
-// killRemoved ends the pods that etcd no longer has. The kubelet would give them their grace periods.
-func (p *restorePass) killRemoved(ctx context.Context, n *observe.Node) error {
-	return kube.Retry(ctx, func() error {
-		// In this order, a pod that is new is not taken for one that has gone.
-		sandboxes, err := cri.Sandboxes(ctx, n)
-		if err != nil {
-			return err
-		}
-		pods, err := p.objectStore().Read(ctx, "pods/")
-		if err != nil {
-			return err
-		}
-		exists := map[string]bool{}
-		for _, o := range pods {
-			exists[string(o.Meta().UID)] = true
-		}
-		var removed []string
-		for _, sandbox := range sandboxes {
-			if !sandbox.Static() && !exists[sandbox.Metadata.UID] {
-				removed = append(removed, sandbox.ID)
-			}
-		}
-		if len(removed) == 0 {
-			return nil
-		}
-		if err := p.checkLateWriters(ctx, n, exists); err != nil {
-			return err
-		}
-		return cmp.Or(cri.Kill(ctx, n, removed), fmt.Errorf("%d removed pods have not stopped", len(removed)))
-	})
-}
-
 // rulesScript prints those of its arguments that kube-proxy still has as ClusterIPs, in any of its modes.
 var rulesScript = node.ShellScript{Name: "service-rules", Source: `
 { iptables-save -t nat; ip6tables-save -t nat; nft list table ip kube-proxy; nft list table ip6 kube-proxy
@@ -285,6 +254,13 @@ var rulesScript = node.ShellScript{Name: "service-rules", Source: `
 
 // cleanNode waits until the removed Services lead nowhere, since their pods' addresses will be used again.
 func (p *restorePass) cleanNode(ctx context.Context, n *observe.Node) error {
+	// A kubelet that was behind may have begun a removed pod since.
+	if err := p.killRemoved(ctx, n); err != nil {
+		return err
+	}
+	if _, err := localpath.Swap(ctx, n, nil, p.halfProvisioned(n)); err != nil {
+		return err
+	}
 	if err := localpath.Sweep(ctx, n); err != nil {
 		return err
 	}

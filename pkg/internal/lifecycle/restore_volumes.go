@@ -192,6 +192,21 @@ func (p *restorePass) discardLateVolumes(ctx context.Context, deleted []*objects
 	return nil
 }
 
+// halfProvisioned returns the directories that the provisioner may have made on a node for claims that are discarded.
+// They have no PersistentVolume yet.
+func (p *restorePass) halfProvisioned(n *observe.Node) (dirs []string) {
+	for _, o := range p.live.Of("persistentvolumeclaims") {
+		claim, saved := objects.As[*corev1.PersistentVolumeClaim](o), p.target[o.Key]
+		if claim == nil || (saved != nil && saved.Meta().UID == claim.UID) {
+			continue
+		}
+		if at, ok := localpath.PlaceBeingMade(claim); ok && at.Node == n.Recorded.KubernetesName {
+			dirs = append(dirs, at.Dir)
+		}
+	}
+	return dirs
+}
+
 // startAllowance is how long after its creation a container may still be mounting its volumes.
 const startAllowance = time.Second
 

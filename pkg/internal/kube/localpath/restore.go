@@ -37,6 +37,13 @@ func PlaceOf(volume *corev1.PersistentVolume) (Place, bool) {
 	return Place{Node: *name, Dir: dir}, true
 }
 
+// PlaceBeingMade returns where the provisioner puts the volume of a claim that has a node, and is not bound yet.
+func PlaceBeingMade(claim *corev1.PersistentVolumeClaim) (Place, bool) {
+	name := claim.Annotations[selectedNodeAnnotation]
+	dir := fmt.Sprintf("%spvc-%s_%s_%s", defaultRoot, claim.UID, claim.Namespace, claim.Name)
+	return Place{Node: name, Dir: dir}, name != "" && claim.Spec.VolumeName == "" && path.Dir(dir)+"/" == defaultRoot
+}
+
 // IsLocal reports whether a volume is a directory on a node, whoever made it.
 func IsLocal(volume *corev1.PersistentVolume) bool { return directoryOf(volume) != "" }
 

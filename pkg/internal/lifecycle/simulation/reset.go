@@ -15,6 +15,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
@@ -43,6 +44,34 @@ func (w *World) Scribble() {
 	clear(w.objects[secrets])
 	meta := metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprint("scribble-", w.next()), UID: w.newUID()}
 	w.put(secrets, &corev1.Secret{ObjectMeta: meta})
+}
+
+// BeginPod has a kubelet begin a pod that is deleted, and that gets its sandbox all the same.
+func (w *World) BeginPod(node string, takes time.Duration) {
+	w.machines[node].starting = map[string]time.Time{string(w.newUID()): time.Now().Add(takes)}
+}
+
+// BeginVolume has the provisioner make a claim's directory, and no PersistentVolume yet.
+func (w *World) BeginVolume(node string) {
+	meta := metav1.ObjectMeta{Namespace: namespace, Name: "begun", UID: w.newUID()}
+	meta.Annotations = map[string]string{"volume.kubernetes.io/selected-node": node}
+	w.put(claims, &corev1.PersistentVolumeClaim{ObjectMeta: meta})
+	w.machines[node].dirs["/var/local-path-provisioner/pvc-"+string(meta.UID)+"_default_begun"] = directory{}
+}
+
+// finishStarting gives pods their sandboxes, if they are due by a time.
+func (m *machine) finishStarting(by time.Time) {
+	for uid, due := range m.starting {
+		if !due.After(by) {
+			m.containers[uid] = container{pod: types.UID(uid), created: due}
+			delete(m.starting, uid)
+		}
+	}
+}
+
+func startingPods(_ *World, m *machine, _ []string) string {
+	m.finishStarting(time.Now())
+	return strings.Join(slices.Collect(maps.Keys(m.starting)), "\n")
 }
 
 // Secrets returns their names.
@@ -215,6 +244,7 @@ func (w *World) CheckRestored(saved *World) error {
 }
 
 func (w *World) checkNothingLeft(m *machine, add func(format string, args ...any)) {
+	m.finishStarting(time.Now().Add(time.Minute))
 	for id, c := range m.containers {
 		if id != c.workload || c.dir != w.workload(id).dir {
 			add("%s runs on %s, with %s", id, m.name, c.dir)

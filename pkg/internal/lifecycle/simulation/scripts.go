@@ -94,6 +94,7 @@ var scripts = map[string]script{
 		}
 		return ""
 	}},
+	"pods-starting": {run: startingPods},
 	"baseline-read": {run: func(_ *World, m *machine, args []string) string { return string(m.files[args[0]]) }},
 	// The image loader asks for the architecture, and for the agent.
 	"sh": {run: func(*World, *machine, []string) string { return "x86_64\nagent" }},

@@ -75,6 +75,8 @@ type machine struct {
 	capacity int
 	// containers are those that run, by their IDs. That of a pod that exists is its workload's name.
 	containers map[string]container
+	// starting has the UIDs of the pods that the kubelet has begun, and when each gets its sandbox.
+	starting map[string]time.Time
 }
 
 type container struct {
@@ -113,6 +115,7 @@ func (w *World) Clone() *World {
 	for name, m := range w.machines {
 		m = new(*m)
 		m.files, m.dirs, m.containers = maps.Clone(m.files), maps.Clone(m.dirs), maps.Clone(m.containers)
+		m.starting = maps.Clone(m.starting)
 		c.machines[name] = m
 	}
 	for resource, objects := range w.objects {
