@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -68,10 +69,21 @@ func randomChanges(random *rand.Rand) string {
 	return script
 }
 
+// kubeletsNotes are what a kubelet writes again on a finished pod that comes back just after it was deleted.
+var kubeletsNotes = regexp.MustCompile(
+	`"observedGeneration":\d+|"manager":"kubelet","operation":"Update","subresource":"status","time":"[^"]*"`)
+
+func (l objectListing) comparable(name string) string {
+	if strings.HasPrefix(name, "pods ") {
+		return kubeletsNotes.ReplaceAllString(l.text(name), "")
+	}
+	return l.text(name)
+}
+
 // differencesFrom describes each object that is new, gone or changed.
 func (l objectListing) differencesFrom(earlier objectListing) (differences []string) {
 	for name := range earlier {
-		if was, is := earlier.text(name), l.text(name); was != is {
+		if was, is := earlier.comparable(name), l.comparable(name); was != is {
 			differences = append(differences, fmt.Sprintf("%s was\n%s\nand is\n%s", name, was, is))
 		}
 	}

@@ -52,15 +52,13 @@ type restorePass struct {
 	mu sync.Mutex
 	// swapped has, by node, when its volumes were swapped.
 	swapped map[*observe.Node]time.Time
-	// ended has the UIDs of the removed pods that will get no other sandbox.
-	ended sets.Set[string]
 	// stale is set if the pass cannot be relied on, and another must follow.
 	stale bool
 }
 
 func (r *reset) newPass(ctx context.Context) (_ *restorePass, err error) {
 	defer r.Timeline.Begin("Comparing")()
-	p := &restorePass{reset: r, swapped: map[*observe.Node]time.Time{}, ended: sets.New[string]()}
+	p := &restorePass{reset: r, swapped: map[*observe.Node]time.Time{}}
 	if !r.previewsCreate() {
 		p.live, err = r.readObjects(ctx)
 		if err != nil {

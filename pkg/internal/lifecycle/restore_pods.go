@@ -31,21 +31,23 @@ func (p *restorePass) killRemoved(ctx context.Context, n *observe.Node) error {
 			return err
 		}
 		removed := filter(sandboxes, func(s cri.Sandbox) bool { return !s.Static() && !exists[s.Metadata.UID] })
-		if len(removed) > 0 {
-			return cmp.Or(p.kill(ctx, n, removed, exists), fmt.Errorf("%d removed pods have not stopped", len(removed)))
+		if err := p.stopSandboxes(ctx, n, removed, exists); err != nil {
+			return err
 		}
-		for _, sandbox := range sandboxes {
-			exists[sandbox.Metadata.UID] = true
+		if err := p.removeLateContainers(ctx, n, removed, exists); err != nil {
+			return err
 		}
-		starting = filter(starting, func(uid string) bool { return !exists[uid] && !p.hasEnded(uid) })
+		hasSandbox := setOf(sandboxes, podOf)
+		starting = filter(starting, func(uid string) bool { return !exists[uid] && !hasSandbox[uid] })
 		// The kubelet keeps the directory of a pod whose volume it cannot unmount.
 		if len(starting) > 0 && time.Since(began) < 2*p.ProbeTimeout() {
 			return fmt.Errorf("the kubelet is still starting %d removed pods", len(starting))
 		}
-		p.noteEnded(starting...)
 		return nil
 	})
 }
+
+func podOf(s cri.Sandbox) string { return s.Metadata.UID }
 
 func (p *restorePass) podUIDs(ctx context.Context) (map[string]bool, error) {
 	pods, err := p.objectStore().Read(ctx, "pods/")
@@ -56,26 +58,41 @@ func (p *restorePass) podUIDs(ctx context.Context) (map[string]bool, error) {
 	return exists, err
 }
 
-func (p *restorePass) kill(ctx context.Context, n *observe.Node, removed []cri.Sandbox, exists map[string]bool) error {
+// stopSandboxes fails if there were any to stop, so that the next list shows whether they have.
+func (p *restorePass) stopSandboxes(
+	ctx context.Context, n *observe.Node, removed []cri.Sandbox, exists map[string]bool,
+) error {
+	var ids []string
+	for _, sandbox := range filter(removed, cri.Sandbox.Ready) {
+		ids = append(ids, sandbox.ID)
+	}
+	if len(ids) == 0 {
+		return nil
+	}
 	if err := p.checkLateWriters(ctx, n, exists); err != nil {
 		return err
 	}
-	var ids []string
-	for _, sandbox := range removed {
-		ids = append(ids, sandbox.ID)
-		p.noteEnded(sandbox.Metadata.UID)
+	return cmp.Or(cri.Kill(ctx, n, ids), fmt.Errorf("%d removed pods have not stopped", len(ids)))
+}
+
+// removeLateContainers does the same for containers that were starting as their sandbox stopped, and have outlived it.
+func (p *restorePass) removeLateContainers(
+	ctx context.Context, n *observe.Node, removed []cri.Sandbox, exists map[string]bool,
+) error {
+	if len(removed) == 0 {
+		return nil
 	}
-	return cri.Kill(ctx, n, ids)
-}
-
-func (p *restorePass) noteEnded(uids ...string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.ended.Insert(uids...)
-}
-
-func (p *restorePass) hasEnded(uid string) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.ended.Has(uid)
+	unfinished, err := cri.Unfinished(ctx, n)
+	isRemoved := setOf(removed, podOf)
+	var ids []string
+	for _, container := range filter(unfinished, func(c cri.Container) bool { return isRemoved[c.Labels.PodUID] }) {
+		ids = append(ids, container.ID)
+	}
+	if len(ids) == 0 {
+		return err
+	}
+	if err := p.checkLateWriters(ctx, n, exists); err != nil {
+		return err
+	}
+	return cmp.Or(cri.Remove(ctx, n, ids), fmt.Errorf("%d containers of removed pods have not stopped", len(ids)))
 }

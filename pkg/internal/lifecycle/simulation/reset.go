@@ -46,7 +46,7 @@ func (w *World) Scribble() {
 	w.put(secrets, &corev1.Secret{ObjectMeta: meta})
 }
 
-// BeginPod has a kubelet begin a pod that is deleted, and that gets its sandbox all the same.
+// BeginPod has a kubelet begin a pod that is deleted, and that gets its sandbox and its container all the same.
 func (w *World) BeginPod(node string, takes time.Duration) {
 	w.machines[node].starting = map[string]time.Time{string(w.newUID()): time.Now().Add(takes)}
 }
@@ -63,7 +63,7 @@ func (w *World) BeginVolume(node string) {
 func (m *machine) finishStarting(by time.Time) {
 	for uid, due := range m.starting {
 		if !due.After(by) {
-			m.containers[uid] = container{pod: types.UID(uid), created: due}
+			m.containers[uid] = container{pod: types.UID(uid), created: due, late: true}
 			delete(m.starting, uid)
 		}
 	}
@@ -112,14 +112,18 @@ func (w *World) acceptRewind() {
 // crictl lists running containers, and their sandboxes under the same IDs.
 func crictl(_ *World, m *machine, args []string) string {
 	type listed struct {
-		ID                            string
+		ID, State                     string
 		CreatedAt                     int64 `json:",string"`
 		Metadata, Labels, Annotations map[string]string
 	}
 	var running []listed
 	for id, c := range m.containers {
+		state := "SANDBOX_READY"
+		if c.sandboxStopped {
+			state = "SANDBOX_NOTREADY"
+		}
 		running = append(running, listed{
-			ID: id, CreatedAt: c.created.UnixNano(), Metadata: map[string]string{"uid": string(c.pod)},
+			ID: id, State: state, CreatedAt: c.created.UnixNano(), Metadata: map[string]string{"uid": string(c.pod)},
 			Labels:      map[string]string{"io.kubernetes.pod.uid": string(c.pod)},
 			Annotations: map[string]string{"kubernetes.io/config.source": "api"},
 		})

@@ -90,6 +90,17 @@ var scripts = map[string]script{
 	"volume-sweep":  {changes: true, run: sweepVolumes},
 	"pods-kill": {changes: true, run: func(_ *World, m *machine, args []string) string {
 		for _, id := range args {
+			c := m.containers[id]
+			delete(m.containers, id)
+			if c.late {
+				c.sandboxStopped = true
+				m.containers[id] = c
+			}
+		}
+		return ""
+	}},
+	"containers-remove": {changes: true, run: func(_ *World, m *machine, args []string) string {
+		for _, id := range args {
 			delete(m.containers, id)
 		}
 		return ""

@@ -85,6 +85,8 @@ type container struct {
 	pod           types.UID
 	created       time.Time
 	frozen        bool
+	// A container that is late outlives its sandbox.
+	late, sandboxStopped bool
 }
 
 func (m *machine) runs(workload string) bool { return m.containers[workload].workload != "" }

@@ -2,13 +2,14 @@ package cri
 
 import (
 	"context"
+	"slices"
 
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
 
 // Sandbox is a pod as its node runs it.
 type Sandbox struct {
-	ID          string
+	ID, State   string
 	Metadata    struct{ UID string }
 	Annotations struct {
 		Source string `json:"kubernetes.io/config.source"`
@@ -18,10 +19,13 @@ type Sandbox struct {
 // Static reports whether the pod comes from a file on the node, and not from the API.
 func (s Sandbox) Static() bool { return s.Annotations.Source != "api" }
 
-// Sandboxes returns those of a node's pods that are set up.
+// Ready is false of a sandbox that has been stopped.
+func (s Sandbox) Ready() bool { return s.State == "SANDBOX_READY" }
+
+// Sandboxes returns a node's sandboxes, but for those that are still being set up.
 func Sandboxes(ctx context.Context, n node.Node) ([]Sandbox, error) {
 	var list struct{ Items []Sandbox }
-	err := crictl(ctx, n, &list, "pods", "--state=ready", "--output=json")
+	err := crictl(ctx, n, &list, "pods", "--output=json")
 	return list.Items, err
 }
 
@@ -32,5 +36,22 @@ printf '%s\n' "$@" | xargs -n 4 -P 8 crictl --timeout=1m stopp >/dev/null 2>&1 |
 // Kill ends sandboxes with no grace period, and takes their network away.
 func Kill(ctx context.Context, n node.Node, ids []string) error {
 	_, err := killScript.Run(ctx, n, ids...)
+	return err
+}
+
+// Unfinished returns a node's containers that run, or that may be about to.
+func Unfinished(ctx context.Context, n node.Node) ([]Container, error) {
+	var list struct{ Containers []Container }
+	err := crictl(ctx, n, &list, "ps", "--all", "--output=json")
+	return slices.DeleteFunc(list.Containers, Container.Exited), err
+}
+
+// The runtime refuses to remove a container that is starting, which shows in the next list too.
+var removeScript = node.ShellScript{Name: "containers-remove", Source: `
+crictl --timeout=1m rm --force "$@" >/dev/null 2>&1 || true`}
+
+// Remove ends containers with no grace period, and removes them.
+func Remove(ctx context.Context, n node.Node, ids []string) error {
+	_, err := removeScript.Run(ctx, n, ids...)
 	return err
 }
