@@ -129,6 +129,8 @@ var _ = It("Resets in a row leave no difference and no growth", Label("full", "s
 	k := c.api(c.name)
 	k.storeData()
 	// A snapshot of a settled cluster has no status that a controller would still write, as the baseline may.
+	// A kubelet that was refused a mirror pod by the starting API server tries again only after a minute.
+	c.kubectl(node, "", "-n", "kube-system", "wait", "pod/etcd-"+node, "--for=create", "--timeout=3m")
 	c.kubectl(node, "", "-n", "kube-system", "wait", "pods", "--all", "--for=condition=Ready", "--timeout=3m")
 	var saved objectListing
 	Eventually(func() []string {
