@@ -119,7 +119,8 @@ func TestAResetLeavesNothingOfWhatWasOnlyBegun(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			u := newUser(t, simulation.Kind{}, "cp1 w1")
 			saved, worker := u.Clone(), u.Machines()[1]
-			u.BeginPod(worker, takes)
+			u.spoil("later")
+			u.BeginPod("later", takes)
 			u.BeginVolume(worker)
 			u.mustRestore("reset cluster", saved)
 		})

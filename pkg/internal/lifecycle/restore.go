@@ -218,7 +218,11 @@ func (p *restorePass) writeLater(ctx context.Context, change rewind.Change) erro
 	if err := p.write(ctx, change, false); err != nil || len(change.DeletePods) == 0 {
 		return err
 	}
-	return parallel.UntilError(ctx, p.observed.Nodes, p.killRemoved)
+	if err := parallel.UntilError(ctx, p.observed.Nodes, p.killRemoved); err != nil {
+		return err
+	}
+	// The kubelet may have made their directories again for those pods.
+	return p.discardLateVolumes(ctx, change.Delete)
 }
 
 // inFlightPause lets a controller finish the deletion that it had begun, before the next pass undoes it.
@@ -256,7 +260,8 @@ func (p *restorePass) cleanNode(ctx context.Context, n *observe.Node) error {
 	if err := p.killRemoved(ctx, n); err != nil {
 		return err
 	}
-	if _, err := localpath.Swap(ctx, n, nil, p.halfProvisioned(n)); err != nil {
+	// For a pod that was starting, the kubelet has made the directory of a discarded volume again.
+	if _, err := localpath.Swap(ctx, n, nil, slices.Concat(p.discardedOn(n), p.halfProvisioned(n))); err != nil {
 		return err
 	}
 	if err := localpath.Sweep(ctx, n); err != nil {

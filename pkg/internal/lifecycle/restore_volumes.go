@@ -150,18 +150,24 @@ func (p *restorePass) stageVolumes(ctx context.Context) error {
 	})
 }
 
-func (p *restorePass) swapVolumes(ctx context.Context, n *observe.Node) error {
-	var staged, discarded []string
-	for _, v := range filter(p.restored, func(v restoredVolume) bool { return v.node == n }) {
-		staged = append(staged, v.dir)
-	}
+// discardedOn returns the directories of a node's discarded volumes.
+func (p *restorePass) discardedOn(n *observe.Node) (dirs []string) {
 	// Where nodes share a mount, the place that a volume was moved to is the one that it comes back to.
 	returns := setOf(p.restored, func(v restoredVolume) string { return v.dir })
 	for _, v := range p.discarded {
 		if v.node == n && (!returns[v.dir] || n.Recorded.Config.ExtraMounts == nil) {
-			discarded = append(discarded, v.dir)
+			dirs = append(dirs, v.dir)
 		}
 	}
+	return dirs
+}
+
+func (p *restorePass) swapVolumes(ctx context.Context, n *observe.Node) error {
+	var staged []string
+	for _, v := range filter(p.restored, func(v restoredVolume) bool { return v.node == n }) {
+		staged = append(staged, v.dir)
+	}
+	discarded := p.discardedOn(n)
 	if len(staged)+len(discarded) == 0 {
 		return nil
 	}

@@ -149,7 +149,7 @@ func (w *World) reconcile() {
 	for _, m := range w.machines {
 		for id, c := range m.containers {
 			switch {
-			case c.frozen || c.dir == "":
+			case c.frozen || c.late:
 			case id != c.workload:
 				w.writeTo(m, c, scribble)
 			case !w.workload(id).Idle:

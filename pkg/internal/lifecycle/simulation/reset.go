@@ -15,7 +15,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
@@ -47,8 +46,11 @@ func (w *World) Scribble() {
 }
 
 // BeginPod has a kubelet begin a pod that is deleted, and that gets its sandbox and its container all the same.
-func (w *World) BeginPod(node string, takes time.Duration) {
-	w.machines[node].starting = map[string]time.Time{string(w.newUID()): time.Now().Add(takes)}
+// The pod mounts a workload's volume, whose directory the kubelet makes if it is missing.
+func (w *World) BeginPod(workload string, takes time.Duration) {
+	owner := w.workload(workload)
+	begun := container{dir: owner.dir, pod: w.newUID(), created: time.Now().Add(takes), late: true}
+	w.machines[w.nodeOfVolume(*owner)].starting = map[string]container{string(begun.pod): begun}
 }
 
 // BeginVolume has the provisioner make a claim's directory, and no PersistentVolume yet.
@@ -61,9 +63,10 @@ func (w *World) BeginVolume(node string) {
 
 // finishStarting gives pods their sandboxes, if they are due by a time.
 func (m *machine) finishStarting(by time.Time) {
-	for uid, due := range m.starting {
-		if !due.After(by) {
-			m.containers[uid] = container{pod: types.UID(uid), created: due, late: true}
+	for uid, c := range m.starting {
+		if !c.created.After(by) {
+			m.dirs[c.dir] = directory{writes: m.dirs[c.dir].writes}
+			m.containers[uid] = c
 			delete(m.starting, uid)
 		}
 	}

@@ -75,8 +75,8 @@ type machine struct {
 	capacity int
 	// containers are those that run, by their IDs. That of a pod that exists is its workload's name.
 	containers map[string]container
-	// starting has the UIDs of the pods that the kubelet has begun, and when each gets its sandbox.
-	starting map[string]time.Time
+	// starting has the containers of the pods that the kubelet has begun, by the pods' UIDs.
+	starting map[string]container
 }
 
 type container struct {
