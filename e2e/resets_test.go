@@ -5,10 +5,10 @@ package e2e
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -16,7 +16,9 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 // expectDataToComeBack takes a snapshot of what storeData wrote, spoils that, and resets to the snapshot.
@@ -69,15 +71,17 @@ func randomChanges(random *rand.Rand) string {
 	return script
 }
 
-// kubeletsNotes are what a kubelet writes again on a finished pod that comes back just after it was deleted.
-var kubeletsNotes = regexp.MustCompile(
-	`"observedGeneration":\d+|"manager":"kubelet","operation":"Update","subresource":"status","time":"[^"]*"`)
-
+// comparable keeps only the outcome in a finished pod's status. The kubelet goes on writing the rest.
 func (l objectListing) comparable(name string) string {
-	if strings.HasPrefix(name, "pods ") {
-		return kubeletsNotes.ReplaceAllString(l.text(name), "")
+	o := l[name]
+	if phase, _, _ := unstructured.NestedString(o.Object, "status", "phase"); phase != string(corev1.PodSucceeded) {
+		return l.text(name)
 	}
-	return l.text(name)
+	var finished corev1.Pod
+	Expect(json.Unmarshal([]byte(l.text(name)), &finished)).To(Succeed())
+	finished.ManagedFields = nil
+	finished.Status = corev1.PodStatus{Phase: finished.Status.Phase, ContainerStatuses: finished.Status.ContainerStatuses}
+	return string(must(json.Marshal(finished)))
 }
 
 // differencesFrom describes each object that is new, gone or changed.
