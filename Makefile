@@ -27,9 +27,9 @@ setup-engine:
 up: setup-engine build
 	hack/up.sh
 
-test: setup lint unit cross e2e
+test: setup lint unit e2e
 
-# Adds fuzzing beyond the seeds, every Kubernetes version, and the specs that take too long for each change.
+# Adds fuzzing beyond the seeds, a macOS build, every Kubernetes version, and the slow specs.
 test-full: setup lint unit lifecycles fuzz cross e2e-full
 
 # The pod network, and one node on cgroup v2 and a stock kernel, in a QEMU guest.

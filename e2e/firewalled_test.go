@@ -23,7 +23,7 @@ metadata: {name: not-from-w2}
 spec: {podSelector: {matchLabels: {"on": %q}}, ingress: [{from: [{ipBlock: {cidr: 0.0.0.0/0, except: [%s/32]}}]}]}
 `
 
-var _ = DescribeTableSubtree("Hosts with firewalls and a bystander", Ordered, func(distro, encryption string) {
+var _ = DescribeTableSubtree("Hosts with firewalls", Label("full"), Ordered, func(distro, encryption string) {
 	var (
 		l                         *lab
 		c                         testCluster
@@ -180,7 +180,7 @@ var _ = DescribeTableSubtree("Hosts with firewalls and a bystander", Ordered, fu
 		onHost(cp, "nft delete table inet later")
 	})
 
-	It("takes a third worker, which has firewalld, and is no longer its peer once it is removed", Label("full"), func() {
+	It("takes a third worker, which has firewalld, and is no longer its peer once it is removed", func() {
 		w3, w3At := l.stockHost("w3", withFirewalld)
 		hosts[w3At] = w3
 		said := c.mustFail(addWorker(w3At)...)
@@ -205,7 +205,7 @@ var _ = DescribeTableSubtree("Hosts with firewalls and a bystander", Ordered, fu
 		expectAsBefore(w3, found)
 	})
 
-	It("keeps its guard through a stop and a reboot", Label("full"), func() {
+	It("keeps its guard through a stop and a reboot", func() {
 		c.mustRun("stop", "node", nodeOn(w2))
 		docker("restart", "--time", "5", w2)
 		awaitSSH(w2)
@@ -243,7 +243,7 @@ var _ = DescribeTableSubtree("Hosts with firewalls and a bystander", Ordered, fu
 	})
 },
 	Entry("with kubeadm", "kubeadm", ""),
-	Entry("with kubeadm and no encryption", Label("full"), "kubeadm", "encryption: none"),
-	Entry("with k0s", Label("full"), "k0s", ""),
-	Entry("with k3s", Label("full"), "k3s", ""),
+	Entry("with kubeadm and no encryption", "kubeadm", "encryption: none"),
+	Entry("with k0s", "k0s", ""),
+	Entry("with k3s", "k3s", ""),
 )

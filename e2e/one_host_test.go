@@ -6,7 +6,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 )
 
-var _ = It("One host gets a usable cluster, and is left as it was found", Label("full"), func() {
+var _ = It("One host gets a usable cluster, and is left as it was found", func() {
 	l := newLab("single")
 	machine := l.addHost("a", bookwormImage(), 0)
 	c, before := testCluster{l.user, prefix + "-single"}, listing(machine)

@@ -84,7 +84,7 @@ func startPodman() podmanEngine {
 	return p
 }
 
-var _ = Describe("On Podman", Ordered, ContinueOnFailure, func() {
+var _ = Describe("On Podman", Label("full"), Ordered, ContinueOnFailure, func() {
 	const image = "example.invalid/shop:v1"
 	var (
 		podman                    podmanEngine
@@ -141,7 +141,7 @@ var _ = Describe("On Podman", Ordered, ContinueOnFailure, func() {
 		k.expectToReachHost(podman.subnet)
 	})
 
-	It("stops, starts, grows and shrinks", Label("full"), func() {
+	It("stops, starts, grows and shrinks", func() {
 		u.mustRun("stop", "cluster")
 		u.mustRun("start", "cluster")
 		Eventually(wordsAt(forwarded)).Should(Equal("from Podman"))
@@ -152,7 +152,7 @@ var _ = Describe("On Podman", Ordered, ContinueOnFailure, func() {
 		u.mustRun("status")
 	})
 
-	It("repairs a reconnected node and a lost API load balancer", Label("full"), func() {
+	It("repairs a reconnected node and a lost API load balancer", func() {
 		worker, balancer := name+"-worker", name+"-external-load-balancer"
 		addresses := func() string {
 			const format = "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}"

@@ -29,7 +29,7 @@ const freezeAProcess = `group=/sys/fs/cgroup/freezer/stuck; mkdir $group
 setsid sleep 600 >/dev/null 2>&1 </dev/null &
 echo $! >$group/cgroup.procs; echo FROZEN >$group/freezer.state`
 
-var _ = Describe("A cluster whose containers are tampered with", Ordered, func() {
+var _ = Describe("A cluster whose containers are tampered with", Label("full"), Ordered, func() {
 	var (
 		c                              testCluster
 		controlPlane, worker, balancer string

@@ -16,7 +16,7 @@ const externalCloudProvider = `kubeadmConfigPatchesJSON6902:
   patch: '[{op: add, path: /nodeRegistration/kubeletExtraArgs/cloud-provider, value: external}]'
 `
 
-var _ = Describe("In a cluster that cannot become ready,", Ordered, ContinueOnFailure, func() {
+var _ = Describe("In a cluster that cannot become ready,", Label("full"), Ordered, ContinueOnFailure, func() {
 	var (
 		crashing     *gexec.Session
 		crashingName string
