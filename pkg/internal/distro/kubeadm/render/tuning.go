@@ -92,7 +92,7 @@ func (d defaults) podPatches(patched clusterConfiguration) (files []tarstream.Fi
 	pods["kube-apiserver"], pods["etcd"] = patched.APIServer, patched.Etcd.Local
 	for _, name := range slices.Sorted(maps.Keys(pods)) {
 		container := d.probes(name)
-		// Collecting garbage half as often saves a tenth of a create's CPU time. A host's memory may be scarce.
+		// Collecting garbage half as often saves some of a create's CPU time. A host's memory may be scarce.
 		if d.SharedKernel && !slices.ContainsFunc(pods[name].ExtraEnvs, func(env arg) bool { return env.Name == "GOGC" }) {
 			container.WithEnv(corev1apply.EnvVar().WithName("GOGC").WithValue("200"))
 		}
