@@ -20,9 +20,9 @@ func (a *app) apply() *cobra.Command {
 	c := a.withName(&cobra.Command{
 		Use:   "apply --config FILE",
 		Short: "Create a cluster from a config file, or update a cluster to match the file",
-		Long: `Apply starts stopped nodes, joins missing nodes, finishes an interrupted command, updates labels
-			and taints, loads the config's images and applies its manifests. Any other change is refused.
-
+		Long: `Apply starts stopped nodes, changes settings, upgrades Kubernetes, joins missing nodes, finishes an
+			interrupted command, updates labels and taints, loads the config's images and applies its manifests.
+			Settings change on one node at a time, and are rolled back if a node does not come back healthy.
 			The command returns once the cluster is usable, and makes the cluster kubectl's current context.`,
 		Example: `
 			# Create or update the cluster that a file describes
@@ -34,6 +34,7 @@ func (a *app) apply() *cobra.Command {
 	a.addCreateFlags(c, &flags, &options.CreateOptions)
 	c.Flags().BoolVar(&options.Prune, "prune", false, "remove the nodes that the config does not list")
 	addDiscardFlag(c, &options.DiscardVolumes)
+	addNoSnapshotFlag(c, &options.NoSnapshot)
 	a.addYesFlag(c)
 	c.RunE = func(c *cobra.Command, _ []string) error {
 		if flags.file == "" && len(flags.controlPlaneHosts) == 0 {
@@ -71,6 +72,10 @@ func (a *app) applyConfig(ctx context.Context, desired *config.Cluster, options 
 	default:
 		a.noteNodes("Started", changes.Started)
 		a.noteNodes("Rolled back the removal of", changes.Restored)
+		if len(changes.Settings) > 0 {
+			a.display.Notef("%s", strings.TrimSpace(describeSettings("Changed", "restarted", changes.Settings)))
+		}
+		a.noteUpgraded(desired.Name, changes.Upgrade)
 		a.noteNodes("Added", changes.Joined)
 		a.noteNodes("Updated the labels and taints of", changes.Updated)
 		a.noteNodes("Removed", changes.Removed)

@@ -2,6 +2,7 @@ package cmd
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -113,11 +114,13 @@ func (a *app) needsConsent(clusterName string) (bool, error) {
 }
 
 // consent has the words for one question: the action is what --yes would allow, and declined is the error for a no.
-type consent struct{ cluster, question, action, declined string }
+// The reason for asking is that the cluster is on hosts, unless another is given.
+type consent struct{ cluster, reason, question, action, declined string }
 
 func (a *app) askConsent(ctx context.Context, c consent) error {
 	if !a.onTerminal() {
-		return fmt.Errorf("cluster %q is on hosts, and there is no terminal to ask on; pass --yes to %s", c.cluster, c.action)
+		return fmt.Errorf("cluster %q %s, and there is no terminal to ask on; pass --yes to %s",
+			c.cluster, cmp.Or(c.reason, "is on hosts"), c.action)
 	}
 	answer, err := a.ask(ctx, c.question+" [yes/no]", false)
 	if err == nil && !slices.Contains([]string{"y", "yes"}, strings.ToLower(answer)) {

@@ -21,6 +21,8 @@ func (a *app) createNode() *cobra.Command {
 			kindlike create node
 			# Add two control planes
 			kindlike create node --role control-plane --count 2
+			# Add a worker that only some pods may use
+			kindlike create node --label pool=gpu --taint gpu=true:NoSchedule
 			# Add a worker to a cluster on hosts
 			kindlike create node --name lab --host ops@lab3`,
 		Args: cobra.NoArgs,
@@ -29,6 +31,8 @@ func (a *app) createNode() *cobra.Command {
 	addChoiceFlag(c, &role, "role", "the new nodes' role: %s", config.Worker, config.ControlPlane)
 	c.Flags().IntVar(&options.Count, "count", 1, "how many nodes to add")
 	hosts := c.Flags().StringArray("host", nil, "install the node over SSH on `[user@]host[:port]`; repeatable")
+	labels := c.Flags().StringArray("label", nil, "give the nodes a label, as `KEY=VALUE`; repeatable")
+	taints := c.Flags().StringArray("taint", nil, "give the nodes a taint, as `KEY[=VALUE]:EFFECT`; repeatable")
 	addNewNodeFlags(c, &options.InstallPackages, &options.Retain)
 	addTimeoutFlag(c, &options.Timeout)
 	a.addTimingsFlag(c)
@@ -44,6 +48,9 @@ func (a *app) createNode() *cobra.Command {
 			}
 			options.Hosts = append(options.Hosts, parsed)
 		}
+		if err := parseLabelsAndTaints(*labels, *taints, &options); err != nil {
+			return err
+		}
 		began := beginChange()
 		added, err := a.manager.CreateNodes(c.Context(), a.clusterName(), options)
 		if err != nil {
@@ -53,6 +60,27 @@ func (a *app) createNode() *cobra.Command {
 		return a.println(strings.Join(added, "\n"))
 	}
 	return c
+}
+
+// parseLabelsAndTaints takes them as kubectl does.
+func parseLabelsAndTaints(labels, taints []string, into *cluster.CreateNodesOptions) error {
+	into.Labels = map[string]string{}
+	for _, label := range labels {
+		key, value, found := strings.Cut(label, "=")
+		if !found {
+			return fmt.Errorf("--label %s has no value; write it like %[1]s=VALUE", label)
+		}
+		into.Labels[key] = value
+	}
+	for _, taint := range taints {
+		pair, effect, found := strings.Cut(taint, ":")
+		if !found {
+			return fmt.Errorf("--taint %s has no effect; write it like %[1]s:NoSchedule", taint)
+		}
+		key, value, _ := strings.Cut(pair, "=")
+		into.Taints = append(into.Taints, config.Taint{Key: key, Value: value, Effect: effect})
+	}
+	return nil
 }
 
 func (a *app) deleteNode() *cobra.Command {

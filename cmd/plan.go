@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -12,6 +13,10 @@ func (a *app) printPlan(name string, plan *cluster.Plan) error {
 	var text strings.Builder
 	if len(plan.Steps) == 0 {
 		return a.println(fmt.Sprintf("Cluster %q is as the config says.", name))
+	}
+	text.WriteString(describeSettings("Settings that would change", "restarts", plan.Settings))
+	if u := plan.Upgrade; len(u.Nodes) > 0 {
+		fmt.Fprintf(&text, "Kubernetes would be upgraded to %s on %s.\n", u.KubernetesVersion, strings.Join(u.Nodes, ", "))
 	}
 	if len(plan.Nodes) > 0 {
 		fmt.Fprintf(&text, "Cluster %q would get these nodes:\n", name)
@@ -41,6 +46,20 @@ func describeSteps(steps []cluster.PlannedStep) string {
 		lines = append(lines, fmt.Sprintf("%d. %s", i+1, line))
 	}
 	return section("Steps", lines)
+}
+
+func describeSettings(heading, restarts string, changes []cluster.SettingChange) string {
+	var lines []string
+	for _, change := range changes {
+		line := fmt.Sprintf("%s: %s -> %s", change.Name, cmp.Or(change.From, "unset"), cmp.Or(change.To, "unset"))
+		if nodes := strings.Join(change.Nodes, ", "); change.Restarts != "" {
+			line += fmt.Sprintf(" (%s %s on %s)", restarts, change.Restarts, nodes)
+		} else if nodes != "" {
+			line += " (on " + nodes + ")"
+		}
+		lines = append(lines, line)
+	}
+	return section(heading, lines)
 }
 
 func describeHost(host *cluster.PlannedHost) string {

@@ -132,9 +132,12 @@ func (a *app) root() *cobra.Command {
 		group("get", "List clusters, nodes, snapshots or local registries, or print a kubeconfig",
 			a.getClusters(), a.getNodes(), a.getRegistries(), a.getSnapshots(), a.getKubeconfig()),
 		group("load", "Load container images into a cluster's nodes", a.loadDockerImage(), a.loadImageArchive()),
+		group("recover", "Bring back a cluster that has lost etcd's quorum", a.recoverCluster()),
+		group("renew", "Renew a cluster's certificates", a.renewCerts()),
 		group("reset", "Reset a cluster, which is faster than creating a new one", a.resetCluster()),
 		group("start", "Start a stopped cluster or node", a.startCluster(), a.startNode()),
 		group("stop", "Stop a cluster or node, and keep its data", a.stopCluster(), a.stopNode()),
+		group("upgrade", "Upgrade a cluster's Kubernetes in place", a.upgradeCluster()),
 		a.apply(), a.doctor(), a.exec(), a.prune(), a.status(), a.tunnel(), a.version(),
 	)
 	root.Example = `

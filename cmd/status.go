@@ -13,7 +13,7 @@ func (a *app) status() *cobra.Command {
 	var options cluster.StatusOptions
 	c := a.withName(&cobra.Command{
 		Use:   "status",
-		Short: "Show the health of a cluster's nodes and etcd members",
+		Short: "Show the health of a cluster's nodes, etcd members and certificates",
 		Long:  "The exit status is 0 only if the cluster is healthy.",
 		Example: `
 			# Check the cluster "dev"
@@ -21,6 +21,8 @@ func (a *app) status() *cobra.Command {
 		Args: nameIsAFlag,
 	})
 	format := addOutputFlag(c, "table")
+	addKubeconfigFlag(c, &options.Kubeconfig)
+	c.Flags().Lookup("kubeconfig").Usage = "the kubeconfig file to check (default $KUBECONFIG or ~/.kube/config)"
 	addTimeoutFlag(c, &options.Timeout)
 	c.Flags().Lookup("timeout").Usage = "each server gets 1/40 of this time to answer, and at least 7s"
 	c.RunE = func(c *cobra.Command, _ []string) error {
@@ -57,6 +59,9 @@ func statusRows(status *cluster.Status) (rows []string) {
 			role = "learner"
 		}
 		rows = append(rows, columns(cmp.Or(member.Node, member.PeerURL), member.ID, role, yesOrNo(member.Healthy)))
+	}
+	if status.NextExpiry != nil {
+		rows = append(rows, "\n"+describeExpiry(status.NextExpiry))
 	}
 	verdict := "not healthy:"
 	if status.Healthy {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/kindlike/kindlike/images/agent/apilb"
 	"github.com/kindlike/kindlike/images/agent/boot"
+	"github.com/kindlike/kindlike/images/agent/certs"
 	"github.com/kindlike/kindlike/images/agent/host"
 	"github.com/kindlike/kindlike/images/agent/imageservice"
 	"github.com/kindlike/kindlike/images/agent/podnet"
@@ -40,6 +41,9 @@ var commands = map[string]func(args []string) error{
 	"balance":          apilb.Run,
 	"claim-host":       host.Claim,
 	"reset-host":       host.Reset,
+	"claim-paths":      host.ClaimPaths,
+	"install-renewal":  certs.InstallTimer,
+	"renew-certs":      certs.Renew,
 	"serve-images":     imageservice.Run,
 	"relay":            relay.Run,
 	"load-balance":     servicelb.Run,

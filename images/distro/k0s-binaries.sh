@@ -22,7 +22,7 @@ while [ $# -gt 0 ]; do
   snapshotter=overlayfs
   ctr images mount --snapshotter overlayfs "$2" "$view" >/dev/null 2>&1 || { snapshotter=native; ctr images mount --snapshotter native "$2" "$view" >/dev/null; }
   copied=0
-  cp "$view/usr/local/bin/$1" . || copied=$?
+  cp --remove-destination "$view/usr/local/bin/$1" . || copied=$?
   ctr images unmount --snapshotter "$snapshotter" --rm "$view" >/dev/null
   rmdir "$view"
   [ "$copied" = 0 ]

@@ -28,8 +28,9 @@ func (m *Manager) accept(given *config.Cluster, options CreateOptions) (*config.
 	if err != nil {
 		return nil, call{}, err
 	}
+	desired.KubernetesVersion = cmp.Or(options.KubernetesVersion, desired.KubernetesVersion)
 	c := call{name: desired.Name, timeout: options.Timeout, awaitBoot: true, backend: backend, options: provider.Options{
-		Software:      nodeimage.Request{KubernetesVersion: options.KubernetesVersion, Source: options.Source},
+		Software:      nodeimage.Request{KubernetesVersion: desired.KubernetesVersion, Source: options.Source},
 		ImageFromFlag: options.Image != "", Force: options.Force, InstallPackages: options.InstallPackages,
 	}}
 	if given.Provider != "" {

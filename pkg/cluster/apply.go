@@ -5,7 +5,6 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/kube/kubeconfig"
-	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/planner"
 )
@@ -13,8 +12,10 @@ import (
 // ApplyOptions say how to apply a config. Every field may be empty.
 type ApplyOptions struct {
 	// In a cluster that exists, new nodes that name no image get that of its first control plane.
-	// KubernetesVersion must then agree with the cluster's, and Source is only for new hosts.
+	// A newer KubernetesVersion upgrades the cluster, as [Manager.Upgrade] does. Source is for that, and for new hosts.
 	CreateOptions
+	// NoSnapshot is as in [UpgradeOptions].
+	NoSnapshot bool
 	// Prune removes the nodes that the config does not list.
 	Prune bool
 	// DiscardVolumes is as in [DeleteNodesOptions]. It also lets a node be replaced whose machine and volumes are gone.
@@ -29,17 +30,23 @@ type Changes struct {
 	Created bool
 	// Restored were put back in use after a removal that was cut off. Updated had their labels or taints changed.
 	Started, Restored, Joined, Updated, Removed []string
+	// Settings are those that were changed.
+	Settings []SettingChange
+	// Upgrade has nodes if any were upgraded.
+	Upgrade Upgrade
 }
 
 // None reports whether the cluster was as the config says already.
 func (c Changes) None() bool {
-	return len(c.Started)+len(c.Restored)+len(c.Joined)+len(c.Updated)+len(c.Removed) == 0
+	return len(c.Started)+len(c.Restored)+len(c.Joined)+len(c.Updated)+len(c.Removed)+
+		len(c.Settings)+len(c.Upgrade.Nodes) == 0
 }
 
 // Apply creates a cluster if it is absent, and otherwise brings it to the config: it starts
-// stopped nodes, joins missing ones, finishes what an interrupted call began, and updates labels and
-// taints. It loads the images and applies the manifests again.
-// Any other difference is an error, and then nothing is changed.
+// stopped nodes, changes settings, upgrades Kubernetes, joins missing nodes, finishes what an interrupted call began,
+// and updates labels and taints. It loads the images and applies the manifests again.
+// A difference in what cannot change, such as a subnet, is an error, and then nothing is changed.
+// Settings change on one node at a time, and if one does not come back healthy, all are rolled back.
 //
 // As with [Manager.Create], success means usable, and makes the cluster the kubeconfig's current context.
 func (m *Manager) Apply(ctx context.Context, desired *config.Cluster, options ApplyOptions) (Changes, error) {
@@ -64,12 +71,12 @@ func (m *Manager) apply(ctx context.Context, given *config.Cluster, options Appl
 	if isNew {
 		c.command = "create cluster"
 	}
-	result, _, err := m.converge(ctx, c, request)
+	result, plan, err := m.converge(ctx, c, request)
 	if err != nil {
 		return Changes{}, err
 	}
-	if options.Source != "" && !result.Created && c.backend.Capabilities().NodeImages {
-		m.reporter().Notef("Warning: --source has no effect on a cluster that exists; new nodes get the image that it has")
+	if options.Source != "" && !result.Created && len(result.Upgraded.Nodes) == 0 && c.backend.Capabilities().NodeImages {
+		m.reporter().Notef("Warning: --source has no effect on a cluster that keeps its version; new nodes get its image")
 	}
 	if options.Ready != nil {
 		options.Ready(addressesOf(desired, result.Access))
@@ -77,6 +84,7 @@ func (m *Manager) apply(ctx context.Context, given *config.Cluster, options Appl
 	return Changes{
 		Created: result.Created, Started: result.Started, Restored: result.Restored,
 		Joined: result.Joined, Updated: result.Updated, Removed: result.Removed,
+		Settings: plan.Settings, Upgrade: upgradeOf(result.Upgraded),
 	}, nil
 }
 
@@ -94,8 +102,11 @@ func (m *Manager) applyRequest(
 		DiscardVolumes: options.DiscardVolumes, Confirm: confirming(options.Confirm),
 	}
 	r.Config, c, err = m.accept(from.config, from.options)
-	if err == nil && options.KubernetesVersion != "" {
-		r.Version, err = kubeversion.Parse(options.KubernetesVersion)
+	if err == nil && !isNew {
+		r.Upgrade, err = upgradeRequest(UpgradeOptions{
+			KubernetesVersion: r.Config.KubernetesVersion, Source: options.Source,
+			NoSnapshot: options.NoSnapshot, Kubeconfig: options.Kubeconfig,
+		})
 	}
 	if err != nil {
 		from.close()
@@ -120,6 +131,7 @@ func (m *Manager) converge(
 		}
 		result, err = cluster.Apply(ctx, request)
 		plan = planOf(cluster)
+		plan.Upgrade = upgradeOf(result.Upgraded)
 		return err
 	})
 	if err != nil {

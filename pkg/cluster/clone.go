@@ -59,7 +59,7 @@ func (m *Manager) originOf(
 		}
 	}
 	if options.Image == "" && !slices.ContainsFunc(o.config.Nodes, func(n config.Node) bool { return n.Image != "" }) {
-		o.options.KubernetesVersion = cmp.Or(options.KubernetesVersion, opened.KubernetesVersion)
+		o.options.KubernetesVersion = cmp.Or(options.KubernetesVersion, given.KubernetesVersion, opened.KubernetesVersion)
 	}
 	return o, nil
 }

@@ -22,6 +22,9 @@ type CreateNodesOptions struct {
 	Count int
 	// Hosts take the place of Count in a cluster on hosts. What they leave unset is as for the cluster's other hosts.
 	Hosts []config.SSH
+	// Labels and Taints are on each Node from its beginning.
+	Labels map[string]string
+	Taints []config.Taint
 	// Timeout defaults to [DefaultTimeout].
 	Timeout time.Duration
 	// Retain keeps nodes that failed to join, to look into.
@@ -31,8 +34,8 @@ type CreateNodesOptions struct {
 }
 
 // CreateNodes adds nodes to a running cluster, and returns their names once they are usable.
-// They get the image of its first control plane, the read-only mounts of the first node of their role,
-// and the config's images. If one fails to join, all are removed again.
+// They get the cluster's Kubernetes, the read-only mounts of the first node of their role, the config's images,
+// and the images that were loaded into all other nodes. If one fails to join, all are removed again.
 func (m *Manager) CreateNodes(ctx context.Context, name string, options CreateNodesOptions) (_ []string, err error) {
 	role, count := cmp.Or(options.Role, config.Worker), cmp.Or(options.Count, 1)
 	if role != config.Worker && role != config.ControlPlane {
@@ -49,8 +52,11 @@ func (m *Manager) CreateNodes(ctx context.Context, name string, options CreateNo
 		return nil, err
 	}
 	added, err := nodesToAdd(c, role, count, options.Hosts)
-	if err := errors.Join(err, checkInstallPackages(c)); err != nil {
+	if err := errors.Join(err, checkInstallPackages(c), config.CheckLabelsAndTaints(options.Labels, options.Taints)); err != nil {
 		return nil, err
+	}
+	for i := range added {
+		added[i].Labels, added[i].Taints = options.Labels, options.Taints
 	}
 	result, _, err := m.converge(ctx, c, lifecycle.ApplyOptions{Goal: planner.Goal{Add: added}, Retain: options.Retain})
 	if err != nil {

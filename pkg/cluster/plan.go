@@ -5,12 +5,13 @@ import (
 	"slices"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
 	"github.com/kindlike/kindlike/pkg/internal/node/containerdconfig"
 	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
-// Plan is what [Manager.Create], [Manager.Apply] or [Manager.DeleteNodes] would do.
+// Plan is what [Manager.Create], [Manager.Apply], [Manager.Upgrade] or [Manager.DeleteNodes] would do.
 type Plan struct {
 	// Nodes are those that would be made.
 	Nodes []PlannedNode
@@ -18,8 +19,21 @@ type Plan struct {
 	Steps []PlannedStep
 	// Volumes are those that would be moved or discarded.
 	Volumes []PlannedVolume
+	// Settings are those that would change in a cluster that exists.
+	Settings []SettingChange
+	// Upgrade has nodes if any would be upgraded.
+	Upgrade Upgrade
 	// Warnings name the parts of the config that can have no effect, and the pods that would be lost or left Pending.
 	Warnings []string
+}
+
+// SettingChange is one setting that differs from the config's. Its wording is not stable.
+type SettingChange struct {
+	// Name is like "KubeletConfiguration.maxPods". From and To have no secrets, and are empty for an unset value.
+	Name, From, To string
+	// Restarts is the component that restarts on the Nodes, or is empty.
+	Restarts string
+	Nodes    []string
 }
 
 // PlannedNode is one node of a [Plan].
@@ -135,6 +149,13 @@ func planOf(cluster *lifecycle.Cluster) *Plan {
 			DistroConfig: n.ShownConfig, ContainerdConfig: containerdconfig.Redacted(n.Image.ContainerdConfig),
 			Host: (*PlannedHost)(n.Image.Footprint),
 		})
+	}
+	for _, s := range cluster.Preview.Settings {
+		change := SettingChange{Name: s.Name, From: s.From, To: s.To, Nodes: s.Nodes}
+		if s.Component != distro.NoRestart {
+			change.Restarts = string(s.Component)
+		}
+		plan.Settings = append(plan.Settings, change)
 	}
 	for _, stage := range cluster.Listed {
 		plan.Steps = append(plan.Steps, groupByTitle(stage)...)

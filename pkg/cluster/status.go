@@ -14,6 +14,8 @@ type StatusOptions struct {
 	// Timeout is that of other calls, and defaults to [DefaultTimeout].
 	// Each server has a fortieth of it to answer, and at least 7 seconds.
 	Timeout time.Duration
+	// Kubeconfig is the file whose credentials for the cluster are checked. The default follows kubectl's rules.
+	Kubeconfig string
 }
 
 // Status is the health of a cluster.
@@ -25,6 +27,8 @@ type Status struct {
 	Nodes []NodeStatus `json:"nodes"`
 	// Etcd is empty if etcd is external, or if no member answers.
 	Etcd []EtcdMember `json:"etcd"`
+	// NextExpiry is the certificate that ends first, among the running nodes' and the kubeconfig's.
+	NextExpiry *Certificate `json:"nextExpiry,omitempty"`
 	// Problems say what is wrong. Their wording is not stable.
 	Problems []string `json:"problems"`
 }
@@ -60,7 +64,7 @@ func (m *Manager) Status(ctx context.Context, name string, options StatusOptions
 		silent := fmt.Errorf("the nodes have not answered in %v; check their engine or hosts", limit)
 		ctx, cancel := context.WithTimeoutCause(ctx, limit, silent)
 		defer cancel()
-		observed, err := cluster.Status(ctx)
+		observed, err := cluster.Status(ctx, options.Kubeconfig)
 		if err == nil {
 			status = statusOf(observed)
 		}
@@ -73,6 +77,7 @@ func statusOf(observed lifecycle.Status) *Status {
 	status := &Status{
 		Name: observed.Name, Healthy: len(observed.Problems) == 0,
 		Problems: append([]string{}, observed.Problems...), Nodes: []NodeStatus{}, Etcd: []EtcdMember{},
+		NextExpiry: certificateOf(observed.NextExpiry),
 	}
 	for _, n := range observed.Nodes {
 		described := NodeStatus{Node: nodeOf(observed.Name, n.Machine), Ready: slices.Contains(observed.Ready, n.Name())}

@@ -31,6 +31,8 @@ type Cluster struct {
 	Provider Provider `json:"provider,omitempty" jsonschema:"enum=docker,enum=podman,enum=ssh"`
 	// Distro defaults to kubeadm.
 	Distro Distro `json:"distro,omitempty" jsonschema:"enum=kubeadm,enum=k0s,enum=k3s"`
+	// KubernetesVersion is like "1.34.3" or "1.34". With one that is newer than a cluster's, apply upgrades the cluster.
+	KubernetesVersion string `json:"kubernetesVersion,omitempty"`
 	// Nodes needs at least one control plane. Empty means one control plane.
 	Nodes      []Node     `json:"nodes,omitempty"`
 	Networking Networking `json:"networking,omitzero"`

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 )
 
 // MaxNodes is the size of the largest cluster: the default pod subnet has room for few more.
@@ -24,6 +26,7 @@ func (c *Cluster) Validate() error {
 	c.validateName(p)
 	c.validateProvider(p)
 	c.validateDistro(p)
+	c.validateVersion(p)
 	c.validateContent(p)
 	return p.err()
 }
@@ -35,6 +38,12 @@ func (c *Cluster) validateFormat(p *problems) {
 	if c.APIVersion != APIVersion && c.APIVersion != KindAPIVersion {
 		p.add("apiVersion", "%q is not a format that this kindlike reads; write %q or %q",
 			c.APIVersion, APIVersion, KindAPIVersion)
+	}
+}
+
+func (c *Cluster) validateVersion(p *problems) {
+	if _, err := kubeversion.Parse(c.KubernetesVersion); err != nil && c.KubernetesVersion != "" {
+		p.add("kubernetesVersion", "%v", err)
 	}
 }
 

@@ -26,6 +26,20 @@ func (n Node) validate(p *problems, field string) {
 	if n.Role == Worker && n.Schedulable != nil && !*n.Schedulable {
 		p.add(field+"schedulable", "is for control planes; to keep pods off a worker, give it taints")
 	}
+	n.validateLabelsAndTaints(p, field)
+	n.validateMounts(p, field)
+	n.validateHost(p, field)
+	checkPatchKinds(p, field, n.KubeadmConfigPatchesJSON6902)
+}
+
+// CheckLabelsAndTaints refuses the labels and taints that Kubernetes does not allow on a node.
+func CheckLabelsAndTaints(labels map[string]string, taints []Taint) error {
+	var p problems
+	Node{Labels: labels, Taints: taints}.validateLabelsAndTaints(&p, "")
+	return p.err()
+}
+
+func (n Node) validateLabelsAndTaints(p *problems, field string) {
 	for _, key := range slices.Sorted(maps.Keys(n.Labels)) {
 		checkLabel(p, field+"labels."+key, key, n.Labels[key])
 	}
@@ -34,9 +48,6 @@ func (n Node) validate(p *problems, field string) {
 		checkLabel(p, at, taint.Key, taint.Value)
 		checkChoice(p, at+".effect", taint.Effect, taintEffects)
 	}
-	n.validateMounts(p, field)
-	n.validateHost(p, field)
-	checkPatchKinds(p, field, n.KubeadmConfigPatchesJSON6902)
 }
 
 func (n Node) validateHost(p *problems, field string) {

@@ -66,6 +66,24 @@ func Claim([]string) error {
 	return sysctl.Kernel.KeepAcceptingRAs(m.Sysctls, protocol.AcceptRAFile)
 }
 
+// ClaimPaths records paths that a change to an installed host is about to make.
+func ClaimPaths(paths []string) error { return ClaimMore(paths) }
+
+// ClaimMore adds new paths and units to the install manifest. It does nothing in a container, which has none.
+func ClaimMore(paths []string, units ...string) error {
+	m, err := LoadInstallManifest()
+	if err != nil || len(m.Units) == 0 {
+		return err
+	}
+	m.RecordNewPaths(paths...)
+	for _, unit := range units {
+		if !slices.Contains(m.Units, unit) {
+			m.Units = append(m.Units, unit)
+		}
+	}
+	return system.WriteJSON(protocol.InstallManifestFile, m)
+}
+
 func (m *InstallManifest) recordClaim(c protocol.HostClaim) {
 	m.FormatVersion = 1
 	m.Units, m.SharedRuntime, m.Mounting, m.Links = c.Units, c.SharedRuntime, c.Mounting, c.Links

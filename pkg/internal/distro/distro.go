@@ -6,6 +6,7 @@ package distro
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/kindlike/kindlike/pkg/config"
@@ -45,6 +46,10 @@ type Driver interface {
 	// a preview has none, and its steps never run.
 	Render(Cluster) (Installer, error)
 
+	// Certificates and UpgradePolicy are facts about the distribution.
+	Certificates(config.Role) Certificates
+	UpgradePolicy() UpgradePolicy
+
 	Operator
 }
 
@@ -74,6 +79,8 @@ type Installer interface {
 	// They stay cordoned, so that no pod lands on a node that may yet be rolled back.
 	// Stopping their services and removing their etcd members and Nodes must be enough to undo the steps.
 	Join(plan *steps.Plan, via Member)
+	// Maintain is for a member that is in the cluster, and that was rendered with its platform and images.
+	Maintain(name string) Maintainer
 }
 
 // Platform is a kind of machine.
@@ -146,13 +153,13 @@ type Member struct {
 	Desired    config.Node
 	Addresses  node.Addresses
 	ProviderID string
-	// Platform has its Arch only on a new member.
+	// Platform has its Arch only on a member that is new or is maintained.
 	Platform
 	// API and Etcd are a control plane's own servers.
 	API  *kube.Client
 	Etcd *etcd.Client
 
-	// IsNew is set if the member is being added. The rest is set only on such a member.
+	// IsNew is set if the member is being added. The rest is set only on such a member, or one that is maintained.
 	IsNew bool
 
 	// Binaries are empty in a preview.
@@ -186,6 +193,11 @@ func (c Cluster) With(role config.Role) (members []Member) {
 		}
 	}
 	return members
+}
+
+// Named returns the member with a name, which the cluster must have.
+func (c Cluster) Named(name string) Member {
+	return c.Members[slices.IndexFunc(c.Members, func(m Member) bool { return m.Name() == name })]
 }
 
 // New returns the members with a role that are to be added.

@@ -144,11 +144,15 @@ func hasUnknownField(err error) bool {
 // RequestCPU sets a CPU request on the container that has the name of its DaemonSet.
 func (c *Client) RequestCPU(ctx context.Context, namespace, name, amount string) error {
 	const template = `{"spec":{"template":{"spec":{"containers":[{"name":%q,"resources":{"requests":{"cpu":%q}}}]}}}}`
-	change := fmt.Appendf(nil, template, name, amount)
+	return c.patchDaemonSet(ctx, namespace, name, fmt.Appendf(nil, template, name, amount))
+}
+
+// patchDaemonSet does nothing if there is none.
+func (c *Client) patchDaemonSet(ctx context.Context, namespace, name string, change []byte) error {
 	daemonSets := c.dynamic.Resource(appsv1.SchemeGroupVersion.WithResource("daemonsets")).Namespace(namespace)
 	return Retry(ctx, func() error {
 		_, err := daemonSets.Patch(ctx, name, types.StrategicMergePatchType, change, patchOptions)
-		return err
+		return IgnoreMissing(err)
 	})
 }
 

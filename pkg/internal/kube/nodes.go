@@ -26,28 +26,42 @@ func (c *Client) EditNode(ctx context.Context, name string, edit func(*corev1.No
 	})
 }
 
-// Drain evicts a node's pods within their disruption budgets. If a kubelet runs, Drain returns when they are gone.
-// While a budget blocks an eviction, Drain calls unblock between its tries.
-func (c *Client) Drain(ctx context.Context, name string, kubeletRuns bool, unblock func(context.Context) error) error {
+// Drain says how to drain a node.
+type Drain struct {
+	Node string
+	// KubeletRuns has the drain wait until the pods are gone.
+	KubeletRuns bool
+	// KeepBarePods leaves those that no controller would make again.
+	KeepBarePods bool
+	// Unblock, if set, is called between the tries while a budget blocks an eviction.
+	Unblock func(context.Context) error
+}
+
+func (d Drain) leaves(pod corev1.Pod) bool {
+	return staysWithNode(pod) || (d.KeepBarePods && metav1.GetControllerOf(&pod) == nil)
+}
+
+// Drain evicts a node's pods within their disruption budgets.
+func (c *Client) Drain(ctx context.Context, d Drain) error {
 	return Retry(ctx, func() error {
-		object, err := c.Nodes().Get(ctx, name, metav1.GetOptions{})
+		object, err := c.Nodes().Get(ctx, d.Node, metav1.GetOptions{})
 		if err != nil {
 			return IgnoreMissing(err)
 		}
-		pods, err := c.Pods("").List(ctx, OnNode(name))
+		pods, err := c.Pods("").List(ctx, OnNode(d.Node))
 		if err != nil {
 			return err
 		}
 		var waiting error
-		for _, pod := range slices.DeleteFunc(pods.Items, staysWithNode) {
+		for _, pod := range slices.DeleteFunc(pods.Items, d.leaves) {
 			if err := c.Evict(ctx, &pod, false); err != nil {
 				waiting = err
-			} else if waiting == nil && kubeletRuns && !unreachable(object) {
+			} else if waiting == nil && d.KubeletRuns && !unreachable(object) {
 				waiting = fmt.Errorf("pod %s/%s has not ended", pod.Namespace, pod.Name)
 			}
 		}
-		if errors.Is(waiting, ErrDisruptionBudget) {
-			if err := unblock(ctx); err != nil && ctx.Err() == nil {
+		if errors.Is(waiting, ErrDisruptionBudget) && d.Unblock != nil {
+			if err := d.Unblock(ctx); err != nil && ctx.Err() == nil {
 				return retry.Permanent(err)
 			}
 		}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/kindlike/kindlike/internal/interruptible"
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/addons"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/planner"
@@ -27,8 +26,8 @@ type ApplyOptions struct {
 	planner.Goal
 	// MustBeNew refuses a cluster that exists.
 	MustBeNew bool
-	// Version, if set, refuses a cluster that exists and has another Kubernetes.
-	Version kubeversion.Version
+	// Upgrade is carried out if its version is set, and is newer than that of a cluster that exists.
+	Upgrade UpgradeOptions
 	// NoWait leaves out the last wait until the cluster is usable, and Retain the rollback of new nodes.
 	NoWait, Retain bool
 	// Forget lets a node be removed whose machine cannot be reached.
@@ -48,6 +47,9 @@ type Result struct {
 	Created                                           bool
 	Started, Restored, Joined, Updated, Removed, Kept []string
 	RemovedControlPlane                               bool
+	// Reconfigured is set if any setting has changed, and Upgraded has nodes if any were upgraded.
+	Reconfigured bool
+	Upgraded     Upgraded
 	// Access is set if a kubeconfig was written.
 	Access Access
 }
@@ -76,7 +78,7 @@ func (c *Cluster) Apply(ctx context.Context, options ApplyOptions) (Result, erro
 		b := a.newBootstrap(a.change.Target)
 		err = b.execute(ctx)
 	default:
-		err = inOrder(ctx, a.startNodes, a.restoreNodes, a.reconcile, a.updateAddons, a.writeKubeconfig)
+		err = inOrder(ctx, a.startNodes, a.restoreNodes, a.updateMembers, a.reconcile, a.updateAddons, a.writeKubeconfig)
 	}
 	if errors.Is(err, provider.ErrExists) {
 		infra, _ := c.infrastructure(ctx) // The rest of the advice holds without it.
@@ -234,10 +236,12 @@ func (a *apply) planNow(ctx context.Context) (err error) {
 	if a.MustBeNew && a.observed.Infrastructure.Exists() {
 		return provider.ErrExists
 	}
-	has, _ := kubeversion.Parse(a.records.KubernetesVersion) // A new cluster has none.
-	if a.observed.Bootstrapped() && !a.Version.Matches(has) {
-		return fmt.Errorf("--kubernetes-version cannot be changed in a cluster that exists (it is %s); "+
-			"leave it out, or delete the cluster and apply again", has.Bare())
+	// The API may not work until that is done.
+	if len(a.halfConfigured()) > 0 && a.observed.QuorumDeficit(func(n *observe.Node) bool { return n.Running }) == 0 &&
+		a.records.Recovery == nil && !a.observed.EndpointDown() {
+		if err := inOrder(ctx, a.undoInterruptedChange, a.observe); err != nil {
+			return err
+		}
 	}
 	a.change, err = planner.Plan(a.Goal, a.observed)
 	return err
@@ -321,7 +325,14 @@ func (a *apply) updateAddons(ctx context.Context) error {
 	if err := a.run(ctx, a.addons.PlanManifests(a.change.Target, a.via().API)); err != nil {
 		return err
 	}
-	return a.Effect(func() error { return a.updateBaseline(ctx, a.addons.Manifests) })
+	return a.Effect(func() error {
+		if a.result.Reconfigured {
+			if err := a.followBaseline(ctx); err != nil {
+				return err
+			}
+		}
+		return a.updateBaseline(ctx, a.addons.Manifests)
+	})
 }
 
 func (a *apply) writeKubeconfig(ctx context.Context) error {

@@ -123,7 +123,10 @@ func (b *bootstrap) installKubernetes(ctx context.Context) error {
 	controlPlanesDone := rendered.installer.Bootstrap(&b.plan)
 	network.planUpdate(&b.plan, b.nodes())
 	installed := b.plan.All()
-	b.planMembership(controlPlanesDone)
+	isWorker := func(n *observe.Node) bool { return !n.ControlPlane() }
+	b.planRenewals(&b.plan, filter(b.nodes(), isWorker), installed)
+	renewing := b.planRenewals(&b.plan, filter(b.nodes(), (*observe.Node).ControlPlane), controlPlanesDone)
+	b.planMembership(renewing)
 	b.planKeepingEtcd(recordingCluster, controlPlanesDone)
 	if b.options.NoWait {
 		return b.run(ctx, &b.plan)
@@ -161,7 +164,7 @@ func (b *bootstrap) planFirstRecords() {
 
 func (b *bootstrap) firstRecord(network node.Network, entries []record.Node) record.Record {
 	settings := *b.target
-	settings.Nodes, settings.Manifests = nil, nil
+	settings.Nodes, settings.Manifests, settings.KubernetesVersion = nil, nil, ""
 	if network.Tunnel == node.WireGuard {
 		settings.Networking.Encryption = config.WireGuard
 	}

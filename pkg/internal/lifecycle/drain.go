@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/kube/etcd"
 	"github.com/kindlike/kindlike/pkg/internal/kube/localpath"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
@@ -82,7 +83,11 @@ func (r *removal) drain(ctx context.Context, n *observe.Node) error {
 	if !n.Running {
 		return nil
 	}
-	err := r.through.API.Drain(ctx, n.Recorded.KubernetesName, n.Up(), r.moveAwaited)
+	drain := kube.Drain{Node: n.Recorded.KubernetesName, KubeletRuns: n.Up(), Unblock: r.moveAwaited}
+	return explainDrain(ctx, r.through.API.Drain(ctx, drain))
+}
+
+func explainDrain(ctx context.Context, err error) error {
 	if err != nil && !retry.IsPermanent(err) && (ctx.Err() == nil || session.IsTimeout(context.Cause(ctx))) {
 		return fmt.Errorf("%w\nDelete the disruption budget that holds that pod, "+
 			"or force the deletion of a pod that does not end, and run the command again", err)

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/planner"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/session"
@@ -29,7 +30,8 @@ const clusterName = "c"
 
 // user runs commands on a simulated cluster. A command is written as on the command line, but a config is a
 // list such as "cp1 w1:a", where "a" is the value of the label tier: "apply cp1 w1:a --prune".
-// The word "v1beta2" adds a kubeadm patch for that format, and an absolute path adds a manifest.
+// The word "v1beta2" adds a kubeadm patch for that format, an absolute path adds a manifest, "+Gate" adds a feature
+// gate, and a word such as "1.35" is the version. Other commands take the values of their flags as plain words.
 type user struct {
 	*simulation.World
 	t       *testing.T
@@ -178,6 +180,7 @@ func (u *user) execute(ctx context.Context, c *lifecycle.Cluster, command string
 	case words[0] == "apply":
 		u.file = cmp.Or(strings.Join(words[1:], " "), u.file)
 		options.Goal = planner.Goal{Config: configOf(u.file), Prune: strings.Contains(command, "--prune")}
+		options.Upgrade.Version, _ = kubeversion.Parse(options.Config.KubernetesVersion)
 	case verb == "create cluster":
 		options.Config, options.MustBeNew = configOf(u.file), true
 		options.From = u.open(names)
@@ -201,13 +204,13 @@ func (u *user) execute(ctx context.Context, c *lifecycle.Cluster, command string
 		u.DropObstacles()
 		return none, nil
 	case verb == "status":
-		status, err := c.Status(ctx)
+		status, err := c.Status(ctx, os.DevNull)
 		if len(status.Problems) > 0 {
 			err = errors.New(strings.Join(status.Problems, "\n"))
 		}
 		return none, err
 	default:
-		u.check(fmt.Errorf("there is no command %q", command))
+		return u.maintain(ctx, c, verb, names)
 	}
 	return c.Apply(ctx, options)
 }
@@ -232,6 +235,14 @@ func configOf(file string) *config.Cluster {
 	for word := range strings.FieldsSeq(file) {
 		if word == "v1beta2" {
 			desired.KubeadmConfigPatches = []string{"apiVersion: kubeadm.k8s.io/v1beta2\nkind: ClusterConfiguration"}
+			continue
+		}
+		if gate, isGate := strings.CutPrefix(word, "+"); isGate {
+			desired.FeatureGates = map[string]bool{gate: true}
+			continue
+		}
+		if strings.HasPrefix(word, "1.") {
+			desired.KubernetesVersion = word
 			continue
 		}
 		if filepath.IsAbs(word) {

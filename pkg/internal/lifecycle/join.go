@@ -10,8 +10,11 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/kube/etcd"
 	"github.com/kindlike/kindlike/pkg/internal/kube/localpath"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/load"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
+	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/node/record"
+	"github.com/kindlike/kindlike/pkg/internal/provider"
 	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
@@ -63,10 +66,27 @@ func (j *join) joinNodes(ctx context.Context) (err error) {
 	j.rendered.installer.Join(&j.plan, asMember(j.through))
 	j.planKeepingEtcd(uncordoning, j.plan.All())
 	podNetwork{j.Cluster, j.through.API, j.rendered.Rendered}.planUpdate(&j.plan, j.nodes())
+	joined := j.plan.All()
+	j.planRenewals(&j.plan, j.nodes(), joined)
+	j.plan.Add(steps.Step{Title: load.Title, After: joined, NoDiagnosis: true, Do: j.copyLoadedImages})
 	perNode(&j.plan, steps.Step{Title: uncordoning}, j.nodes(), func(ctx context.Context, n *observe.Node) error {
 		return cordon(n, j.through, false)(ctx)
 	})
 	return j.run(ctx, &j.plan)
+}
+
+// copyLoadedImages gives the new nodes the images that were loaded into all others, before pods can ask for them.
+func (j *join) copyLoadedImages(ctx context.Context) error {
+	var members []node.Node
+	for _, n := range j.working() {
+		members = append(members, n.Node)
+	}
+	var targets []load.Load
+	for _, n := range j.nodes() {
+		// Hosts may differ in their architectures.
+		targets = append(targets, j.loader(provider.Infrastructure{Machines: []provider.Machine{n.Machine}}))
+	}
+	return load.Copy(ctx, members, targets)
 }
 
 // planIntent records the new nodes before anything in the cluster is changed. Undoing it takes them out again.

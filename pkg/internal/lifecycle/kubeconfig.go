@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"time"
 
+	"github.com/kindlike/kindlike/images/agent/certs"
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/kube/kubeconfig"
@@ -66,7 +68,7 @@ func (a *adminAccess) readAdmin(ctx context.Context) error {
 	for _, m := range a.controlPlanes {
 		a.admin, err = m.ReadFile(ctx, distro.AdminKubeconfig)
 		if err == nil {
-			return nil
+			return a.checkUnexpired()
 		}
 	}
 	// A connection that has failed is no reason to delete anything.
@@ -75,6 +77,15 @@ func (a *adminAccess) readAdmin(ctx context.Context) error {
 	}
 	return fmt.Errorf("cluster %q has no kubeconfig: %w; if it is not still being created, delete it and create it again",
 		a.Name, err)
+}
+
+func (a *adminAccess) checkUnexpired() error {
+	// A kubeconfig that has no certificate is refused later, or has credentials of another kind.
+	if parsed, err := certs.Parse(a.admin); err == nil && time.Now().After(parsed.NotAfter) {
+		return fmt.Errorf("the admin's certificate of cluster %q %s; renew it with 'kindlike renew certs --name %[1]s'",
+			a.Name, Certificate{Certificate: parsed}.ending())
+	}
+	return nil
 }
 
 func (a *adminAccess) pointedAt(server provider.APIServer) ([]byte, error) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/kindlike/kindlike/pkg/internal/input/format"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/load"
@@ -66,10 +65,10 @@ func (c *Cluster) Describe(ctx context.Context) (observed *observe.Cluster, vers
 		return nil, nil, err
 	}
 	return c.observed, parallel.Map(c.observed.Nodes, func(n *observe.Node) string {
-		// Nodes may have images of different versions, and kind's clusters have no record.
-		if c.capabilities.NodeImages && n.Problem == nil {
-			if version, err := n.ReadFile(ctx, "/kind/version"); err == nil {
-				return strings.TrimSpace(string(version))
+		// Nodes may have different versions, and kind's clusters have no record.
+		if !n.Gone && n.Problem == nil && (c.capabilities.NodeImages || c.records.Upgrade != nil) {
+			if installed, err := n.Updater.Installed(ctx); err == nil {
+				return installed.Version.String()
 			}
 		}
 		return c.records.KubernetesVersion

@@ -59,7 +59,7 @@ func (p power) turnOn(ctx context.Context, n *observe.Node) error {
 	if errors.Is(err, kubelet.ErrEtcdData) {
 		return fmt.Errorf("%w\nIf a quorum of the other control planes runs, "+
 			"remove this one with 'kindlike delete node %s --name %s'. "+
-			"Otherwise delete the cluster, and keep etcd on disk in one that must outlast a crash", err, n.Name(), p.Name)
+			"Otherwise run 'kindlike recover cluster --name %[3]s'", err, n.Name(), p.Name)
 	}
 	return err
 }

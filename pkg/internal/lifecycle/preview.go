@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
@@ -18,6 +19,7 @@ type Preview struct {
 	// Nodes are those that would be made.
 	Nodes    []PreviewedNode
 	Volumes  []VolumeChange
+	Settings []SettingChange
 	Warnings []string
 }
 
@@ -41,6 +43,7 @@ func (r renderer) request(target *config.Cluster, names []string) provider.Reque
 	request := provider.Request{Config: target, Requirements: r.driver.Requirements()}
 	if r.observed.Bootstrapped() {
 		request.Infrastructure, request.Joining = r.observed.Infrastructure, true
+		request.Recorded = nodeimage.Request{KubernetesVersion: r.record.KubernetesVersion, Source: r.record.Source}
 	}
 	for i, n := range target.Nodes {
 		if slices.Contains(names, n.Name) {

@@ -43,7 +43,7 @@ func (r *reconcile) execute(ctx context.Context) error {
 
 // settle finishes what a change left undone once its nodes had come or gone: labels, taints and volumes.
 func (c *Cluster) settle(ctx context.Context) error {
-	r := &reconcile{Cluster: c, change: planner.Change{Target: c.records.members()}}
+	r := &reconcile{Cluster: c, change: planner.Change{Target: c.records.Members()}}
 	rendered, err := c.renderMembers()
 	if err != nil {
 		return err

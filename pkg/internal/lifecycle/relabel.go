@@ -81,19 +81,13 @@ func updatedEntry(entry record.Node, desired config.Node, given record.LabelsAnd
 	return entry
 }
 
-// updatedSettings returns the recorded settings with the files, variables and images that the config names.
+// updatedSettings returns the recorded settings with the files and images that the config names.
 // Later joins will read those.
 func (r *reconcile) updatedSettings() (_ *config.Cluster, changed bool) {
 	settings, target := *r.records.Config, r.change.Target
-	changed = len(target.Registries) > 0 && !reflect.DeepEqual(settings.Registries, target.Registries)
-	if changed {
-		r.warn("registries names other files or variables than before. " +
-			"Only nodes that join from now on get what is in them")
-	}
-	changed = changed || !slices.Equal(settings.Images, target.Images) ||
+	changed = !slices.Equal(settings.Images, target.Images) ||
 		settings.DistroBinary != target.DistroBinary || settings.DistroImages != target.DistroImages
 	settings.Images = target.Images
-	settings.Registries = target.Registries
 	settings.DistroBinary, settings.DistroImages = target.DistroBinary, target.DistroImages
 	return &settings, changed
 }

@@ -37,6 +37,8 @@ type renderer struct {
 	record       record.Record
 	timeout      time.Duration
 	log          *slog.Logger
+	// software is by name, for the members that are to be maintained.
+	software map[string]nodeSoftware
 }
 
 // rendering is a cluster's configs, and the steps that install them.
@@ -54,7 +56,7 @@ func (c *Cluster) renderer() renderer {
 
 // renderMembers is for the cluster as its record has it.
 func (c *Cluster) renderMembers() (distro.Rendered, error) {
-	rendered, err := c.renderer().render(c.records.members(), nil, c.observed.Infrastructure.Endpoint)
+	rendered, err := c.renderer().render(c.records.Members(), nil, c.observed.Infrastructure.Endpoint)
 	return rendered.Rendered, err
 }
 
@@ -105,22 +107,28 @@ func apiNames(target *config.Cluster, endpoint provider.Endpoint) []string {
 
 func (r renderer) member(name string, added []newNode) (distro.Member, error) {
 	i := slices.IndexFunc(added, func(n newNode) bool { return n.Name() == name })
-	if i < 0 {
-		member := asMember(r.observed.Node(name))
-		version, err := kubeversion.Parse(r.record.KubernetesVersion)
-		if err != nil {
-			return member, fmt.Errorf("the cluster's record is damaged: %w", err)
-		}
-		member.Version = version
+	if i >= 0 {
+		n := added[i]
+		member := nodeSoftware{n.image, n.binaries}.on(n.Node)
+		member.IsNew, member.Prepared, member.Writable = true, n.prepared, n.writable
 		return member, nil
 	}
-	n := added[i]
-	return distro.Member{
-		IsNew: true, Node: n.Node.Node, Addresses: n.Addresses, API: n.API, Etcd: n.Etcd,
-		Platform: platformOf(n.image), Binaries: n.binaries,
-		Images: n.image.Images, KindImage: n.image.KindImage, Uninspected: n.image.Uninspected,
-		CgroupFS: n.image.CgroupFS, Prepared: n.prepared, Writable: n.writable,
-	}, nil
+	software, known := r.software[name]
+	if !known {
+		var err error
+		software.image.Version, err = kubeversion.Parse(r.record.KubernetesVersion)
+		if err != nil {
+			return distro.Member{}, fmt.Errorf("the cluster's record is damaged: %w", err)
+		}
+	}
+	return software.on(r.observed.Node(name)), nil
+}
+
+func (s nodeSoftware) on(n *observe.Node) distro.Member {
+	member := asMember(n)
+	member.Platform, member.Binaries, member.Images = platformOf(s.image), s.binaries, s.image.Images
+	member.KindImage, member.Uninspected, member.CgroupFS = s.image.KindImage, s.image.Uninspected, s.image.CgroupFS
+	return member
 }
 
 func platformOf(image provider.ResolvedImage) distro.Platform {

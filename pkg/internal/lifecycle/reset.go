@@ -102,16 +102,16 @@ func (r *reset) isClone() bool {
 func (r *reset) loadBaseline(ctx context.Context) (err error) {
 	if r.Snapshot != nil {
 		version, _ := kubeversion.Parse(r.records.KubernetesVersion) // The record has been rendered before.
-		if err := CheckSnapshot(r.Snapshot.Snapshot, r.records.members().WithDefaults().Distro, version); err != nil {
+		if err := CheckSnapshot(r.Snapshot.Snapshot, r.records.Members().WithDefaults().Distro, version); err != nil {
 			return err
 		}
-		if !r.isClone() {
+		if !r.isClone() && !r.records.Updated {
 			return nil
 		}
 	}
 	r.baseline, err = r.readBaseline(ctx)
 	switch {
-	case err != nil || r.baseline != nil:
+	case err != nil || r.baseline != nil || (r.Snapshot != nil && !r.isClone()):
 		return err
 	case r.Snapshot != nil:
 		return fmt.Errorf("the snapshot %q is of another cluster, and cluster %q has no baseline to put it on; "+
@@ -161,7 +161,15 @@ func (r *reset) chooseTarget(ctx context.Context) (err error) {
 	if r.isClone() && !r.previewsCreate() {
 		return r.transplant(ctx)
 	}
-	return nil
+	// A snapshot may be older than the cluster's version or settings.
+	if r.Snapshot == nil || r.baseline == nil || !r.records.Updated {
+		return nil
+	}
+	pristine, err := objects.Parse(r.baseline.Pristine)
+	if err == nil {
+		r.target, err = rewind.Follow(r.target, pristine)
+	}
+	return err
 }
 
 // latest is the last of the baseline's states that it has.

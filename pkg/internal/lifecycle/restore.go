@@ -65,6 +65,13 @@ func (r *reset) newPass(ctx context.Context) (_ *restorePass, err error) {
 			return nil, err
 		}
 	}
+	// k0s and k3s update their objects in the background, and the baseline may have missed that.
+	if r.records.Updated {
+		r.target, err = rewind.Follow(r.target, p.live)
+		if err != nil {
+			return nil, err
+		}
+	}
 	p.rewind = rewind.Rewind{Target: r.target, KeepPods: r.KeepPods}
 	if err := p.compareVolumes(ctx); err != nil {
 		return nil, err

@@ -242,7 +242,7 @@ func (r *reset) withVolumes(ctx context.Context, then func(*reconcile, context.C
 		if err != nil {
 			return err
 		}
-		asItIs := &reconcile{Cluster: r.Cluster, change: planner.Change{Target: r.records.members()}}
+		asItIs := &reconcile{Cluster: r.Cluster, change: planner.Change{Target: r.records.Members()}}
 		asItIs.draft.Rendered = rendered
 		if err := asItIs.checkVolumes(ctx); err != nil {
 			return err

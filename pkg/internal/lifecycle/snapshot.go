@@ -104,7 +104,7 @@ func (s *capture) describe(context.Context) error {
 	rendered, err := s.renderMembers()
 	s.taken = snapshot.Snapshot{
 		Created: time.Now().UTC(), ClusterID: s.records.ID, KubernetesVersion: s.records.KubernetesVersion,
-		Endpoint: rendered.Endpoint, Config: s.records.members(), State: snapshot.State{Nodes: s.snapshotNodes()},
+		Endpoint: rendered.Endpoint, Config: s.records.Members(), State: snapshot.State{Nodes: s.snapshotNodes()},
 	}
 	return err
 }

@@ -53,6 +53,7 @@ func (c *Cluster) Start(ctx context.Context, names []string) error {
 		s.startAndWait,
 		s.finishEarlierChanges,
 		c.followPublishedPort,
+		s.refreshKubeconfig,
 	)
 	return errors.Join(err, registryErr)
 }
@@ -66,6 +67,8 @@ func (s *start) startAndWait(ctx context.Context) error {
 		// A host that was away has missed changes to the control planes.
 		s.setAPIBackends,
 		s.connectControlPlanes,
+		s.renewExpired,
+		s.undoInterruptedChange,
 		s.awaitAPI,
 		s.updatePodNetwork,
 		s.awaitUsable,
@@ -100,20 +103,26 @@ func (s *start) neededForQuorum(ctx context.Context, starting []*observe.Node) [
 	})
 }
 
-func (s *start) startMachines(ctx context.Context) error {
-	starting := steps.Step{Title: "Starting nodes", NoDiagnosis: true}
-	reachableFirst(&s.plan, starting, s.nodes, power{s.Cluster}.turnOn)
-	switch infra := s.observed.Infrastructure; {
+var startingNodes = steps.Step{Title: "Starting nodes", NoDiagnosis: true}
+
+// planLoadBalancer starts the API load balancer, or makes it again.
+func (c *Cluster) planLoadBalancer(plan *steps.Plan) {
+	switch infra := c.observed.Infrastructure; {
 	case infra.LoadBalancerLost():
-		s.plan.Add(steps.Step{Title: "Recreating the API load balancer", Do: func(ctx context.Context) error {
-			return infra.RestoreLoadBalancer(ctx, s.records.Config, s.records.apiBackends(), s.driver.Requirements().APIPort)
+		plan.Add(steps.Step{Title: "Recreating the API load balancer", Do: func(ctx context.Context) error {
+			return infra.RestoreLoadBalancer(ctx, c.records.Config, c.records.apiBackends(), c.driver.Requirements().APIPort)
 		}})
 	case infra.LoadBalancer != nil:
 		// One that runs may be about to stop.
-		starting.Node = infra.LoadBalancer.Name()
-		starting.Do = infra.LoadBalancer.Start
-		s.plan.Add(starting)
+		starting := startingNodes
+		starting.Node, starting.Do = infra.LoadBalancer.Name(), infra.LoadBalancer.Start
+		plan.Add(starting)
 	}
+}
+
+func (s *start) startMachines(ctx context.Context) error {
+	reachableFirst(&s.plan, startingNodes, s.nodes, power{s.Cluster}.turnOn)
+	s.planLoadBalancer(&s.plan)
 	if err := s.run(ctx, &s.plan); err != nil {
 		return err
 	}
@@ -227,4 +236,13 @@ func (s *start) finishEarlierChanges(ctx context.Context) (problems error) {
 		problems = errors.Join(problems, (&volumes{Cluster: s.Cluster}).finishMoves(ctx))
 	}
 	return problems
+}
+
+// refreshKubeconfig follows the renewals that the nodes have made by themselves.
+func (s *start) refreshKubeconfig(ctx context.Context) error {
+	if !s.via().Serving() {
+		return nil
+	}
+	_, err := s.Cluster.refreshKubeconfig(ctx, "", isDue)
+	return err
 }

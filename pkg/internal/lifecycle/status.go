@@ -8,6 +8,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/kube/readiness"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/planner"
 	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 )
 
@@ -17,6 +18,8 @@ type Status struct {
 	// Ready names the nodes that are Ready, and whose kubelet says so itself.
 	Ready    []string
 	Problems []string
+	// NextExpiry is the certificate that ends first, if any could be read.
+	NextExpiry *Certificate
 }
 
 // health probes a cluster whose API works.
@@ -27,17 +30,29 @@ type health struct {
 	nodes []*observe.Node
 }
 
-// Status takes no lock, and changes nothing.
-func (c *Cluster) Status(ctx context.Context) (Status, error) {
+// Status takes no lock, and changes nothing. It checks the credentials in a kubeconfig file, or with "", in those
+// that kubectl reads.
+func (c *Cluster) Status(ctx context.Context, kubeconfig string) (Status, error) {
 	if err := inOrder(ctx, c.observe, c.checkExists); err != nil {
 		return Status{}, err
 	}
 	if err := c.checkManageable(ctx); err != nil {
 		return Status{Cluster: c.observed, Problems: []string{err.Error()}}, nil
 	}
+	status := c.probeHealth(ctx)
+	c.checkCredentials(ctx, kubeconfig, &status)
+	return status, context.Cause(ctx)
+}
+
+// probeHealth is for a cluster that has been observed.
+func (c *Cluster) probeHealth(ctx context.Context) Status {
 	status := Status{Cluster: c.observed, Problems: c.observed.Problems()}
+	if unfinished := planner.UnfinishedUpgrade(c.observed); unfinished != "" {
+		status.Problems = append(status.Problems, unfinished)
+	}
+	c.checkCertificates(ctx, &status)
 	if c.observed.APIProblem != nil {
-		return status, nil
+		return status
 	}
 	h := health{c, c.via().API, c.observed.Select(func(n *observe.Node) bool { return n.Running && n.Object != nil })}
 	var probes []phase
@@ -52,7 +67,7 @@ func (c *Cluster) Status(ctx context.Context) (Status, error) {
 			status.Ready = append(status.Ready, h.nodes[i].Name())
 		}
 	}
-	return status, context.Cause(ctx)
+	return status
 }
 
 // lines takes joined errors apart.

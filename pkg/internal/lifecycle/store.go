@@ -96,15 +96,3 @@ func (s *recordStore) apiBackends() (controlPlanes []node.Addresses) {
 	}
 	return controlPlanes
 }
-
-// members returns the cluster's config, with the nodes that have joined.
-func (s *recordStore) members() *config.Cluster {
-	current := *s.Config
-	current.Nodes = nil
-	for _, n := range s.Nodes {
-		if n.Phase == record.Member {
-			current.Nodes = append(current.Nodes, n.Config)
-		}
-	}
-	return &current
-}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/kindlike/kindlike/pkg/internal/input/checksum"
 	"github.com/kindlike/kindlike/pkg/internal/task/progress"
@@ -27,28 +28,29 @@ cat >"$1` + PartSuffix + `"
 chmod "$3" "$1` + PartSuffix + `"
 mv -f "$1` + PartSuffix + `" "$1"`}
 
-// UploadAll sends the files that a node lacks.
-func UploadAll(ctx context.Context, n Node, files []Upload, meter *progress.Meter) error {
+// Lacking returns the files that a node does not have as they are here.
+func Lacking(ctx context.Context, n Node, files []Upload) ([]Upload, error) {
 	var paths []string
 	for _, file := range files {
 		paths = append(paths, file.To)
 	}
 	listing, err := Script(ctx, n, `for file; do if [ -f "$file" ]; then sha256sum "$file"; fi; done`, paths...)
+	present := checksum.Parse(listing)
+	return slices.DeleteFunc(slices.Clone(files), func(file Upload) bool { return present[file.To] == file.Sum }), err
+}
+
+// UploadAll sends the files that a node lacks.
+func UploadAll(ctx context.Context, n Node, files []Upload, meter *progress.Meter) error {
+	missing, err := Lacking(ctx, n, files)
 	if err != nil {
 		return err
 	}
-	present := checksum.Parse(listing)
-	var missing []Upload
-	for _, file := range files {
-		if present[file.To] == file.Sum {
-			continue
-		}
+	for _, file := range missing {
 		info, err := os.Stat(file.From)
 		if err != nil {
 			return err
 		}
 		meter.AddBytes(0, info.Size())
-		missing = append(missing, file)
 	}
 	for _, file := range missing {
 		if err := file.send(ctx, n, meter); err != nil {

@@ -73,7 +73,9 @@ type Machine struct {
 	// Node may be a logexport.Node and an imageload.Host too.
 	node.Node
 	Power
-	Role config.Role
+	// Updater is set on a node.
+	Updater Updater
+	Role    config.Role
 	// Addresses are the recorded ones, whatever Fault says.
 	Addresses node.Addresses
 	// Ports are those that are published for the user.

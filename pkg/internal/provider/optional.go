@@ -3,6 +3,7 @@ package provider
 import (
 	"context"
 	"io"
+	"net/netip"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/cache"
@@ -40,6 +41,8 @@ type RegistryProvider interface {
 // ServiceProxyProvider is a [Provider] that can pass traffic from outside to a cluster's Services.
 type ServiceProxyProvider interface {
 	EnsureServiceLoadBalancer(context.Context, ServiceAccountToken) error
+	// RemoveServiceLoadBalancer calls release with its ranges once it has stopped. Without one, it does nothing.
+	RemoveServiceLoadBalancer(ctx context.Context, release func([]netip.Prefix) error) error
 	// Forwards are in the order of their host ports.
 	Forwards(context.Context) ([]Forwarder, error)
 	// AddForward returns the forward, with a free host port if it asked for none, once it serves.

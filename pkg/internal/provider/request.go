@@ -5,6 +5,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
 	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
@@ -19,6 +20,8 @@ type Request struct {
 	Infrastructure Infrastructure
 	Joining        bool
 	Requirements   node.HostRequirements
+	// Recorded is the Kubernetes that the cluster's record names, if Joining is set.
+	Recorded nodeimage.Request
 	// Network follows from the preview, so a preview does not have it.
 	Network node.Network
 }

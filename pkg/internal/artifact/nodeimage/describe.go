@@ -55,6 +55,9 @@ type Image struct {
 // IsOurs takes the labels of a node image, or of a container as the engine reports them.
 func IsOurs(labels map[string]string) bool { return labels[bundleLabel] != "" }
 
+// ManifestIn returns the bundle's manifest, given the labels of an image that [IsOurs].
+func ManifestIn(labels map[string]string) []byte { return []byte(labels[bundleLabel]) }
+
 // Describe inspects an image that the engine has.
 func (b *Builder) Describe(ctx context.Context, name string, withContainerdConfig bool) (Image, error) {
 	image := Image{Name: name}
@@ -70,7 +73,7 @@ func (b *Builder) Describe(ctx context.Context, name string, withContainerdConfi
 	labels := details.Config.Labels
 	var manifest bundle.Manifest
 	if IsOurs(labels) {
-		manifest, err = format.Decode[bundle.Manifest](name, []byte(labels[bundleLabel]), bundle.FormatVersion)
+		manifest, err = format.Decode[bundle.Manifest](name, ManifestIn(labels), bundle.FormatVersion)
 		if err != nil {
 			return image, fmt.Errorf("%w\nYou can build the image again with 'kindlike build node-image'", err)
 		}
@@ -102,6 +105,12 @@ func (b *Builder) Describe(ctx context.Context, name string, withContainerdConfi
 	}
 	image.Agent, err = agent.Binary(ctx, details.Architecture, b.Report)
 	return image, err
+}
+
+// ReadFile returns one of an image's files.
+func (b *Builder) ReadFile(ctx context.Context, image, path string) (content []byte, err error) {
+	err = b.readFiles(ctx, image, map[string]*[]byte{path: &content})
+	return content, err
 }
 
 // readFiles uses a container that is never started, because the engine cannot read from an image.

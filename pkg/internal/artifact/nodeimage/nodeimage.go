@@ -9,10 +9,13 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
 
+	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle/packages"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle/release"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/cache"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/embedded"
 	"github.com/kindlike/kindlike/pkg/internal/engine"
@@ -25,8 +28,8 @@ const recipeRevision = "2"
 
 const (
 	localRepository, baseRepository = "kindlike/node", "kindlike/base"
-	// customSource stands for a bundle's directory in a tag.
-	customSource = "custom"
+	// CustomSource stands for a bundle's directory in a tag.
+	CustomSource = "custom"
 )
 
 // SourceVariable is the default for a request's source.
@@ -131,4 +134,15 @@ func (o origin) imageName() string {
 	key := cache.Key(recipeRevision, o.key, embedded.Key("agent", "base", "build", "manifests", "node"))
 	// A tag cannot hold the "+" of a version built from source.
 	return fmt.Sprintf("%s:%s-%s-%s", localRepository, strings.ReplaceAll(o.version.String(), "+", "_"), o.name, key)
+}
+
+var sourceInTag = regexp.MustCompile(`:v1\.\d+\.\d+.*-(` + release.Name + `|` + packages.Name + `|` + CustomSource +
+	`)-[0-9a-f]+$`)
+
+// SourceOf returns the source that an image's name shows, or "" for a name that kindlike did not choose.
+func SourceOf(image string) string {
+	if match := sourceInTag.FindStringSubmatch(image); match != nil {
+		return match[1]
+	}
+	return ""
 }

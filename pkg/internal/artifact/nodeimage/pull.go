@@ -34,7 +34,7 @@ func repository() (string, error) {
 // pull reports whether it got the image from the repository. A failed pull is not retried: the image is built instead.
 func (b *Builder) pull(ctx context.Context, from origin) bool {
 	local := from.imageName()
-	if b.repository == "" || from.name == customSource || b.unpublished[local] {
+	if b.repository == "" || from.name == CustomSource || b.unpublished[local] {
 		return false
 	}
 	published := b.repository + strings.TrimPrefix(local, localRepository)

@@ -143,5 +143,5 @@ func directory(dir string, requested kubeversion.Version, arch string, archPinne
 		return origin{}, fmt.Errorf("the bundle in %s %w", dir, err)
 	}
 	open := func(context.Context) (*bundle.Bundle, error) { return custom, nil }
-	return origin{name: customSource, key: custom.Key(), version: version, open: open}, nil
+	return origin{name: CustomSource, key: custom.Key(), version: version, open: open}, nil
 }

@@ -62,7 +62,7 @@ func isCurrent(tag string, details image.InspectResponse) bool {
 	versionText := strings.ReplaceAll(parts[1], "_", "+")
 	version, err := kubeversion.Parse(versionText)
 	from := origin{name: parts[2], version: version, key: details.Config.Labels[sourceLabel]}
-	if from.name != customSource {
+	if from.name != CustomSource {
 		from.key = currentKey(from.name, versionText, details.Architecture)
 	}
 	return err == nil && from.imageName() == tag

@@ -36,12 +36,8 @@ func (r *rendering) Install(ctx context.Context, member distro.Member) error {
 	}
 	args := []string{r.dataDir}
 	if member.ControlPlane() {
-		if err := node.WriteFiles(ctx, member, distro.Private(configPath, r.byNode[member.Name()])); err != nil {
+		if err := r.Rewrite(ctx, member); err != nil {
 			return err
-		}
-		validate := append([]string{r.layout.BinaryPath(), "config", "validate", "--config", configPath}, r.ownGates()...)
-		if err := node.Exec(ctx, member, validate...); err != nil {
-			return fmt.Errorf("k0s refuses its config; check distroConfig: %w", err)
 		}
 		for _, role := range []bundle.Role{bundle.APIServer, bundle.ControllerManager, bundle.Scheduler, bundle.Etcd} {
 			args = append(args, string(role), member.Images[role])

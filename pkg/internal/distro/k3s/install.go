@@ -4,9 +4,13 @@ import (
 	"context"
 	"io/fs"
 	"net/netip"
+	"path"
+	"slices"
+	"strings"
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/distro/singlebinary"
 	"github.com/kindlike/kindlike/pkg/internal/input/patch"
@@ -18,7 +22,8 @@ import (
 // Install tells the embedded containerd of the registries. The node's own knows them already.
 func (r *rendering) Install(ctx context.Context, member distro.Member) error {
 	registries := localregistry.AllRegistries(r.Config)
-	if !r.layout.OwnContainerd || len(registries) == 0 {
+	// On a member that exists, an empty file takes the place of the registries that were removed.
+	if !r.layout.OwnContainerd || (len(registries) == 0 && (member.IsNew || isMounted(member, registriesPath))) {
 		return nil
 	}
 	text, err := yaml.Marshal(registriesOf(registries))
@@ -26,6 +31,12 @@ func (r *rendering) Install(ctx context.Context, member distro.Member) error {
 		return err
 	}
 	return node.WriteFiles(ctx, member, distro.Private(registriesPath, text))
+}
+
+func isMounted(member distro.Member, file string) bool {
+	return slices.ContainsFunc(member.Desired.ExtraMounts, func(m config.Mount) bool {
+		return strings.HasPrefix(file+"/", path.Clean(m.ContainerPath)+"/")
+	})
 }
 
 // resolverScript prints the first file whose name servers pods can reach. k3s would also pass over a link-local

@@ -76,6 +76,7 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 		Name: string(config.K3s), VersionArgument: "--version", EnvOverrides: proxyPath,
 		ImageDir: dataDir + "/agent/images", Socket: "/run/k3s/containerd/containerd.sock",
 		AdminKubeconfig: configDir + "/k3s.yaml", Tombstone: dataDir + "/server/db/etcd/tombstone",
+		EtcdDir: dataDir + "/server/db/etcd", ConfigPaths: []string{configPath, registriesPath},
 		HostRequirements: node.HostRequirements{
 			APIPort:       apiPort,
 			Services:      map[config.Role]string{config.ControlPlane: serverUnit, config.Worker: agentUnit},

@@ -161,6 +161,8 @@ func TestAFirstServerThatIsMadeAgainJoins(t *testing.T) {
 	tr.Expect(tr.converge(t.Context(), "")).To(Succeed())
 	tr.Expect(tr.initNode.config).To(HaveKeyWithValue("disable", ContainElements("traefik", "metrics-server")))
 
+	// The Node goes and its password stays, so that the wait for it can end only with the crash.
+	delete(tr.nodes, "w1")
 	tr.addMachine("w1")
 	tr.Expect(tr.converge(t.Context(), "s2", "w1")).To(MatchError(ContainSubstring("k3s has exited")))
 	tr.Expect(tr.driver.Diagnose(t.Context(), tr.named("w1"))).To(ContainSubstring("node password rejected"))

@@ -33,19 +33,24 @@ func (in *installer) writeFiles(ctx context.Context, member distro.Member) error
 		return fmt.Errorf("%w\nIf extraMounts put files in /etc/kubernetes/pki or /kind, "+
 			"mount them elsewhere: kindlike makes its own", err)
 	}
-	// kubeadm reads one directory of patches, so the user's joins ours.
-	if theirs := in.of(member).UserPatchesDir; theirs != "" {
-		// A probe can have only one handler, so ours make way for the user's own.
-		const script = `cp --recursive --dereference -- "$1/." "$2"
-if grep -qs Probe -- "$1"/kube-apiserver*; then rm -f "$3"; fi`
-		if _, err := node.Script(ctx, member, script, theirs, render.PatchesDir, render.TCPProbesPatch); err != nil {
-			return err
-		}
+	if err := in.addUsersPatches(ctx, member); err != nil {
+		return err
 	}
 	if !in.SharedKernel && member.ControlPlane() {
 		return in.eachPhase([]string{"preflight"}, preflight)(ctx, member)
 	}
 	return nil
+}
+
+// addUsersPatches has the user's directory of patches join ours, since kubeadm reads only one.
+func (in *installer) addUsersPatches(ctx context.Context, member distro.Member) (err error) {
+	if theirs := in.of(member).UserPatchesDir; theirs != "" {
+		// A probe can have only one handler, so ours make way for the user's own.
+		const script = `cp --recursive --dereference -- "$1/." "$2"
+if grep -qs Probe -- "$1"/kube-apiserver*; then rm -f "$3"; fi`
+		_, err = node.Script(ctx, member, script, theirs, render.PatchesDir, render.TCPProbesPatch)
+	}
+	return err
 }
 
 func awaitServing(ctx context.Context, controlPlane distro.Member) error {
@@ -72,11 +77,16 @@ func awaitAPI(ctx context.Context, controlPlane distro.Member) error {
 	return controlPlane.API.MakeAdmins(ctx, "kubeadm:cluster-admins")
 }
 
-// installProxy also gives kube-proxy a share of the CPU. With none, it starts after the pods that wait for it.
+const proxyPhase = "addon/kube-proxy"
+
 func (in *installer) installProxy(ctx context.Context, via distro.Member) error {
-	const phase = "addon/kube-proxy"
-	if err := in.earlyPhases(phase)(ctx, via); err != nil || in.Config.NoTuning || in.of(via).Skips(phase) {
-		return err
+	return inTurn(in.earlyPhases(proxyPhase), in.tuneProxy)(ctx, via)
+}
+
+// tuneProxy gives kube-proxy a share of the CPU. With none, it starts after the pods that wait for it.
+func (in *installer) tuneProxy(ctx context.Context, via distro.Member) error {
+	if in.Config.NoTuning || in.of(via).Skips(proxyPhase) {
+		return nil
 	}
 	return via.API.RequestCPU(ctx, metav1.NamespaceSystem, "kube-proxy", "50m")
 }

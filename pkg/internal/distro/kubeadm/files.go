@@ -19,12 +19,17 @@ const etcdConfigPath = "/etc/kindlike/kubeadm-etcd.conf"
 
 func (in *installer) configPath() string { return in.FilesDir() + "/kubeadm.conf" }
 
-func (in *installer) filesOf(member distro.Member) ([]tarstream.File, error) {
+// configFiles are those of a member's files that follow from the config.
+func (in *installer) configFiles(member distro.Member) []tarstream.File {
 	rendered := in.of(member)
 	files := []tarstream.File{
 		distro.Private(in.configPath(), rendered.Config), {Path: render.PatchesDir, Mode: fs.ModeDir | 0o755},
 	}
-	files = slices.Concat(files, rendered.PatchFiles, rendered.Files)
+	return slices.Concat(files, rendered.PatchFiles, rendered.Files)
+}
+
+func (in *installer) filesOf(member distro.Member) ([]tarstream.File, error) {
+	rendered, files := in.of(member), in.configFiles(member)
 	if rendered.Joins {
 		// Discovery by token would wait for the controller manager, in steps of five seconds.
 		discovery, err := in.kubeconfig("bootstrap", clientcmdapi.AuthInfo{Token: in.token.Reveal()})
@@ -47,7 +52,7 @@ func (in *installer) servingCerts(member distro.Member) (files []tarstream.File,
 	if in.Config.NoTuning {
 		return nil, nil
 	}
-	hosts := map[string]string{"/var/lib/kubelet/pki/kubelet": in.of(member).Registration.Name}
+	hosts := map[string]string{kubeletServingCert: in.of(member).Registration.Name}
 	if member.ControlPlane() {
 		for _, component := range kube.Elected {
 			hosts[path.Join(render.ServingCertsDir, component, component)] = "localhost"
@@ -67,21 +72,15 @@ func (in *installer) servingCerts(member distro.Member) (files []tarstream.File,
 // kubeletIdentity puts a certificate where the kubelet keeps the ones that it renews. kubeadm
 // would embed one in the kubeconfig, and restart the kubelet later to move it there.
 func (in *installer) kubeletIdentity(member distro.Member) ([]tarstream.File, error) {
-	const (
-		first   = "/var/lib/kubelet/pki/kubelet-client-first.pem"
-		current = "/var/lib/kubelet/pki/kubelet-client-current.pem"
-	)
-	user := "system:node:" + in.of(member).Registration.Name
-	pair, err := in.PKI.ClientCA.IssueClient(user, "system:nodes", pki.Year)
+	const current = distro.KubeletClientCert
+	name := in.of(member).Registration.Name
+	files, err := in.PKI.KubeletIdentity(name)
 	if err != nil {
 		return nil, err
 	}
-	kubeconfig, err := in.kubeconfig(user, clientcmdapi.AuthInfo{ClientCertificate: current, ClientKey: current})
-	return []tarstream.File{
-		distro.Private(first, slices.Concat(pair.Public, pair.Private.RevealBytes())),
-		{Path: current, Link: path.Base(first)},
-		distro.Private("/etc/kubernetes/kubelet.conf", kubeconfig),
-	}, err
+	auth := clientcmdapi.AuthInfo{ClientCertificate: current, ClientKey: current}
+	kubeconfig, err := in.kubeconfig("system:node:"+name, auth)
+	return append(files, distro.Private("/etc/kubernetes/kubelet.conf", kubeconfig)), err
 }
 
 func (in *installer) kubeconfig(user string, auth clientcmdapi.AuthInfo) ([]byte, error) {

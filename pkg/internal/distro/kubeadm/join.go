@@ -27,7 +27,7 @@ func (in *installer) planControlPlanes(plan *steps.Plan, via distro.Member) {
 			ready = plan.Add(member.Step(title, startingKubelet, in.startKubelet, ready))
 		} else {
 			// etcd takes one new member at a time.
-			ready = in.planEtcd(plan, member, via, append(voting, ready))
+			ready = in.planEtcd(plan, member, via, in.startKubelet, append(voting, ready))
 			voting = []*steps.Step{ready}
 		}
 		plan.Add(member.Step(title, "Starting the servers", startServers, ready))
@@ -73,8 +73,10 @@ func (in *installer) planConfiguration(plan *steps.Plan, member, via distro.Memb
 }
 
 // planEtcd returns the step after which the member votes.
-func (in *installer) planEtcd(plan *steps.Plan, member, via distro.Member, after []*steps.Step) *steps.Step {
-	const title = "Adding to etcd"
+func (in *installer) planEtcd(
+	plan *steps.Plan, member, via distro.Member, startKubelet distro.Action, after []*steps.Step,
+) *steps.Step {
+	const title = distro.RejoiningEtcd
 	added := plan.Add(steps.Step{
 		Title: title, Node: member.Name(), After: after, RetryFor: in.Timeout,
 		Do: func(ctx context.Context) error { return via.Etcd.AddLearner(ctx, in.of(member).LocalAPI.Addr()) },
@@ -97,7 +99,7 @@ func (in *installer) planEtcd(plan *steps.Plan, member, via distro.Member, after
 		}
 		return node.WriteFiles(ctx, member, distro.Private(etcdConfigPath, etcdConfig))
 	}
-	start := inTurn(configure, in.phases("etcd/local"), in.startKubelet)
+	start := inTurn(configure, in.phases("etcd/local"), startKubelet)
 	started := plan.Add(member.Step(title, "Starting etcd", start, added))
 	return plan.Add(steps.Step{
 		Title: title, Node: member.Name(), After: []*steps.Step{started}, RetryFor: in.Timeout,

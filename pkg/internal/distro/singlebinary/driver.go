@@ -19,6 +19,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/task/crashloop"
 	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
@@ -33,6 +34,9 @@ type Flavor interface {
 	CheckVersion(kubeversion.Version) error
 	// Release says where upstream publishes the distribution.
 	Release(distro.Platform) Release
+	Certificates(config.Role) distro.Certificates
+	UpgradePolicy() distro.UpgradePolicy
+
 	// Render works out every member's config. It touches no machine.
 	Render(distro.Cluster) (Configs, error)
 }
@@ -52,6 +56,12 @@ type Layout struct {
 	// Tombstone, if set, is a file that a control plane writes when it is taken out of etcd.
 	// It runs on without etcd, and would join again at its next start.
 	Tombstone string
+	// EtcdDir is etcd's data directory.
+	EtcdDir string
+	// ConfigPaths are the files that [Configs.Rewrite] may write.
+	ConfigPaths []string
+	// WatchComponents, if set, follows the processes that the service starts again by itself.
+	WatchComponents func(n node.Node, unit string) crashloop.Check
 }
 
 // Configs are a cluster's, rendered.
@@ -63,6 +73,13 @@ type Configs interface {
 	Install(context.Context, distro.Member) error
 	// Start configures a member, and calls run. The member joins through via, or if that is nil, is the init node.
 	Start(ctx context.Context, member distro.Member, via *distro.Member, run RunService) error
+
+	// Settings are a member's. A worker's include those that it gets from the control planes.
+	Settings(distro.Member) (distro.Settings, error)
+	// Rewrite updates the config of a member that has been started, and keeps how it has joined.
+	Rewrite(context.Context, distro.Member) error
+	// ResetEtcd makes a stopped control plane etcd's only member. start runs the service until its API is ready.
+	ResetEtcd(ctx context.Context, member distro.Member, start func(context.Context) error) error
 }
 
 // RunService starts the binary with arguments, and returns when the node is in the cluster.

@@ -64,8 +64,8 @@ func (in *installer) linksAndScripts(member distro.Member) []tarstream.File {
 
 // versionOn runs the binary on a node, since it may not run on this machine.
 // It returns the whole version, and the part that is Kubernetes'.
-func (in *installer) versionOn(ctx context.Context, n node.Node) (whole, kubernetes string, err error) {
-	output, err := node.Output(ctx, n, in.Layout.BinaryPath(), in.Layout.VersionArgument)
+func (in *installer) versionOn(ctx context.Context, n node.Node, binary string) (whole, kubernetes string, err error) {
+	output, err := node.Output(ctx, n, binary, in.Layout.VersionArgument)
 	if found := versionPattern.FindStringSubmatch(output); found != nil && found[2] == in.Layout.Name {
 		return found[0], found[1], nil
 	}
@@ -73,20 +73,35 @@ func (in *installer) versionOn(ctx context.Context, n node.Node) (whole, kuberne
 		in.Layout.Name, cmp.Or(err, fmt.Errorf("it gives its version as %q", strings.TrimSpace(output))))
 }
 
+// checkMinor returns the version of a binary on a member, if that suits the member's bundle.
+func (in *installer) checkMinor(
+	ctx context.Context, member distro.Member, binary string,
+) (whole string, has kubeversion.Version, err error) {
+	whole, kubernetes, err := in.versionOn(ctx, member, binary)
+	if err != nil {
+		return "", has, err
+	}
+	has, err = kubeversion.Parse(kubernetes)
+	if err != nil || has.Minor != member.Version.Minor {
+		remedy := "pass --kubernetes-version " + kubernetes
+		if !in.Bootstrapping {
+			remedy = "give one of that version as --distro-binary"
+		}
+		return "", has, fmt.Errorf("%s is %s, and the node's own binaries and images are for Kubernetes %s; %s",
+			in.Layout.Name, whole, member.Version, remedy)
+	}
+	return whole, has, nil
+}
+
 func (in *installer) checkVersion(ctx context.Context, member, via distro.Member) error {
-	own, kubernetes, err := in.versionOn(ctx, member)
+	own, has, err := in.checkMinor(ctx, member, in.Layout.BinaryPath())
 	if err != nil {
 		return err
-	}
-	has, err := kubeversion.Parse(kubernetes)
-	if err != nil || has.Minor != member.Version.Minor {
-		return fmt.Errorf("%s is %s, and the node's own binaries and images are for Kubernetes %s; "+
-			"pass --kubernetes-version %s", in.Layout.Name, own, member.Version, kubernetes)
 	}
 	if in.Bootstrapping {
 		return in.checkUsable(has)
 	}
-	theirs, _, err := in.versionOn(ctx, via)
+	theirs, _, err := in.versionOn(ctx, via, in.Layout.BinaryPath())
 	if err == nil && theirs != own {
 		return fmt.Errorf("%s is %s, and the cluster has %s; give that one as distroBinary", in.Layout.Name, own, theirs)
 	}
@@ -111,12 +126,17 @@ func (in *installer) importImages(ctx context.Context, member distro.Member) (er
 	if in.Layout.OwnContainerd {
 		_, err = node.Script(ctx, member, moveImagesScript, in.Layout.ImageDir, imagesPath)
 	} else if member.Binaries.Images.From != "" {
-		script := importScript
-		if !in.NodeImages {
-			script = cri.PinningNew(script)
-		}
-		_, err = node.Script(ctx, member, script, imagesPath)
+		err = in.importArchive(ctx, member, imagesPath)
 	}
+	return err
+}
+
+func (in *installer) importArchive(ctx context.Context, member distro.Member, archive string) error {
+	script := importScript
+	if !in.NodeImages {
+		script = cri.PinningNew(script)
+	}
+	_, err := node.Script(ctx, member, script, archive)
 	return err
 }
 

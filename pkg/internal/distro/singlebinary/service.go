@@ -8,19 +8,16 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync"
 	"text/template"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kindlike/kindlike/pkg/internal/artifact/embedded"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
-	"github.com/kindlike/kindlike/pkg/internal/task/crashloop"
 )
 
 // CommandLine keeps each argument whole, and free of systemd's specifiers and variables.
@@ -55,17 +52,21 @@ func (in *installer) unit(args []string) ([]byte, error) {
 	return text.Bytes(), err
 }
 
-// runService waits for the API or the Node. That the unit is active says nothing, and may never come.
-func (in *installer) runService(ctx context.Context, member, via distro.Member, args []string) error {
-	service := in.Layout.Services[member.Desired.Role]
+func (in *installer) writeUnit(ctx context.Context, member distro.Member, args []string) error {
 	unit, err := in.unit(args)
 	if err != nil {
 		return err
 	}
-	file := tarstream.File{Path: path.Join(UnitDir, service), Mode: 0o644, Data: unit}
-	if err := node.WriteFiles(ctx, member, file); err != nil {
+	file := tarstream.File{Path: path.Join(UnitDir, in.Layout.Services[member.Desired.Role]), Mode: 0o644, Data: unit}
+	return node.WriteFiles(ctx, member, file)
+}
+
+// runService waits for the API or the Node. That the unit is active says nothing, and may never come.
+func (in *installer) runService(ctx context.Context, member, via distro.Member, args []string) error {
+	if err := in.writeUnit(ctx, member, args); err != nil {
 		return err
 	}
+	service := in.Layout.Services[member.Desired.Role]
 	if err := node.Exec(ctx, member, "systemctl", "enable", "--now", "--no-block", service); err != nil {
 		return err
 	}
@@ -79,23 +80,7 @@ func (in *installer) runService(ctx context.Context, member, via distro.Member, 
 
 // whileRunning ends a wait early if the service keeps exiting.
 func (in *installer) whileRunning(ctx context.Context, member distro.Member, await func(context.Context) error) error {
-	var watching sync.WaitGroup
-	defer watching.Wait()
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	check := in.watchService(member, member.Desired.Role, true)
-	stopIfLooping := func(ctx context.Context) {
-		if crashes := check(ctx); len(crashes) > 0 && crashes[0].Looping {
-			stop(crashes[0])
-		}
-	}
-	watching.Go(func() { wait.UntilWithContext(ctx, stopIfLooping, 3*time.Second) })
-	err := await(ctx)
-	// The wait's own words depend on where the crash cut it off.
-	if crash, looping := errors.AsType[*crashloop.Crash](context.Cause(ctx)); looping && err != nil {
-		return crash
-	}
-	return err
+	return in.watchService(member, member.Desired.Role, true).Guard(ctx, await)
 }
 
 func (in *installer) awaitNode(ctx context.Context, member, via distro.Member) error {

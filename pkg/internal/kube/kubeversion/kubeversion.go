@@ -2,10 +2,13 @@
 package kubeversion
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
 )
 
 // OldestMinor is the oldest Kubernetes 1.x that node images are built for.
@@ -40,4 +43,19 @@ func (v Version) String() string { return "v" + v.Bare() }
 // Matches reports whether a version that was asked for, which may lack its patch or be zero, is met by another.
 func (v Version) Matches(actual Version) bool {
 	return v.Minor == 0 || v == actual || v == Version{Minor: actual.Minor}
+}
+
+// Compare orders two versions. One that lacks its patch equals any of its minor version.
+func (v Version) Compare(other Version) int {
+	own, ownErr := version.ParseSemantic(v.String())
+	theirs, theirsErr := version.ParseSemantic(other.String())
+	switch {
+	case ownErr != nil || theirsErr != nil:
+		return cmp.Compare(v.Minor, other.Minor)
+	case own.LessThan(theirs):
+		return -1
+	case theirs.LessThan(own):
+		return 1
+	}
+	return 0
 }

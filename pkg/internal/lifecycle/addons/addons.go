@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -91,6 +93,41 @@ func (in *Installer) PlanManifests(settings *config.Cluster, api *kube.Client) *
 		})
 	}
 	return plan
+}
+
+// PlanRemovals adds, after all that is in a plan, the steps that take away what a cluster no longer asks for.
+// The registry itself stays, since other clusters may use it.
+func (in *Installer) PlanRemovals(plan *steps.Plan, before, after *config.Cluster, api *kube.Client) {
+	if port := localregistry.Port(before.RegistryPort); port != 0 && after.RegistryPort == 0 {
+		plan.Then(steps.Step{Title: "Disconnecting the registry " + port.Host(), Do: func(ctx context.Context) error {
+			configMaps, name := api.ConfigMaps(metav1.NamespacePublic), *port.Advertisement().Name
+			return kube.Retry(ctx, func() error { return kube.IgnoreMissing(configMaps.Delete(ctx, name, metav1.DeleteOptions{})) })
+		}})
+	}
+	if before.LoadBalancer && !after.LoadBalancer {
+		plan.Then(steps.Step{Title: "Removing the Service load balancer", Do: func(ctx context.Context) error {
+			release := func(pools []netip.Prefix) error { return releaseAddresses(ctx, api, pools) }
+			return in.Provider.(provider.ServiceProxyProvider).RemoveServiceLoadBalancer(ctx, release)
+		}})
+	}
+}
+
+// releaseAddresses has the Services wait for an address again that have one from some ranges.
+func releaseAddresses(ctx context.Context, api *kube.Client, pools []netip.Prefix) error {
+	isOurs := func(ingress corev1.LoadBalancerIngress) bool {
+		address, _ := netip.ParseAddr(ingress.IP) // A host name is in no range.
+		return slices.ContainsFunc(pools, func(pool netip.Prefix) bool { return pool.Contains(address) })
+	}
+	return kube.Retry(ctx, func() error {
+		services, err := api.Services("").List(ctx, metav1.ListOptions{})
+		for i := 0; err == nil && i < len(services.Items); i++ {
+			if service := &services.Items[i]; slices.ContainsFunc(service.Status.LoadBalancer.Ingress, isOurs) {
+				service.Status.LoadBalancer.Ingress = nil
+				_, err = api.Services(service.Namespace).UpdateStatus(ctx, service, metav1.UpdateOptions{})
+			}
+		}
+		return err
+	})
 }
 
 // CheckSupported refuses what the provider cannot do. It must pass before the steps of Plan run.

@@ -129,6 +129,12 @@ func (c *Cluster) QuorumDeficit(up func(*Node) bool) int {
 	return max(0, needed-len(slices.DeleteFunc(members, func(n *Node) bool { return !up(n) })))
 }
 
+// HasQuorum reports whether etcd has been seen to work.
+func (c *Cluster) HasQuorum() bool {
+	isHealthy := func(m EtcdMember) bool { return m.Problem == nil && !m.Learner }
+	return slices.ContainsFunc(c.Nodes, (*Node).Serving) || slices.ContainsFunc(c.Etcd, isHealthy)
+}
+
 // Forget drops nodes whose machines have been destroyed.
 func (c *Cluster) Forget(names []string) {
 	for _, n := range c.Named(names) {

@@ -2,12 +2,16 @@ package observe
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/kindlike/kindlike/pkg/internal/node/record"
 )
 
 // Problems says what is wrong with the machines, the API servers and etcd, with a remedy where there is one.
-func (c *Cluster) Problems() (problems []string) {
+func (c *Cluster) Problems() []string { return c.ProblemsWith(c.Nodes) }
+
+// ProblemsWith is Problems, but passes over the other nodes.
+func (c *Cluster) ProblemsWith(nodes []*Node) (problems []string) {
 	add := func(format string, args ...any) { problems = append(problems, fmt.Sprintf(format, args...)) }
 	if len(c.Select(func(n *Node) bool { return n.Running || !n.Joined() || n.Problem != nil })) == 0 {
 		return []string{fmt.Sprintf("the cluster is stopped; start it with 'kindlike start cluster --name %s'", c.Name)}
@@ -16,11 +20,13 @@ func (c *Cluster) Problems() (problems []string) {
 		add("%s", problem)
 	}
 	if missing := c.QuorumDeficit(func(n *Node) bool { return n.Running }); missing > 0 {
-		add("the API cannot work: the quorum needs %d more of the control planes running", missing)
+		add("the API cannot work: the quorum needs %d more of the control planes running; %s", missing, c.RecoveryAdvice())
 	} else if c.APIProblem != nil && len(c.Select(func(n *Node) bool { return n.APIProblem != nil })) == 0 {
 		add("the API cannot be reached: %v", c.APIProblem)
+	} else if c.APIProblem != nil && !c.Record.ExternalEtcd && !c.HasQuorum() {
+		add("etcd has no quorum; %s", c.RecoveryAdvice())
 	}
-	for _, n := range c.Nodes {
+	for _, n := range nodes {
 		if problem := c.ProblemOf(n); problem != "" {
 			add("%s", problem)
 		}
@@ -30,11 +36,16 @@ func (c *Cluster) Problems() (problems []string) {
 		case member.Problem == nil && !member.Learner:
 		case n == nil:
 			add("etcd has a member at %s that is no node's, and is not a healthy voter; remove it with etcdctl", member.PeerURL)
-		case n.Running && n.Joined() && member.Problem != nil:
+		case n.Running && n.Joined() && member.Problem != nil && slices.Contains(nodes, n):
 			add("the etcd member of %s is not healthy: %v", n.Name(), member.Problem)
 		}
 	}
 	return problems
+}
+
+// RecoveryAdvice ends every message about a quorum that is missing.
+func (c *Cluster) RecoveryAdvice() string {
+	return fmt.Sprintf("if control planes or their data are lost for good, run 'kindlike recover cluster --name %s'", c.Name)
 }
 
 // EndpointProblem says what is wrong with the API load balancer, or is "".
@@ -70,6 +81,9 @@ func (c *Cluster) ProblemOf(n *Node) string {
 	case !n.Running:
 		return fmt.Sprintf("node %s is not running; start it with 'kindlike start node %[1]s --name %s', "+
 			"or remove it with %s", n.Name(), c.Name, remove)
+	case n.Recorded.Reconfiguring != nil:
+		return fmt.Sprintf("node %s has a change of settings that is not finished; if no command is at work on it, "+
+			"run 'kindlike apply' again, or roll it back with 'kindlike start cluster --name %s'", n.Name(), c.Name)
 	case n.Fault != "":
 		return fmt.Sprintf("node %s %s; repair it with 'kindlike start node %[1]s --name %[3]s'", n.Name(), n.Fault, c.Name)
 	case n.APIProblem != nil:

@@ -10,11 +10,63 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
+	"github.com/kindlike/kindlike/pkg/internal/node/record"
 )
 
-// fixedSettings refuses each change to a setting of the whole cluster. None can be made in place.
+// withChangeable returns a config with another's value for each setting that a cluster can change while it runs.
+// The distribution may still refuse some of what is in them.
+func withChangeable(c config.Cluster, from *config.Cluster) *config.Cluster {
+	c.FeatureGates, c.RuntimeConfig, c.DistroConfig = from.FeatureGates, from.RuntimeConfig, from.DistroConfig
+	c.KubeadmConfigPatches = from.KubeadmConfigPatches
+	c.KubeadmConfigPatchesJSON6902 = from.KubeadmConfigPatchesJSON6902
+	c.ContainerdConfigPatches = from.ContainerdConfigPatches
+	c.ContainerdConfigPatchesJSON6902 = from.ContainerdConfigPatchesJSON6902
+	c.Registries, c.RegistryPort, c.LoadBalancer = from.Registries, from.RegistryPort, from.LoadBalancer
+	return &c
+}
+
+func withPatches(n, from config.Node) config.Node {
+	n.KubeadmConfigPatches, n.KubeadmConfigPatchesJSON6902 = from.KubeadmConfigPatches, from.KubeadmConfigPatchesJSON6902
+	return n
+}
+
+// WithSettingsOf returns a record with those of a config's settings that can change. The config has its nodes' names.
+func WithSettingsOf(r record.Record, desired *config.Cluster) record.Record {
+	if !settingsDiffer(r, desired) {
+		return r
+	}
+	// What cannot change is the same in both, and errors can then point into the user's file.
+	settings := *desired
+	settings.Kind, settings.APIVersion, settings.Nodes = r.Config.Kind, r.Config.APIVersion, nil
+	settings.KubernetesVersion, settings.Manifests, settings.Networking = "", nil, r.Config.Networking
+	settings.SSH, settings.Images = r.Config.SSH, r.Config.Images
+	settings.DistroBinary, settings.DistroImages = r.Config.DistroBinary, r.Config.DistroImages
+	r.Config = &settings
+	for _, n := range desired.Nodes {
+		if listed := r.Find(n.Name); listed != nil && listed.Phase == record.Member {
+			entry := *listed
+			entry.Config = withPatches(entry.Config, n)
+			r = r.With(entry)
+			if n.Name == r.InitNode.Name {
+				r.InitNode = withPatches(r.InitNode, n)
+			}
+		}
+	}
+	return r
+}
+
+func settingsDiffer(r record.Record, desired *config.Cluster) bool {
+	differs := func(a, b any) bool { return len(differences("", reflect.ValueOf(a), reflect.ValueOf(b))) > 0 }
+	return differs(*r.Config, *withChangeable(*r.Config, desired)) || slices.ContainsFunc(desired.Nodes, func(n config.Node) bool {
+		listed := r.Find(n.Name)
+		return listed != nil && differs(listed.Config, withPatches(listed.Config, n))
+	})
+}
+
+// fixedSettings refuses each change to a setting of the whole cluster that cannot be made in place.
 func fixedSettings(recorded, desired *config.Cluster) (problems error) {
-	fixed := *desired
+	fixed := withChangeable(*desired, recorded)
+	fixed.KubernetesVersion = recorded.KubernetesVersion
 	fixed.Kind, fixed.APIVersion = recorded.Kind, recorded.APIVersion
 	fixed.Nodes, fixed.SSH = recorded.Nodes, recorded.SSH
 	fixed.Images, fixed.Manifests = recorded.Images, recorded.Manifests
@@ -23,31 +75,23 @@ func fixedSettings(recorded, desired *config.Cluster) (problems error) {
 	recorded.Networking.Encryption = cmp.Or(recorded.Networking.Encryption, config.NoEncryption)
 	fixed.Networking.Encryption = cmp.Or(fixed.Networking.Encryption, recorded.Networking.Encryption)
 	// Each client has its files in places of its own.
-	if slices.EqualFunc(recorded.Registries, fixed.Registries, sameButForPaths) {
-		fixed.Registries = recorded.Registries
-	}
 	if bothOrNeither(recorded.DistroBinary, fixed.DistroBinary) &&
 		bothOrNeither(recorded.DistroImages, fixed.DistroImages) {
 		fixed.DistroBinary, fixed.DistroImages = recorded.DistroBinary, recorded.DistroImages
 	}
-	for _, field := range differences("", reflect.ValueOf(*recorded), reflect.ValueOf(fixed)) {
+	for _, field := range differences("", reflect.ValueOf(*recorded), reflect.ValueOf(*fixed)) {
 		problems = errors.Join(problems, fmt.Errorf("%s: cannot be changed in a cluster that exists%s; "+
 			"change it back, or delete the cluster and apply again", desired.Locate(field.path), field.was))
 	}
 	return problems
 }
 
-func sameButForPaths(a, b config.Registry) bool {
-	return a.Name == b.Name && slices.Equal(a.Mirrors, b.Mirrors) && a.PlainHTTP == b.PlainHTTP &&
-		bothOrNeither(a.CAFile, b.CAFile) &&
-		bothOrNeither(a.CredentialsFile+a.CredentialsEnv, b.CredentialsFile+b.CredentialsEnv)
-}
-
 func bothOrNeither(a, b string) bool { return (a == "") == (b == "") }
 
-// fixedNodeSettings refuses each change to a node but those to its labels and taints, and to how it is reached.
+// fixedNodeSettings refuses each change to a node but those to its labels, taints and patches, and to how it is reached.
 func fixedNodeSettings(n *observe.Node, target *config.Cluster, index int) (problems error) {
-	recorded, desired := n.Recorded.Config, target.Nodes[index]
+	recorded := n.Recorded.Config
+	desired := withPatches(target.Nodes[index], recorded)
 	desired.Labels, desired.Taints = recorded.Labels, recorded.Taints
 	desired.Schedulable, desired.SSH = recorded.Schedulable, recorded.SSH
 	sameEnv := n.Recorded.HasEnv(desired.Env)
@@ -64,9 +108,13 @@ func fixedNodeSettings(n *observe.Node, target *config.Cluster, index int) (prob
 		changed = append(changed, difference{path: parent + "env"})
 	}
 	for _, field := range changed {
+		var upgrade string
+		if field.path == parent+"image" {
+			upgrade = ". For another version of Kubernetes, keep the image, and use the command 'upgrade cluster'"
+		}
 		problems = errors.Join(problems, fmt.Errorf("%s: cannot be changed on the node %s%s; "+
-			"change it back, or run 'kindlike delete node %[2]s --name %[4]s' and apply again",
-			target.Locate(field.path), n.Name(), field.was, target.Name))
+			"change it back, or run 'kindlike delete node %[2]s --name %[4]s' and apply again%[5]s",
+			target.Locate(field.path), n.Name(), field.was, target.Name, upgrade))
 	}
 	return problems
 }

@@ -35,6 +35,8 @@ type Change struct {
 	Start      []string
 	// Restore were being removed, are desired after all, and still have their data. Plan again after that too.
 	Restore []string
+	// Reconfigure means that the config's settings may differ from those of the members.
+	Reconfigure bool
 	// Clear is dead or half made. It goes before any join, which may need its name, or a healthy etcd.
 	Clear []string
 	Join  []string
@@ -91,6 +93,8 @@ func CheckManageable(observed *observe.Cluster) error {
 	switch {
 	case !observed.Bootstrapped() && len(observed.Select(isUnknown)) > 0:
 		return errNoRecord(observed)
+	case observed.Record.Recovery != nil:
+		return UnfinishedRecovery(observed)
 	case !observed.Bootstrapped():
 		return fmt.Errorf("cluster %q was never finished; finish it with 'kindlike apply', "+
 			"or remove it with 'kindlike delete cluster --name %[1]s'", observed.Name)
@@ -135,6 +139,9 @@ type planning struct {
 func (p *planning) followConfig() error {
 	p.Target = WithNames(p.goal.Config)
 	problems := fixedSettings(p.observed.Record.Config.WithDefaults(), p.Target)
+	differs := settingsDiffer(p.observed.Record, p.Target)
+	// The record does not have what the files and variables of registries hold.
+	p.Reconfigure = differs || len(p.Target.Registries) > 0
 	for i, desired := range p.Target.Nodes {
 		n := p.observed.Node(desired.Name)
 		switch {
@@ -144,7 +151,7 @@ func (p *planning) followConfig() error {
 			problems = errors.Join(problems, fixedNodeSettings(n, p.Target, i), p.checkStillIn(n))
 		case p.restorable(n) && fixedNodeSettings(n, p.Target, i) == nil:
 			p.Restore = append(p.Restore, desired.Name)
-		case adoptable(n) && fixedNodeSettings(n, p.Target, i) == nil:
+		case adoptable(n) && !differs && fixedNodeSettings(n, p.Target, i) == nil:
 			p.Adopt = append(p.Adopt, desired.Name)
 		default:
 			p.Clear = append(p.Clear, desired.Name)

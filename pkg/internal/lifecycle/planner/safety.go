@@ -48,10 +48,10 @@ func (p *planning) checkAPI() error {
 	}
 	if p.observed.QuorumDeficit(func(n *observe.Node) bool { return n.Running }) > 0 {
 		return fmt.Errorf("cluster %q has too few control planes running for a quorum; "+
-			"start them with 'kindlike start cluster --name %[1]s'\n  | %w", name, problem)
+			"start them with 'kindlike start cluster --name %[1]s'; %s\n  | %w", name, p.observed.RecoveryAdvice(), problem)
 	}
 	err := fmt.Errorf("the API of cluster %q does not work: %w\n"+
-		"'kindlike start cluster --name %[1]s' repairs what it can", name, problem)
+		"'kindlike start cluster --name %[1]s' repairs what it can; %[3]s", name, problem, p.observed.RecoveryAdvice())
 	if p.observed.QuorumDeficit((*observe.Node).Up) == 0 {
 		return healingError{err}
 	}
@@ -90,7 +90,7 @@ func CheckQuorumPossible(observed *observe.Cluster) error {
 	if observed.QuorumDeficit(func(n *observe.Node) bool { return !n.Gone }) > 0 {
 		lost := observed.Select(func(n *observe.Node) bool { return n.Gone && n.ControlPlane() })
 		return fmt.Errorf("cluster %q has lost its quorum for good with the machines of %q; "+
-			"remove the rest with 'kindlike delete cluster --name %[1]s', and create it again",
+			"bring it back with 'kindlike recover cluster --name %[1]s'",
 			observed.Name, observe.Names(lost))
 	}
 	return nil

@@ -43,6 +43,13 @@ func (s *Session) StopClock() (resume func()) {
 	return func() { s.clock.adjust(-1) }
 }
 
+// RestartClock gives what follows the whole timeout. Changes that go one node at a time do that for each node.
+func (s *Session) RestartClock() {
+	s.clock.mu.Lock()
+	defer s.clock.mu.Unlock()
+	s.clock.spent, s.clock.read = 0, time.Now()
+}
+
 // bounds is in every context that has been through [Session.Bound].
 type bounds struct {
 	caller context.Context

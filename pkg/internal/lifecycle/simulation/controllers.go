@@ -97,7 +97,6 @@ func (w *World) register(name string, labels map[string]string, taints []config.
 	object.Labels = map[string]string{corev1.LabelHostname: name}
 	maps.Copy(object.Labels, labels)
 	object.Spec.Unschedulable = cordoned
-	object.Status.NodeInfo.KubeletVersion = "v1"
 	for _, taint := range taints {
 		added := corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)}
 		object.Spec.Taints = append(object.Spec.Taints, added)
@@ -122,6 +121,9 @@ func (w *World) current(object runtime.Object) runtime.Object {
 	}
 	n = new(*n)
 	n.Status.Conditions = []corev1.NodeCondition{condition}
+	if m := w.machines[n.Name]; m != nil {
+		n.Status.NodeInfo.KubeletVersion = m.versions.kubelet.String()
+	}
 	return n
 }
 
@@ -134,6 +136,7 @@ func (w *World) reconcile() {
 	for _, m := range w.machines {
 		w.runStaticPods(m)
 	}
+	w.commitToEtcd()
 	if w.apiWorks() {
 		for _, name := range w.Machines() {
 			w.runKubelet(w.machines[name])
@@ -175,10 +178,12 @@ func (w *World) runStaticPods(m *machine) {
 	if !m.kubelet {
 		return
 	}
-	m.reported = time.Now()
-	m.apiServer, m.etcd = m.role == config.ControlPlane, i >= 0
+	m.reported, m.versions.kubelet = time.Now(), m.versions.installed
+	m.apiServer = m.role == config.ControlPlane && !m.refusesSettings() && !m.expired()
+	// A member that has started before cannot do so again without its data.
+	m.etcd = i >= 0 && (m.data.commit > 0 || w.etcd[i].name == "")
 	if m.etcd {
-		w.etcd[i].name = m.name
+		w.etcd[i].name, m.data.commit = m.name, max(m.data.commit, 1)
 	}
 }
 

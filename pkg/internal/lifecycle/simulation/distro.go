@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -149,14 +150,21 @@ func (d installer) install(title string, m distro.Member, after ...*steps.Step) 
 		return d.reach(m).onMachine(ctx, Call{What: "install", Changes: true}, func(on *machine) error {
 			if d.Bootstrapping && on.role == config.ControlPlane {
 				w.etcd = append(w.etcd, member{id: uint64(w.next()), address: on.address})
-				for _, name := range []string{namespace, metav1.NamespaceSystem} {
-					w.put("namespaces", &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
-				}
+				w.published = gatesOf(d.Config)
+				w.makeNamespaces()
 			}
+			on.gates = gates{written: gatesOf(d.Config), running: gatesOf(d.Config)}
+			w.issue(on, time.Now().Add(year))
 			given := d.LabelsAndTaints(m)
 			w.register(on.name, given.Labels, given.Taints, !d.Bootstrapping)
 			on.installed, on.kubelet = true, true
 			return nil
 		})
 	}}
+}
+
+func (w *World) makeNamespaces() {
+	for _, name := range []string{namespace, metav1.NamespaceSystem} {
+		w.put("namespaces", &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
+	}
 }

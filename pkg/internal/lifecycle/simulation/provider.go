@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -85,7 +86,7 @@ func (p machines) Discover(ctx context.Context) (infra provider.Infrastructure, 
 func (s *Session) describe(m *machine) provider.Machine {
 	h := handle{Session: s, name: m.name, address: m.address}
 	return provider.Machine{
-		Node: h, Power: h, Role: m.role, Addresses: node.Addresses{V4: m.address}, Hostname: m.name,
+		Node: h, Power: h, Updater: updater{h}, Role: m.role, Addresses: node.Addresses{V4: m.address}, Hostname: m.name,
 		Running: m.running, Stopped: !m.running,
 	}
 }
@@ -98,7 +99,7 @@ func (p machines) TryLock(ctx context.Context, _ string, _ func(error)) (func(),
 }
 
 func (machines) Preview(request provider.Request) (provider.Resolved, error) {
-	version, err := kubeversion.Parse("1.34.3")
+	version, err := kubeversion.Parse(cmp.Or(request.Recorded.KubernetesVersion, firstVersion))
 	resolved := provider.Resolved{Nodes: map[string]provider.ResolvedImage{}, Example: endpoint}
 	for _, i := range request.New {
 		resolved.Nodes[request.Config.Nodes[i].Name] = provider.ResolvedImage{Version: version}
@@ -205,6 +206,8 @@ func (b *batch) Provision(
 			if err != nil {
 				return err
 			}
+			version := b.resolved.Nodes[m.name].Version
+			m.versions = versions{installed: version, apiServer: version}
 			described := b.describe(m)
 			described.AwaitBoot = func(ctx context.Context) error { return b.read(ctx, "boot "+m.name, succeed) }
 			b.made = append(b.made, m.name)

@@ -37,6 +37,9 @@ var scripts = map[string]script{
 		m.kubelet = m.installed
 		return ""
 	}},
+	"kubelet-restart": {changes: true, run: nothing},
+	"kubelet-steady":  {run: nothing},
+	"unit-restarts":   {run: nothing},
 	"kubelet-stop": {changes: true, run: func(w *World, m *machine, _ []string) string {
 		w.stopKubelet(m)
 		return ""
@@ -107,6 +110,17 @@ var scripts = map[string]script{
 	}},
 	"pods-starting": {run: startingPods},
 	"baseline-read": {run: func(_ *World, m *machine, args []string) string { return string(m.files[args[0]]) }},
+
+	"certs-read":         {run: readCertificates},
+	"certs-renew":        {changes: true, run: renewCertificates},
+	"renewal-install":    {changes: true, run: installRenewal},
+	"settings-save":      {changes: true, run: saveSettings},
+	"settings-restore":   {changes: true, run: restoreSettings},
+	"settings-discard":   {changes: true, run: discardSettings},
+	"etcd-wal":           {run: readWAL},
+	"etcd-copy":          {changes: true, run: copyEtcd},
+	"etcd-wipe":          {changes: true, run: wipeEtcd},
+	"containers-restart": {changes: true, run: nothing},
 	// The image loader asks for the architecture, and for the agent.
 	"sh": {run: func(*World, *machine, []string) string { return "x86_64\nagent" }},
 }

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/node/record"
 )
 
@@ -41,9 +42,14 @@ type World struct {
 	// objects are by resource and key. They are replaced and never changed, so that clones can share them.
 	objects map[string]map[string]runtime.Object
 	// revision is etcd's, and revisions has those of each of its keys.
-	revision    int64
-	revisions   map[string]revisions
-	workloads   []Workload
+	revision  int64
+	revisions map[string]revisions
+	workloads []Workload
+	// commit is how far etcd's log goes.
+	commit uint64
+	// addons is their version since an upgrade, and published has the feature gates that the API holds.
+	addons      kubeversion.Version
+	published   string
 	lostMachine bool
 	// stalledUntil is when API servers are ready again.
 	stalledUntil time.Time
@@ -68,6 +74,13 @@ type machine struct {
 	kubelet, apiServer, etcd bool
 	// reported is when the kubelet last ran.
 	reported time.Time
+
+	versions versions
+	gates    gates
+	data     etcdData
+	leaf     certificate
+	// renews is set once it has the timer that renews its certificate.
+	renews bool
 
 	files map[string][]byte
 	dirs  map[string]directory
@@ -111,6 +124,7 @@ func (w *World) Clone() *World {
 	c.etcd, c.workloads, c.violations = slices.Clone(w.etcd), slices.Clone(w.workloads), slices.Clone(w.violations)
 	c.serial, c.lostMachine, c.stalledUntil = w.serial, w.lostMachine, w.stalledUntil
 	c.revisions, c.revision = maps.Clone(w.revisions), w.revision
+	c.commit, c.addons, c.published = w.commit, w.addons, w.published
 	if w.lb != nil {
 		c.lb = new(*w.lb)
 	}

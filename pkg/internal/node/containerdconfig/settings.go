@@ -10,6 +10,9 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/input/patch"
 )
 
+// Version 3 of the config splits the CRI plugin's settings between two plugins.
+const imagesPlugin, runtimePlugin = "io.containerd.cri.v1.images", "io.containerd.cri.v1.runtime"
+
 // Settings are those that the rest of a node must agree with.
 type Settings struct {
 	Root, Snapshotter, SandboxImage                string
@@ -21,8 +24,8 @@ type Settings struct {
 func Read(text []byte) (Settings, error) {
 	document, err := patch.ParseTOML(string(text))
 	get := func(plugin, path string) string { return setting(document, plugin, path) }
-	// Version 3 splits the CRI plugin's settings between two plugins, and its place counts first.
-	const images, runtime = "io.containerd.cri.v1.images", "io.containerd.cri.v1.runtime"
+	// The place of version 3 counts first.
+	const images, runtime = imagesPlugin, runtimePlugin
 	either := func(plugin, path string) string { return cmp.Or(get(plugin, path), get(criPlugin, path)) }
 	defaultRuntime := cmp.Or(either(runtime, "containerd default_runtime_name"), "runc")
 	s := Settings{
@@ -65,4 +68,23 @@ func ForHost(s Settings) ([]byte, error) {
 		"containerd":             patch.Object{"snapshotter": s.Snapshotter},
 	}}}
 	return patch.FormatTOML(patch.Merge(document, change, nil))
+}
+
+// ForContainer returns a node image's config with the two settings that a node's boot adapts to its host.
+func ForContainer(base []byte, running Settings) ([]byte, error) {
+	document, err := patch.ParseTOML(string(base))
+	if err != nil {
+		return nil, err
+	}
+	plugins := patch.Object{
+		imagesPlugin:  patch.Object{"snapshotter": running.Snapshotter},
+		runtimePlugin: patch.Object{"restrict_oom_score_adj": running.RestrictOOMScores},
+	}
+	if fmt.Sprint(document["version"]) == "2" {
+		plugins = patch.Object{criPlugin: patch.Object{
+			"restrict_oom_score_adj": running.RestrictOOMScores,
+			"containerd":             patch.Object{"snapshotter": running.Snapshotter},
+		}}
+	}
+	return patch.FormatTOML(patch.Merge(document, patch.Object{"plugins": plugins}, nil))
 }

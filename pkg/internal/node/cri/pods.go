@@ -3,9 +3,13 @@ package cri
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/kindlike/kindlike/pkg/internal/node"
 )
+
+// SettingsAnnotation changes with a pod's settings, and so tells a pod that runs with the new ones.
+const SettingsAnnotation = "kindlike/settings"
 
 // Sandbox is a pod as its node runs it.
 type Sandbox struct {
@@ -13,6 +17,8 @@ type Sandbox struct {
 	Metadata    struct{ UID string }
 	Annotations struct {
 		Source string `json:"kubernetes.io/config.source"`
+		// Settings has the value of [SettingsAnnotation].
+		Settings string `json:"kindlike/settings"`
 	}
 }
 
@@ -55,3 +61,10 @@ func Remove(ctx context.Context, n node.Node, ids []string) error {
 	_, err := removeScript.Run(ctx, n, ids...)
 	return err
 }
+
+var stopScript = node.ShellScript{Name: "containers-restart", Source: `
+crictl ps --quiet --name "^($1)\$" | xargs -r -n 1 -P 0 crictl --timeout=1m stop --timeout=2`}
+
+// StopCommand stops the running containers that have these names. A kubelet that runs starts them again.
+// An API server would use all of a longer grace period, waiting for its watches to end.
+func StopCommand(names ...string) []string { return stopScript.Args(strings.Join(names, "|")) }

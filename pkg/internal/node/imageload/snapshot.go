@@ -31,12 +31,12 @@ type Draft interface {
 func (l *Loader) Save(ctx context.Context, draft Draft) ([]snapshot.Image, error) {
 	saved := map[string]snapshot.Image{}
 	for _, s := range l.stores {
-		records, err := s.client.ImageService().List(s.scope(ctx), fmt.Sprintf("labels.%q", sourceLabel))
+		records, err := s.loaded(ctx)
 		if err != nil {
-			return nil, fmt.Errorf("node %s: listing images: %w", s.node.Name(), err)
+			return nil, err
 		}
 		for _, record := range records {
-			if _, done := saved[record.Name]; done || !wasLoaded(record) {
+			if _, done := saved[record.Name]; done {
 				continue
 			}
 			saved[record.Name], err = saveImage(s.scope(ctx), s.client.ContentStore(), record, draft)
@@ -49,32 +49,47 @@ func (l *Loader) Save(ctx context.Context, draft Draft) ([]snapshot.Image, error
 	return slices.SortedFunc(maps.Values(saved), byName), nil
 }
 
+func (s *store) loaded(ctx context.Context) ([]images.Image, error) {
+	records, err := s.client.ImageService().List(s.scope(ctx), fmt.Sprintf("labels.%q", sourceLabel))
+	if err != nil {
+		return nil, fmt.Errorf("node %s: listing images: %w", s.node.Name(), err)
+	}
+	return slices.DeleteFunc(records, func(record images.Image) bool { return !wasLoaded(record) }), nil
+}
+
 // wasLoaded is false for a name that a pull has moved since, and for the CRI's own name for an image's ID.
 func wasLoaded(record images.Image) bool {
 	return strings.HasSuffix(record.Labels[sourceLabel], " "+record.Target.Digest.String()) &&
 		!strings.HasPrefix(record.Name, "sha256:")
 }
 
-func saveImage(ctx context.Context, from content.Provider, record images.Image, to Draft) (snapshot.Image, error) {
+func describeImage(ctx context.Context, from content.Provider, record images.Image) (snapshot.Image, error) {
+	described := snapshot.Image{Name: record.Name, MediaType: record.Target.MediaType}
+	described.Manifest = snapshot.Blob{Digest: record.Target.Digest, Size: record.Target.Size}
 	children, err := images.Children(ctx, from, record.Target)
+	for _, each := range children {
+		described.Blobs = append(described.Blobs, snapshot.Blob{Digest: each.Digest, Size: each.Size})
+	}
+	return described, err
+}
+
+func saveImage(ctx context.Context, from content.Provider, record images.Image, to Draft) (snapshot.Image, error) {
+	described, err := describeImage(ctx, from, record)
 	if err != nil {
 		return snapshot.Image{}, err
 	}
-	var blobs []snapshot.Blob
-	for _, each := range append([]ocispec.Descriptor{record.Target}, children...) {
-		blob := snapshot.Blob{Digest: each.Digest, Size: each.Size}
-		if err := saveBlob(ctx, from, blob, to); err != nil {
+	for _, blob := range append([]snapshot.Blob{described.Manifest}, described.Blobs...) {
+		if to.Has(blob) {
+			continue
+		}
+		if _, err := to.WriteBlob(ctx, func(w io.Writer) error { return copyBlob(ctx, from, blob, w) }); err != nil {
 			return snapshot.Image{}, err
 		}
-		blobs = append(blobs, blob)
 	}
-	return snapshot.Image{Name: record.Name, MediaType: record.Target.MediaType, Manifest: blobs[0], Blobs: blobs[1:]}, nil
+	return described, nil
 }
 
-func saveBlob(ctx context.Context, from content.Provider, blob snapshot.Blob, to Draft) error {
-	if to.Has(blob) {
-		return nil
-	}
+func copyBlob(ctx context.Context, from content.Provider, blob snapshot.Blob, w io.Writer) error {
 	const remedy = "remove the image from the node with 'crictl rmi', and load it again"
 	stored, err := from.ReaderAt(ctx, ocispec.Descriptor{Digest: blob.Digest, Size: blob.Size})
 	if errdefs.IsNotFound(err) {
@@ -84,11 +99,9 @@ func saveBlob(ctx context.Context, from content.Provider, blob snapshot.Blob, to
 		return err
 	}
 	defer stored.Close()
-	written, err := to.WriteBlob(ctx, func(w io.Writer) error {
-		_, err := io.Copy(w, content.NewReader(stored))
-		return err
-	})
-	if err == nil && written != blob {
+	verifier := blob.Digest.Verifier()
+	_, err = io.Copy(io.MultiWriter(w, verifier), content.NewReader(stored))
+	if err == nil && !verifier.Verified() {
 		return fmt.Errorf("blob %s is damaged in containerd; %s", blob.Digest, remedy)
 	}
 	return err

@@ -55,6 +55,13 @@ systemctl is-failed --quiet ` + etcdUnit + ` || exit 1
 journalctl --identifier=etcd-tmpfs.sh --output=cat --lines=1 >&2
 exit 65`}
 
+	steadyScript = node.ShellScript{Name: "kubelet-steady", Source: `pid() { systemctl show --value -p MainPID "$1"; }
+before=$(pid "$1")
+sleep 1
+[ "$before" != 0 ] && [ "$before" = "$(pid "$1")" ] || { echo "$1 has exited" >&2; exit 1; }`}
+
+	restartScript = node.ShellScript{Name: "kubelet-restart", Source: `systemctl restart "$1"`}
+
 	stopScript = node.ShellScript{Name: "kubelet-stop", Source: cgroups + `thaw "$1"
 systemctl stop "$1" || ! systemctl cat "$1" >/dev/null 2>&1`}
 )
@@ -77,5 +84,17 @@ func (s Service) Start(ctx context.Context) error {
 // Stop stops the service, and leaves the pods running.
 func (s Service) Stop(ctx context.Context) error {
 	_, err := stopScript.Run(ctx, s, s.Unit)
+	return err
+}
+
+// Restart has the service read its files again, and leaves the pods running.
+func (s Service) Restart(ctx context.Context) error {
+	_, err := restartScript.Run(ctx, s, s.Unit)
+	return err
+}
+
+// CheckSteady fails if the service does not go on running. A kubelet answers for a moment before it refuses a setting.
+func (s Service) CheckSteady(ctx context.Context) error {
+	_, err := steadyScript.Run(ctx, s, s.Unit)
 	return err
 }

@@ -38,10 +38,15 @@ var writtenForDistro = map[config.Distro][]string{
 	},
 }
 
-func writtenPaths(cluster *config.Cluster, files []tarstream.File) (all []written) {
+func forSettings(files []tarstream.File) (all []written) {
 	for _, file := range files {
 		all = append(all, written{file.Path, mountElsewhere + ", or remove the setting that this file is for"})
 	}
+	return all
+}
+
+func writtenPaths(cluster *config.Cluster, files []tarstream.File) []written {
+	all := forSettings(files)
 	paths := slices.Concat(alwaysWritten, writtenForDistro[cluster.Distro])
 	if cluster.DistroContainerd == config.EmbeddedContainerd && cluster.Distro == config.K0s {
 		paths = append(paths, "/etc/k0s/containerd.toml")
@@ -77,13 +82,23 @@ func keysInTheWay(mount config.Mount) (keys []written) {
 
 // CheckMounts refuses each mount of a node in which kindlike would write: one of these files, or one of its own.
 // The config must have its defaults.
-func CheckMounts(cluster *config.Cluster, index int, files []tarstream.File) (problems error) {
-	for i, mount := range cluster.Nodes[index].ExtraMounts {
-		all := writtenPaths(cluster, files)
+func CheckMounts(cluster *config.Cluster, index int, files []tarstream.File) error {
+	return checkMounts(cluster, index, func(mount config.Mount) []written {
 		if cluster.Distro == config.Kubeadm {
-			all = append(all, keysInTheWay(mount)...)
+			return append(writtenPaths(cluster, files), keysInTheWay(mount)...)
 		}
-		target := path.Clean(mount.ContainerPath)
+		return writtenPaths(cluster, files)
+	})
+}
+
+// CheckMountsOver is CheckMounts for a node that exists, and gets only these files.
+func CheckMountsOver(cluster *config.Cluster, index int, files []tarstream.File) error {
+	return checkMounts(cluster, index, func(config.Mount) []written { return forSettings(files) })
+}
+
+func checkMounts(cluster *config.Cluster, index int, writtenIn func(config.Mount) []written) (problems error) {
+	for i, mount := range cluster.Nodes[index].ExtraMounts {
+		all, target := writtenIn(mount), path.Clean(mount.ContainerPath)
 		covered := slices.IndexFunc(all, func(w written) bool { return strings.HasPrefix(w.path+"/", target+"/") })
 		if covered >= 0 {
 			field := cluster.Locate(fmt.Sprintf("nodes[%d].extraMounts[%d].containerPath", index, i))

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/kindlike/kindlike/pkg/config"
@@ -68,6 +69,19 @@ func Registries(cluster *config.Cluster, dir string) (files []tarstream.File, pr
 	}
 	data, err := json.Marshal(map[string]map[string]auth{"auths": auths})
 	return append(files, tarstream.File{Path: CredentialsPath, Mode: 0o600, Data: data}), errors.Join(problems, err)
+}
+
+// RegistryPaths returns where Registries has put files for a config, whether or not its sources can still be read.
+func RegistryPaths(cluster *config.Cluster, dir string) (paths []string) {
+	files, _ := Registries(cluster, dir)
+	for _, file := range files {
+		paths = append(paths, file.Path)
+	}
+	hasCredentials := func(r config.Registry) bool { return r.CredentialsFile+r.CredentialsEnv != "" }
+	if slices.ContainsFunc(cluster.Registries, hasCredentials) && !slices.Contains(paths, CredentialsPath) {
+		paths = append(paths, CredentialsPath)
+	}
+	return paths
 }
 
 // readText returns a file in UTF-8. Windows PowerShell writes UTF-16.

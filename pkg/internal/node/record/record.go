@@ -28,11 +28,12 @@ type Record struct {
 	// ID tells two clusters of one name apart.
 	ID string `json:"id,omitempty"`
 	// Generation rises with each change. A node that was stopped has missed some, so the highest counts.
-	Generation        int    `json:"generation"`
-	Provider          string `json:"provider"`
-	Distribution      string `json:"distribution"`
+	Generation   int    `json:"generation"`
+	Provider     string `json:"provider"`
+	Distribution string `json:"distribution"`
+	// KubernetesVersion is that of nodes that join. It rises when the last control plane has been upgraded.
 	KubernetesVersion string `json:"kubernetesVersion"`
-	// Source is where the hosts' software came from.
+	// Source is where that comes from. In containers it is their image, and this is empty until the first upgrade.
 	Source string `json:"source,omitempty"`
 	// ExternalEtcd is set if a patch has the cluster use an etcd that is not on its nodes.
 	ExternalEtcd bool `json:"externalEtcd,omitempty"`
@@ -40,6 +41,10 @@ type Record struct {
 	CreateTimeoutSeconds int `json:"createTimeoutSeconds,omitempty"`
 	// PatchRules are those that the cluster was made under. Nodes that join follow them, to match their peers.
 	PatchRules PatchRules `json:"patchRules,omitempty"`
+	// Updated is set once an upgrade or a change of settings has rewritten the cluster's own objects.
+	Updated  bool      `json:"updated,omitempty"`
+	Upgrade  *Upgrade  `json:"upgrade,omitempty"`
+	Recovery *Recovery `json:"recovery,omitempty"`
 	// Config has the settings of the whole cluster, and no nodes.
 	Config *config.Cluster `json:"config"`
 	// InitNode is the first control plane. Some of its patches hold for the whole cluster, also after it is gone.
@@ -82,6 +87,8 @@ type Node struct {
 	Addresses node.Addresses `json:"addresses"`
 	// LabelsAndTaints are those that kindlike gave the Node, and so may take away.
 	LabelsAndTaints LabelsAndTaints `json:"marks,omitzero"`
+	// Reconfiguring is set while the node may have other settings than the record.
+	Reconfiguring *Reconfiguring `json:"reconfiguring,omitempty"`
 }
 
 // LabelsAndTaints are those of one Node.
@@ -98,6 +105,18 @@ func (r Record) Find(name string) *Node {
 		}
 	}
 	return nil
+}
+
+// Members returns the cluster's config, with the nodes that have joined.
+func (r Record) Members() *config.Cluster {
+	current := *r.Config
+	current.Nodes = nil
+	for _, n := range r.Nodes {
+		if n.Phase == Member {
+			current.Nodes = append(current.Nodes, n.Config)
+		}
+	}
+	return &current
 }
 
 // With returns a copy of r in which nodes take the place of those with their names, or are added.
@@ -127,6 +146,9 @@ func (r Record) InPhase(phase Phase, names ...string) Record {
 // Without returns a copy of r that lacks the named nodes.
 func (r Record) Without(names ...string) Record {
 	r.Nodes = slices.DeleteFunc(slices.Clone(r.Nodes), func(n Node) bool { return slices.Contains(names, n.Config.Name) })
+	if r.Upgrade != nil {
+		r.Upgrade = r.Upgrade.Past(names...)
+	}
 	return r
 }
 

@@ -31,11 +31,7 @@ func (b *batch) defineAPILB(address netip.Addr, pool netip.Prefix, image nodeima
 	d.StopSignal = "SIGTERM"
 	d.Env = append(d.Env, protocol.HostVariable+"="+strings.Join(b.hostNames, " "))
 	if pool.IsValid() {
-		d.Labels[poolLabel] = pool.String()
-		if d.link.ipv6Address.IsValid() {
-			ipv6Pool := netip.PrefixFrom(b.shared.ipv6For(pool.Addr()), 96+pool.Bits())
-			d.Labels[poolLabel] += " " + ipv6Pool.String()
-		}
+		d.Labels[poolLabel] = b.shared.poolsOf(pool, d.link.ipv6Address.IsValid())
 	}
 	if b.Config.RegistryPort != 0 {
 		d.Labels[usesRegistryLabel] = fmt.Sprint(b.Config.RegistryPort)

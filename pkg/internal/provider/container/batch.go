@@ -73,6 +73,11 @@ func (b *batch) Provision(
 		made.WritableAtOnce = !made.KindImage
 		made.AwaitBoot = s.awaitBoot
 		made.Running = true
+		made.Updater = updater{s.machine, b.cluster}
+		if upgrade, isOlder := b.cluster.upgrades[s.name]; isOlder {
+			made.WritableAtOnce = false
+			made.AwaitBoot = func(ctx context.Context) error { return s.awaitBootAndUpgrade(ctx, upgrade) }
+		}
 		machines = append(machines, made)
 	}
 	if b.apiLB == nil {

@@ -31,7 +31,7 @@ const (
 	addressLabel = "kindlike.address"
 	// ipv6Label has its IPv6 address, or is empty. The engine forgets that when the container is disconnected.
 	ipv6Label = "kindlike.ipv6-address"
-	// poolLabel is the API load balancer's claim to the cluster's Service addresses: IPv4, and after a space IPv6.
+	// poolLabel is a load balancer's claim to the cluster's Service addresses: IPv4, and after a space IPv6.
 	poolLabel = "kindlike.service-pool"
 	// runLabel tells what one run made from what another of the same name did.
 	runLabel = "kindlike.run"

@@ -104,7 +104,11 @@ func (b *batch) noProxy(users string) string {
 
 // files hand the proxies' credentials, and then a node's own variables, to its services, whichever image it has.
 func (e environment) files(desired config.Node) []tarstream.File {
-	files := slices.Concat(e.private.File(nodefiles.ProxyPath), nodefiles.Env(desired))
+	return withDropIns("90-kindlike-env", slices.Concat(e.private.File(nodefiles.ProxyPath), nodefiles.Env(desired)))
+}
+
+// withDropIns adds to environment files the drop-ins that give them to containerd and the kubelet.
+func withDropIns(name string, files []tarstream.File) []tarstream.File {
 	if len(files) == 0 {
 		return nil
 	}
@@ -113,7 +117,7 @@ func (e environment) files(desired config.Node) []tarstream.File {
 		dropIn += "EnvironmentFile=" + file.Path + "\n"
 	}
 	for _, service := range []string{"containerd", "kubelet"} {
-		path := "/etc/systemd/system/" + service + ".service.d/90-kindlike-env.conf"
+		path := "/etc/systemd/system/" + service + ".service.d/" + name + ".conf"
 		files = append(files, tarstream.File{Path: path, Mode: 0o644, Data: []byte(dropIn)})
 	}
 	return files

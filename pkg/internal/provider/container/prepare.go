@@ -52,6 +52,9 @@ func (c *clusterProvider) Prepare(ctx context.Context, request provider.Request)
 	if err != nil {
 		return nil, err
 	}
+	if err := c.followUpgrade(ctx, request, resolved); err != nil {
+		return nil, err
+	}
 	return &batch{Request: request, Locker: c, cluster: c, resolved: resolved, id: rand.Text()}, nil
 }
 

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
 	"github.com/kindlike/kindlike/pkg/internal/engine"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/node/software"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
@@ -27,6 +27,9 @@ type clusterProvider struct {
 	// images are by the name that was asked for.
 	images        map[string]nodeimage.Image
 	registryFiles []tarstream.File
+	bundles       nodeimage.Bundles
+	// upgrades are by the new node's name, for those whose image is older than the cluster.
+	upgrades map[string]software.Upgrade
 	// unstarted is the lock that was last seen not running.
 	unstarted struct {
 		id    string
@@ -76,14 +79,15 @@ func (c *clusterProvider) Discover(ctx context.Context) (infra provider.Infrastr
 		case m.role == apiLBRole:
 			infra.LoadBalancer = &found
 			infra.Endpoint = c.endpoint(m.addresses())
-			infra.ServiceAddresses = strings.Fields(m.labels[poolLabel])
 		case m.isServiceProxy():
 			infra.ServiceProxies = append(infra.ServiceProxies, found)
 		default:
+			found.Updater = updater{m, c}
 			infra.Machines = append(infra.Machines, found)
 		}
 	}
 	infra.Locker = c
+	infra.ServiceAddresses = servedPools(containers)
 	if infra.LoadBalancer == nil {
 		infra.RestoreLoadBalancer = c.restore
 		infra.Endpoint, err = c.lostEndpoint(ctx, containers)

@@ -1,6 +1,7 @@
 package container
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +21,9 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/engine"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/node/localregistry"
+	"github.com/kindlike/kindlike/pkg/internal/node/record"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
+	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 )
 
 const (
@@ -33,13 +36,9 @@ const (
 func (e engineClient) registries(ctx context.Context) (all []provider.Registry, err error) {
 	volumes, volumesErr := e.VolumeList(ctx, volume.ListOptions{Filters: labelFilter(registryLabel)})
 	containers, containersErr := e.labelled(ctx, registryLabel)
-	users, usersErr := e.labelled(ctx, usesRegistryLabel)
+	users, usersErr := e.list(ctx, "")
 	if err := errors.Join(volumesErr, containersErr, usersErr); err != nil {
 		return nil, err
-	}
-	portIn := func(label string) localregistry.Port {
-		port, _ := strconv.ParseUint(label, 10, 16) // We wrote it.
-		return localregistry.Port(port)
 	}
 	states := map[localregistry.Port]string{}
 	for _, content := range volumes.Volumes {
@@ -48,16 +47,45 @@ func (e engineClient) registries(ctx context.Context) (all []provider.Registry, 
 	for _, c := range containers {
 		states[portIn(c.labels[registryLabel])] = c.state
 	}
+	if len(states) == 0 {
+		return nil, nil
+	}
+	used := registriesOf(ctx, users)
 	for _, port := range slices.Sorted(maps.Keys(states)) {
 		registry := provider.Registry{Port: port, Provider: config.Provider(e.Name), State: states[port]}
-		for _, user := range users {
-			if portIn(user.labels[usesRegistryLabel]) == port && !slices.Contains(registry.Clusters, user.cluster) {
-				registry.Clusters = append(registry.Clusters, user.cluster)
+		for _, cluster := range slices.Sorted(maps.Keys(used)) {
+			if used[cluster] == port {
+				registry.Clusters = append(registry.Clusters, cluster)
 			}
 		}
 		all = append(all, registry)
 	}
 	return all, nil
+}
+
+func portIn(label string) localregistry.Port {
+	port, _ := strconv.ParseUint(label, 10, 16) // We wrote it.
+	return localregistry.Port(port)
+}
+
+// registriesOf returns the registry that each of these containers' clusters uses, or 0.
+// A label cannot follow a change, so it counts only for a cluster that has no record yet.
+func registriesOf(ctx context.Context, containers []*machine) map[string]localregistry.Port {
+	ports, generations := map[string]localregistry.Port{}, map[string]int{}
+	records := parallel.Map(containers, func(m *machine) (own record.Record) {
+		if m.role == controlPlaneRole {
+			own, _ = record.Read(ctx, m) // kind's clusters have none.
+		}
+		return own
+	})
+	for i, m := range containers {
+		if records[i].Generation > generations[m.cluster] {
+			ports[m.cluster], generations[m.cluster] = localregistry.Port(records[i].Config.RegistryPort), records[i].Generation
+		} else if generations[m.cluster] == 0 {
+			ports[m.cluster] = cmp.Or(ports[m.cluster], portIn(m.labels[usesRegistryLabel]))
+		}
+	}
+	return ports
 }
 
 func registrySelector(port localregistry.Port) string {
@@ -170,16 +198,19 @@ func (c *clusterProvider) createRegistry(ctx context.Context, port localregistry
 
 // StartRegistry starts the cluster's registry, if it has one that is stopped.
 func (c *clusterProvider) StartRegistry(ctx context.Context) error {
-	apiLBs, err := c.withRole(ctx, apiLBRole)
-	if err != nil || len(apiLBs) == 0 || apiLBs[0].labels[usesRegistryLabel] == "" {
+	registries, err := c.client.labelled(ctx, registryLabel)
+	stopped := slices.DeleteFunc(registries, (*machine).running)
+	if err != nil || len(stopped) == 0 {
 		return err
 	}
-	found, err := c.client.labelled(ctx, registryLabel+"="+apiLBs[0].labels[usesRegistryLabel])
-	if err != nil || len(found) == 0 || found[0].running() {
+	containers, err := c.client.list(ctx, c.Cluster)
+	used := registriesOf(ctx, containers)[c.Cluster]
+	i := slices.IndexFunc(stopped, func(m *machine) bool { return portIn(m.labels[registryLabel]) == used })
+	if err != nil || i < 0 {
 		return err
 	}
-	if err := c.client.ContainerStart(ctx, found[0].id, container.StartOptions{}); err != nil {
-		return fmt.Errorf("starting %s: %w", found[0].name, err)
+	if err := c.client.ContainerStart(ctx, stopped[i].id, container.StartOptions{}); err != nil {
+		return fmt.Errorf("starting %s: %w", stopped[i].name, err)
 	}
 	return nil
 }

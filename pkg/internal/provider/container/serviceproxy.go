@@ -3,11 +3,9 @@ package container
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 )
@@ -31,22 +29,4 @@ func (c *clusterProvider) defineProxy(
 		tarstream.File{Path: protocol.CredentialsDir + "/ca.crt", Mode: 0o644, Data: token.CA},
 		tarstream.File{Path: protocol.CredentialsDir + "/token", Mode: 0o600, Data: token.Token})
 	return d, apiLB, err
-}
-
-// EnsureServiceLoadBalancer starts the proxy for the addresses that the cluster claimed when it was created.
-func (c *clusterProvider) EnsureServiceLoadBalancer(ctx context.Context, token provider.ServiceAccountToken) error {
-	old, err := c.withRole(ctx, serviceLBRole)
-	if err != nil || (len(old) > 0 && old[0].running()) {
-		return err
-	}
-	// One that a killed run left may lack its files.
-	if err := destroyAll(ctx, old); err != nil {
-		return err
-	}
-	d, apiLB, err := c.defineProxy(ctx, c.Cluster+"-"+serviceLBRole, serviceLBRole, token)
-	if err != nil {
-		return err
-	}
-	d.Entrypoint = append([]string{node.AgentPath, "load-balance"}, strings.Fields(apiLB.labels[poolLabel])...)
-	return c.client.run(ctx, d)
 }

@@ -47,7 +47,7 @@ func (c *cluster) agentImage(ctx context.Context, arch string) (image node.Uploa
 	if err != nil {
 		return image, err
 	}
-	image.To = path.Join(softwareDir, "images", "agent.tar")
+	image.To = path.Join(imagesDir, "agent.tar")
 	entry := fmt.Sprintf("parts/agent-image-%s-%x.tar", arch, sha256.Sum256(binary))
 	image.From, err = store.Resume(ctx, entry, nodeimage.AgentImage(binary, arch).Write)
 	if err != nil {
@@ -63,11 +63,11 @@ func (m *member) ensureAgent(ctx context.Context) error {
 	if err != nil || (output == "" && !m.agentIsOutdated()) {
 		return err
 	}
-	return m.putAgent(ctx)
+	return m.PutAgent(ctx)
 }
 
-// putAgent goes by way of our own directory, so that an upload that is cut off leaves nothing elsewhere.
-func (m *member) putAgent(ctx context.Context) error {
+// PutAgent goes by way of our own directory, so that an upload that is cut off leaves nothing elsewhere.
+func (m *member) PutAgent(ctx context.Context) error {
 	binary, err := m.cluster.agentFor(ctx, m.arch)
 	if err != nil {
 		return err
@@ -100,7 +100,7 @@ func (m *member) updateAgent(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := m.putAgent(ctx); err != nil {
+	if err := m.PutAgent(ctx); err != nil {
 		return err
 	}
 	if err := node.UploadAll(ctx, m, []node.Upload{image}, &progress.Meter{}); err != nil {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
 	"github.com/kindlike/kindlike/pkg/internal/input/format"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/node/imageload"
@@ -31,6 +32,7 @@ import (
 const (
 	stoppedPath      = protocol.ConfigDir + "/stopped"
 	softwareDir      = "/opt/kindlike"
+	imagesDir        = softwareDir + "/images"
 	containerdSocket = "/run/containerd/containerd.sock"
 )
 
@@ -51,6 +53,7 @@ type cluster struct {
 	// record is the newest that the hosts had when they were last probed.
 	record        record.Record
 	waitedForBoot bool
+	bundles       nodeimage.Bundles
 	// uploads and agents are by architecture.
 	uploads  map[string]*upload
 	agents   map[string][]byte
@@ -285,7 +288,7 @@ func endpointOf(settings *config.Cluster) provider.Endpoint {
 }
 
 func (m *member) machine() provider.Machine {
-	machine := provider.Machine{Node: m, Power: m, Role: m.role, Hostname: m.hostname, Created: m.created}
+	machine := provider.Machine{Node: m, Power: m, Updater: m, Role: m.role, Hostname: m.hostname, Created: m.created}
 	// The agent's revision on a host that cannot be reached shows only once the host has been started.
 	if m.agentIsOutdated() || m.problem != nil {
 		machine.UpdateAgent = m.updateAgent

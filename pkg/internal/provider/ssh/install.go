@@ -17,8 +17,8 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/node/containerdconfig"
-	"github.com/kindlike/kindlike/pkg/internal/node/cri"
 	"github.com/kindlike/kindlike/pkg/internal/node/nodefiles"
+	"github.com/kindlike/kindlike/pkg/internal/node/software"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
 	"github.com/kindlike/kindlike/pkg/internal/task/progress"
@@ -75,11 +75,8 @@ func (in *install) uploads() (all []node.Upload) {
 	for _, library := range in.upload.Libraries {
 		add(library, path.Join(bundle.LibraryDir, library), false)
 	}
-	controlPlaneOnly := []bundle.Role{bundle.APIServer, bundle.ControllerManager, bundle.Scheduler, bundle.Etcd}
-	for _, role := range bundle.Roles {
-		if in.setup.desired.Role == config.ControlPlane || !slices.Contains(controlPlaneOnly, role) {
-			add(role.File(), path.Join(softwareDir, role.File()), false)
-		}
+	for _, role := range software.RolesOf(in.setup.desired.Role) {
+		add(role.File(), path.Join(softwareDir, role.File()), false)
 	}
 	return append(all, in.upload.agentImage)
 }
@@ -181,7 +178,7 @@ func (in *install) claimAndUpload(ctx context.Context, meter *progress.Meter) er
 	if err != nil {
 		return err
 	}
-	if err := in.putAgent(ctx); err != nil {
+	if err := in.PutAgent(ctx); err != nil {
 		return err
 	}
 	if err := node.Feed(ctx, in, bytes.NewReader(data), node.AgentPath, "claim-host"); err != nil {
@@ -189,24 +186,6 @@ func (in *install) claimAndUpload(ctx context.Context, meter *progress.Meter) er
 	}
 	return node.UploadAll(ctx, in, in.uploads(), meter)
 }
-
-// importScript takes the snapshotter, the name of the sandbox image, that of ours, and the distribution's ListImages.
-// Where the distribution would pull one of our images under another tag, that is added as an alias.
-const importScript = `snapshotter=$1 sandbox=$2 pause=$3 list=$4; shift 4
-export CONTAINERD_NAMESPACE=k8s.io
-for archive in ` + softwareDir + `/images/*.tar; do
-  ` + cri.ImportCommand + ` --snapshotter "$snapshotter" "$archive"
-done
-have=$(ctr images list --quiet)
-has() { echo "$have" | grep -qxF -e "$1"; }
-alias_of() { has "$2" || ! has "$1" || { ctr images tag "$1" "$2"; have="$have
-$2"; }; }
-alias_of "$pause" "$sandbox"
-for desired in $(sh -c "$list"); do
-  for ours; do
-    if [ "${ours%:*}" = "${desired%:*}" ]; then alias_of "$ours" "$desired"; fi
-  done
-done`
 
 // start installs the uploaded software, and starts all but the kubelet.
 func (in *install) start(ctx context.Context, backends string) error {
@@ -231,8 +210,8 @@ shift; systemctl daemon-reload; systemctl start containerd.service "$@"`
 			return err
 		}
 	}
-	// No registry may be able to give these back, so the kubelet must not collect them.
-	_, err = node.Script(ctx, in, cri.PinningNew(importScript), used.Snapshotter, used.SandboxImage,
-		images[bundle.Pause], in.Requirements.ListImages, images[bundle.Pause], images[bundle.CoreDNS], images[bundle.Etcd])
-	return err
+	return software.Import{
+		Dir: imagesDir, Images: images, ListImages: in.Requirements.ListImages,
+		Snapshotter: used.Snapshotter, SandboxImage: used.SandboxImage, Pin: true,
+	}.Run(ctx, in)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/kindlike/kindlike/pkg/internal/artifact/cache"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
@@ -21,8 +20,8 @@ type upload struct {
 func (c *cluster) bundleRequest(request provider.Request) nodeimage.Request {
 	desired := c.Software
 	if request.Joining {
-		desired.KubernetesVersion = c.record.KubernetesVersion
-		desired.Source = cmp.Or(desired.Source, c.record.Source)
+		desired.KubernetesVersion = request.Recorded.KubernetesVersion
+		desired.Source = cmp.Or(desired.Source, request.Recorded.Source)
 	}
 	return desired
 }
@@ -50,23 +49,13 @@ func (c *cluster) Preflight(ctx context.Context, request provider.Request) (prov
 }
 
 func (c *cluster) uploadFor(ctx context.Context, request nodeimage.Request) (*upload, error) {
-	if known := c.uploads[request.Arch]; known != nil {
-		return known, nil
-	}
-	store, err := cache.Default(c.Report)
-	if err != nil {
-		return nil, err
-	}
-	sourced, err := (&nodeimage.Builder{Cache: store, Report: c.Report}).Bundle(ctx, request)
+	sourced, err := c.bundles.Get(ctx, request, c.Report)
 	if err != nil {
 		return nil, err
 	}
 	agentImage, err := c.agentImage(ctx, request.Arch)
-	if err != nil {
-		return nil, err
-	}
 	c.uploads[request.Arch] = &upload{sourced, agentImage}
-	return c.uploads[request.Arch], nil
+	return c.uploads[request.Arch], err
 }
 
 // resolve adds to each new node's image what follows from its host. A preview has no hosts, or unchecked ones.

@@ -4,8 +4,13 @@ package crashloop
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kindlike/kindlike/pkg/internal/task/transcript"
 )
@@ -44,6 +49,26 @@ func (c *Crash) Error() string {
 // Check probes one node, and remembers what it has observed there. The crash that likeliest caused the others is first.
 // A node that cannot be probed has no crashes; the wait itself reports that failure.
 type Check func(context.Context) []*Crash
+
+// Guard runs a wait, and ends it early if the check finds a loop.
+func (check Check) Guard(ctx context.Context, await func(context.Context) error) error {
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	stopIfLooping := func(ctx context.Context) {
+		if crashes := check(ctx); len(crashes) > 0 && crashes[0].Looping {
+			stop(crashes[0])
+		}
+	}
+	watching.Go(func() { wait.UntilWithContext(ctx, stopIfLooping, 3*time.Second) })
+	err := await(ctx)
+	// The wait's own words depend on where the crash cut it off.
+	if crash, looping := errors.AsType[*Crash](context.Cause(ctx)); looping && err != nil {
+		return crash
+	}
+	return err
+}
 
 // Options are what a [Check] must know beside its node.
 type Options struct {

@@ -62,7 +62,7 @@ func credentialsRemedy(err error) string {
 		if invalid.Cert != nil && time.Until(invalid.Cert.NotBefore) > 0 {
 			return ""
 		}
-		return "renew the control plane's certificates, as 'kubeadm certs renew all' does"
+		return "renew the cluster's certificates with 'kindlike renew certs'"
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return "check that the server is this cluster's, and that the cluster's CA has signed its certificate"

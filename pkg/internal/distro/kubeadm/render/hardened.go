@@ -17,8 +17,8 @@ import (
 // TCPProbesPatch is among a control plane's Files if its API server may refuse the kubelet's probes.
 const TCPProbesPatch = PatchesDir + "/kube-apiserver!kindlike-tcp+strategic.json"
 
-// imagesEnv starts the agent's image service in our node images, and points the kubelet at it.
-const imagesEnv = "/etc/kindlike/images.env"
+// ImagesEnv starts the agent's image service in our node images, and points the kubelet at it.
+const ImagesEnv = "/etc/kindlike/images.env"
 
 // hardenedFiles returns what a member needs, given the API server's flags.
 func (d defaults) hardenedFiles(api extraArgs, controlPlane bool) (files []tarstream.File) {
@@ -48,9 +48,12 @@ func tcpProbes() tarstream.File {
 
 func preloadedImages(images bundle.Images) tarstream.File {
 	names := slices.Sorted(maps.Values(images))
-	// CoreDNS is also there under whichever tag kubeadm asks for.
-	repository, _, _ := strings.Cut(images[bundle.CoreDNS], ":")
-	const text = "KUBELET_IMAGE_ARGS=--image-service-endpoint=unix:///run/kindlike-images.sock\nPRELOADED_IMAGES=%s %s\n"
-	data := fmt.Appendf(nil, text, strings.Join(names, " "), repository)
-	return tarstream.File{Path: imagesEnv, Mode: 0o644, Data: data}
+	// These are also there under whichever tag kubeadm asks for, or had asked for before an upgrade.
+	for _, role := range []bundle.Role{bundle.CoreDNS, bundle.Proxy} {
+		repository, _, _ := strings.Cut(images[role], ":")
+		names = append(names, repository)
+	}
+	const text = "KUBELET_IMAGE_ARGS=--image-service-endpoint=unix:///run/kindlike-images.sock\nPRELOADED_IMAGES=%s\n"
+	data := fmt.Appendf(nil, text, strings.Join(names, " "))
+	return tarstream.File{Path: ImagesEnv, Mode: 0o644, Data: data}
 }

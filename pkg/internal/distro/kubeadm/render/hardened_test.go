@@ -11,7 +11,7 @@ import (
 )
 
 func TestOnlyAStricterAPIServerChangesProbesAndPulls(t *testing.T) {
-	probes, pulls := path.Base(TCPProbesPatch), path.Base(imagesEnv)
+	probes, pulls := path.Base(TCPProbesPatch), path.Base(ImagesEnv)
 	d := defaults{
 		renderer: &renderer{Cluster: distro.Cluster{Config: &config.Cluster{}, Capabilities: containers}},
 		member:   distro.Member{Images: bundle.Images{bundle.CoreDNS: "example/dns:1"}},

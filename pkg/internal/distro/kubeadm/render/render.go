@@ -56,6 +56,8 @@ type Node struct {
 	Config, EtcdConfig []byte
 	// JoiningEtcdConfig is EtcdConfig for an etcd that exists, given its members.
 	JoiningEtcdConfig func(members string) ([]byte, error)
+	// SharedConfig, on a control plane, is Config without the kubelet patches that are only for this node.
+	SharedConfig func() ([]byte, error)
 	// PatchFiles go in PatchesDir, and so does the content of UserPatchesDir, if it is set.
 	PatchFiles     []tarstream.File
 	UserPatchesDir string
@@ -66,6 +68,7 @@ type Node struct {
 	// Joins is set on a worker that runs "kubeadm join".
 	Joins bool
 
+	documents     []patch.Object
 	skipped       []string
 	externalCloud bool
 }
@@ -186,7 +189,7 @@ func (d defaults) nodeDocument() (patch.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	if needed, err := d.needsJoin(join); err != nil || (needed && d.member.Desired.Role == config.Worker) {
+	if needed, err := d.needsJoin(join); err != nil || (needed && d.member.IsNew && !d.member.ControlPlane()) {
 		return join, err
 	}
 	// All but the first node join in kind, so it is JoinConfiguration that users patch for them.
@@ -274,6 +277,14 @@ func (d defaults) controlPlane(n Node, init, kubelet patch.Object) (Node, error)
 		}
 	}
 	n.PatchFiles = d.podPatches(settings)
+	n.documents = documents
+	n.SharedConfig = func() ([]byte, error) {
+		shared, err := d.patched(d.kubelet(), d.first.Index)
+		if err != nil {
+			return nil, err
+		}
+		return stream(slices.Concat(documents[:2], []patch.Object{shared}, documents[3:])...)
+	}
 	n.Config, err = stream(documents...)
 	if err != nil {
 		return Node{}, err

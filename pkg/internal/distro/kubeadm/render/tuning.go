@@ -105,12 +105,14 @@ func (d defaults) podPatches(patched clusterConfiguration) (files []tarstream.Fi
 	return files
 }
 
+// operation is one of a JSON patch.
+type operation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
 func servingCertPatch(component string) tarstream.File {
-	type operation struct {
-		Op    string `json:"op"`
-		Path  string `json:"path"`
-		Value any    `json:"value"`
-	}
 	const volume = "serving-cert"
 	dir := path.Join(ServingCertsDir, component)
 	source := corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: dir}}

@@ -49,6 +49,7 @@ func (d defaults) certifiedWorker(n Node, init, kubelet patch.Object) (Node, err
 	if patch.Get(kubelet, "authentication", "x509", "clientCAFile") == nil {
 		kubelet = withValue(kubelet, CAPath, "authentication", "x509", "clientCAFile")
 	}
-	n.Config, err = stream(without(init, "bootstrapTokens"), cluster, kubelet)
+	n.documents = []patch.Object{without(init, "bootstrapTokens"), cluster, kubelet}
+	n.Config, err = stream(n.documents...)
 	return n, err
 }

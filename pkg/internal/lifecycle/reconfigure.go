@@ -1,0 +1,306 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/distro"
+	"github.com/kindlike/kindlike/pkg/internal/input/patch"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/addons"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/planner"
+	"github.com/kindlike/kindlike/pkg/internal/node/backup"
+	"github.com/kindlike/kindlike/pkg/internal/node/record"
+	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
+	"github.com/kindlike/kindlike/pkg/internal/task/steps"
+)
+
+// SettingChange is a setting that differs from the config's, on some nodes.
+type SettingChange struct {
+	distro.Change
+	Nodes []string
+}
+
+// reconfigure gives a cluster that is up other settings, one node at a time: all of its nodes, or none.
+type reconfigure struct {
+	*Cluster
+	// desired is the user's config, and next the record with its settings.
+	desired *config.Cluster
+	next    record.Record
+	// nodes are the members that stay.
+	nodes    []*observe.Node
+	rendered rendering
+	// changes has what differs on each node, and files those that the distribution does not write.
+	changes map[*observe.Node][]distro.Change
+	files   map[*observe.Node]runtimeFiles
+	plan    steps.Plan
+}
+
+// prepare makes every refusal, and changes nothing.
+func (r *reconfigure) prepare(ctx context.Context) error {
+	r.next = planner.WithSettingsOf(r.records.Record, r.desired)
+	r.changes, r.files = map[*observe.Node][]distro.Change{}, map[*observe.Node]runtimeFiles{}
+	running := filter(r.nodes, func(n *observe.Node) bool { return n.Running && !n.WouldStart })
+	installed, err := readInstalled(ctx, running)
+	if err != nil {
+		return err
+	}
+	before, err := r.renderInPlace(r.records.Record, installed)
+	if err != nil {
+		return err
+	}
+	r.rendered, err = r.renderInPlace(r.next, installed)
+	if err != nil {
+		return err
+	}
+	if err := r.compareRuntimes(ctx, running); err != nil {
+		return err
+	}
+	for _, n := range r.nodes {
+		old, oldErr := before.installer.Maintain(n.Name()).Settings()
+		desired, err := r.rendered.installer.Maintain(n.Name()).Settings()
+		if err := cmp.Or(oldErr, err); err != nil {
+			return err
+		}
+		r.changes[n] = slices.Concat(distro.Changes(old, desired), r.files[n].changes)
+	}
+	r.Preview.Settings = r.describe()
+	return inOrder(ctx, r.checkChangeable, r.checkHealthy)
+}
+
+func (r *reconfigure) describe() (all []SettingChange) {
+	for _, n := range r.nodes {
+		for _, change := range r.changes[n] {
+			i := slices.IndexFunc(all, func(known SettingChange) bool { return known.Change == change })
+			if i < 0 {
+				i, all = len(all), append(all, SettingChange{Change: change})
+			}
+			all[i].Nodes = append(all[i].Nodes, n.Name())
+		}
+	}
+	for _, change := range r.addonChanges() {
+		all = append(all, SettingChange{Change: change})
+	}
+	return all
+}
+
+// addonChanges are those of the settings that are carried out beside the nodes.
+func (r *reconfigure) addonChanges() []distro.Change {
+	settingsOf := func(c *config.Cluster) distro.Settings {
+		settings := distro.Settings{}
+		document := patch.Object{"loadBalancer": c.LoadBalancer, "registryPort": c.RegistryPort}
+		settings.Add("", document, func(string) distro.Component { return distro.NoRestart })
+		return settings
+	}
+	return distro.Changes(settingsOf(r.records.Config), settingsOf(r.next.Config))
+}
+
+func (r *reconfigure) checkChangeable(context.Context) (problems error) {
+	for _, change := range r.Preview.Settings {
+		if change.Component == distro.Fixed {
+			problems = errors.Join(problems, fmt.Errorf("%s: cannot be changed in a cluster that exists (it is %q); "+
+				"change it back, or delete the cluster and apply again", change.Name, change.From))
+		}
+	}
+	return problems
+}
+
+func (r *reconfigure) changing() []*observe.Node {
+	return filter(r.nodes, func(n *observe.Node) bool { return len(r.changes[n]) > 0 })
+}
+
+// checkHealthy also keeps a node that is stopped from missing a change that only its files would show.
+func (r *reconfigure) checkHealthy(context.Context) error {
+	if len(r.changing()) == 0 || slices.ContainsFunc(r.nodes, func(n *observe.Node) bool { return n.WouldStart }) {
+		return nil
+	}
+	if r.driver.ServiceRunsEtcd() {
+		return r.checkMembersWork(r.observed.Select(func(n *observe.Node) bool {
+			return n.ControlPlane() || slices.Contains(r.nodes, n)
+		}))
+	}
+	return r.checkMembersWork(r.nodes)
+}
+
+func (r *reconfigure) execute(ctx context.Context) error {
+	if len(r.Preview.Settings) == 0 && reflect.DeepEqual(r.next, r.records.Record) {
+		return nil
+	}
+	r.plan.Add(steps.Step{Title: recording, Undo: r.rollBackSettings})
+	if err := inOrder(ctx, r.configureNodes, r.commit); err != nil {
+		return r.rollBack(ctx, err)
+	}
+	return r.Effect(func() error { return r.discardBackups(ctx, r.changing()) })
+}
+
+func (r *reconfigure) configureNodes(ctx context.Context) error {
+	for _, n := range r.changing() {
+		r.RestartClock()
+		t, restarts := turn{r.Cluster, n, r.rendered.Rendered}, distro.Restarts(r.changes[n])
+		interrupts := slices.ContainsFunc(restarts, func(c distro.Component) bool {
+			return c == distro.APIServer || c == r.serviceComponent()
+		})
+		r.plan.Then(t.step("Saving the current settings", func(ctx context.Context) error { return r.save(ctx, n) }))
+		if interrupts {
+			t.planLeaving(&r.plan)
+		}
+		title := "Updating the settings of " + n.Name()
+		r.plan.Then(t.step(title, func(ctx context.Context) error { return r.configure(ctx, n) }))
+		if len(restarts) > 0 {
+			t.planReturn(&r.plan)
+		}
+		if err := r.run(ctx, &r.plan); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// save marks the node only once it has its backup, so that no later command puts back an older one.
+func (r *reconfigure) save(ctx context.Context, n *observe.Node) error {
+	own := r.files[n].paths()
+	if len(own) > 0 {
+		if err := n.Updater.Claim(ctx, own...); err != nil {
+			return err
+		}
+	}
+	paths := slices.Concat(own, r.rendered.installer.Maintain(n.Name()).Paths(r.changes[n]))
+	if err := backup.On(n).Save(ctx, paths); err != nil {
+		return err
+	}
+	entry := *r.records.Find(n.Name())
+	entry.Reconfiguring = &record.Reconfiguring{}
+	for _, component := range distro.Restarts(r.changes[n]) {
+		entry.Reconfiguring.Restarts = append(entry.Reconfiguring.Restarts, string(component))
+	}
+	return r.records.commit(ctx, r.records.With(entry))
+}
+
+func (r *reconfigure) configure(ctx context.Context, n *observe.Node) error {
+	if err := r.files[n].write(ctx, n); err != nil {
+		return err
+	}
+	if slices.Contains(distro.Restarts(r.changes[n]), distro.Containerd) {
+		if err := restartContainerd(ctx, n); err != nil {
+			return err
+		}
+	}
+	return r.rendered.installer.Maintain(n.Name()).Configure(ctx, r.changes[n])
+}
+
+// commit updates what the API holds of the settings, and records them. The nodes' marks go with that.
+func (r *reconfigure) commit(ctx context.Context) error {
+	r.RestartClock()
+	via := r.via()
+	if len(r.changing()) > 0 {
+		r.plan.Then(steps.Step{Title: "Updating the cluster's settings", Node: via.Name(), Do: func(ctx context.Context) error {
+			return r.rendered.installer.Maintain(via.Name()).Publish(ctx, distro.Restarts(r.changes[via]))
+		}})
+	}
+	installer := addons.Installer{Session: r.Session, Provider: r.provider}
+	installer.PlanRemovals(&r.plan, r.records.Config, r.next.Config, via.API)
+	r.plan.Then(steps.Step{Title: recording, Do: func(ctx context.Context) error {
+		marked := r.records.Record
+		r.next.Updated = true
+		err := r.records.commit(ctx, r.next)
+		if err != nil {
+			// The rollback needs the marks, and a later generation than that of a commit which some nodes have taken.
+			marked.Generation = r.records.Generation
+			r.records.Record = marked
+			return err
+		}
+		return r.useDriver(r.next.Config)
+	}})
+	return r.run(ctx, &r.plan)
+}
+
+func (r *reconfigure) rollBack(ctx context.Context, cause error) error {
+	r.RestartClock()
+	if err := r.undo(ctx, rollingBack, &r.plan); err != nil {
+		return fmt.Errorf("%w\n%w\n'kindlike start cluster --name %s' finishes the rollback", cause, err, r.Name)
+	}
+	return fmt.Errorf("%w\nThe settings were rolled back", cause)
+}
+
+func (c *Cluster) discardBackups(ctx context.Context, nodes []*observe.Node) error {
+	// One that is left does no harm without its mark.
+	if err := parallel.Each(nodes, func(n *observe.Node) error { return backup.On(n).Discard(ctx) }); err != nil {
+		c.Log.Info("could not remove a backup of the settings: " + err.Error())
+	}
+	return nil
+}
+
+// halfConfigured returns the running nodes that a change of settings has reached, and not finished.
+func (c *Cluster) halfConfigured() []*observe.Node {
+	return c.observed.Select(func(n *observe.Node) bool {
+		listed := c.records.Find(n.Name())
+		return n.Running && listed != nil && listed.Phase == record.Member && listed.Reconfiguring != nil
+	})
+}
+
+// undoInterruptedChange rolls back a change of settings whose command was cut off. The API need not work.
+func (c *Cluster) undoInterruptedChange(ctx context.Context) error {
+	var plan steps.Plan
+	if nodes := c.halfConfigured(); len(nodes) > 0 {
+		const title = "Rolling back an unfinished change of settings"
+		plan.Add(steps.Step{Title: title, Nodes: observe.Names(nodes), Do: c.rollBackSettings})
+	}
+	return c.run(ctx, &plan)
+}
+
+// rollBackSettings begins with the node that was changed last, which is the only one that may be broken.
+func (c *Cluster) rollBackSettings(ctx context.Context) error {
+	nodes := c.halfConfigured()
+	if len(nodes) == 0 {
+		return nil
+	}
+	installed, err := readInstalled(ctx, c.observed.Select(func(n *observe.Node) bool { return n.Running && n.Joined() }))
+	if err != nil {
+		return err
+	}
+	rendered, err := c.renderInPlace(c.records.Record, installed)
+	if err != nil {
+		return err
+	}
+	next, published := c.records.Record, []distro.Component{}
+	for _, n := range slices.Backward(nodes) {
+		entry := *next.Find(n.Name())
+		var restarts []distro.Component
+		for _, name := range entry.Reconfiguring.Restarts {
+			restarts = append(restarts, distro.Component(name))
+		}
+		if err := (turn{c, n, rendered.Rendered}).restore(ctx, rendered.installer.Maintain(n.Name()), restarts); err != nil {
+			return fmt.Errorf("on %s: %w", n.Name(), err)
+		}
+		entry.Reconfiguring = nil
+		next, published = next.With(entry), append(published, restarts...)
+	}
+	if err := rendered.installer.Maintain(c.via().Name()).Publish(ctx, published); err != nil {
+		return err
+	}
+	if err := c.records.commit(ctx, next); err != nil {
+		return err
+	}
+	return c.discardBackups(ctx, nodes)
+}
+
+// restore does not wait for the node's pods, which may need the settings that the API holds to be put back too.
+func (t turn) restore(ctx context.Context, configurer distro.Configurer, restarts []distro.Component) error {
+	if err := backup.On(t.node).Restore(ctx); err != nil {
+		return err
+	}
+	if slices.Contains(restarts, distro.Containerd) {
+		if err := restartContainerd(ctx, t.node); err != nil {
+			return err
+		}
+	}
+	if err := configurer.Restart(ctx, restarts); err != nil || !t.node.ControlPlane() {
+		return err
+	}
+	return t.awaitControlPlane(ctx)
+}
