@@ -32,6 +32,8 @@ func (a *app) apply() *cobra.Command {
 		Args: cobra.NoArgs,
 	})
 	a.addCreateFlags(c, &flags, &options.CreateOptions)
+	c.Flags().Lookup("timeout").Usage = "how long the command may take, apart from building a node image; " +
+		"each node gets this long for an upgrade or new settings"
 	c.Flags().BoolVar(&options.Prune, "prune", false, "remove the nodes that the config does not list")
 	addDiscardFlag(c, &options.DiscardVolumes)
 	addNoSnapshotFlag(c, &options.NoSnapshot)

@@ -42,7 +42,8 @@ func (a *app) recoverCluster() *cobra.Command {
 		}
 		a.noteDone(began, "Recovered", fmt.Sprintf("cluster %q", name))
 		if len(recovered.Lost) > 0 {
-			a.display.Notef("To replace the lost control planes, run 'kindlike apply' or 'kindlike create node'.")
+			a.display.Notef("To replace the lost control planes, run 'kindlike apply --config FILE', "+
+				"or 'kindlike create node --name %s --role control-plane --count %d'.", name, len(recovered.Lost))
 		}
 		if options.Snapshot != "" {
 			a.display.Notef("The volumes have kept their data. To get the snapshot's too, "+
@@ -80,7 +81,7 @@ func describeRecovery(r cluster.Recovery) (lines []string) {
 	}
 	add("Each surviving control plane keeps a copy of its data in %s.", r.Copy)
 	if len(r.Lost) > 0 {
-		add("These control planes leave the cluster: %s.", strings.Join(r.Lost, ", "))
+		add("These control planes leave the cluster: %s. Any volumes on them are lost.", strings.Join(r.Lost, ", "))
 	}
 	if len(r.Unreachable) > 0 {
 		add("Keep %s switched off until they are cleaned, or they may serve their old data.",

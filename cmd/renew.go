@@ -33,6 +33,10 @@ func (a *app) renewCerts() *cobra.Command {
 		}
 		a.noteDone(began, "Renewed", "the certificates")
 		a.noteNodes("Refreshed the credentials in", renewal.Kubeconfigs)
+		if len(renewal.Kubeconfigs) == 0 {
+			a.display.Notef("No kubeconfig was changed. To get the new credentials, "+
+				"run 'kindlike export kubeconfig --name %s'.", a.clusterName())
+		}
 		if renewal.NextExpiry != nil {
 			a.display.Notef("%s", describeExpiry(renewal.NextExpiry))
 		}

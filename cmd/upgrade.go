@@ -16,9 +16,9 @@ func (a *app) upgradeCluster() *cobra.Command {
 	c := a.withName(&cobra.Command{
 		Use:   "cluster --kubernetes-version VERSION",
 		Short: "Upgrade a running cluster to a newer Kubernetes, one node at a time",
-		Long: `Control planes go first, and then workers. Each node is drained, and its volumes stay on it.
-			kindlike takes a snapshot before the first node. If the upgrade fails or is interrupted, run the
-			command again to finish it.`,
+		Long: `Control planes go first, and then workers. Each node is drained, unless it is the only one, and its
+			volumes stay on it. kindlike takes a snapshot before the first node. If the upgrade fails or is
+			interrupted, run the command again to finish it.`,
 		Example: `
 			# Upgrade the cluster named "kind"
 			kindlike upgrade cluster --kubernetes-version 1.34
@@ -102,10 +102,6 @@ func (a *app) noteUpgraded(name string, u cluster.Upgrade) {
 	if u.Snapshot == "" {
 		return
 	}
-	var hosts string
-	if capabilities, err := a.capabilitiesOf(name); err == nil && !capabilities.ProvisionsMachines {
-		hosts = " --config FILE"
-	}
 	a.display.Notef("To go back to the cluster as it was before the upgrade:\n  kindlike delete cluster --name %s\n"+
-		"  kindlike create cluster --name %[1]s --from-snapshot %s%s", name, u.Snapshot, hosts)
+		"  kindlike create cluster --name %[1]s %s", name, u.CreateFlags)
 }

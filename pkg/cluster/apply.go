@@ -75,7 +75,8 @@ func (m *Manager) apply(ctx context.Context, given *config.Cluster, options Appl
 	if err != nil {
 		return Changes{}, err
 	}
-	if options.Source != "" && !result.Created && len(result.Upgraded.Nodes) == 0 && c.backend.Capabilities().NodeImages {
+	usesSource := result.Created || result.HasOwnSource || len(result.Upgraded.Nodes) > 0
+	if options.Source != "" && !usesSource && c.backend.Capabilities().NodeImages {
 		m.reporter().Notef("Warning: --source has no effect on a cluster that keeps its version; new nodes get its image")
 	}
 	if options.Ready != nil {

@@ -2,6 +2,8 @@ package cluster
 
 import (
 	"context"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
@@ -45,6 +47,7 @@ func (m *Manager) Recover(ctx context.Context, name string, options RecoverOptio
 			return done, err
 		}
 		defer request.Snapshot.Close()
+		request.SnapshotGiven = fromAnywhere(options.Snapshot)
 	}
 	c := call{command: "recover cluster", name: name, timeout: options.Timeout, options: provider.Options{Forget: true}}
 	err = m.with(ctx, c, func(cluster *lifecycle.Cluster) error {
@@ -53,4 +56,13 @@ func (m *Manager) Recover(ctx context.Context, name string, options RecoverOptio
 		return err
 	})
 	return done, err
+}
+
+// fromAnywhere makes a snapshot's path absolute, and leaves a snapshot's name as it is.
+func fromAnywhere(nameOrPath string) string {
+	path, err := filepath.Abs(nameOrPath)
+	if info, noFile := os.Stat(path); err != nil || noFile != nil || info.IsDir() {
+		return nameOrPath
+	}
+	return path
 }

@@ -2,6 +2,8 @@ package cluster
 
 import (
 	"context"
+	"fmt"
+	"os"
 	"time"
 
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
@@ -41,8 +43,12 @@ type Renewal struct {
 // RenewCertificates renews every certificate of a cluster but its CAs, whether or not they have expired.
 // It restarts what uses them, one node at a time, and returns when the cluster is usable.
 func (m *Manager) RenewCertificates(ctx context.Context, name string, options RenewOptions) (r Renewal, err error) {
-	err = m.with(ctx, call{command: "renew certs", name: name, timeout: options.Timeout}, func(c *lifecycle.Cluster) error {
-		renewed, err := c.RenewCertificates(ctx, options.Kubeconfig)
+	if _, err := os.Stat(options.Kubeconfig); options.Kubeconfig != "" && err != nil {
+		return r, fmt.Errorf("%w; give --kubeconfig a file that has the cluster, or leave it out", err)
+	}
+	c := call{command: "renew certs", name: name, timeout: options.Timeout}
+	err = m.with(ctx, c, func(cluster *lifecycle.Cluster) error {
+		renewed, err := cluster.RenewCertificates(ctx, options.Kubeconfig)
 		r = Renewal{NextExpiry: certificateOf(renewed.NextExpiry), Kubeconfigs: renewed.Kubeconfigs}
 		return err
 	})

@@ -36,13 +36,18 @@ type Upgrade struct {
 	Nodes, Behind []string
 	// Snapshot names the one from before the upgrade. A cluster that is created from it has the old version.
 	Snapshot string
+	// CreateFlags are those with which "kindlike create cluster" does that. Words in capitals are for the user to fill in.
+	CreateFlags string
 }
 
 func upgradeOf(u lifecycle.Upgraded) Upgrade {
 	if u.Version.Minor == 0 {
 		return Upgrade{}
 	}
-	return Upgrade{KubernetesVersion: u.Version.String(), Nodes: u.Nodes, Behind: u.Behind, Snapshot: u.Snapshot}
+	return Upgrade{
+		KubernetesVersion: u.Version.String(), Nodes: u.Nodes, Behind: u.Behind,
+		Snapshot: u.Snapshot, CreateFlags: u.CreateFlags,
+	}
 }
 
 // Upgrade takes a healthy cluster to another version of Kubernetes, in place: control planes one at a time, and then

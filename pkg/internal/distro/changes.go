@@ -7,7 +7,6 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -61,9 +60,7 @@ var fixedFlag = regexp.MustCompile(`(?i)args?\.(service-cluster-ip-range|cluster
 	`provider-id|cgroup-driver|cgroup-root|cluster-domain|node-labels|register-with-taints|proxy-mode)$`)
 
 func asText(value any) string {
-	switch value := value.(type) {
-	case float64:
-		return strconv.FormatFloat(value, 'f', -1, 64)
+	switch value.(type) {
 	case []any, patch.Object:
 		text, _ := json.Marshal(value) // It was decoded from JSON or TOML.
 		return string(text)

@@ -50,6 +50,8 @@ type Result struct {
 	// Reconfigured is set if any setting has changed, and Upgraded has nodes if any were upgraded.
 	Reconfigured bool
 	Upgraded     Upgraded
+	// HasOwnSource is set if new nodes get their Kubernetes from a source, and not only from the cluster's image.
+	HasOwnSource bool
 	// Access is set if a kubeconfig was written.
 	Access Access
 }
@@ -78,7 +80,7 @@ func (c *Cluster) Apply(ctx context.Context, options ApplyOptions) (Result, erro
 		b := a.newBootstrap(a.change.Target)
 		err = b.execute(ctx)
 	default:
-		err = inOrder(ctx, a.startNodes, a.restoreNodes, a.updateMembers, a.reconcile, a.updateAddons, a.writeKubeconfig)
+		err = inOrder(ctx, a.startNodes, a.restoreNodes, a.changeNodes, a.updateAddons, a.writeKubeconfig)
 	}
 	if errors.Is(err, provider.ErrExists) {
 		infra, _ := c.infrastructure(ctx) // The rest of the advice holds without it.
@@ -301,15 +303,19 @@ func (a *apply) restoreNodes(ctx context.Context) error {
 	return a.startAndPlanAgain(ctx, names)
 }
 
-func (a *apply) reconcile(ctx context.Context) error {
+func (a *apply) noteChange() {
 	change := a.change
 	a.result.Joined = slices.Concat(change.Adopt, change.Join)
 	a.result.Kept = change.Extra
 	a.result.Removed = filter(change.Leaving(), func(name string) bool { return !slices.Contains(change.Join, name) })
 	a.result.RemovedControlPlane = slices.ContainsFunc(a.observed.Named(a.result.Removed), (*observe.Node).ControlPlane)
-	r := &reconcile{Cluster: a.Cluster, options: a.ApplyOptions, change: change}
+	a.result.HasOwnSource = a.records.Source != ""
+}
+
+func (a *apply) reconcile(ctx context.Context) error {
+	r := &reconcile{Cluster: a.Cluster, options: a.ApplyOptions, change: a.change}
 	err := r.execute(ctx)
-	a.result.Updated = r.relabelled
+	a.result.Updated = append(a.result.Updated, r.relabelled...)
 	return err
 }
 

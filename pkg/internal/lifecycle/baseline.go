@@ -56,8 +56,11 @@ func (c *Cluster) baselineHolders() []*observe.Node {
 }
 
 // readBaseline returns nil for a cluster that has none.
-func (c *Cluster) readBaseline(ctx context.Context) (newest *baseline, problems error) {
-	holders := c.baselineHolders()
+func (c *Cluster) readBaseline(ctx context.Context) (*baseline, error) {
+	return readBaselineOn(ctx, c.baselineHolders())
+}
+
+func readBaselineOn(ctx context.Context, holders []*observe.Node) (newest *baseline, problems error) {
 	copies := make([]baseline, len(holders))
 	problems = parallel.Each(holders, func(n *observe.Node) error {
 		data, err := n.ReadFile(ctx, baselinePath)

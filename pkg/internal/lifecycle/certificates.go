@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -44,10 +45,39 @@ func (c Certificate) ending() string {
 
 // nodeCertificates are those of one node.
 type nodeCertificates struct {
-	all []Certificate
+	node *observe.Node
+	all  []Certificate
 	// renews is set if the node has the timer that renews them.
 	renews bool
 }
+
+func (n nodeCertificates) lacksTimer() bool { return len(n.all) > 0 && !n.renews }
+
+func (n nodeCertificates) needsRenewal() bool {
+	return slices.ContainsFunc(n.all, func(c Certificate) bool { return c.IsRenewable && c.expired() })
+}
+
+// certificates are those of several nodes.
+type certificates []nodeCertificates
+
+func (found certificates) nodesThat(accept func(nodeCertificates) bool) (nodes []*observe.Node) {
+	for _, own := range filter(found, accept) {
+		nodes = append(nodes, own.node)
+	}
+	return nodes
+}
+
+// checkNotExpired explains the first of the certificates that matter which has expired.
+func (c *Cluster) checkNotExpired(found certificates, matters func(Certificate) bool) error {
+	for _, own := range found {
+		if first := earliest(filter(own.all, matters)); first != nil && first.expired() {
+			return errors.New(c.explainEnd(*first))
+		}
+	}
+	return nil
+}
+
+func isCA(c Certificate) bool { return c.IsCA }
 
 // certificatesScript prints each file's name and a NUL, and then its certificates and a NUL. Keys stay on the node.
 var certificatesScript = node.ShellScript{Name: "certs-read", Source: `for file; do
@@ -58,6 +88,7 @@ var certificatesScript = node.ShellScript{Name: "certs-read", Source: `for file;
 done`}
 
 func (c *Cluster) readCertificates(ctx context.Context, n *observe.Node) (found nodeCertificates, err error) {
+	found.node = n
 	files := c.driver.Certificates(n.Role)
 	paths := slices.Concat(files.Files(), files.Rotated, files.CAs, []string{protocol.RenewalFile})
 	output, err := certificatesScript.Run(ctx, n, paths...)
@@ -74,8 +105,8 @@ func (c *Cluster) readCertificates(ctx context.Context, n *observe.Node) (found 
 	return found, nil
 }
 
-func (c *Cluster) readAllCertificates(ctx context.Context, nodes []*observe.Node) ([]nodeCertificates, error) {
-	found := make([]nodeCertificates, len(nodes))
+func (c *Cluster) readAllCertificates(ctx context.Context, nodes []*observe.Node) (certificates, error) {
+	found := make(certificates, len(nodes))
 	return found, parallel.Each(nodes, func(n *observe.Node) error {
 		return c.observer.Within(ctx, func(ctx context.Context) (err error) {
 			found[slices.Index(nodes, n)], err = c.readCertificates(ctx, n)
@@ -95,9 +126,12 @@ func earliest(all []Certificate) *Certificate {
 // explainEnd says when a node's certificate ends, and what to do about it.
 func (c *Cluster) explainEnd(certificate Certificate) string {
 	remedy := fmt.Sprintf("renew it with 'kindlike renew certs --name %s'", c.Name)
-	if certificate.IsCA {
+	switch {
+	case certificate.IsCA && certificate.expired():
+		remedy = "a CA cannot be renewed, so create the cluster again, with --from-snapshot if you have one"
+	case certificate.IsCA:
 		remedy = "a CA cannot be renewed, so create another cluster from a snapshot of this one"
-	} else if !certificate.IsRenewable {
+	case !certificate.IsRenewable:
 		remedy = "kindlike did not issue it, so replace it yourself"
 	}
 	return fmt.Sprintf("the certificate %s of %s %s; %s", certificate.Path, certificate.Node, certificate.ending(), remedy)
@@ -107,9 +141,9 @@ func (c *Cluster) explainEnd(certificate Certificate) string {
 const warnWithin = 14 * 24 * time.Hour
 
 // checkCertificates adds the next expiry to a status, and a problem for each node that has an expired certificate.
-func (c *Cluster) checkCertificates(ctx context.Context, status *Status) {
-	nodes := c.observed.Select(func(n *observe.Node) bool { return n.Running && n.Joined() })
-	found, err := c.readAllCertificates(ctx, nodes)
+func (c *Cluster) checkCertificates(ctx context.Context, nodes []*observe.Node, status *Status) {
+	found, err := c.readAllCertificates(ctx, filter(nodes, func(n *observe.Node) bool { return n.Running && n.Joined() }))
+	status.untimed = observe.Names(found.nodesThat(nodeCertificates.lacksTimer))
 	if err != nil {
 		status.Problems = append(status.Problems, lines(err)...)
 	}
@@ -155,7 +189,8 @@ func (c *Cluster) checkCredentials(ctx context.Context, path string, status *Sta
 		c.Report.Notef("Warning: %s", problem)
 	}
 	if err := c.tryCredentials(ctx, credentials.Credentials); err != nil {
-		status.Problems = append(status.Problems, fmt.Sprintf("the credentials in %s do not work: %v; %s", own.Path, err, export))
+		problem := fmt.Sprintf("the credentials in %s do not work: %v; %s", own.Path, err, export)
+		status.Problems = append(status.Problems, problem)
 	}
 }
 
@@ -185,8 +220,8 @@ func isDue(certificate *x509.Certificate) bool { return certs.IsDue(certificate,
 func (c *Cluster) refreshKubeconfig(
 	ctx context.Context, path string, stale func(*x509.Certificate) bool,
 ) (changed []string, err error) {
-	if own, _ := kubeconfig.CredentialsOf(path, c.Name); own == nil || !stale(own.Leaf) {
-		return nil, nil
+	if own, err := kubeconfig.CredentialsOf(path, c.Name); own == nil || !stale(own.Leaf) {
+		return nil, err
 	}
 	err = c.Effect(func() error {
 		admin, err := c.via().ReadFile(ctx, distro.AdminKubeconfig)
@@ -196,4 +231,12 @@ func (c *Cluster) refreshKubeconfig(
 		return err
 	})
 	return changed, err
+}
+
+// tryRefreshingKubeconfig is for a verb that has done its own job, whatever becomes of the kubeconfig.
+func (c *Cluster) tryRefreshingKubeconfig(ctx context.Context, path string, stale func(*x509.Certificate) bool) error {
+	if _, err := c.refreshKubeconfig(ctx, path, stale); err != nil && ctx.Err() == nil {
+		c.Report.Notef("Warning: the kubeconfig's credentials were not refreshed: %v", err)
+	}
+	return context.Cause(ctx)
 }

@@ -204,9 +204,11 @@ func (c *Cluster) working() []*observe.Node {
 
 func (c *Cluster) warn(warnings ...string) {
 	for _, warning := range warnings {
-		c.Report.Notef("Warning: %s", warning)
+		if !slices.Contains(c.Preview.Warnings, warning) {
+			c.Report.Notef("Warning: %s", warning)
+			c.Preview.Warnings = append(c.Preview.Warnings, warning)
+		}
 	}
-	c.Preview.Warnings = append(c.Preview.Warnings, warnings...)
 }
 
 func (c *Cluster) run(ctx context.Context, plan *steps.Plan) error {

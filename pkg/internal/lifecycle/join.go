@@ -86,7 +86,13 @@ func (j *join) copyLoadedImages(ctx context.Context) error {
 		// Hosts may differ in their architectures.
 		targets = append(targets, j.loader(provider.Infrastructure{Machines: []provider.Machine{n.Machine}}))
 	}
-	return load.Copy(ctx, members, targets)
+	err := load.Copy(ctx, members, targets)
+	// The member that is broken may be the one that these replace.
+	if errors.Is(err, load.ErrUnreadable) && ctx.Err() == nil {
+		j.Report.Notef("Warning: the new nodes lack any images that were loaded, so load those again; %v", err)
+		return nil
+	}
+	return err
 }
 
 // planIntent records the new nodes before anything in the cluster is changed. Undoing it takes them out again.

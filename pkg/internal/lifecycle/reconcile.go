@@ -23,13 +23,15 @@ type reconcile struct {
 	relabelling steps.Plan
 }
 
-func (r *reconcile) execute(ctx context.Context) error {
+func (r *reconcile) execute(ctx context.Context) error { return inOrder(ctx, r.begin, r.finish) }
+
+// begin ends with a cluster that has only nodes that work.
+func (r *reconcile) begin(ctx context.Context) error {
+	return inOrder(ctx, r.checkConfig, r.checkVolumes, r.updatePodNetwork, r.finishVolumeMoves, r.clearNodes)
+}
+
+func (r *reconcile) finish(ctx context.Context) error {
 	return inOrder(ctx,
-		r.checkConfig,
-		r.checkVolumes,
-		r.updatePodNetwork,
-		r.finishVolumeMoves,
-		r.clearNodes,
 		r.joinNodes,
 		r.handOnBaseline,
 		// Before any removal, so that the pods of the last worker have control planes to go to.
@@ -37,6 +39,7 @@ func (r *reconcile) execute(ctx context.Context) error {
 		r.removeNodes,
 		r.moveStrandedVolumes,
 		r.setAPIBackends,
+		r.scheduleRenewals,
 		r.awaitUsable,
 	)
 }

@@ -81,6 +81,10 @@ func (r *reconfigure) describe() (all []SettingChange) {
 				i, all = len(all), append(all, SettingChange{Change: change})
 			}
 			all[i].Nodes = append(all[i].Nodes, n.Name())
+			// Only control planes render its settings, and it runs everywhere.
+			if change.Component == distro.KubeProxy {
+				all[i].Nodes = observe.Names(r.nodes)
+			}
 		}
 	}
 	for _, change := range r.addonChanges() {
@@ -103,8 +107,7 @@ func (r *reconfigure) addonChanges() []distro.Change {
 func (r *reconfigure) checkChangeable(context.Context) (problems error) {
 	for _, change := range r.Preview.Settings {
 		if change.Component == distro.Fixed {
-			problems = errors.Join(problems, fmt.Errorf("%s: cannot be changed in a cluster that exists (it is %q); "+
-				"change it back, or delete the cluster and apply again", change.Name, change.From))
+			problems = errors.Join(problems, planner.FixedSetting(change.Name, fmt.Sprintf(" (it is %q)", change.From)))
 		}
 	}
 	return problems
@@ -119,11 +122,6 @@ func (r *reconfigure) checkHealthy(context.Context) error {
 	if len(r.changing()) == 0 || slices.ContainsFunc(r.nodes, func(n *observe.Node) bool { return n.WouldStart }) {
 		return nil
 	}
-	if r.driver.ServiceRunsEtcd() {
-		return r.checkMembersWork(r.observed.Select(func(n *observe.Node) bool {
-			return n.ControlPlane() || slices.Contains(r.nodes, n)
-		}))
-	}
 	return r.checkMembersWork(r.nodes)
 }
 
@@ -131,11 +129,18 @@ func (r *reconfigure) execute(ctx context.Context) error {
 	if len(r.Preview.Settings) == 0 && reflect.DeepEqual(r.next, r.records.Record) {
 		return nil
 	}
+	if err := r.run(ctx, r.addons().PlanNewRegistry(r.records.Config, r.next.Config)); err != nil {
+		return err
+	}
 	r.plan.Add(steps.Step{Title: recording, Undo: r.rollBackSettings})
 	if err := inOrder(ctx, r.configureNodes, r.commit); err != nil {
 		return r.rollBack(ctx, err)
 	}
 	return r.Effect(func() error { return r.discardBackups(ctx, r.changing()) })
+}
+
+func (r *reconfigure) addons() *addons.Installer {
+	return &addons.Installer{Session: r.Session, Provider: r.provider}
 }
 
 func (r *reconfigure) configureNodes(ctx context.Context) error {
@@ -198,12 +203,12 @@ func (r *reconfigure) commit(ctx context.Context) error {
 	r.RestartClock()
 	via := r.via()
 	if len(r.changing()) > 0 {
-		r.plan.Then(steps.Step{Title: "Updating the cluster's settings", Node: via.Name(), Do: func(ctx context.Context) error {
+		const title = "Updating the cluster's settings"
+		r.plan.Then(steps.Step{Title: title, Node: via.Name(), Do: func(ctx context.Context) error {
 			return r.rendered.installer.Maintain(via.Name()).Publish(ctx, distro.Restarts(r.changes[via]))
 		}})
 	}
-	installer := addons.Installer{Session: r.Session, Provider: r.provider}
-	installer.PlanRemovals(&r.plan, r.records.Config, r.next.Config, via.API)
+	r.addons().PlanRemovals(&r.plan, r.records.Config, r.next.Config, via.API)
 	r.plan.Then(steps.Step{Title: recording, Do: func(ctx context.Context) error {
 		marked := r.records.Record
 		r.next.Updated = true
@@ -274,7 +279,8 @@ func (c *Cluster) rollBackSettings(ctx context.Context) error {
 		for _, name := range entry.Reconfiguring.Restarts {
 			restarts = append(restarts, distro.Component(name))
 		}
-		if err := (turn{c, n, rendered.Rendered}).restore(ctx, rendered.installer.Maintain(n.Name()), restarts); err != nil {
+		t := turn{c, n, rendered.Rendered}
+		if err := t.restore(ctx, rendered.installer.Maintain(n.Name()), restarts); err != nil {
 			return fmt.Errorf("on %s: %w", n.Name(), err)
 		}
 		entry.Reconfiguring = nil

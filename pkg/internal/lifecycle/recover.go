@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
-
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/kube/etcd"
@@ -34,6 +32,8 @@ const etcdCopies = "/var/lib/kindlike"
 type RecoverOptions struct {
 	// Snapshot, if set, has the objects that take the place of etcd's data.
 	Snapshot *snapshot.Opened
+	// SnapshotGiven is how another command would name it.
+	SnapshotGiven string
 	// Confirm, if set, is asked before etcd's data is touched. Its error ends the verb.
 	Confirm func(Recovery) error
 }
@@ -56,8 +56,10 @@ type recovery struct {
 	*Cluster
 	RecoverOptions
 	survivors, lost []*observe.Node
-	from            *observe.Node
-	rendered        rendering
+	// withData are the survivors that have some of etcd's data. It is empty once a recovery has begun.
+	withData []*observe.Node
+	from     *observe.Node
+	rendered rendering
 	// reset has the snapshot's objects.
 	reset  *reset
 	result Recovery
@@ -68,15 +70,23 @@ func (c *Cluster) Recover(ctx context.Context, options RecoverOptions) (Recovery
 	ctx, end := c.Bound(ctx)
 	defer end()
 	r := &recovery{Cluster: c, RecoverOptions: options}
+	if err := inOrder(ctx, c.lock, c.observe, c.checkExists); err != nil {
+		return r.result, err
+	}
+	r.survivors, r.lost = planner.Survivors(r.observed)
+	if planner.OnlyRemovalIsLeft(r.observed) {
+		err := r.removeLost(ctx)
+		return r.result, err
+	}
 	err := inOrder(ctx,
-		c.lock,
-		c.observe,
-		c.checkExists,
 		r.check,
 		r.startSurvivors,
 		r.readSnapshot,
 		r.chooseMember,
+		r.renewExpired,
+		r.checkStaysDown,
 		r.confirm,
+		r.checkStillDown,
 		r.rebuild,
 		r.removeLost,
 	)
@@ -93,7 +103,6 @@ func (r *recovery) check(context.Context) error {
 		// etcd's data may be gone by now.
 		return planner.UnfinishedRecovery(r.observed)
 	}
-	r.survivors, r.lost = planner.Survivors(r.observed)
 	return planner.CheckRecovery(r.observed)
 }
 
@@ -114,6 +123,11 @@ func (r *recovery) startSurvivors(ctx context.Context) (err error) {
 	if err := r.observer.Connect(ctx, r.observed); err != nil {
 		return err
 	}
+	return r.render(ctx)
+}
+
+// render has to follow each probe, which closes the clients that the members were rendered with.
+func (r *recovery) render(ctx context.Context) error {
 	installed, err := readInstalled(ctx, r.survivors)
 	if err == nil {
 		r.rendered, err = r.renderInPlace(r.records.Record, installed)
@@ -129,7 +143,7 @@ func (r *recovery) readSnapshot(ctx context.Context) error {
 	if r.Snapshot == nil {
 		return nil
 	}
-	r.reset = &reset{Cluster: r.Cluster, ResetOptions: ResetOptions{Snapshot: r.Snapshot}}
+	r.reset = &reset{Cluster: r.Cluster, ResetOptions: ResetOptions{Snapshot: r.Snapshot}, holders: r.survivors}
 	if r.reset.isClone() {
 		return fmt.Errorf("the snapshot %q is of another cluster; give one of this cluster, "+
 			"or create a cluster from it with --from-snapshot", r.Snapshot.Name)
@@ -158,46 +172,22 @@ func (r *recovery) chooseMember(ctx context.Context) error {
 		return fmt.Errorf("no control plane of cluster %q has any of etcd's data left; "+
 			"run the command again with --snapshot, or if there is none, run 'kindlike delete cluster --name %[1]s'", r.Name)
 	}
-	hasData := func(n *observe.Node) bool {
-		i := slices.Index(r.survivors, n)
-		return i >= 0 && positions[i].Commit > 0
-	}
-	if r.records.Recovery == nil && r.observed.QuorumDeficit(hasData) == 0 {
-		return r.checkStaysDown(ctx)
+	for i, n := range r.survivors {
+		if positions[i].Commit > 0 {
+			r.withData = append(r.withData, n)
+		}
 	}
 	return nil
 }
 
-// checkStaysDown is for a cluster that has enough members with data, which may be starting, or need new certificates.
-func (r *recovery) checkStaysDown(ctx context.Context) error {
-	found, err := r.readAllCertificates(ctx, r.survivors)
-	for _, own := range found {
-		if first := earliest(own.all); first != nil && first.expired() {
-			return errors.New(r.explainEnd(*first))
-		}
-	}
-	if err != nil {
-		return err
-	}
-	if slices.ContainsFunc(r.survivors, func(n *observe.Node) bool { return n.Fault != "" }) && r.Snapshot == nil {
-		return r.checkMembersWork(r.survivors)
-	}
-	return r.Report.Step("Checking that etcd stays down", func() error {
-		defer r.RestartClock()
-		began := time.Now()
-		return wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
-			if err := r.observer.Probe(ctx, r.observed); err != nil {
-				return false, err
-			}
-			return time.Since(began) > r.Timeout/5, planner.CheckRecovery(r.observed)
-		})
-	})
+func (r *recovery) describeLost() {
+	r.result.Lost = observe.Names(r.lost)
+	r.result.Unreachable = observe.Names(filter(r.lost, isUnreachable))
 }
 
 func (r *recovery) confirm(context.Context) error {
-	r.result.From, r.result.Lost = r.from.Name(), observe.Names(r.lost)
-	r.result.Rejoining = observe.Names(r.rejoining())
-	r.result.Unreachable = observe.Names(filter(r.lost, func(n *observe.Node) bool { return n.Problem != nil }))
+	r.describeLost()
+	r.result.From, r.result.Rejoining = r.from.Name(), observe.Names(r.rejoining())
 	r.result.Copy = etcdCopies + "/etcd-" + time.Now().UTC().Format("20060102-150405")
 	if begun := r.records.Recovery; begun != nil {
 		r.result.Copy = begun.Copy
@@ -254,7 +244,7 @@ func (r *recovery) recordIntent(ctx context.Context) error {
 	next := r.records.InPhase(record.Leaving, r.result.Lost...)
 	next.Recovery = &record.Recovery{Node: r.from.Name(), Copy: r.result.Copy}
 	if r.Snapshot != nil {
-		next.Recovery.Snapshot = r.Snapshot.Name
+		next.Recovery.Snapshot = cmp.Or(r.SnapshotGiven, r.Snapshot.Name)
 	}
 	return r.records.commit(ctx, next)
 }
@@ -333,15 +323,20 @@ func (r *recovery) restartServiceProxies(ctx context.Context) error {
 // removeLost takes the path of any other removal, and of a start, which also finishes what the loss has cut off.
 func (r *recovery) removeLost(ctx context.Context) error {
 	r.RestartClock()
+	r.describeLost()
 	a := &apply{Cluster: r.Cluster, ApplyOptions: ApplyOptions{Goal: planner.Goal{Remove: r.result.Lost}, Forget: true}}
 	a.NoWait = true
 	err := inOrder(ctx, a.plan, a.reconcile)
 	if errors.Is(err, ErrVolumesAtRisk) {
-		return fmt.Errorf("the API works again, but %w\nRemove the lost nodes with 'kindlike delete node %s --name %s'",
-			err, strings.Join(r.result.Lost, " "), r.Name)
+		flags := "--discard-volumes"
+		if len(r.result.Unreachable) > 0 {
+			flags += " --forget"
+		}
+		return fmt.Errorf("the API works again, but %w\nTo give them up, run 'kindlike delete node %s %s --name %s'",
+			err, strings.Join(r.result.Lost, " "), flags, r.Name)
 	} else if err != nil {
 		return fmt.Errorf("the API works again, but the lost nodes are still listed: %w\n"+
-			"Remove them with 'kindlike apply'", err)
+			"Run the command again to remove them", err)
 	}
 	if err := r.observe(ctx); err != nil {
 		return err

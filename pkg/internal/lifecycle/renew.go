@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -30,7 +31,7 @@ type renewal struct {
 	*Cluster
 	nodes []*observe.Node
 	// before has each node's certificates as they were.
-	before []nodeCertificates
+	before certificates
 	result Renewed
 }
 
@@ -41,10 +42,16 @@ func (c *Cluster) RenewCertificates(ctx context.Context, kubeconfig string) (Ren
 	ctx, end := c.Bound(ctx)
 	defer end()
 	r := &renewal{Cluster: c}
-	err := inOrder(ctx, c.lock, c.observe, c.checkExists, c.checkManageable, r.chooseNodes, r.read, r.renew, r.verify)
-	if err == nil {
-		r.result.Kubeconfigs, err = c.refreshKubeconfig(ctx, kubeconfig, always)
+	err := inOrder(ctx, c.lock, c.observe, c.checkExists, c.checkManageable, r.chooseNodes, r.read, r.renew)
+	if err != nil {
+		return r.result, err
 	}
+	r.result.Kubeconfigs, err = c.refreshKubeconfig(ctx, kubeconfig, always)
+	if err != nil {
+		err = fmt.Errorf("the certificates are renewed, but not those in the kubeconfig: %w\n"+
+			"Fix that, and run 'kindlike export kubeconfig --name %s'", err, c.Name)
+	}
+	err = errors.Join(err, r.verify(ctx))
 	return r.result, err
 }
 
@@ -66,12 +73,7 @@ func (r *renewal) chooseNodes(context.Context) (problems error) {
 
 func (r *renewal) read(ctx context.Context) (err error) {
 	r.before, err = r.readAllCertificates(ctx, r.nodes)
-	for _, own := range r.before {
-		if i := slices.IndexFunc(own.all, func(c Certificate) bool { return c.IsCA && c.expired() }); i >= 0 {
-			return errors.New(r.explainEnd(own.all[i]))
-		}
-	}
-	return err
+	return cmp.Or(r.checkNotExpired(r.before, isCA), err)
 }
 
 func (r *renewal) renew(ctx context.Context) error {
@@ -80,12 +82,15 @@ func (r *renewal) renew(ctx context.Context) error {
 		return err
 	}
 	// No control plane may come back before a quorum has new certificates, and there is no service to keep up.
-	atOnce := r.observed.APIProblem != nil
+	atOnce := !slices.ContainsFunc(r.nodes, (*observe.Node).Serving)
 	var plan steps.Plan
 	if atOnce {
 		r.planAtOnce(&plan, r.nodes)
 	}
-	for _, n := range r.nodes {
+	// The quorum may not spare another control plane while one is down.
+	isDown := func(n *observe.Node) bool { return n.ControlPlane() && !n.Serving() }
+	rest := slices.DeleteFunc(slices.Clone(r.nodes), isDown)
+	for _, n := range append(filter(r.nodes, isDown), rest...) {
 		r.RestartClock()
 		t := turn{r.Cluster, n, rendered}
 		if !atOnce {
@@ -191,15 +196,22 @@ func (s *start) renewExpired(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var expired, untimed []*observe.Node
-	for i, n := range nodes {
-		if slices.ContainsFunc(found[i].all, func(c Certificate) bool { return c.IsRenewable && c.expired() }) {
-			expired = append(expired, n)
-		} else if !found[i].renews {
-			untimed = append(untimed, n)
-		}
-	}
-	s.planAtOnce(&s.plan, expired)
+	untimed := found.nodesThat(func(own nodeCertificates) bool { return own.lacksTimer() && !own.needsRenewal() })
+	s.planAtOnce(&s.plan, found.nodesThat(nodeCertificates.needsRenewal))
 	s.planRenewals(&s.plan, untimed, s.plan.All())
 	return s.run(ctx, &s.plan)
+}
+
+// scheduleRenewals is for the nodes that an earlier kindlike has made.
+func (r *reconcile) scheduleRenewals(ctx context.Context) error {
+	if r.options.Config == nil {
+		return nil
+	}
+	nodes := filter(r.working(), func(n *observe.Node) bool {
+		return !n.WouldStart && !slices.Contains(slices.Concat(r.change.Leaving(), r.change.Join), n.Name())
+	})
+	found, _ := r.readAllCertificates(ctx, nodes) // status tells of a node that does not answer.
+	var plan steps.Plan
+	r.planRenewals(&plan, found.nodesThat(nodeCertificates.lacksTimer), nil)
+	return r.run(ctx, &plan)
 }

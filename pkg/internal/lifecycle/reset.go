@@ -13,6 +13,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/addons"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
 	"github.com/kindlike/kindlike/pkg/internal/snapshot"
 	"github.com/kindlike/kindlike/pkg/internal/snapshot/objects"
 	"github.com/kindlike/kindlike/pkg/internal/snapshot/rewind"
@@ -42,6 +43,8 @@ type reset struct {
 	*Cluster
 	ResetOptions
 	baseline *baseline
+	// holders are the control planes to read that from, by default those that work.
+	holders []*observe.Node
 
 	// state, blobs and saved are the snapshot's or the baseline's. target is saved, made to fit this cluster.
 	state         snapshot.State
@@ -109,7 +112,10 @@ func (r *reset) loadBaseline(ctx context.Context) (err error) {
 			return nil
 		}
 	}
-	r.baseline, err = r.readBaseline(ctx)
+	if r.holders == nil {
+		r.holders = r.baselineHolders()
+	}
+	r.baseline, err = readBaselineOn(ctx, r.holders)
 	switch {
 	case err != nil || r.baseline != nil || (r.Snapshot != nil && !r.isClone()):
 		return err

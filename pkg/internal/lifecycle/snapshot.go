@@ -46,12 +46,16 @@ func (c *Cluster) CreateSnapshot(ctx context.Context, draft *snapshot.Draft) (sn
 }
 
 // checkRestorable refuses a cluster of which a snapshot or a reset would miss a part.
-func (c *Cluster) checkRestorable(context.Context) (problems error) {
+func (c *Cluster) checkRestorable(context.Context) error {
+	return c.checkRestorableOn(c.observed.Nodes)
+}
+
+func (c *Cluster) checkRestorableOn(nodes []*observe.Node) (problems error) {
 	if c.records.ExternalEtcd {
 		return fmt.Errorf("cluster %q has an external etcd, which kindlike does not read or write; "+
 			"use etcd's own snapshots", c.Name)
 	}
-	for _, n := range c.observed.Select(func(n *observe.Node) bool { return !n.Up() || !n.Joined() }) {
+	for _, n := range filter(nodes, func(n *observe.Node) bool { return !n.Up() || !n.Joined() }) {
 		problems = errors.Join(problems, errors.New(c.observed.ProblemOf(n)))
 	}
 	return problems

@@ -243,6 +243,5 @@ func (s *start) refreshKubeconfig(ctx context.Context) error {
 	if !s.via().Serving() {
 		return nil
 	}
-	_, err := s.Cluster.refreshKubeconfig(ctx, "", isDue)
-	return err
+	return s.tryRefreshingKubeconfig(ctx, "", isDue)
 }

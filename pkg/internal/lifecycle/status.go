@@ -20,6 +20,9 @@ type Status struct {
 	Problems []string
 	// NextExpiry is the certificate that ends first, if any could be read.
 	NextExpiry *Certificate
+
+	// untimed names the nodes that do not renew their certificates.
+	untimed []string
 }
 
 // health probes a cluster whose API works.
@@ -39,22 +42,26 @@ func (c *Cluster) Status(ctx context.Context, kubeconfig string) (Status, error)
 	if err := c.checkManageable(ctx); err != nil {
 		return Status{Cluster: c.observed, Problems: []string{err.Error()}}, nil
 	}
-	status := c.probeHealth(ctx)
+	status := c.probeHealth(ctx, c.observed.Nodes)
+	if len(status.untimed) > 0 {
+		c.Report.Notef("Warning: the certificates of %s do not renew by themselves, since an earlier kindlike made "+
+			"those nodes; 'kindlike start cluster --name %s' sets that up", strings.Join(status.untimed, ", "), c.Name)
+	}
 	c.checkCredentials(ctx, kubeconfig, &status)
 	return status, context.Cause(ctx)
 }
 
-// probeHealth is for a cluster that has been observed.
-func (c *Cluster) probeHealth(ctx context.Context) Status {
-	status := Status{Cluster: c.observed, Problems: c.observed.Problems()}
+// probeHealth is for a cluster that has been observed. It passes over the other nodes.
+func (c *Cluster) probeHealth(ctx context.Context, nodes []*observe.Node) Status {
+	status := Status{Cluster: c.observed, Problems: c.observed.ProblemsWith(nodes)}
 	if unfinished := planner.UnfinishedUpgrade(c.observed); unfinished != "" {
 		status.Problems = append(status.Problems, unfinished)
 	}
-	c.checkCertificates(ctx, &status)
+	c.checkCertificates(ctx, nodes, &status)
 	if c.observed.APIProblem != nil {
 		return status
 	}
-	h := health{c, c.via().API, c.observed.Select(func(n *observe.Node) bool { return n.Running && n.Object != nil })}
+	h := health{c, c.via().API, filter(nodes, func(n *observe.Node) bool { return n.Running && n.Object != nil })}
 	var probes []phase
 	for _, n := range h.nodes {
 		probes = append(probes, func(ctx context.Context) error { return h.checkNode(ctx, n) })

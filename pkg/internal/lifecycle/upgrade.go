@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/nodeimage"
@@ -39,8 +39,10 @@ type Upgraded struct {
 	Version kubeversion.Version
 	// Nodes were upgraded, and Behind still have an older version.
 	Nodes, Behind []string
-	// Snapshot names the one from before the upgrade, which an earlier command may have taken.
+	// Snapshot names the one from before the upgrade, which the command that was cut off may have taken.
 	Snapshot string
+	// CreateFlags are those with which "create cluster" brings that back.
+	CreateFlags string
 }
 
 // upgrade takes a cluster to another version, one node at a time.
@@ -66,13 +68,24 @@ func (c *Cluster) Upgrade(ctx context.Context, options UpgradeOptions) (Upgraded
 		c.observe,
 		c.checkExists,
 		c.checkManageable,
+		u.checkRequest,
 		c.reviveHalfUpgraded,
+		u.takeAllNodes,
 		u.checkHealthy,
 		u.prepare,
 		u.execute,
 		u.awaitUsable,
 	)
 	return u.result, err
+}
+
+func (u *upgrade) checkRequest(context.Context) error {
+	return planner.Upgrade{To: u.Version, Nodes: u.Nodes}.CheckRequest(u.observed)
+}
+
+func (u *upgrade) takeAllNodes(context.Context) error {
+	u.nodes = u.observed.Nodes
+	return nil
 }
 
 // prepare makes every refusal, and changes nothing.
@@ -110,25 +123,17 @@ func (c *Cluster) reviveHalfUpgraded(ctx context.Context) error {
 	return c.Effect(func() error { return c.observe(ctx) })
 }
 
+// checkHealthy lets an upgrade be finished although the node at which it has stopped is not healthy.
 func (u *upgrade) checkHealthy(ctx context.Context) error {
-	u.nodes = u.observed.Nodes
-	if u.records.Upgrade.Unfinished() {
-		return u.checkMembers(ctx)
+	if begun := u.records.Upgrade; begun.Unfinished() {
+		return u.checkMembersWork(filter(u.nodes, func(n *observe.Node) bool {
+			return n.Name() != begun.Pending[0] || !n.Running
+		}))
 	}
-	if problems := u.probeHealth(ctx).Problems; len(problems) > 0 {
+	if problems := u.probeHealth(ctx, u.nodes).Problems; len(problems) > 0 {
 		return errUnhealthy(u.Name, problems)
 	}
 	return context.Cause(ctx)
-}
-
-// checkMembers lets an upgrade be finished although the node at which it has stopped is not healthy.
-// etcd needs its other members meanwhile, also those that are about to be removed.
-func (u *upgrade) checkMembers(context.Context) error {
-	begun := u.records.Upgrade
-	return u.checkMembersWork(u.observed.Select(func(n *observe.Node) bool {
-		isHalfway := begun.Unfinished() && n.Name() == begun.Pending[0] && n.Running
-		return (n.ControlPlane() || slices.Contains(u.nodes, n)) && !isHalfway
-	}))
 }
 
 // chooseSoftware goes on with the very software of an upgrade that some nodes still lack.
@@ -139,15 +144,25 @@ func (u *upgrade) chooseSoftware(ctx context.Context) (err error) {
 	}
 	begun := cmp.Or(u.records.Upgrade, &record.Upgrade{})
 	if version, err := kubeversion.Parse(begun.Version); err == nil && u.Version.Matches(version) {
-		u.Version, u.result.Snapshot = version, begun.Snapshot
-		u.Source = cmp.Or(u.Source, begun.Source)
-		u.DistroBinary, u.DistroImages = cmp.Or(u.DistroBinary, begun.DistroBinary), cmp.Or(u.DistroImages, begun.DistroImages)
+		u.Version, u.Source = version, cmp.Or(u.Source, begun.Source)
+		u.DistroBinary = cmp.Or(u.DistroBinary, begun.DistroBinary)
+		u.DistroImages = cmp.Or(u.DistroImages, begun.DistroImages)
 	}
-	u.Source = cmp.Or(u.Source, u.records.Source, u.installed[u.nodes[0].Name()].image.Source)
+	// A bundle's directory has only the version that the cluster has.
+	recorded, _ := kubeversion.Parse(u.records.KubernetesVersion) // It has been rendered before.
+	if u.Source == "" && filepath.IsAbs(u.ownSource()) && !u.Version.Matches(recorded) {
+		u.Source = nodeimage.CustomSource
+	}
+	u.Source = cmp.Or(u.Source, u.ownSource())
 	if u.records.Distribution == string(config.Kubeadm) && u.DistroBinary+u.DistroImages != "" {
 		return errors.New("--distro-binary and --distro-images are only for k0s and k3s; leave them out")
 	}
 	return nil
+}
+
+// ownSource is where the cluster's present version has come from, if that is known.
+func (u *upgrade) ownSource() string {
+	return cmp.Or(u.records.Source, u.installed[u.nodes[0].Name()].image.Source)
 }
 
 func (u *upgrade) plan(context.Context) (err error) {
@@ -165,21 +180,6 @@ func (u *upgrade) plan(context.Context) (err error) {
 	return err
 }
 
-func (u *upgrade) needsSnapshot() bool {
-	return u.Snapshots != nil && len(u.order) > 0 && (u.records.Upgrade == nil || u.records.Upgrade.Version != u.Version.String())
-}
-
-func (u *upgrade) checkSnapshotPossible(ctx context.Context) error {
-	if err := u.checkRestorable(ctx); err != nil && u.needsSnapshot() {
-		return errNoSnapshot(err)
-	}
-	return nil
-}
-
-func errNoSnapshot(cause error) error {
-	return fmt.Errorf("%w\nTo upgrade without a snapshot, pass --no-snapshot", cause)
-}
-
 // upgraded returns the record as it is once all control planes have the version.
 func (u *upgrade) upgraded() record.Record {
 	next := u.records.Record
@@ -189,17 +189,32 @@ func (u *upgrade) upgraded() record.Record {
 	return next
 }
 
+// checkFilesGiven asks for the new version of each thing that the cluster did not download.
+func (u *upgrade) checkFilesGiven() (problems error) {
+	if u.Source == nodeimage.CustomSource {
+		problems = fmt.Errorf("cluster %q was made from a bundle; give the directory of the new one as --source", u.Name)
+	}
+	for _, file := range []struct{ had, given, field, flag string }{
+		{u.records.Config.DistroBinary, u.DistroBinary, "distroBinary", "--distro-binary"},
+		{u.records.Config.DistroImages, u.DistroImages, "distroImages", "--distro-images"},
+	} {
+		if file.had != "" && file.given == "" {
+			problems = errors.Join(problems, fmt.Errorf("cluster %q has a %s that was given to it; give the new one as %s",
+				u.Name, file.field, file.flag))
+		} else if file.had == "" && file.given != "" {
+			u.warn(fmt.Sprintf("new nodes will need the file of %s too; add it to your config as %s", file.flag, file.field))
+		}
+	}
+	return problems
+}
+
 // fetch gets every node's software, or in a dry run, finds out which it would be. That fills in the patch version.
 func (u *upgrade) fetch(ctx context.Context) error {
 	if len(u.order) == 0 && u.Version.Patch != "" {
 		return nil
 	}
-	switch {
-	case u.Source == nodeimage.CustomSource:
-		return fmt.Errorf("cluster %q was made from a bundle; give the directory of the new one as --source", u.Name)
-	case u.records.Config.DistroBinary != "" && u.DistroBinary == "":
-		return fmt.Errorf("cluster %q has a %s binary that was given to it; give the new one as --distro-binary",
-			u.Name, u.records.Distribution)
+	if err := u.checkFilesGiven(); err != nil {
+		return err
 	}
 	defer u.StopClock()()
 	request := nodeimage.Request{KubernetesVersion: u.Version.String(), Source: u.Source}
@@ -261,7 +276,8 @@ func (u *upgrade) stage(ctx context.Context) error {
 	defer u.RestartClock()
 	plan := steps.Plan{NoDiagnosis: true}
 	nodes := slices.Concat(u.order, u.observed.Named(u.result.Behind))
-	perNode(&plan, steps.Step{Title: "Copying binaries and images"}, nodes, func(ctx context.Context, n *observe.Node) error {
+	copying := steps.Step{Title: "Copying binaries and images"}
+	perNode(&plan, copying, nodes, func(ctx context.Context, n *observe.Node) error {
 		if err := u.fetched[n.Name()].Stage(ctx); err != nil {
 			return err
 		}
@@ -270,37 +286,16 @@ func (u *upgrade) stage(ctx context.Context) error {
 	return u.run(ctx, &plan)
 }
 
-func (u *upgrade) takeSnapshot(ctx context.Context) error {
-	if !u.needsSnapshot() {
-		return nil
-	}
-	s := &capture{Cluster: u.Cluster}
-	if u.DryRun {
-		return s.save(ctx)
-	}
-	stem := strings.TrimRight(fmt.Sprintf("%.30s", u.Name), ".-")
-	from := u.installed[u.order[0].Name()].image.Version
-	name := fmt.Sprintf("%s-1.%d-%s", stem, from.Minor, time.Now().UTC().Format("20060102-150405"))
-	draft, err := u.Snapshots.Begin(ctx, name)
-	if err != nil {
-		return errNoSnapshot(err)
-	}
-	defer draft.Close()
-	s.draft = draft
-	if err := inOrder(ctx, s.describe, s.save); err != nil {
-		return errNoSnapshot(err)
-	}
-	s.taken.Name, u.result.Snapshot = name, name
-	return draft.Commit(s.taken)
-}
-
 func (u *upgrade) recordIntent(ctx context.Context) error {
 	intent := &record.Upgrade{
 		Version: u.Version.String(), Source: u.Source, DistroBinary: u.DistroBinary, DistroImages: u.DistroImages,
-		Snapshot: u.result.Snapshot, Pending: u.result.Nodes, Cordoned: cmp.Or(u.records.Upgrade, &record.Upgrade{}).Cordoned,
+		Snapshot: u.result.Snapshot, Pending: u.result.Nodes,
+	}
+	if begun := u.records.Upgrade; begun.Unfinished() {
+		intent.Snapshot, intent.Cordoned = begun.Snapshot, begun.Cordoned
 	}
 	if u.result.Snapshot != "" {
-		u.Announce("To go back, delete the cluster, and create it again with --from-snapshot %s.", u.result.Snapshot)
+		u.Announce("To go back, delete the cluster, and create it again with: %s", u.result.CreateFlags)
 	}
 	var plan steps.Plan
 	plan.Add(steps.Step{Title: recording, Do: func(ctx context.Context) error {
@@ -325,8 +320,7 @@ func (u *upgrade) upgradeNodes(ctx context.Context) error {
 }
 
 func (u *upgrade) refreshKubeconfig(ctx context.Context) error {
-	_, err := u.Cluster.refreshKubeconfig(ctx, u.UpgradeOptions.Kubeconfig, always)
-	return err
+	return u.tryRefreshingKubeconfig(ctx, u.UpgradeOptions.Kubeconfig, always)
 }
 
 func (u *upgrade) awaitUsable(ctx context.Context) error {

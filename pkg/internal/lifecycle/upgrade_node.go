@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kindlike/kindlike/pkg/internal/kube"
-	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
 	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
@@ -120,7 +120,8 @@ func (t *upgradeTurn) upgradeNode(ctx context.Context) error {
 	t.touched = true
 	done, _ := t.otherControlPlanes()
 	maintainer := t.upgrade.rendered.installer.Maintain(t.node.Name())
-	if err := maintainer.Upgrade(ctx, t.node.ControlPlane() && done == 0, t.upgrade.fetched[t.node.Name()].Install); err != nil {
+	first := t.node.ControlPlane() && done == 0
+	if err := maintainer.Upgrade(ctx, first, t.upgrade.fetched[t.node.Name()].Install); err != nil {
 		return err
 	}
 	if err := t.installRenewal(ctx, t.node); err != nil {
@@ -129,14 +130,15 @@ func (t *upgradeTurn) upgradeNode(ctx context.Context) error {
 	return kube.Retry(ctx, func() error { return t.checkVersion(ctx) })
 }
 
-// checkVersion goes by the minor version, since a k0s or a k3s that the user has given may have a later patch.
+// checkVersion passes over a build's suffix. A k0s or a k3s that the user has given may have a later patch.
 func (t *upgradeTurn) checkVersion(ctx context.Context) error {
 	object, err := t.api().Nodes().Get(ctx, t.node.Recorded.KubernetesName, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
 	reported := object.Status.NodeInfo.KubeletVersion
-	if version, _ := kubeversion.Parse(reported); version.Minor != t.upgrade.Version.Minor {
+	has, err := version.ParseGeneric(reported)
+	if err != nil || has.LessThan(version.MustParseGeneric(t.upgrade.Version.String())) {
 		return fmt.Errorf("the kubelet still reports the version %s", reported)
 	}
 	return nil

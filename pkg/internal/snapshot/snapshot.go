@@ -26,6 +26,8 @@ type Snapshot struct {
 	// ClusterID is that of the cluster's record. It tells a reset from a clone.
 	ClusterID         string `json:"clusterID"`
 	KubernetesVersion string `json:"kubernetesVersion"`
+	// Source is where that came from. Only a snapshot from before an upgrade has it, to tell the user the way back.
+	Source string `json:"source,omitempty"`
 	// Endpoint is the API's address as the cluster's nodes knew it.
 	Endpoint string `json:"endpoint"`
 	// Config has the cluster's name, its distribution and its nodes.

@@ -57,7 +57,10 @@ func lastPosition(wal io.Reader) (last Position) {
 		}
 		if numbers, data := fieldsOf(record.Bytes()[:size]); numbers[1] == stateRecord {
 			state, _ := fieldsOf(data)
-			last = Position{Term: state[1], Commit: state[3]}
+			// The zeros may begin within a record, which then reads as less than it was.
+			if state[3] >= last.Commit {
+				last = Position{Term: state[1], Commit: state[3]}
+			}
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"slices"
 
+	"go.yaml.in/yaml/v3"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -21,6 +22,8 @@ type Credentials struct {
 	// Path is the file that has them.
 	Path string
 	Leaf *x509.Certificate
+	// user names their entry.
+	user string
 }
 
 // CredentialsOf returns those that kubectl would use for a cluster's context. It returns nil if there is no such
@@ -48,7 +51,7 @@ func credentialsIn(config *clientcmdapi.Config, contextName string) *Credentials
 	if err != nil {
 		return nil
 	}
-	return &Credentials{Path: user.LocationOfOrigin, Leaf: leaf, Credentials: pki.Credentials{
+	return &Credentials{Path: user.LocationOfOrigin, Leaf: leaf, user: used.AuthInfo, Credentials: pki.Credentials{
 		CA: cluster.CertificateAuthorityData, Certificate: user.ClientCertificateData, Key: user.ClientKeyData,
 	}}
 }
@@ -74,8 +77,7 @@ func Refresh(
 	for _, path := range paths {
 		if old, _ := CredentialsOf(path, cluster); old != nil && old.precedes(fresh) && stale(old.Leaf) {
 			changed = append(changed, path)
-			replace := func(d *document) { d.setEntry("users", name, addition.entry("users", name)) }
-			err = errors.Join(err, update(ctx, path, replace))
+			err = errors.Join(err, update(ctx, path, func(d *document) { d.setUser(old.user, addition.entry("users", name)) }))
 		}
 	}
 	return changed, err
@@ -84,4 +86,16 @@ func Refresh(
 func (c *Credentials) precedes(fresh *Credentials) bool {
 	return bytes.Equal(c.CA, fresh.CA) && c.Leaf.Subject.String() == fresh.Leaf.Subject.String() &&
 		!c.Leaf.Equal(fresh.Leaf) && !c.Leaf.NotAfter.After(fresh.Leaf.NotAfter)
+}
+
+// setUser stores a user's entry under another name than its own.
+func (d *document) setUser(name string, entry *yaml.Node) {
+	renamed := *entry
+	renamed.Content = slices.Clone(entry.Content)
+	for pair := range slices.Chunk(renamed.Content, 2) {
+		if pair[0].Value == "name" {
+			pair[1] = &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: name}
+		}
+	}
+	d.setEntry("users", name, &renamed)
 }

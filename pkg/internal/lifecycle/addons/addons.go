@@ -95,13 +95,26 @@ func (in *Installer) PlanManifests(settings *config.Cluster, api *kube.Client) *
 	return plan
 }
 
+// PlanNewRegistry starts a registry that a cluster did not have, so that a port which is taken shows before any change.
+func (in *Installer) PlanNewRegistry(before, after *config.Cluster) *steps.Plan {
+	plan := &steps.Plan{NoDiagnosis: true}
+	if port := localregistry.Port(after.RegistryPort); port != 0 && after.RegistryPort != before.RegistryPort {
+		plan.Add(steps.Step{Title: "Starting the registry " + port.Host(), Do: func(ctx context.Context) error {
+			return in.Provider.(provider.RegistryProvider).EnsureRegistry(ctx, after)
+		}})
+	}
+	return plan
+}
+
 // PlanRemovals adds, after all that is in a plan, the steps that take away what a cluster no longer asks for.
 // The registry itself stays, since other clusters may use it.
 func (in *Installer) PlanRemovals(plan *steps.Plan, before, after *config.Cluster, api *kube.Client) {
 	if port := localregistry.Port(before.RegistryPort); port != 0 && after.RegistryPort == 0 {
 		plan.Then(steps.Step{Title: "Disconnecting the registry " + port.Host(), Do: func(ctx context.Context) error {
 			configMaps, name := api.ConfigMaps(metav1.NamespacePublic), *port.Advertisement().Name
-			return kube.Retry(ctx, func() error { return kube.IgnoreMissing(configMaps.Delete(ctx, name, metav1.DeleteOptions{})) })
+			return kube.Retry(ctx, func() error {
+				return kube.IgnoreMissing(configMaps.Delete(ctx, name, metav1.DeleteOptions{}))
+			})
 		}})
 	}
 	if before.LoadBalancer && !after.LoadBalancer {

@@ -57,10 +57,11 @@ func WithSettingsOf(r record.Record, desired *config.Cluster) record.Record {
 
 func settingsDiffer(r record.Record, desired *config.Cluster) bool {
 	differs := func(a, b any) bool { return len(differences("", reflect.ValueOf(a), reflect.ValueOf(b))) > 0 }
-	return differs(*r.Config, *withChangeable(*r.Config, desired)) || slices.ContainsFunc(desired.Nodes, func(n config.Node) bool {
+	hasOtherPatches := func(n config.Node) bool {
 		listed := r.Find(n.Name)
 		return listed != nil && differs(listed.Config, withPatches(listed.Config, n))
-	})
+	}
+	return differs(*r.Config, *withChangeable(*r.Config, desired)) || slices.ContainsFunc(desired.Nodes, hasOtherPatches)
 }
 
 // fixedSettings refuses each change to a setting of the whole cluster that cannot be made in place.
@@ -80,10 +81,15 @@ func fixedSettings(recorded, desired *config.Cluster) (problems error) {
 		fixed.DistroBinary, fixed.DistroImages = recorded.DistroBinary, recorded.DistroImages
 	}
 	for _, field := range differences("", reflect.ValueOf(*recorded), reflect.ValueOf(*fixed)) {
-		problems = errors.Join(problems, fmt.Errorf("%s: cannot be changed in a cluster that exists%s; "+
-			"change it back, or delete the cluster and apply again", desired.Locate(field.path), field.was))
+		problems = errors.Join(problems, FixedSetting(desired.Locate(field.path), field.was))
 	}
 	return problems
+}
+
+// FixedSetting is the error for a change to one. was is empty, or a remark on its present value.
+func FixedSetting(name, was string) error {
+	return fmt.Errorf("%s: cannot be changed in a cluster that exists%s; "+
+		"change it back, or delete the cluster and apply again", name, was)
 }
 
 func bothOrNeither(a, b string) bool { return (a == "") == (b == "") }

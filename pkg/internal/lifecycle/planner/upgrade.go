@@ -24,7 +24,7 @@ type Upgrade struct {
 
 // Order returns the nodes to upgrade, control planes first, or the reason against it with the path to take.
 func (u Upgrade) Order(observed *observe.Cluster) ([]*observe.Node, error) {
-	if err := u.checkRequest(observed); err != nil {
+	if err := u.CheckRequest(observed); err != nil {
 		return nil, err
 	}
 	members := observed.Select(func(n *observe.Node) bool { return u.Installed[n.Name()].Minor > 0 })
@@ -55,8 +55,12 @@ func (u Upgrade) Order(observed *observe.Cluster) ([]*observe.Node, error) {
 
 func (u Upgrade) isBehind(n *observe.Node) bool { return u.Installed[n.Name()].Compare(u.To) < 0 }
 
-func upgradeCommand(cluster string, to kubeversion.Version) string {
-	return fmt.Sprintf("'kindlike upgrade cluster --kubernetes-version %s --name %s'", to.Bare(), cluster)
+func upgradeCommand(cluster string, to kubeversion.Version, nodes ...string) string {
+	flags := "--kubernetes-version " + to.Bare()
+	if len(nodes) > 0 {
+		flags += " --nodes " + strings.Join(nodes, ",")
+	}
+	return fmt.Sprintf("'kindlike upgrade cluster %s --name %s'", flags, cluster)
 }
 
 // UnfinishedUpgrade says where a cluster's upgrade has stopped, or is "".
@@ -66,18 +70,32 @@ func UnfinishedUpgrade(observed *observe.Cluster) string {
 		return ""
 	}
 	version, _ := kubeversion.Parse(u.Version) // We wrote it.
+	// The user may have left other nodes behind on purpose.
+	var only []string
+	for _, n := range observed.Nodes {
+		var has kubeversion.Version
+		if n.Object != nil {
+			has, _ = kubeversion.Parse(n.Object.Status.NodeInfo.KubeletVersion) // An odd one counts as older.
+		}
+		if has.Compare(version) < 0 && !slices.Contains(u.Pending, n.Name()) {
+			only = u.Pending
+		}
+	}
 	return fmt.Sprintf("the upgrade to %s has not got past node %s; if no command is at work on it, finish it with %s",
-		u.Version, u.Pending[0], upgradeCommand(observed.Name, version))
+		u.Version, u.Pending[0], upgradeCommand(observed.Name, version, only...))
 }
 
-func (u Upgrade) checkRequest(observed *observe.Cluster) (problems error) {
+// CheckRequest makes the refusals of [Upgrade.Order] that need only To and Nodes.
+func (u Upgrade) CheckRequest(observed *observe.Cluster) (problems error) {
 	for _, name := range u.Nodes {
 		if observed.Node(name) == nil {
 			problems = errors.Join(problems, NodeNotFound(observed, name))
 		}
 	}
-	if recorded := observed.Record.Upgrade; recorded.Unfinished() && recorded.Version != u.To.String() {
-		problems = errors.Join(problems, errors.New(UnfinishedUpgrade(observed)))
+	if recorded := observed.Record.Upgrade; recorded.Unfinished() {
+		if begun, _ := kubeversion.Parse(recorded.Version); !u.To.Matches(begun) {
+			problems = errors.Join(problems, errors.New(UnfinishedUpgrade(observed)))
+		}
 	}
 	return problems
 }
@@ -126,4 +144,18 @@ func (u Upgrade) checkSkew(cluster string, members, order []*observe.Node) error
 		}
 	}
 	return nil
+}
+
+// ForUpdate returns a change as it is made around an upgrade, or a change of settings.
+// Until those, the cluster keeps its distribution's files, and a node that cannot take part is cleared away.
+func ForUpdate(change Change, observed *observe.Cluster) Change {
+	target := *change.Target
+	target.DistroBinary, target.DistroImages = observed.Record.Config.DistroBinary, observed.Record.Config.DistroImages
+	isDown := func(name string) bool { return !observed.Node(name).Up() }
+	down := slices.DeleteFunc(slices.Clone(change.Remove), func(name string) bool { return !isDown(name) })
+	change.Target = &target
+	change.Clear = slices.Concat(change.Clear, down, change.Adopt)
+	change.Remove = slices.DeleteFunc(slices.Clone(change.Remove), isDown)
+	change.Join, change.Adopt = slices.Concat(change.Join, change.Adopt), nil
+	return change
 }

@@ -26,6 +26,7 @@ var generated = regexp.MustCompile(`^configmaps/kube-system/(kubeadm-config|kube
 
 // notSettings matches the keys that a distribution's components write for other reasons.
 var notSettings = regexp.MustCompile(`^(secrets|certificatesigningrequests|leases|ranges|namespaces|pods)/|` +
+	`^(persistentvolumes|persistentvolumeclaims|volumeattachments|services/endpoints|endpointslices)/|` +
 	`^configmaps/kube-public/cluster-info$|^helm\.`)
 
 const registryKey = "configmaps/kube-public/local-registry-hosting"
@@ -76,7 +77,15 @@ func isDistributions(o *objects.Object) bool {
 		// The API server makes those of users' Services too, and repairs any that a Service lacks.
 		return false
 	}
-	return distributionManagers.MatchString(lastAuthor(o, "kube-controller-manager", kube.ApplyOptions.FieldManager))
+	ignored := []string{"kube-controller-manager", kube.ApplyOptions.FieldManager}
+	author := lastAuthor(o, ignored...)
+	// k3s's own controller manager and scheduler write to users' objects under this name too.
+	if author == "k3s" {
+		return !slices.ContainsFunc(o.Meta().ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+			return !distributionManagers.MatchString(entry.Manager) && entry.Manager != "kube-controller-manager"
+		})
+	}
+	return distributionManagers.MatchString(author)
 }
 
 // lastAuthor returns the manager that last wrote more than an object's status or scale, passing over some.
