@@ -28,10 +28,19 @@ import (
 
 const clusterName = "c"
 
+// Some commands refresh the credentials in whichever kubeconfig kubectl would read.
+func TestMain(m *testing.M) {
+	if err := os.Setenv("KUBECONFIG", os.DevNull); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
+
 // user runs commands on a simulated cluster. A command is written as on the command line, but a config is a
 // list such as "cp1 w1:a", where "a" is the value of the label tier: "apply cp1 w1:a --prune".
 // The word "v1beta2" adds a kubeadm patch for that format, an absolute path adds a manifest, "+Gate" adds a feature
-// gate, and a word such as "1.35" is the version. Other commands take the values of their flags as plain words.
+// gate, a word with a "/" is the pod subnet, and a word such as "1.35" is the version. "registry" adds one.
+// Other commands take the values of their flags as plain words.
 type user struct {
 	*simulation.World
 	t       *testing.T
@@ -41,6 +50,12 @@ type user struct {
 	file string
 	// snapshots is where those are kept. Its clones share it.
 	snapshots snapshot.Store
+	// confirm, if set, answers a recovery's question.
+	confirm func(lifecycle.Recovery) error
+	// confirmRemoval, if set, answers the question before nodes are removed.
+	confirmRemoval func([]string, []lifecycle.VolumeChange) error
+	// kubeconfig is the file that a renewal refreshes.
+	kubeconfig string
 	// history is what to show when a check fails.
 	history []string
 }
@@ -91,6 +106,7 @@ type result struct {
 	// reasons are those shown for waits.
 	reasons string
 	done    lifecycle.Result
+	preview lifecycle.Preview
 	// steps has the title and the node of each step that ran, or in a dry run, that would.
 	steps []string
 }
@@ -106,9 +122,7 @@ func (u *user) must(command string) result {
 func (u *user) refused(command string, words ...string) {
 	u.t.Helper()
 	r := u.run(command)
-	for _, word := range words {
-		u.expect(strings.Contains(fmt.Sprint(r.err), word), "want an error with %q, got %v", word, r.err)
-	}
+	u.expectError(r, words...)
 	u.expectUnchanged(r)
 }
 
@@ -160,7 +174,7 @@ func (u *user) runWith(command string, fault simulation.Fault) (r result) {
 	c := lifecycle.Open(s, connection.Backend(), provider.Options{}, connection.NewDriver)
 	r.done, r.err = u.execute(ctx, c, command)
 	c.Close()
-	r.Session, r.steps = connection, stepsOf(s, titles)
+	r.Session, r.steps, r.preview = connection, stepsOf(s, titles), c.Preview
 	if fault.Mode != "" {
 		command += fmt.Sprintf(", %s at %q #%d", fault.Mode, fault.Call.What, fault.Call.Repeat)
 	}
@@ -173,6 +187,8 @@ func (u *user) execute(ctx context.Context, c *lifecycle.Cluster, command string
 	words := slices.DeleteFunc(strings.Fields(command), func(word string) bool { return strings.HasPrefix(word, "--") })
 	verb, names := strings.Join(words[:min(2, len(words))], " "), words[min(2, len(words)):]
 	options := lifecycle.ApplyOptions{DiscardVolumes: strings.Contains(command, "--discard-volumes")}
+	options.Confirm, options.Forget = u.confirmRemoval, strings.Contains(command, "--forget")
+	options.Upgrade.Snapshots = u.snapshotStore()
 	if options.DiscardVolumes && !c.DryRun {
 		u.AllowLoss()
 	}
@@ -237,6 +253,10 @@ func configOf(file string) *config.Cluster {
 			desired.KubeadmConfigPatches = []string{"apiVersion: kubeadm.k8s.io/v1beta2\nkind: ClusterConfiguration"}
 			continue
 		}
+		if word == "registry" {
+			desired.RegistryPort = 5001
+			continue
+		}
 		if gate, isGate := strings.CutPrefix(word, "+"); isGate {
 			desired.FeatureGates = map[string]bool{gate: true}
 			continue
@@ -247,6 +267,10 @@ func configOf(file string) *config.Cluster {
 		}
 		if filepath.IsAbs(word) {
 			desired.Manifests = append(desired.Manifests, word)
+			continue
+		}
+		if strings.Contains(word, "/") {
+			desired.Networking.PodSubnet = word
 			continue
 		}
 		name, tier, labelled := strings.Cut(word, ":")
@@ -276,9 +300,12 @@ func advice(command string, err error) (commands []string) {
 	if strings.Contains(text, "the command again") {
 		commands = append(commands, command)
 	}
+	// Only the user knows whether that condition holds.
+	text = strings.ReplaceAll(text, "are lost for good, run 'kindlike recover", "")
 	for _, found := range quotedCommand.FindAllStringSubmatch(text, -1) {
-		advised := strings.NewReplacer(" --name "+clusterName, "", "--role ", "").Replace(found[1])
-		onlyReads := strings.HasPrefix(advised, "status") || strings.HasPrefix(advised, "get")
+		advised := strings.NewReplacer(" --name "+clusterName, "", "--role ", "", "--kubernetes-version ", "", ",", " ").
+			Replace(found[1])
+		onlyReads := slices.Contains([]string{"status", "get", "exec"}, strings.Fields(advised)[0])
 		if !onlyReads && !slices.Contains(commands, advised) {
 			commands = append(commands, advised)
 		}

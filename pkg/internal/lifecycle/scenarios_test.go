@@ -284,3 +284,14 @@ func TestNodesJoinUnderThePatchRulesOfTheCreate(t *testing.T) {
 		expect(record.CurrentPatchRules, "apply cp1 v1beta2")
 	})
 }
+
+// A node whose containerd is broken may be the very one that is being replaced.
+func TestANodeJoinsThoughTheLoadedImagesCannotBeRead(t *testing.T) {
+	t.Parallel()
+	onEachKind(t, "cp1 w1", nil, func(u *user) {
+		broken := simulation.Call{What: "w1: dial /run/containerd/containerd.sock"}
+		r := u.runWith("apply cp1 w2 --prune", simulation.Fault{Call: broken, Mode: simulation.Fail})
+		u.check(r.err)
+		u.expectNote(r, "the new nodes lack any images that were loaded")
+	})
+}

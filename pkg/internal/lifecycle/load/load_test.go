@@ -10,6 +10,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
+	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
 func TestTargets(t *testing.T) {
@@ -68,6 +69,20 @@ func TestOnlyNodesThatLackTheAgentGetIt(t *testing.T) {
 		gotAgent := strings.Contains(b.received.String(), "the agent for arm64")
 		if !strings.Contains(got, test.want) || a.received.Len() > 0 || gotAgent != test.getsAgent {
 			t.Errorf("%s: got %q; b got the agent: %v", name, got, gotAgent)
+		}
+	}
+}
+
+func TestANodeOfAnotherArchitectureIsToldThatItGetsNoImages(t *testing.T) {
+	for answer, want := range map[string]bool{"x86_64\n": true, "aarch64\nagent\n": false} {
+		var notes string
+		l := Load{
+			Machines: []provider.Machine{{Node: &machine{Absent: "new", answer: answer}}},
+			Report:   func(e progress.Event) { notes += e.Text },
+		}
+		got, err := l.hasArchitectureOf(t.Context(), &machine{Absent: "old", answer: "x86_64\nagent\n"})
+		if err != nil || got != want || strings.Contains(notes, "new is aarch64") == want {
+			t.Errorf("%q: got %t, %v, and the notes %q", answer, got, err, notes)
 		}
 	}
 }

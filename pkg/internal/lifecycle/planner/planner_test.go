@@ -169,7 +169,7 @@ nodes:
 	_, err = Plan(Goal{Config: desired}, observed("cp1 w1"))
 	want := []string{
 		`c.yaml:5: networking.podSubnet: cannot be changed in a cluster that exists (it is "10.244.0.0/16")`,
-		"c.yaml:5: networking.dnsSearch:", "c.yaml:4: runtimeConfig:",
+		"c.yaml:5: networking.dnsSearch:",
 		`c.yaml:8: nodes[1].image: cannot be changed on the node w1 (it is "old")`, "c.yaml:8: nodes[1].extraPortMappings:",
 	}
 	if !slices.EqualFunc(strings.Split(fmt.Sprint(err), "\n"), want, strings.HasPrefix) {

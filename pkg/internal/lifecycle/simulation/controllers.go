@@ -106,7 +106,7 @@ func (w *World) register(name string, labels map[string]string, taints []config.
 
 func (w *World) ready(name string) bool {
 	m := w.machines[name]
-	return m != nil && (m.kubelet || time.Since(m.reported) < nodeGracePeriod)
+	return m != nil && !m.notReady && (m.kubelet || time.Since(m.reported) < nodeGracePeriod)
 }
 
 // current adds the status that follows from the time.
@@ -178,10 +178,13 @@ func (w *World) runStaticPods(m *machine) {
 	if !m.kubelet {
 		return
 	}
-	m.reported, m.versions.kubelet = time.Now(), m.versions.installed
+	m.reported = time.Now()
+	if !m.versions.frozen {
+		m.versions.kubelet = m.versions.installed
+	}
 	m.apiServer = m.role == config.ControlPlane && !m.refusesSettings() && !m.expired()
 	// A member that has started before cannot do so again without its data.
-	m.etcd = i >= 0 && (m.data.commit > 0 || w.etcd[i].name == "")
+	m.etcd = i >= 0 && !m.data.damaged && (m.data.commit > 0 || w.etcd[i].name == "")
 	if m.etcd {
 		w.etcd[i].name, m.data.commit = m.name, max(m.data.commit, 1)
 	}

@@ -150,8 +150,10 @@ func (d installer) install(title string, m distro.Member, after ...*steps.Step) 
 		return d.reach(m).onMachine(ctx, Call{What: "install", Changes: true}, func(on *machine) error {
 			if d.Bootstrapping && on.role == config.ControlPlane {
 				w.etcd = append(w.etcd, member{id: uint64(w.next()), address: on.address})
-				w.published = gatesOf(d.Config)
 				w.makeNamespaces()
+				w.editProxy(func(c *corev1.Container) {
+					c.Image, c.Args = on.versions.apiServer.String(), []string{gatesOf(d.Config)}
+				})
 			}
 			on.gates = gates{written: gatesOf(d.Config), running: gatesOf(d.Config)}
 			w.issue(on, time.Now().Add(year))

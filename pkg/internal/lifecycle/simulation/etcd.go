@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc"
@@ -55,19 +56,24 @@ type etcdServer struct {
 	pb.MaintenanceClient
 	pb.KVClient
 	handle
+	closed *atomic.Bool
 }
 
 func (h handle) etcdClient() *etcd.Client {
-	server := etcdServer{handle: h}
-	return &etcd.Client{Cluster: server, Maintenance: server, KV: server, Close: func() {}}
+	server := etcdServer{handle: h, closed: &atomic.Bool{}}
+	return &etcd.Client{Cluster: server, Maintenance: server, KV: server, Close: func() { server.closed.Store(true) }}
 }
 
 func (e etcdServer) serve(ctx context.Context, call Call, needsQuorum bool, do func(*World) error) error {
 	call.What = "etcd " + call.What
 	return e.onMachine(ctx, call, func(m *machine) error {
 		switch {
+		case e.closed.Load():
+			return errors.New("the client connection is closing")
 		case !m.etcd:
 			return errors.New("connection refused")
+		case m.expired():
+			return errors.New("x509: certificate has expired")
 		case needsQuorum && !e.world.hasQuorum():
 			return errors.New("etcdserver: no leader")
 		}

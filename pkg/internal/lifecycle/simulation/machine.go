@@ -3,6 +3,7 @@ package simulation
 import (
 	"archive/tar"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -31,9 +32,14 @@ func (h handle) onMachine(ctx context.Context, call Call, do func(*machine) erro
 		if m == nil || (h.address.IsValid() && m.address != h.address) {
 			return fmt.Errorf("there is no machine %s", h.name)
 		}
+		if m.unreachable {
+			return errUnreachable
+		}
 		return do(m)
 	})
 }
+
+var errUnreachable = errors.New("no route to host")
 
 // exec is onMachine for what needs a running machine.
 func (h handle) exec(ctx context.Context, call Call, do func(*machine) error) error {

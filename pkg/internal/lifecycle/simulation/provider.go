@@ -85,11 +85,22 @@ func (p machines) Discover(ctx context.Context) (infra provider.Infrastructure, 
 
 func (s *Session) describe(m *machine) provider.Machine {
 	h := handle{Session: s, name: m.name, address: m.address}
-	return provider.Machine{
+	described := provider.Machine{
 		Node: h, Power: h, Updater: updater{h}, Role: m.role, Addresses: node.Addresses{V4: m.address}, Hostname: m.name,
 		Running: m.running, Stopped: !m.running,
 	}
+	if m.unreachable {
+		described.Running, described.Stopped, described.Problem = false, false, errUnreachable
+	}
+	return described
 }
+
+// EnsureRegistry finds every port taken.
+func (p machines) EnsureRegistry(ctx context.Context, _ *config.Cluster) error {
+	return p.read(ctx, "start the registry", func() error { return errors.New("the port is already in use") })
+}
+
+func (machines) StartRegistry(context.Context) error { return nil }
 
 func succeed() error { return nil }
 

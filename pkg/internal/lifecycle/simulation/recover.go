@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
 
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/task/steps"
@@ -13,6 +14,8 @@ import (
 type etcdData struct {
 	// commit is how far its log goes, and is 0 with no data. copied is that of its copy.
 	commit, copied uint64
+	// damaged data has a log, and etcd does not start with it.
+	damaged bool
 }
 
 // commitToEtcd has the members that run take one more entry.
@@ -36,9 +39,13 @@ func (d maintainer) StopEtcd(ctx context.Context) error {
 
 func (d maintainer) StartAlone(ctx context.Context) error {
 	w := d.world
-	return d.change(ctx, "start etcd alone", func(m *machine) {
+	err := d.reach(d.member).exec(ctx, Call{What: "start etcd alone", Changes: true}, func(m *machine) error {
+		if m.data.damaged {
+			return errors.New("etcd: invalid database")
+		}
 		for _, other := range w.machines {
-			if other != m && (other.etcd || (m.data.commit > 0 && other.data.commit > m.data.commit)) {
+			isNewer := m.data.commit > 0 && other.data.commit > m.data.commit && !other.unreachable
+			if other != m && (other.etcd || isNewer) {
 				w.violate("%s started alone, though %s runs or has newer data", m.name, other.name)
 			}
 		}
@@ -47,7 +54,12 @@ func (d maintainer) StartAlone(ctx context.Context) error {
 		}
 		w.etcd = []member{{id: uint64(w.next()), address: m.address}}
 		m.kubelet = true
+		return nil
 	})
+	if err != nil {
+		return err
+	}
+	return d.member.Etcd.Health(ctx).Problem
 }
 
 // startEmpty leaves only what an API server makes by itself. No controller runs until a snapshot brings it back.
@@ -99,7 +111,7 @@ func wipeEtcd(w *World, m *machine, _ []string) string {
 	if m.etcd || (m.data.commit > 0 && m.data.copied == 0) {
 		w.violate("the data of %s was removed under a running etcd, or with no copy", m.name)
 	}
-	m.data.commit = 0
+	m.data.commit, m.data.damaged = 0, false
 	return ""
 }
 
@@ -107,5 +119,12 @@ func wipeEtcd(w *World, m *machine, _ []string) string {
 func (w *World) LoseEtcdData(name string) {
 	m := w.machines[name]
 	m.data.commit, m.etcd = 0, false
+	w.reconcile()
+}
+
+// DamageEtcdData keeps a member from starting, though its log can be read.
+func (w *World) DamageEtcdData(name string) {
+	m := w.machines[name]
+	m.data.damaged, m.etcd = true, false
 	w.reconcile()
 }

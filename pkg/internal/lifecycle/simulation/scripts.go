@@ -22,6 +22,11 @@ type script struct {
 
 func nothing(*World, *machine, []string) string { return "" }
 
+func startKubelet(_ *World, m *machine, _ []string) string {
+	m.kubelet = m.installed
+	return ""
+}
+
 var scripts = map[string]script{
 	"true":      {run: nothing},
 	"crictl":    {run: crictl},
@@ -33,11 +38,8 @@ var scripts = map[string]script{
 		}
 		return "is not running its kubelet"
 	}},
-	"kubelet-start": {changes: true, run: func(_ *World, m *machine, _ []string) string {
-		m.kubelet = m.installed
-		return ""
-	}},
-	"kubelet-restart": {changes: true, run: nothing},
+	"kubelet-start":   {changes: true, run: startKubelet},
+	"kubelet-restart": {changes: true, run: startKubelet},
 	"kubelet-steady":  {run: nothing},
 	"unit-restarts":   {run: nothing},
 	"kubelet-stop": {changes: true, run: func(w *World, m *machine, _ []string) string {

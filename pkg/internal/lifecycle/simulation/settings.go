@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/input/patch"
@@ -16,6 +18,9 @@ import (
 
 // BadGate is a feature gate that every component refuses. Feature gates are the only settings.
 const BadGate = "Bad"
+
+// ProxyGate is one that only control planes render, for kube-proxy. Only a dry run may have it.
+const ProxyGate = "Proxy"
 
 // gates are a machine's feature gates, as a sorted list.
 type gates struct {
@@ -45,6 +50,12 @@ func (d maintainer) Settings() (distro.Settings, error) {
 		document[name] = on
 	}
 	settings.Add("featureGates.", document, func(string) distro.Component { return d.component() })
+	if on, set := d.Config.FeatureGates[ProxyGate]; set {
+		settings = distro.Settings{}
+		if d.member.ControlPlane() {
+			settings.Add("", patch.Object{ProxyGate: on}, func(string) distro.Component { return distro.KubeProxy })
+		}
+	}
 	return settings, nil
 }
 
@@ -78,7 +89,9 @@ func (d maintainer) Restart(ctx context.Context, _ []distro.Component) error {
 }
 
 func (d maintainer) Publish(ctx context.Context, _ []distro.Component) error {
-	return d.change(ctx, "publish the settings", func(*machine) { d.world.published = gatesOf(d.Config) })
+	return d.change(ctx, "publish the settings", func(*machine) {
+		d.world.editProxy(func(c *corev1.Container) { c.Args = []string{gatesOf(d.Config)} })
+	})
 }
 
 func saveSettings(_ *World, m *machine, _ []string) string {
@@ -102,10 +115,11 @@ func discardSettings(_ *World, m *machine, _ []string) string {
 
 // Gates returns the feature gates that the whole cluster has, or an error if its parts differ.
 func (w *World) Gates() (string, error) {
+	published := w.proxy().Args[0]
 	for _, m := range w.machines {
-		if m.gates.written != w.published || m.gates.running != w.published {
-			return "", fmt.Errorf("the API has the feature gates %q, and %s has %+v", w.published, m.name, m.gates)
+		if m.gates.written != published || m.gates.running != published {
+			return "", fmt.Errorf("the API has the feature gates %q, and %s has %+v", published, m.name, m.gates)
 		}
 	}
-	return w.published, nil
+	return published, nil
 }

@@ -19,8 +19,10 @@ const firstVersion = "1.34.3"
 
 // versions are those of a machine's software.
 type versions struct {
-	// staged is waiting to be installed. The last two are those that run.
+	// staged is waiting to be installed. kubelet and apiServer are those that run.
 	staged, installed, kubelet, apiServer kubeversion.Version
+	// frozen is set if the old kubelet goes on running.
+	frozen bool
 }
 
 // updater implements [provider.Updater].
@@ -28,7 +30,7 @@ type updater struct{ handle }
 
 func (u updater) Installed(ctx context.Context) (image provider.ResolvedImage, err error) {
 	return image, u.exec(ctx, Call{What: "read the version"}, func(m *machine) error {
-		image.Version, image.Source = m.versions.installed, "packages"
+		image.Version, image.Source = m.versions.installed, "release"
 		return nil
 	})
 }
@@ -57,7 +59,9 @@ func (u updater) FetchUpgrade(
 	return upgrade, err
 }
 
-func (updater) Runtime(context.Context) (provider.Runtime, error) { return provider.Runtime{}, nil }
+func (updater) Runtime(context.Context) (provider.Runtime, error) {
+	return provider.Runtime{RegistryDir: "/registries"}, nil
+}
 
 func (u updater) PutAgent(ctx context.Context) error {
 	return u.exec(ctx, Call{What: "put the agent"}, func(*machine) error { return nil })
@@ -143,7 +147,9 @@ func (w *World) interrupt(m *machine) {
 }
 
 func (d maintainer) FinishUpgrade(ctx context.Context) error {
-	return d.change(ctx, "upgrade the add-ons", func(m *machine) { d.world.addons = m.versions.apiServer })
+	return d.change(ctx, "upgrade the add-ons", func(m *machine) {
+		d.world.editProxy(func(c *corev1.Container) { c.Image = m.versions.apiServer.String() })
+	})
 }
 
 // Versions returns the minor version that each machine's kubelet runs, in the order of their names.
@@ -154,8 +160,8 @@ func (w *World) Versions() (minors []int) {
 	return minors
 }
 
-// AddonsVersion returns the minor version that the add-ons were last upgraded to, or 0.
-func (w *World) AddonsVersion() int { return w.addons.Minor }
+// FreezeKubeletVersion has a machine's kubelet keep its version, whatever is installed.
+func (w *World) FreezeKubeletVersion(name string) { w.machines[name].versions.frozen = true }
 
 // Cordon is as kubectl's.
 func (w *World) Cordon(name string, cordoned bool) {

@@ -18,7 +18,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kindlike/kindlike/pkg/config"
-	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/node/record"
 )
 
@@ -46,10 +45,7 @@ type World struct {
 	revisions map[string]revisions
 	workloads []Workload
 	// commit is how far etcd's log goes.
-	commit uint64
-	// addons is their version since an upgrade, and published has the feature gates that the API holds.
-	addons      kubeversion.Version
-	published   string
+	commit      uint64
 	lostMachine bool
 	// stalledUntil is when API servers are ready again.
 	stalledUntil time.Time
@@ -69,6 +65,10 @@ type machine struct {
 	role    config.Role
 	address netip.Addr
 	running bool
+	// unreachable is set while only the cluster's other machines reach it.
+	unreachable bool
+	// notReady is set while its kubelet runs, and reports a problem.
+	notReady bool
 	// installed is set once Kubernetes is on the machine. The next three are its processes.
 	installed                bool
 	kubelet, apiServer, etcd bool
@@ -124,7 +124,7 @@ func (w *World) Clone() *World {
 	c.etcd, c.workloads, c.violations = slices.Clone(w.etcd), slices.Clone(w.workloads), slices.Clone(w.violations)
 	c.serial, c.lostMachine, c.stalledUntil = w.serial, w.lostMachine, w.stalledUntil
 	c.revisions, c.revision = maps.Clone(w.revisions), w.revision
-	c.commit, c.addons, c.published = w.commit, w.addons, w.published
+	c.commit = w.commit
 	if w.lb != nil {
 		c.lb = new(*w.lb)
 	}
@@ -188,6 +188,18 @@ func (w *World) LoseLoadBalancer() { w.lb = nil }
 func (w *World) StopKubelet(name string) {
 	w.machines[name].kubelet = false
 }
+
+// CutOff keeps commands from reaching a machine, which goes on as it is.
+func (w *World) CutOff(name string) { w.machines[name].unreachable = true }
+
+// PowerOn starts a machine behind kindlike's back.
+func (w *World) PowerOn(name string) {
+	w.machines[name].running, w.machines[name].kubelet = true, true
+	w.reconcile()
+}
+
+// MakeNotReady has a machine's kubelet report a problem.
+func (w *World) MakeNotReady(name string) { w.machines[name].notReady = true }
 
 // StallAPI has every API server wait for etcd for some time.
 func (w *World) StallAPI(lasting time.Duration) { w.stalledUntil = time.Now().Add(lasting) }

@@ -38,11 +38,13 @@ func (d *memoryDraft) Has(blob snapshot.Blob) bool { return d.blobs[blob.Digest]
 
 func (d *memoryDraft) WriteBlob(_ context.Context, fill func(io.Writer) error) (snapshot.Blob, error) {
 	var data bytes.Buffer
-	err := fill(&data)
+	if err := fill(&data); err != nil {
+		return snapshot.Blob{}, err
+	}
 	blob := snapshot.Blob{Digest: digest.FromBytes(data.Bytes()), Size: int64(data.Len())}
 	d.blobs[blob.Digest] = data.Bytes()
 	d.writes++
-	return blob, err
+	return blob, nil
 }
 
 func (d *memoryDraft) ReadBlob(_ context.Context, blob snapshot.Blob, w io.Writer) error {
@@ -225,5 +227,17 @@ func TestSaveAndRestoreWithContainerd(t *testing.T) {
 	}
 	if got := save(second); len(got) != 3 || got[0].Manifest != saved[0].Manifest || got[1].Manifest != saved[2].Manifest {
 		t.Errorf("the second node has %+v", got)
+	}
+}
+
+func TestAnImageIsCommonOnlyUnderTheSameNameAndDigest(t *testing.T) {
+	loaded := func(name, content string) images.Image {
+		return images.Image{Name: name, Target: ocispec.Descriptor{Digest: digest.FromString(content)}}
+	}
+	shared := sharedWith(
+		[]images.Image{loaded("only-here", "a"), loaded("same", "a"), loaded("rebuilt", "b")},
+		[]images.Image{loaded("rebuilt", "c"), loaded("same", "a"), loaded("only-there", "b")})
+	if len(shared) != 1 || shared[0].Name != "same" {
+		t.Errorf("got %+v", shared)
 	}
 }
