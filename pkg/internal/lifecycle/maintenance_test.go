@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -42,7 +43,17 @@ func (u *user) snapshotStore() *snapshot.Store {
 	return &u.snapshots
 }
 
-// onSweptKinds is for scenarios that repeat a command many times. Only -thorough tries them on every kind.
+// onTwoKinds is onEachKind, but without -thorough, has only the two kinds that have nothing in common.
+func onTwoKinds(t *testing.T, file string, workloads []simulation.Workload, scenario func(*user)) {
+	t.Helper()
+	chosen := []simulation.Kind{{}, {Hosts: true, SingleBinary: true}}
+	if *thorough {
+		chosen = kinds
+	}
+	onKinds(t, chosen, file, workloads, scenario)
+}
+
+// onSweptKinds is for scenarios that repeat a command many times. Without -thorough, it has only one kind.
 func onSweptKinds(t *testing.T, file string, scenario func(*user)) {
 	t.Helper()
 	t.Parallel()
@@ -56,32 +67,44 @@ func onSweptKinds(t *testing.T, file string, scenario func(*user)) {
 	}
 }
 
+// density is the share of a sweep's faults that are tried without -thorough: one in so many.
+type density int
+
+const (
+	// everyStep is for each verb's main cases, and sample for their variations.
+	everyStep density = 1
+	sample    density = 5
+)
+
 // sweep runs a command on a clone for each fault, and hands that clone to the check.
-func (u *user) sweep(command string, check func(*user, result)) {
+func (u *user) sweep(command string, oneIn density, check func(*user, result)) {
 	u.t.Helper()
-	for _, fault := range sweptFaults(u.clone().run(command).Calls) {
+	for _, fault := range sweptFaults(u.clone().run(command).Calls, oneIn) {
 		next := u.clone()
 		check(next, next.runWith(command, fault))
 	}
 }
 
-// sweptFaults has a kill at each change, and a sample of the other faults. Of calls in a row that differ only in their
+// sweptFaults has a kill at each change, and a few of the other faults. Of changes in a row that differ only in their
 // node, as those of a commit do, it takes the first.
-func sweptFaults(calls []simulation.Call) (chosen []simulation.Fault) {
+func sweptFaults(calls []simulation.Call, oneIn density) (chosen []simulation.Fault) {
 	if *thorough {
 		return faultsOf(calls)
 	}
 	var last string
 	for i, fault := range faultsOf(calls) {
-		_, what, _ := strings.Cut(fault.Call.What, ": ")
-		if fault.Mode == simulation.Kill && what != last || fault.Mode != simulation.Kill && i%7 == 0 {
+		what := fault.Call.What[strings.Index(fault.Call.What, ": ")+1:]
+		if fault.Mode == simulation.Kill && what != last {
+			chosen, last = append(chosen, fault), what
+		} else if fault.Mode != simulation.Kill && i%29 == 0 {
 			chosen = append(chosen, fault)
 		}
-		if fault.Mode == simulation.Kill {
-			last = what
-		}
 	}
-	return chosen
+	var thinned []simulation.Fault
+	for some := range slices.Chunk(chosen, int(oneIn)) {
+		thinned = append(thinned, some[len(some)-1])
+	}
+	return thinned
 }
 
 func (u *user) expectHealthy() {

@@ -20,11 +20,11 @@ func (u *user) expectGates(want string) {
 }
 
 func TestRunningAChangeOfSettingsAgainFinishesIt(t *testing.T) {
-	for _, file := range []string{"cp1", threeAndOne} {
+	for _, file := range []string{"cp1", "cp1 cp2 w1"} {
 		t.Run(file, func(t *testing.T) {
 			command := "apply " + file + " +Good"
 			onSweptKinds(t, file, func(u *user) {
-				u.sweep(command, func(u *user, _ result) {
+				u.sweep(command, everyStep, func(u *user, _ result) {
 					u.must(command)
 					u.expectGates("Good")
 				})
@@ -35,7 +35,7 @@ func TestRunningAChangeOfSettingsAgainFinishesIt(t *testing.T) {
 
 func TestAfterAStartAllNodesAndTheBaselineHaveTheSameSettings(t *testing.T) {
 	onSweptKinds(t, "cp1 w1", func(u *user) {
-		u.sweep("apply cp1 w1 +Good", func(u *user, _ result) {
+		u.sweep("apply cp1 w1 +Good", sample, func(u *user, _ result) {
 			u.must("stop cluster")
 			u.must("start cluster")
 			gates, err := u.Gates()
@@ -51,7 +51,7 @@ func TestABadSettingIsRolledBackWhateverGoesWrong(t *testing.T) {
 		t.Run(file, func(t *testing.T) {
 			onSweptKinds(t, file+" +Good", func(u *user) {
 				var turn int
-				u.sweep("apply "+file+badGate, func(u *user, r result) {
+				u.sweep("apply "+file+badGate, everyStep, func(u *user, r result) {
 					u.expect(r.err != nil, "it did not fail")
 					turn++
 					u.must([]string{"start cluster", "apply " + file + " +Good"}[turn%2])
@@ -65,7 +65,7 @@ func TestABadSettingIsRolledBackWhateverGoesWrong(t *testing.T) {
 func TestTheErrorOfABadSettingQuotesItsComponent(t *testing.T) {
 	t.Parallel()
 	for _, file := range []string{"cp1", threeAndOne} {
-		onEachKind(t, file, oneDatabase, func(u *user) {
+		onTwoKinds(t, file, oneDatabase, func(u *user) {
 			r := u.run("apply " + file + " w2" + badGate)
 			u.expectError(r, "kube-apiserver", "cp1", "unrecognized feature gate", "The settings were rolled back")
 			for _, call := range r.Calls {
@@ -78,7 +78,7 @@ func TestTheErrorOfABadSettingQuotesItsComponent(t *testing.T) {
 
 func TestNewSettingsLast(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1 w1", oneDatabase, func(u *user) {
+	onTwoKinds(t, "cp1 w1", oneDatabase, func(u *user) {
 		u.expect(u.must("apply cp1 w1 w2 +Good").done.Reconfigured, "it reports no change")
 		for _, command := range []string{"stop cluster", "start cluster", "create node", "reset cluster", upgrade} {
 			u.must(command)
@@ -94,7 +94,7 @@ func TestSettingsAndTheVersionChangeInOneCommand(t *testing.T) {
 	const command = "apply cp1 w1 +Good 1.35"
 	onSweptKinds(t, "cp1 w1", func(u *user) {
 		u.checkDryRun(command)
-		u.sweep(command, func(u *user, _ result) {
+		u.sweep(command, sample, func(u *user, _ result) {
 			u.must(command)
 			u.expectGates("Good")
 			u.expectUpgraded(35)
@@ -104,7 +104,7 @@ func TestSettingsAndTheVersionChangeInOneCommand(t *testing.T) {
 
 func TestTheDryRunShowsTheDifferenceAndWhatRestarts(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1 cp2 w1", oneDatabase, func(u *user) {
+	onTwoKinds(t, "cp1 cp2 w1", oneDatabase, func(u *user) {
 		const command = "apply cp1 cp2 w1 +Good"
 		u.checkDryRun(command)
 		change := func(component distro.Component, nodes ...string) lifecycle.SettingChange {
@@ -122,7 +122,7 @@ func TestTheDryRunShowsTheDifferenceAndWhatRestarts(t *testing.T) {
 
 func TestARefusedChangeOfSettingsChangesNothing(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1 w1 w2", oneDatabase, func(u *user) {
+	onTwoKinds(t, "cp1 w1 w2", oneDatabase, func(u *user) {
 		u.refused("apply cp1 w1 w2 +Good 10.9.0.0/16", "networking.podSubnet: cannot be changed")
 		u.refused("apply cp1 w1 w2 +Good registry", "the port is already in use")
 		// apply does not start a node that its config does not list.
@@ -135,7 +135,7 @@ func TestARefusedChangeOfSettingsChangesNothing(t *testing.T) {
 
 func TestAnOlderSnapshotDoesNotBringBackItsSettings(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1", oneDatabase, func(u *user) {
+	onTwoKinds(t, "cp1", oneDatabase, func(u *user) {
 		saved := u.save()
 		u.must("apply cp1 +Good")
 		u.mustRestore("reset cluster s", saved)

@@ -58,7 +58,7 @@ func TestRunningARecoveryAgainFinishesIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			onSweptKinds(t, threeAndOne, func(u *user) {
 				test.damage(u)
-				u.sweep(recoverCluster, func(u *user, r result) {
+				u.sweep(recoverCluster, everyStep, func(u *user, r result) {
 					u.finishRecovery(recoverCluster, r)
 					u.expectMachines(test.left...)
 				})
@@ -73,7 +73,7 @@ func TestRunningARecoveryFromASnapshotAgainFinishesIt(t *testing.T) {
 		u.save()
 		u.loseEtcdData("cp1", "cp2")
 		u.refused(recoverCluster, "has any of etcd's data left", "--snapshot")
-		u.sweep(command, func(u *user, r result) {
+		u.sweep(command, everyStep, func(u *user, r result) {
 			u.finishRecovery(command, r)
 			u.expectMachines("cp1", "cp2", "w1")
 			u.expectVolumeOn("db", "w1")
@@ -83,7 +83,7 @@ func TestRunningARecoveryFromASnapshotAgainFinishesIt(t *testing.T) {
 
 func TestARecoveredClusterGrowsBack(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, threeAndOne, oneDatabase, func(u *user) {
+	onTwoKinds(t, threeAndOne, oneDatabase, func(u *user) {
 		u.lose("cp1", "cp2")
 		for _, command := range []string{"status", "start cluster", "apply " + threeAndOne, "create node", upgrade} {
 			u.refused(command, recoveryAdvice)
@@ -98,7 +98,7 @@ func TestARecoveredClusterGrowsBack(t *testing.T) {
 
 func TestARecoveryAsksFirstAndTakesTheNewestData(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1 cp2 cp3 cp4 cp5", nil, func(u *user) {
+	onTwoKinds(t, "cp1 cp2 cp3 cp4 cp5", nil, func(u *user) {
 		u.must("stop node cp1")
 		u.must("create node")
 		u.lose("cp2", "cp4", "cp5")
@@ -122,7 +122,7 @@ func TestARecoveryAsksFirstAndTakesTheNewestData(t *testing.T) {
 
 func TestARecoveryIsRefusedWhileItIsNotNeeded(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, threeAndOne, oneDatabase, func(healthy *user) {
+	onTwoKinds(t, threeAndOne, oneDatabase, func(healthy *user) {
 		healthy.save()
 		for _, test := range []struct {
 			damage  func(*user)
@@ -146,7 +146,7 @@ func TestARecoveryIsRefusedWhileItIsNotNeeded(t *testing.T) {
 
 func TestAnUnfinishedRecoveryHoldsOtherCommandsBack(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1 w1", oneDatabase, func(u *user) {
+	onTwoKinds(t, "cp1 w1", oneDatabase, func(u *user) {
 		u.save()
 		u.loseEtcdData("cp1")
 		u.interrupt(recoverCluster+" s", simulation.Kill, "start etcd alone")
@@ -161,7 +161,7 @@ func TestAnUnfinishedRecoveryHoldsOtherCommandsBack(t *testing.T) {
 
 func TestARecoveryRefusesTheSnapshotOfAnotherCluster(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1", nil, func(u *user) {
+	onTwoKinds(t, "cp1", nil, func(u *user) {
 		u.save()
 		other := newUser(u.t, u.Kind, "cp1")
 		other.snapshots = u.snapshots
@@ -172,7 +172,7 @@ func TestARecoveryRefusesTheSnapshotOfAnotherCluster(t *testing.T) {
 
 func TestARecoveryLeavesTheLossOfVolumesToTheUser(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1 cp2 cp3", oneDatabase, func(u *user) {
+	onTwoKinds(t, "cp1 cp2 cp3", oneDatabase, func(u *user) {
 		u.expectVolumeOn("db", "cp3")
 		u.lose("cp2", "cp3")
 		const remedy = "delete node cp2 cp3 --discard-volumes"
@@ -185,7 +185,7 @@ func TestARecoveryLeavesTheLossOfVolumesToTheUser(t *testing.T) {
 
 func TestDamagedDataIsRecoveredFromASnapshot(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1 w1", oneDatabase, func(u *user) {
+	onTwoKinds(t, "cp1 w1", oneDatabase, func(u *user) {
 		u.save()
 		u.must("apply cp1 w1 +Good")
 		u.DamageEtcdData("cp1")
@@ -223,7 +223,7 @@ func TestHostsThatCannotBeReachedMayStillHaveAQuorum(t *testing.T) {
 
 func TestARecoveryRenewsWhatHasExpiredMeanwhile(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, threeAndOne, oneDatabase, func(u *user) {
+	onTwoKinds(t, threeAndOne, oneDatabase, func(u *user) {
 		u.must("stop cluster")
 		u.lose("cp1", "cp2")
 		u.AgeCertificates(-day)
@@ -235,7 +235,7 @@ func TestARecoveryRenewsWhatHasExpiredMeanwhile(t *testing.T) {
 
 func TestARecoveryDoesNotFinishTheRemovalOfANodeThatRuns(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1 cp2 cp3", oneDatabase, func(u *user) {
+	onTwoKinds(t, "cp1 cp2 cp3", oneDatabase, func(u *user) {
 		u.interrupt("delete node cp3", simulation.Kill, "eviction")
 		u.refused(recoverCluster, "has a quorum")
 		u.must("apply cp1 cp2 cp3")

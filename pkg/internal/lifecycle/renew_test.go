@@ -31,7 +31,7 @@ func TestRunningARenewalAgainFinishesIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			onSweptKinds(t, test.file, func(u *user) {
 				u.AgeCertificates(test.left)
-				u.sweep(renew, func(u *user, r result) {
+				u.sweep(renew, everyStep, func(u *user, r result) {
 					if r.err != nil {
 						u.must(renew)
 					}
@@ -45,7 +45,7 @@ func TestRunningARenewalAgainFinishesIt(t *testing.T) {
 func TestStatusTellsOfCertificatesNearOrPastTheirEnd(t *testing.T) {
 	t.Parallel()
 	const remedy = "renew it with 'kindlike renew certs --name c'"
-	onEachKind(t, "cp1 w1", oneDatabase, func(u *user) {
+	onTwoKinds(t, "cp1 w1", oneDatabase, func(u *user) {
 		u.expectRenewed()
 		u.expect(u.must("status").notes == "", "status warns of new certificates")
 		u.AgeCertificates(day)
@@ -60,7 +60,7 @@ func TestStatusTellsOfCertificatesNearOrPastTheirEnd(t *testing.T) {
 func TestAStartRenewsWhatHasExpiredMeanwhile(t *testing.T) {
 	t.Parallel()
 	for _, command := range []string{"start cluster", "apply cp1 cp2 w1"} {
-		onEachKind(t, "cp1 cp2 w1", oneDatabase, func(u *user) {
+		onTwoKinds(t, "cp1 cp2 w1", oneDatabase, func(u *user) {
 			u.must("stop cluster")
 			u.AgeCertificates(-day)
 			u.refused(renew, "'kindlike start cluster --name c', which also renews")
@@ -72,7 +72,7 @@ func TestAStartRenewsWhatHasExpiredMeanwhile(t *testing.T) {
 
 func TestARenewalNeedsEveryNode(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1 cp2 w1", nil, func(u *user) {
+	onTwoKinds(t, "cp1 cp2 w1", nil, func(u *user) {
 		lost := u.clone()
 		lost.LoseMachine("cp2")
 		lost.refused(renew, "'kindlike recover cluster --name c'")
@@ -84,7 +84,7 @@ func TestARenewalNeedsEveryNode(t *testing.T) {
 
 func TestAControlPlaneThatIsDownIsRenewedFirst(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1 cp2 cp3", nil, func(u *user) {
+	onTwoKinds(t, "cp1 cp2 cp3", nil, func(u *user) {
 		u.interrupt("stop node cp3", simulation.Kill, "containers-stop-system")
 		u.must(renew)
 	})
@@ -93,7 +93,7 @@ func TestAControlPlaneThatIsDownIsRenewedFirst(t *testing.T) {
 func TestNodesOfAnEarlierReleaseGetTheirTimer(t *testing.T) {
 	t.Parallel()
 	for _, command := range []string{"start cluster", "apply cp1 w1"} {
-		onEachKind(t, "cp1 w1", nil, func(u *user) {
+		onTwoKinds(t, "cp1 w1", nil, func(u *user) {
 			u.AgeCertificates(300 * day)
 			u.expectNote(u.must("status"), "the certificates of cp1, w1 do not renew by themselves")
 			u.checkDryRun("apply cp1 w1")
@@ -105,7 +105,7 @@ func TestNodesOfAnEarlierReleaseGetTheirTimer(t *testing.T) {
 
 func TestOnlyARenewalFailsOverAKubeconfigThatCannotBeRead(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1", nil, func(u *user) {
+	onTwoKinds(t, "cp1", nil, func(u *user) {
 		u.kubeconfig = filepath.Join(t.TempDir(), "config")
 		u.check(os.WriteFile(u.kubeconfig, []byte("users: [kind-c"), 0o600))
 		u.AgeCertificates(day)

@@ -16,7 +16,14 @@ import (
 // onEachKind tries a scenario on a cluster with workloads, and checks that it ends with every job finished.
 func onEachKind(t *testing.T, file string, workloads []simulation.Workload, scenario func(*user)) {
 	t.Helper()
-	for _, kind := range kinds {
+	onKinds(t, kinds, file, workloads, scenario)
+}
+
+func onKinds(
+	t *testing.T, chosen []simulation.Kind, file string, workloads []simulation.Workload, scenario func(*user),
+) {
+	t.Helper()
+	for _, kind := range chosen {
 		synctest.Test(t, func(t *testing.T) {
 			u := newUser(t, kind, file, workloads...)
 			scenario(u)

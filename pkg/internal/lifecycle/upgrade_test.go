@@ -33,7 +33,7 @@ func TestRunningAnUpgradeAgainFinishesIt(t *testing.T) {
 		t.Run(file, func(t *testing.T) {
 			onSweptKinds(t, file, func(u *user) {
 				home := u.VolumeNode("db")
-				u.sweep(upgrade, func(u *user, r result) {
+				u.sweep(upgrade, everyStep, func(u *user, r result) {
 					if r.err != nil {
 						u.must(upgrade)
 					}
@@ -48,7 +48,7 @@ func TestRunningAnUpgradeAgainFinishesIt(t *testing.T) {
 func TestRunningAnUpgradeOfSomeNodesAgainFinishesIt(t *testing.T) {
 	const command = upgrade + " --nodes cp1"
 	onSweptKinds(t, "cp1 w1", func(u *user) {
-		u.sweep(command, func(u *user, _ result) {
+		u.sweep(command, sample, func(u *user, _ result) {
 			u.must(command)
 			u.expectVersions(35, 34)
 			u.expectHealthy()
@@ -58,7 +58,7 @@ func TestRunningAnUpgradeOfSomeNodesAgainFinishesIt(t *testing.T) {
 
 func TestAnUpgradeThatWasCutOffSurvivesAStopAndIsFinishedByApply(t *testing.T) {
 	onSweptKinds(t, "cp1 w1", func(u *user) {
-		u.sweep(upgrade, func(u *user, _ result) {
+		u.sweep(upgrade, sample, func(u *user, _ result) {
 			u.must("stop cluster")
 			u.must("apply cp1 w1 1.35")
 			u.must("reset cluster")
@@ -70,7 +70,7 @@ func TestAnUpgradeThatWasCutOffSurvivesAStopAndIsFinishedByApply(t *testing.T) {
 func TestAnUpgradeKeepsTheSnapshotFromBeforeItsFirstChange(t *testing.T) {
 	onSweptKinds(t, "cp1", func(u *user) {
 		u.snapshots.Dir = u.t.TempDir()
-		for _, fault := range sweptFaults(u.clone().must(upgrade).Calls) {
+		for _, fault := range sweptFaults(u.clone().must(upgrade).Calls, sample) {
 			next := u.clone()
 			next.snapshots.Dir = u.t.TempDir()
 			r := next.runWith(upgrade, fault)
@@ -90,7 +90,7 @@ func TestAnUpgradeKeepsTheSnapshotFromBeforeItsFirstChange(t *testing.T) {
 
 func TestTheSnapshotOfAnUpgradeIsTheWayBack(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1 w1", oneDatabase, func(u *user) {
+	onTwoKinds(t, "cp1 w1", oneDatabase, func(u *user) {
 		u.snapshots.Dir = t.TempDir()
 		saved := u.Clone()
 		u.interrupt(upgrade, simulation.Kill, "w1: begin the upgrade")
@@ -113,7 +113,7 @@ func TestTheSnapshotOfAnUpgradeIsTheWayBack(t *testing.T) {
 
 func TestTheNewVersionLasts(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1 w1", oneDatabase, func(u *user) {
+	onTwoKinds(t, "cp1 w1", oneDatabase, func(u *user) {
 		done := u.must(upgrade).done.Upgraded
 		u.expect(slices.Equal(done.Nodes, []string{"cp1", "w1"}) && done.Version.String() == "v1.35.0", "got %+v", done)
 		for _, command := range []string{
@@ -130,7 +130,7 @@ func TestTheNewVersionLasts(t *testing.T) {
 
 func TestANewerVersionInTheConfigUpgrades(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1 w1 1.34", oneDatabase, func(u *user) {
+	onTwoKinds(t, "cp1 w1 1.34", oneDatabase, func(u *user) {
 		const command = "apply cp1 w1 w2 1.35"
 		u.checkDryRun(command)
 		done := u.must(command).done
@@ -143,7 +143,7 @@ func TestANewerVersionInTheConfigUpgrades(t *testing.T) {
 
 func TestNodesCanBeLeftBehind(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1 cp2 w1", oneDatabase, func(u *user) {
+	onTwoKinds(t, "cp1 cp2 w1", oneDatabase, func(u *user) {
 		u.refused(upgrade+" --nodes cp1 w1", "the kubelet of w1 would be newer than the API server of cp2")
 		done := u.must(upgrade + " --nodes cp2").done.Upgraded
 		u.expect(slices.Equal(done.Behind, []string{"cp1", "w1"}), "%q are said to be behind", done.Behind)
@@ -162,7 +162,7 @@ func TestNodesCanBeLeftBehind(t *testing.T) {
 
 func TestAnUpgradeIsFinishedAfterItsLastOldControlPlaneIsDeleted(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1 cp2 w1", nil, func(u *user) {
+	onTwoKinds(t, "cp1 cp2 w1", nil, func(u *user) {
 		u.must(upgrade + " --nodes cp1")
 		u.must("delete node cp2")
 		u.must(upgrade)
@@ -174,7 +174,7 @@ func TestAnUpgradeIsFinishedAfterItsLastOldControlPlaneIsDeleted(t *testing.T) {
 func TestTheDryRunOfAnUpgradeNamesItsSteps(t *testing.T) {
 	t.Parallel()
 	for _, file := range []string{"cp1", "cp1 cp2 cp3 w1"} {
-		onEachKind(t, file, oneDatabase, func(u *user) {
+		onTwoKinds(t, file, oneDatabase, func(u *user) {
 			u.checkDryRun(upgrade + " --nodes cp1")
 			u.snapshots.Dir = t.TempDir()
 			u.must(upgrade + " --dry-run")
@@ -187,7 +187,7 @@ func TestTheDryRunOfAnUpgradeNamesItsSteps(t *testing.T) {
 
 func TestARefusedUpgradeChangesNothing(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1 w1", oneDatabase, func(u *user) {
+	onTwoKinds(t, "cp1 w1", oneDatabase, func(u *user) {
 		for _, flag := range []string{"", " --dry-run"} {
 			u.refused("upgrade cluster 1.36"+flag, "cannot be skipped", "go to 1.35, then 1.36")
 			u.refused("apply cp1 w1 w2 +Good 1.36"+flag, "cannot be skipped")
@@ -201,7 +201,7 @@ func TestARefusedUpgradeChangesNothing(t *testing.T) {
 
 func TestAnUnhealthyClusterIsNotUpgraded(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1 cp2 cp3 w1", oneDatabase, func(healthy *user) {
+	onTwoKinds(t, "cp1 cp2 cp3 w1", oneDatabase, func(healthy *user) {
 		for cause, damage := range map[string]func(*user){
 			"node w1 is not running;":        func(u *user) { u.must("stop node w1") },
 			"the cluster is stopped":         func(u *user) { u.must("stop cluster") },
@@ -224,7 +224,7 @@ func TestAnUnhealthyClusterIsNotUpgraded(t *testing.T) {
 
 func TestAnUnfinishedUpgradeShowsAndHoldsOthersBack(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1 w1", oneDatabase, func(u *user) {
+	onTwoKinds(t, "cp1 w1", oneDatabase, func(u *user) {
 		r := u.interrupt(upgrade, simulation.Fail, "w1: install the binaries")
 		u.expectError(r, "The upgrade has stopped at node w1")
 		u.expect(u.Cordoned("w1"), "a node that is half upgraded takes pods")
@@ -238,7 +238,7 @@ func TestAnUnfinishedUpgradeShowsAndHoldsOthersBack(t *testing.T) {
 
 func TestAnUpgradeLeavesTheUsersCordon(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1 w1 w2", oneDatabase, func(u *user) {
+	onTwoKinds(t, "cp1 w1 w2", oneDatabase, func(u *user) {
 		u.Cordon("w1", true)
 		u.interrupt(upgrade, simulation.Kill, "w2: begin the upgrade")
 		u.must(upgrade)
@@ -249,7 +249,7 @@ func TestAnUpgradeLeavesTheUsersCordon(t *testing.T) {
 
 func TestADisruptionBudgetStopsAnUpgradeBeforeItsNode(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1 w1", []simulation.Workload{{Name: "db", Budgeted: true}}, func(u *user) {
+	onTwoKinds(t, "cp1 w1", []simulation.Workload{{Name: "db", Budgeted: true}}, func(u *user) {
 		u.expectError(u.run(upgrade), "pod default/db cannot be evicted", "stopped at node w1")
 		u.expectVersions(35, 34)
 		u.expectHealthy()
@@ -281,7 +281,7 @@ func TestTheWayBackIsOfferedOnlyWithASnapshotOfJustBefore(t *testing.T) {
 
 func TestTheAdviceFinishesOnlyTheNodesThatWereAskedFor(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1 w1 w2", nil, func(u *user) {
+	onTwoKinds(t, "cp1 w1 w2", nil, func(u *user) {
 		u.interrupt(upgrade+" --nodes cp1 w1", simulation.Kill, "cp1: install the binaries")
 		u.expectError(u.run("status"), "--kubernetes-version 1.35.0 --nodes cp1,w1 --name c'")
 		u.must("upgrade cluster 1.35.0 --nodes cp1 w1")
@@ -291,7 +291,7 @@ func TestTheAdviceFinishesOnlyTheNodesThatWereAskedFor(t *testing.T) {
 
 func TestAPatchUpgradeWaitsForTheNewKubelet(t *testing.T) {
 	t.Parallel()
-	onEachKind(t, "cp1 w1", nil, func(u *user) {
+	onTwoKinds(t, "cp1 w1", nil, func(u *user) {
 		stale := u.clone()
 		stale.FreezeKubeletVersion("w1")
 		stale.expectError(stale.run("upgrade cluster 1.34.4"), "the kubelet still reports the version v1.34.3")
@@ -318,7 +318,7 @@ func TestApplyRefusesAndAsksBeforeItUpgrades(t *testing.T) {
 	t.Parallel()
 	for _, file := range []string{"cp1", "cp1 w2"} {
 		command := "apply " + file + " +Good 1.35 --prune"
-		onEachKind(t, "cp1 w1", []simulation.Workload{{Name: "db", HandMade: true}}, func(u *user) {
+		onTwoKinds(t, "cp1 w1", []simulation.Workload{{Name: "db", HandMade: true}}, func(u *user) {
 			u.refused(command, "default/db on w1", "--discard-volumes")
 			var asked int
 			u.confirmRemoval = func([]string, []lifecycle.VolumeChange) error {
