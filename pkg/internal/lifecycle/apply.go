@@ -240,7 +240,7 @@ func (a *apply) planNow(ctx context.Context) (err error) {
 	}
 	// The API may not work until that is done.
 	if len(a.halfConfigured()) > 0 && a.observed.QuorumDeficit(func(n *observe.Node) bool { return n.Running }) == 0 &&
-		a.records.Recovery == nil && !a.observed.EndpointDown() {
+		a.records.Recovery == nil && !a.observed.EndpointDown() && a.checkConnected(ctx) == nil {
 		if err := inOrder(ctx, a.undoInterruptedChange, a.observe); err != nil {
 			return err
 		}

@@ -77,8 +77,9 @@ func (j *join) joinNodes(ctx context.Context) (err error) {
 
 // copyLoadedImages gives the new nodes the images that were loaded into all others, before pods can ask for them.
 func (j *join) copyLoadedImages(ctx context.Context) error {
-	var members []node.Node
-	for _, n := range j.working() {
+	// Its API server may outlive its kubelet, and then no member counts as working.
+	members := []node.Node{j.through.Node}
+	for _, n := range filter(j.working(), func(n *observe.Node) bool { return n != j.through }) {
 		members = append(members, n.Node)
 	}
 	var targets []load.Load

@@ -42,7 +42,16 @@ func (c *Cluster) RenewCertificates(ctx context.Context, kubeconfig string) (Ren
 	ctx, end := c.Bound(ctx)
 	defer end()
 	r := &renewal{Cluster: c}
-	err := inOrder(ctx, c.lock, c.observe, c.checkExists, c.checkManageable, r.chooseNodes, r.read, r.renew)
+	err := inOrder(ctx,
+		c.lock,
+		c.observe,
+		c.checkExists,
+		c.checkManageable,
+		r.chooseNodes,
+		c.checkConnected,
+		r.read,
+		r.renew,
+	)
 	if err != nil {
 		return r.result, err
 	}
@@ -121,9 +130,6 @@ func (c *Cluster) renewOn(ctx context.Context, n *observe.Node) error {
 		return err
 	}
 	if c.driver.Certificates(n.Role).KubeletIdentity {
-		if c.observer.PKI == nil {
-			return c.observed.APIProblem
-		}
 		files, err := c.observer.PKI.KubeletIdentity(n.Recorded.KubernetesName)
 		if err != nil {
 			return err

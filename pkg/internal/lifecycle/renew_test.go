@@ -114,3 +114,17 @@ func TestOnlyARenewalFailsOverAKubeconfigThatCannotBeRead(t *testing.T) {
 		u.expectNote(u.must(upgrade), "the kubeconfig's credentials were not refreshed")
 	})
 }
+
+func TestNothingRestartsWhileTheKeysCannotBeRead(t *testing.T) {
+	t.Parallel()
+	unreadable := simulation.Fault{Call: simulation.Call{What: "cp1: read the keys"}, Mode: simulation.Fail}
+	onTwoKinds(t, "cp1", nil, func(u *user) {
+		u.interrupt("apply cp1 +Good", simulation.Kill, "write the settings")
+		for _, command := range []string{renew, upgrade, "create node"} {
+			r := u.runWith(command, unreadable)
+			u.expectError(r, "read the keys")
+			u.expectUnchanged(r)
+		}
+		u.must("start cluster")
+	})
+}

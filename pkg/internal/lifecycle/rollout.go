@@ -63,6 +63,14 @@ func (c *Cluster) checkMembersWork(nodes []*observe.Node) error {
 	return errUnhealthy(c.Name, problems)
 }
 
+// checkConnected fails if the cluster's keys could not be read, so that no restart could be waited for.
+func (c *Cluster) checkConnected(context.Context) error {
+	if c.observer.PKI == nil {
+		return fmt.Errorf("the keys of cluster %q cannot be read: %w", c.Name, c.observed.APIProblem)
+	}
+	return nil
+}
+
 func errUnhealthy(name string, problems []string) error {
 	return fmt.Errorf("cluster %q is not healthy, so its nodes cannot be restarted safely:\n  - %s",
 		name, strings.Join(problems, "\n  - "))

@@ -302,3 +302,12 @@ func TestANodeJoinsThoughTheLoadedImagesCannotBeRead(t *testing.T) {
 		u.expectNote(r, "the new nodes lack any images that were loaded")
 	})
 }
+
+func TestANodeJoinsThoughNoKubeletRuns(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		u := newUser(t, simulation.Kind{}, "cp1")
+		u.StopKubelet("cp1")
+		u.must("create node")
+	})
+}

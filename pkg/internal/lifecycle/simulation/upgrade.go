@@ -3,6 +3,7 @@ package simulation
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/node/record"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 )
 
@@ -123,8 +125,9 @@ func (w *World) checkMayUpgrade(m *machine, to kubeversion.Version, first bool) 
 	if !led {
 		w.violate("%s was to follow an upgrade to %s that no control plane had begun", m.name, to)
 	}
-	for _, c := range m.containers {
-		if len(w.machines) > 1 && !w.workload(c.workload).Daemon {
+	for id, c := range m.containers {
+		// The others have no pod to evict.
+		if len(w.machines) > 1 && id == c.workload && !w.workload(c.workload).Daemon {
 			w.violate("%s was upgraded under the pod of %s", m.name, c.workload)
 		}
 	}
@@ -137,13 +140,20 @@ func (w *World) interrupt(m *machine) {
 	}
 	for _, other := range w.machines {
 		switch {
-		case other == m || other.role != config.ControlPlane:
+		case other == m || other.role != config.ControlPlane || !m.recordsAsMember(other.name):
 		case !w.serving(other):
 			w.violate("the API server of %s restarted while that of %s was down", m.name, other.name)
 		case !w.Hosts && (w.leadsTo(m) || !w.leadsTo(other)):
 			w.violate("the API server of %s restarted while the load balancer had %v", m.name, w.lb.backends)
 		}
 	}
+}
+
+// recordsAsMember is false of a node that is half made or half removed, and so gets no clients.
+func (m *machine) recordsAsMember(name string) bool {
+	var r record.Record
+	_ = json.Unmarshal(m.files[record.Path], &r) // Without a record, there are no members.
+	return r.Find(name) != nil && r.Find(name).Phase == record.Member
 }
 
 func (d maintainer) FinishUpgrade(ctx context.Context) error {
