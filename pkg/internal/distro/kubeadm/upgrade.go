@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/distro/kubeadm/render"
@@ -49,7 +50,8 @@ func (m maintainer) Stage(ctx context.Context) error {
 
 // Upgrade runs "kubeadm upgrade", and then the new kubelet with the node's own settings.
 func (m maintainer) Upgrade(ctx context.Context, first bool, install func(context.Context) error) error {
-	if err := m.writeConfig(ctx); err != nil {
+	stamp := render.StampPatch(string(distro.APIServer), m.member.Version.String())
+	if err := m.writeConfig(ctx, stamp); err != nil {
 		return err
 	}
 	// kubeadm goes by the cluster's ConfigMap, which has the tag of the old etcd.
@@ -67,7 +69,10 @@ func (m maintainer) Upgrade(ctx context.Context, first bool, install func(contex
 	command = m.staged(append(command, "--patches", render.PatchesDir, "--ignore-preflight-errors="+ignored)...)
 	crashloop.Need(ctx, m.member.Name())
 	done := progress.WaitingOn(ctx, func() string { return "kubeadm is replacing the node's components" })
-	_, err := upgradeScript.Run(ctx, m.member, command...)
+	err := m.hurrying(ctx, func() error {
+		_, err := upgradeScript.Run(ctx, m.member, command...)
+		return err
+	})
 	done()
 	if err != nil {
 		return fmt.Errorf("kubeadm upgrade: %w", err)
@@ -76,6 +81,28 @@ func (m maintainer) Upgrade(ctx context.Context, first bool, install func(contex
 		return err
 	}
 	return m.phases("kubelet-start")(ctx, m.member)
+}
+
+// syncOftenScript lasts until kubeadm writes the kubelet's config again.
+var syncOftenScript = node.ShellScript{Name: "kubelet-sync-often", Source: `
+sed -i 's/^syncFrequency:.*/syncFrequency: 2s/' /var/lib/kubelet/config.yaml
+systemctl restart kubelet.service`}
+
+// hurrying shortens kubeadm's waits for a control plane's mirror pods, which would add up to minutes.
+// The kubelet updates one that it has failed to update only when it next syncs the pod.
+func (m maintainer) hurrying(ctx context.Context, upgrade func() error) error {
+	if !m.member.ControlPlane() {
+		return upgrade()
+	}
+	if _, err := syncOftenScript.Run(ctx, m.member); err != nil {
+		return err
+	}
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	watching.Go(func() { stopUselessAPIServer(ctx, m.member) })
+	return upgrade()
 }
 
 // FinishUpgrade adds what kubeadm has left out of the kube-proxy that it wrote after the last control plane.
