@@ -75,6 +75,7 @@ type writer struct {
 
 	mu           sync.Mutex
 	acknowledged []string
+	times        []time.Time
 }
 
 func (a api) startWriter() *writer {
@@ -89,7 +90,7 @@ func (a api) startWriter() *writer {
 			tryCtx, cancel := context.WithTimeout(ctx, 5*time.Second)
 			if a.createConfigMap(tryCtx, named(name)) == nil {
 				w.mu.Lock()
-				w.acknowledged = append(w.acknowledged, name)
+				w.acknowledged, w.times = append(w.acknowledged, name), append(w.times, time.Now())
 				w.mu.Unlock()
 			}
 			cancel()
@@ -123,6 +124,14 @@ func (w *writer) expectNothingLost() {
 	for _, name := range w.acknowledged {
 		Expect(stored[name]).To(BeTrue(), "the acknowledged write %s is lost", name)
 	}
+}
+
+// longestGap is the longest time between two of some moments, which are in order.
+func longestGap(times []time.Time) (longest time.Duration) {
+	for i := 1; i < len(times); i++ {
+		longest = max(longest, times[i].Sub(times[i-1]))
+	}
+	return longest.Round(10 * time.Millisecond)
 }
 
 func (a api) createConfigMap(ctx context.Context, meta metav1.ObjectMeta) error {

@@ -45,13 +45,18 @@ func newRow(distro, provider string) *row {
 	r.testCluster = testCluster{u, clusterName(distro + "-" + provider)}
 	if provider == "ssh" {
 		r.settings += directSSH
-		for i, image := range []string{bookwormImage(), hostImage("trixie"), hostImage("trixie"), bookwormImage()} {
-			host := r.lab.addHost(fmt.Sprint("h", i), image, 0)
-			r.hosts = append(r.hosts, host)
-			r.before[host] = listing(host)
+		for _, image := range []string{bookwormImage(), hostImage("trixie"), hostImage("trixie"), bookwormImage()} {
+			r.addHost(image)
 		}
 	}
 	return r
+}
+
+func (r *row) addHost(image string) {
+	GinkgoHelper()
+	host := r.lab.addHost(fmt.Sprint("h", len(r.hosts)), image, 0)
+	r.hosts = append(r.hosts, host)
+	r.before[host] = listing(host)
 }
 
 // node is the config of the nth machine, named "<cluster>-n<n>".

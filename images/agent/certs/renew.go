@@ -35,6 +35,9 @@ func Renew(args []string) error {
 	if err := json.Unmarshal(data, &r); err != nil {
 		return fmt.Errorf("%s: %w", protocol.RenewalFile, err)
 	}
+	if r.FormatVersion > 1 {
+		return fmt.Errorf("%s is of a newer kindlike; run 'renew certs' with that one", protocol.RenewalFile)
+	}
 	if slices.Equal(args, []string{"--force"}) {
 		return renew(r, time.Now())
 	}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -60,7 +61,9 @@ var fixedFlag = regexp.MustCompile(`(?i)args?\.(service-cluster-ip-range|cluster
 	`provider-id|cgroup-driver|cgroup-root|cluster-domain|node-labels|register-with-taints|proxy-mode)$`)
 
 func asText(value any) string {
-	switch value.(type) {
+	switch value := value.(type) {
+	case float64:
+		return strconv.FormatFloat(value, 'f', -1, 64)
 	case []any, patch.Object:
 		text, _ := json.Marshal(value) // It was decoded from JSON or TOML.
 		return string(text)

@@ -22,12 +22,14 @@ var (
 	stagedScript = node.ShellScript{Name: "kubeadm-staged", Source: `PATH=$1:$PATH; shift; exec "$@"`}
 
 	// upgradeScript writes to a file, so that kubeadm can finish or roll back after its client has gone.
-	// The lock has the next client wait for that. Of kubeadm's copies of etcd, only the latest is kept.
+	// The lock has the next client wait for that. kubeadm's older copies of etcd go once it has succeeded.
 	upgradeScript = node.ShellScript{Name: "kubeadm-upgrade", Source: `log=/etc/kindlike/kubeadm-upgrade.log
 exec 9>>"$log"
 flock 9
-rm -rf /etc/kubernetes/tmp/kubeadm-*
-"$@" >"$log" 2>&1 </dev/null || { tail -n 20 "$log" >&2; exit 1; }`}
+older=$(echo /etc/kubernetes/tmp/kubeadm-*[0-9])
+"$@" >"$log" 2>&1 </dev/null || { tail -n 20 "$log" >&2; exit 1; }
+set -f
+rm -rf $older`}
 )
 
 // staged has a command find the new kubeadm, whether or not that has been installed yet.

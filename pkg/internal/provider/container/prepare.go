@@ -26,7 +26,11 @@ func (c *clusterProvider) Preflight(_ context.Context, request provider.Request)
 	if err := c.checkFiles(request); err != nil {
 		return provider.Resolved{}, err
 	}
-	return c.Preview(request)
+	resolved, err := c.Preview(request)
+	if err != nil {
+		return resolved, err
+	}
+	return resolved, previewUpgrade(request, resolved)
 }
 
 // checkFiles reads the files and variables that the registries need, and refuses mounts that would be written to.

@@ -106,21 +106,40 @@ func upgradeTo(
 	}, err
 }
 
-// followUpgrade gives the cluster's Kubernetes to the new nodes of an upgraded cluster that get its old image.
+// behindUpgrade returns the new nodes of an upgraded cluster that get its old image.
 // Another image would not do for a cluster on kind's images, whose pod network all nodes must share.
+func behindUpgrade(request provider.Request, r provider.Resolved) (nodes []config.Node) {
+	for _, i := range request.New {
+		image := r.Nodes[request.Config.Nodes[i].Name]
+		if request.Recorded.Source != "" && image.Name == clusterImage(request.Infrastructure) &&
+			image.Version.String() != request.Recorded.KubernetesVersion {
+			nodes = append(nodes, request.Config.Nodes[i])
+		}
+	}
+	return nodes
+}
+
+// previewUpgrade says which Kubernetes followUpgrade would give them.
+func previewUpgrade(request provider.Request, r provider.Resolved) error {
+	for _, desired := range behindUpgrade(request, r) {
+		upgraded, err := nodeimage.Preview("", request.Recorded)
+		if err != nil {
+			return err
+		}
+		image := r.Nodes[desired.Name]
+		image.Version, image.Images = upgraded.Version, upgraded.Images
+		r.Nodes[desired.Name] = image
+	}
+	return nil
+}
+
+// followUpgrade gets the cluster's Kubernetes for them.
 func (c *clusterProvider) followUpgrade(ctx context.Context, request provider.Request, r provider.Resolved) error {
 	c.upgrades = map[string]software.Upgrade{}
 	to := request.Recorded
-	if to.Source == "" {
-		return nil
-	}
 	to.Source = cmp.Or(c.Software.Source, to.Source)
-	for _, i := range request.New {
-		desired := request.Config.Nodes[i]
+	for _, desired := range behindUpgrade(request, r) {
 		image := r.Nodes[desired.Name]
-		if image.Name != clusterImage(request.Infrastructure) || image.Version.String() == to.KubernetesVersion {
-			continue
-		}
 		to.Arch = image.Arch
 		sourced, err := c.bundles.Get(ctx, to, c.Report)
 		if err != nil {
