@@ -71,7 +71,8 @@ func TestARecoverySaysWhatMayBeLost(t *testing.T) {
 	r.SnapshotTaken = time.Date(2030, time.June, 1, 12, 0, 0, 0, time.UTC)
 	g.Expect(describeRecovery(r)).To(HaveExactElements(
 		ContainSubstring("All changes since 2030-06-01 12:00:00 UTC are lost"), ContainSubstring("The data of b is replaced"),
-		ContainSubstring("/copy"), ContainSubstring("c, d. Any volumes on them are lost."), ContainSubstring("Keep d switched off")))
+		ContainSubstring("/copy"), ContainSubstring("c, d. Any volumes on them are lost."),
+		ContainSubstring("Keep d switched off")))
 }
 
 func TestARecoveryNeedsATerminalOrYes(t *testing.T) {
@@ -104,6 +105,7 @@ func TestSettingsAreShownWithWhatRestarts(t *testing.T) {
 func TestTheNextExpirySaysWhereTheCertificateIs(t *testing.T) {
 	end := time.Date(2030, time.June, 1, 0, 0, 0, 0, time.UTC)
 	for node, want := range map[string]string{"a": "2030-06-01 (/file on a).", "": "2030-06-01 (/file)."} {
-		NewWithT(t).Expect(describeExpiry(&cluster.Certificate{Node: node, Path: "/file", NotAfter: end})).To(HaveSuffix(want))
+		got := describeExpiry(&cluster.Certificate{Node: node, Path: "/file", NotAfter: end})
+		NewWithT(t).Expect(got).To(HaveSuffix(want))
 	}
 }

@@ -52,7 +52,8 @@ func (m *Manager) CreateNodes(ctx context.Context, name string, options CreateNo
 		return nil, err
 	}
 	added, err := nodesToAdd(c, role, count, options.Hosts)
-	if err := errors.Join(err, checkInstallPackages(c), config.CheckLabelsAndTaints(options.Labels, options.Taints)); err != nil {
+	err = errors.Join(err, checkInstallPackages(c), config.CheckLabelsAndTaints(options.Labels, options.Taints))
+	if err != nil {
 		return nil, err
 	}
 	for i := range added {

@@ -67,7 +67,9 @@ func (m *Manager) PlanUpgrade(ctx context.Context, name string, options UpgradeO
 	return m.upgrade(ctx, name, options, true)
 }
 
-func (m *Manager) upgrade(ctx context.Context, name string, options UpgradeOptions, dryRun bool) (plan *Plan, err error) {
+func (m *Manager) upgrade(
+	ctx context.Context, name string, options UpgradeOptions, dryRun bool,
+) (plan *Plan, err error) {
 	if options.KubernetesVersion == "" {
 		return nil, errors.New("no version was given; name one with --kubernetes-version, such as 1.34")
 	}
@@ -102,7 +104,8 @@ func upgradeRequest(options UpgradeOptions) (r lifecycle.UpgradeOptions, err err
 	if err != nil {
 		return r, err
 	}
-	files, err := (&config.Cluster{DistroBinary: options.DistroBinary, DistroImages: options.DistroImages}).WithAbsolutePaths()
+	files := &config.Cluster{DistroBinary: options.DistroBinary, DistroImages: options.DistroImages}
+	files, err = files.WithAbsolutePaths()
 	if err != nil {
 		return r, err
 	}

@@ -14,7 +14,8 @@ func TestAnUpgradeTakesASnapshotUnlessToldNotTo(t *testing.T) {
 	g, dir := NewWithT(t), t.TempDir()
 	t.Setenv("KINDLIKE_DATA_DIR", dir)
 	g.Expect(upgradeRequest(UpgradeOptions{KubernetesVersion: "1.34"})).To(HaveField("Snapshots.Dir", HavePrefix(dir)))
-	g.Expect(upgradeRequest(UpgradeOptions{KubernetesVersion: "1.34", NoSnapshot: true})).To(HaveField("Snapshots", BeNil()))
+	g.Expect(upgradeRequest(UpgradeOptions{KubernetesVersion: "1.34", NoSnapshot: true})).
+		To(HaveField("Snapshots", BeNil()))
 }
 
 // The record keeps them, and the command that finishes the upgrade may run in another directory.
@@ -30,7 +31,8 @@ func TestTheFlagsVersionOutranksTheConfigs(t *testing.T) {
 	t.Setenv("KINDLIKE_SOURCE", "")
 	g := NewWithT(t)
 	for flag, want := range map[string]string{"": "v1.33.1", "1.34.3": "v1.34.3"} {
-		plan, err := new(Manager).PlanCreate(&config.Cluster{KubernetesVersion: "1.33.1"}, CreateOptions{KubernetesVersion: flag})
+		desired := &config.Cluster{KubernetesVersion: "1.33.1"}
+		plan, err := new(Manager).PlanCreate(desired, CreateOptions{KubernetesVersion: flag})
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(plan.Nodes).To(ConsistOf(HaveField("KubernetesVersion", want)))
 	}

@@ -23,7 +23,8 @@ var (
 func issue(g *WithT, issuer string, left time.Duration) (certificate, private []byte) {
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: "node@1"}, DNSNames: []string{"node"}, IPAddresses: []net.IP{{192, 0, 2, 1}},
-		NotBefore: now.Add(left - 365*day), NotAfter: now.Add(left), ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		NotBefore: now.Add(left - 365*day), NotAfter: now.Add(left),
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}
 	parent := &x509.Certificate{Subject: pkix.Name{CommonName: issuer}}
 	der, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), key)
@@ -69,7 +70,9 @@ func TestACertificateIsDueInTheLastThirdOfItsLifeWithinBounds(t *testing.T) {
 
 func TestACertificateFromTheUsersCAIsNotSelfSigned(t *testing.T) {
 	g := NewWithT(t)
-	for issuer, want := range map[string]bool{"node@1": true, "node-ca@1": true, "kubernetes": false, "other-ca@1": false} {
+	for issuer, want := range map[string]bool{
+		"node@1": true, "node-ca@1": true, "kubernetes": false, "other-ca@1": false,
+	} {
 		text, _ := issue(g, issuer, day)
 		g.Expect(Parse(text)).To(WithTransform(IsSelfSigned, Equal(want)), issuer)
 	}

@@ -20,7 +20,8 @@ func (c *Client) RestartDaemonSet(ctx context.Context, namespace, name string) e
 	// Without a readiness probe, a pod that exits at once would count as available.
 	const template = `{"spec":{"minReadySeconds":3,"template":{"metadata":{"annotations":{%q:%q}}}}}`
 	stamp := rand.Text()
-	if err := c.patchDaemonSet(ctx, namespace, name, fmt.Appendf(nil, template, cri.SettingsAnnotation, stamp)); err != nil {
+	change := fmt.Appendf(nil, template, cri.SettingsAnnotation, stamp)
+	if err := c.patchDaemonSet(ctx, namespace, name, change); err != nil {
 		return err
 	}
 	return Retry(ctx, func() error {

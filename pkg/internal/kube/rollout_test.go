@@ -40,7 +40,8 @@ func TestADeploymentIsRolledOutOnceItsOldPodsAreGone(t *testing.T) {
 		var d appsv1.Deployment
 		d.Generation, d.Spec.Replicas = 2, &test.desired
 		d.Status = appsv1.DeploymentStatus{
-			ObservedGeneration: test.observed, Replicas: test.all, UpdatedReplicas: test.updated, AvailableReplicas: test.available,
+			ObservedGeneration: test.observed,
+			Replicas:           test.all, UpdatedReplicas: test.updated, AvailableReplicas: test.available,
 		}
 		c := answering(func(*http.Request) (int, string) { return asJSON(d) }).client(t)
 		if err := c.CheckRolledOut(t.Context(), Deployments, "kube-system", "coredns"); (err == nil) != test.want {

@@ -24,7 +24,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 )
 
-// This file is for the settings that reach a node the same way in every distribution: containerd's, and the registries'.
+// This file is for containerd's and the registries' settings, which reach a node the same way in every distribution.
 
 // runtimeFiles are those of a node's files that have to change.
 type runtimeFiles struct {

@@ -48,11 +48,13 @@ func (c *configured) Run(_ context.Context, command node.Command) error {
 
 // render returns the configs of a controller and a worker, and those two.
 func render(g *WithT, fields string) (singlebinary.Configs, []distro.Member) {
-	const header = "kind: Cluster\napiVersion: kindlike/v1alpha1\ndistro: k0s\nnodes: [{name: c1}, {name: w1, role: worker}]\n"
+	const header = "kind: Cluster\napiVersion: kindlike/v1alpha1\ndistro: k0s\n" +
+		"nodes: [{name: c1}, {name: w1, role: worker}]\n"
 	parsed, err := config.Parse(strings.NewReader(header+fields), "c.yaml")
 	g.Expect(err).NotTo(HaveOccurred())
 	address := netip.MustParseAddr("192.0.2.1")
-	cluster := distro.Cluster{Config: parsed.WithDefaults(), Endpoint: node.Addresses{V4: address}, CreateTimeout: time.Minute}
+	cluster := distro.Cluster{Config: parsed.WithDefaults(), CreateTimeout: time.Minute}
+	cluster.Endpoint.V4 = address
 	for i, desired := range cluster.Config.Nodes {
 		address = address.Next()
 		member := distro.Member{Node: &configured{Absent: node.Absent(desired.Name)}, Index: i, Desired: desired}
@@ -113,7 +115,8 @@ func TestOnlyTheFirstStartOfARecoveryDropsTheOtherMembers(t *testing.T) {
 		started = append(started, members[0].Node.(*configured).text)
 		return nil
 	})).To(Succeed())
-	g.Expect(started).To(HaveExactElements(ContainSubstring(`force-new-cluster: "true"`), Not(ContainSubstring("force-new"))))
+	g.Expect(started).To(HaveExactElements(
+		ContainSubstring(`force-new-cluster: "true"`), Not(ContainSubstring("force-new"))))
 	g.Expect(started).To(HaveEach(ContainSubstring("name: c1\n")))
 }
 

@@ -106,11 +106,12 @@ func TestANewConfigKeepsHowTheNodeHasJoined(t *testing.T) {
 	var written patch.Object
 	g.Expect(yaml.Unmarshal(m.files[configPath+".new"], &written)).To(Succeed())
 	g.Expect(written).To(And(
-		HaveKeyWithValue("server", "https://first:6443"), HaveKeyWithValue("token", "t"), HaveKeyWithValue("agent-token", "a"),
-		HaveKeyWithValue("kube-apiserver-arg", ContainElement("v=4")), Not(HaveKey("removed-since")), Not(HaveKey("cluster-init"))))
+		HaveKeyWithValue("server", "https://first:6443"), HaveKeyWithValue("token", "t"),
+		HaveKeyWithValue("agent-token", "a"), HaveKeyWithValue("kube-apiserver-arg", ContainElement("v=4")),
+		Not(HaveKey("removed-since")), Not(HaveKey("cluster-init"))))
 }
 
-// runWithStandIns returns the commands that a script has run. A service is active, and k3s succeeds, unless told not to.
+// runWithStandIns returns the commands that a script has run. active and succeeds are "true" or "false".
 func runWithStandIns(t *testing.T, script node.ShellScript, active, succeeds string, args ...string) string {
 	script.Source = `systemctl() { if [ "$1" = is-active ]; then ` + active + `; else echo "$1"; fi; }
 k3s() { echo "$1 $2"; ` + succeeds + "; }\n" + script.Source

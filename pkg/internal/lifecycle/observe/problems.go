@@ -45,7 +45,7 @@ func (c *Cluster) ProblemsWith(nodes []*Node) (problems []string) {
 
 // RecoveryAdvice ends every message about a quorum that is missing.
 func (c *Cluster) RecoveryAdvice() string {
-	return fmt.Sprintf("if control planes or their data are lost for good, run 'kindlike recover cluster --name %s'", c.Name)
+	return "if control planes or their data are lost for good, run 'kindlike recover cluster --name " + c.Name + "'"
 }
 
 // EndpointProblem says what is wrong with the API load balancer, or is "".

@@ -94,7 +94,7 @@ func FixedSetting(name, was string) error {
 
 func bothOrNeither(a, b string) bool { return (a == "") == (b == "") }
 
-// fixedNodeSettings refuses each change to a node but those to its labels, taints and patches, and to how it is reached.
+// fixedNodeSettings refuses each change to a node, except to its labels, taints and patches, and how it is reached.
 func fixedNodeSettings(n *observe.Node, target *config.Cluster, index int) (problems error) {
 	recorded := n.Recorded.Config
 	desired := withPatches(target.Nodes[index], recorded)

@@ -104,11 +104,12 @@ func TestASettingThatCanChangeIsPlannedOnceAndThenRecorded(t *testing.T) {
 
 func TestASettingThatCannotChangeIsRefusedByName(t *testing.T) {
 	for fields, want := range map[string]string{
-		"networking: {podSubnet: 10.9.0.0/16}":                                   `c.yaml:4: networking.podSubnet: cannot be changed`,
-		"networking: {serviceSubnet: 10.9.0.0/16}":                               `(it is "10.96.0.0/16")`,
-		"networking: {kubeProxyMode: nftables}":                                  "networking.kubeProxyMode: cannot be changed",
-		"distro: k3s":                                                            "distro: cannot be changed",
-		"nodes: [{name: cp1, image: newer}]":                                     "use the command 'upgrade cluster'",
+		"networking: {podSubnet: 10.9.0.0/16}":     `c.yaml:4: networking.podSubnet: cannot be changed`,
+		"networking: {serviceSubnet: 10.9.0.0/16}": `(it is "10.96.0.0/16")`,
+		"networking: {kubeProxyMode: nftables}":    "networking.kubeProxyMode: cannot be changed",
+		"distro: k3s":                              "distro: cannot be changed",
+		"nodes: [{name: cp1, image: newer}]":       "use the command 'upgrade cluster'",
+
 		"nodes: [{name: cp1, extraMounts: [{hostPath: /a, containerPath: /a}]}]": "nodes[0].extraMounts: cannot be changed",
 	} {
 		_, err := Plan(Goal{Config: configWith(t, "featureGates: {A: true}\n"+fields)}, observed("cp1"))

@@ -101,6 +101,20 @@ func checkSkewPolicy(versions map[string]kubeversion.Version, maxKubeletSkew int
 	return nil
 }
 
+// carryOut upgrades the nodes in turn, and fails at the first that breaks a rule.
+func carryOut(u Upgrade, order []*observe.Node) error {
+	for _, n := range order {
+		if has := u.Installed[n.Name()]; has.Compare(u.To) > 0 {
+			return fmt.Errorf("%s is downgraded from %s to %s", n.Name(), has, u.To)
+		}
+		u.Installed[n.Name()] = u.To
+		if err := checkSkewPolicy(u.Installed, u.Policy.MaxKubeletSkew); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func TestNoSeriesOfUpgradesBreaksTheSkewPolicy(t *testing.T) {
 	var turns int
 	for seed := range uint64(300) {
@@ -113,16 +127,10 @@ func TestNoSeriesOfUpgradesBreaksTheSkewPolicy(t *testing.T) {
 			if err != nil {
 				continue
 			}
-			for _, n := range order {
-				if u.Installed[n.Name()].Compare(u.To) > 0 {
-					t.Fatalf("seed %d: %s is downgraded to %s: %v", seed, n.Name(), u.To, u.Installed)
-				}
-				u.Installed[n.Name()] = u.To
-				if err := checkSkewPolicy(u.Installed, u.Policy.MaxKubeletSkew); err != nil {
-					t.Fatalf("seed %d, in an upgrade of %q: %v", seed, u.Nodes, err)
-				}
-				turns++
+			if err := carryOut(u, order); err != nil {
+				t.Fatalf("seed %d, in an upgrade of %q: %v", seed, u.Nodes, err)
 			}
+			turns += len(order)
 			if u.Installed["cp1"] == u.Installed["cp2"] {
 				c.Record.KubernetesVersion = u.Installed["cp1"].String()
 			}

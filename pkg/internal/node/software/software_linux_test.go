@@ -81,7 +81,8 @@ func upgradeOf(m machine, role config.Role) Upgrade {
 	for _, each := range bundle.Roles {
 		installed[each] = string(each) + ":old"
 	}
-	manifest := bundle.Manifest{FormatVersion: bundle.FormatVersion, Distribution: "kubeadm", Images: maps.Clone(installed)}
+	manifest := bundle.Manifest{FormatVersion: bundle.FormatVersion, Distribution: "kubeadm"}
+	manifest.Images = maps.Clone(installed)
 	manifest.Images[bundle.APIServer], manifest.Images[bundle.Proxy] = "apiserver:new", "proxy:new"
 	for each, image := range manifest.Images {
 		files[each.File()] = image + "\n"

@@ -118,7 +118,7 @@ func sameSettings(a, b *objects.Object) bool {
 	return reflect.DeepEqual(settingsOf(first), settingsOf(second))
 }
 
-// takeWithDependents also takes an object's ReplicaSets, revisions and pods, so that its controller finds nothing to do.
+// takeWithDependents also takes an object's ReplicaSets, revisions and pods, so that its controller has no work.
 func takeWithDependents(target, newer objects.Set, o *objects.Object) {
 	if old := target[o.Key]; old != nil {
 		for _, dependent := range dependentsOf(target, old) {

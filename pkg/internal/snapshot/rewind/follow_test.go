@@ -181,7 +181,7 @@ func TestFollowingIsIdempotentAndTakesNothingOfTheUsers(t *testing.T) {
 		what := fmt.Sprint("seed ", seed)
 		expect(t, what+": the saved state is untouched", string(saved.Encode()) == before, true)
 		expect(t, what+": again", maps.Equal(must(Follow(once, c.set)), once), true)
-		expect(t, what+": has a later change of the user's", strings.Contains(string(once.Encode()), "newer by the user"), false)
+		expect(t, what+": has a user's change", strings.Contains(string(once.Encode()), "newer by the user"), false)
 		for i := range 4 {
 			if name := fmt.Sprint("kube-system/config", i); valueIn(saved, name) == "saved by the user" {
 				expect(t, what+": "+name, valueIn(once, name), "saved by the user")

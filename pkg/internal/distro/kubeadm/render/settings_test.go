@@ -36,7 +36,12 @@ func renderPair(g *WithT, settings config.Cluster, timeout time.Duration, token 
 func patched(patches ...string) config.Cluster { return config.Cluster{KubeadmConfigPatches: patches} }
 
 func TestWhatASettingRestarts(t *testing.T) {
-	const cluster, kubelet, proxy = "kind: ClusterConfiguration\n", "kind: KubeletConfiguration\n", "kind: KubeProxyConfiguration\n"
+	const (
+		cluster = "kind: ClusterConfiguration\n"
+		join    = "kind: JoinConfiguration\n"
+		kubelet = "kind: KubeletConfiguration\n"
+		proxy   = "kind: KubeProxyConfiguration\n"
+	)
 	type restarts = []distro.Component
 	for _, test := range []struct {
 		settings             config.Cluster
@@ -48,7 +53,7 @@ func TestWhatASettingRestarts(t *testing.T) {
 		{patched(cluster + "controllerManager: {extraArgs: {v: '4'}}"), restarts{distro.ControllerManager}, restarts{}},
 		{patched(cluster + "scheduler: {extraArgs: {v: '4'}}"), restarts{distro.Scheduler}, restarts{}},
 		{patched(kubelet + "maxPods: 9"), restarts{distro.Kubelet}, restarts{distro.Kubelet}},
-		{patched("kind: JoinConfiguration\nnodeRegistration: {kubeletExtraArgs: {v: '4'}}"), restarts{}, restarts{distro.Kubelet}},
+		{patched(join + "nodeRegistration: {kubeletExtraArgs: {v: '4'}}"), restarts{}, restarts{distro.Kubelet}},
 		{patched(proxy + "iptables: {syncPeriod: 9s}"), restarts{distro.KubeProxy}, restarts{}},
 		{config.Cluster{RuntimeConfig: map[string]string{"api/alpha": "true"}}, restarts{distro.APIServer}, restarts{}},
 	} {
