@@ -29,6 +29,7 @@ func TestChanges(t *testing.T) {
 		"nested values": {"a: {b: 1, c: x, same: 1}", "a: {b: 2, d: false, same: 1}", []Change{
 			{"a.b", "1", "2", Kubelet}, {"a.c", "x", "", Kubelet}, {"a.d", "", "false", Kubelet},
 		}},
+		"a large number":   {"a: 1000000", "a: 25000000", []Change{{"a", "1000000", "25000000", Kubelet}}},
 		"null is absent":   {"a: null\nb: {}", "{}", nil},
 		"empty is present": {"{}", `a: ""`, []Change{{"a", "", "", Kubelet}}},
 		"a list":           {"sans: [a, b]", "sans: [b, a]", []Change{{"sans", `["a","b"]`, `["b","a"]`, Kubelet}}},
