@@ -141,7 +141,9 @@ func certificateSpecs(current func() *row) {
 
 	It("renews certificates that have expired", func() {
 		r.ageCertificates(-day)
-		r.onEachNode(restartComponents)
+		for n := range 4 {
+			r.onNode(r.nodeName(n), restartComponents)
+		}
 		Expect(r.status().Problems).To(ContainElements(
 			containAll("expired on", "kindlike renew certs"), containAll(r.kubeconfig, "expired on")))
 		r.mustRun("renew", "certs", "-n", r.name)

@@ -153,7 +153,8 @@ func (c *Cluster) checkCertificates(ctx context.Context, nodes []*observe.Node, 
 		case first == nil:
 			continue
 		case first.expired():
-			status.Problems = append(status.Problems, c.explainEnd(*first))
+			// It is the cause of the other problems.
+			status.Problems = slices.Insert(status.Problems, 0, c.explainEnd(*first))
 		case time.Until(first.NotAfter) < warnWithin:
 			c.Report.Notef("Warning: %s", c.explainEnd(*first))
 		}

@@ -206,6 +206,9 @@ func (r *recovery) rejoining() []*observe.Node {
 func (r *recovery) rebuild(ctx context.Context) error {
 	var plan steps.Plan
 	plan.Add(steps.Step{Title: recording, Do: r.recordIntent})
+	if err := r.run(ctx, &plan); err != nil {
+		return err
+	}
 	running := r.observed.Select(func(n *observe.Node) bool { return n.Running && n.Joined() })
 	if r.Snapshot != nil {
 		// The snapshot's pods must not share their volumes with those that it does not know.

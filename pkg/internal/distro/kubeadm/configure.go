@@ -30,7 +30,8 @@ const sharedConfigPath = "/etc/kindlike/kubeadm-shared.conf"
 var servers = []distro.Component{distro.APIServer, distro.ControllerManager, distro.Scheduler}
 
 func serversIn(components []distro.Component) []distro.Component {
-	return slices.DeleteFunc(slices.Clone(servers), func(c distro.Component) bool { return !slices.Contains(components, c) })
+	isUnchanged := func(c distro.Component) bool { return !slices.Contains(components, c) }
+	return slices.DeleteFunc(slices.Clone(servers), isUnchanged)
 }
 
 var apiServerCert = []string{"/etc/kubernetes/pki/apiserver.crt", "/etc/kubernetes/pki/apiserver.key"}
@@ -99,7 +100,8 @@ func (m maintainer) Configure(ctx context.Context, changes []distro.Change) erro
 }
 
 func (m maintainer) Restart(ctx context.Context, components []distro.Component) error {
-	if slices.Contains(components, distro.Kubelet) {
+	// A kubelet that has not reached the API since it started cannot replace a static pod.
+	if slices.Contains(components, distro.Kubelet) || len(serversIn(components)) > 0 {
 		if err := m.kubelet().Restart(ctx); err != nil {
 			return err
 		}

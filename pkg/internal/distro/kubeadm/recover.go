@@ -21,12 +21,17 @@ func (m maintainer) StopEtcd(ctx context.Context) error {
 	if err := m.kubelet().Stop(ctx); err != nil {
 		return err
 	}
-	return node.Exec(ctx, m.member, cri.StopCommand(append([]string{etcdPod, string(distro.APIServer)}, kube.Elected...)...)...)
+	pods := append([]string{etcdPod, string(distro.APIServer)}, kube.Elected...)
+	return node.Exec(ctx, m.member, cri.StopCommand(pods...)...)
 }
 
 // StartAlone starts etcd twice: the flag that drops the other members would do so again at every later start.
 func (m maintainer) StartAlone(ctx context.Context) error {
 	for _, once := range [][]tarstream.File{{render.ForceNewClusterPatch()}, nil} {
+		// A kubelet that has not reached the API since it started cannot replace a static pod.
+		if err := m.StopEtcd(ctx); err != nil {
+			return err
+		}
 		if err := m.writeConfig(ctx, append(once, render.StampPatch(etcdPod, rand.Text()))...); err != nil {
 			return err
 		}

@@ -44,7 +44,8 @@ func (m maintainer) Stage(ctx context.Context) error {
 		return err
 	}
 	if m.member.Binaries.EmbedsComponents && version.Compare(m.member.Version) < 0 {
-		return fmt.Errorf("%s has Kubernetes %s; give one with %s as --distro-binary", m.Layout.Name, version, m.member.Version)
+		return fmt.Errorf("%s has Kubernetes %s; give one with %s as --distro-binary",
+			m.Layout.Name, version, m.member.Version)
 	}
 	if err := m.checkUsable(version); err != nil || images.From == "" {
 		return err

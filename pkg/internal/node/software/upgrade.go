@@ -72,7 +72,8 @@ func (u Upgrade) Stage(ctx context.Context, n node.Node) error {
 	if err := node.UploadAll(ctx, n, uploads, &progress.Meter{}); err != nil {
 		return err
 	}
-	images := Import{Dir: StagingDir(u.Version), Images: u.Bundle.Images, ListImages: u.ListImages, Pin: u.ArchiveDir != ""}
+	images := Import{Dir: StagingDir(u.Version), Images: u.Bundle.Images, ListImages: u.ListImages}
+	images.Pin = u.ArchiveDir != ""
 	if err := images.Run(ctx, n); err != nil || u.ArchiveDir != "" {
 		return err
 	}

@@ -201,7 +201,8 @@ func registryExceptions(own nodefiles.Variables, desired *config.Cluster) []tars
 		return nil
 	}
 	except := secret.New(listed + "," + registry.Name())
-	return withDropIns("80-kindlike-no-proxy", nodefiles.Variables{"NO_PROXY": except, "no_proxy": except}.File(noProxyPath))
+	variables := nodefiles.Variables{"NO_PROXY": except, "no_proxy": except}
+	return withDropIns("80-kindlike-no-proxy", variables.File(noProxyPath))
 }
 
 func (u updater) PutAgent(ctx context.Context) error {
