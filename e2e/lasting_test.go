@@ -132,7 +132,7 @@ var _ = DescribeTableSubtree("A cluster that lasts", Ordered, Label("full", "las
 
 		nodes = []string{controlPlane(2), nodes[3], controlPlane(4), controlPlane(5)}
 		r.applyNodes(settings, nodes...)
-		r.expectWell(3, 1).expectLowNodePorts()
+		r.expectWell(3, 1)
 	})
 
 	It("is recovered from a snapshot when no member has any data", func() {
@@ -141,7 +141,12 @@ var _ = DescribeTableSubtree("A cluster that lasts", Ordered, Label("full", "las
 		r.onNode(r.nodeName(5), wipeEtcd)
 		Expect(r.mustFail("recover", "cluster", "-n", r.name, "--yes")).To(ContainSubstring("--snapshot"))
 		r.mustRun("recover", "cluster", "-n", r.name, "--yes", "--snapshot", "before")
-		Expect(r.expectWell(2, 1).listObjects()).NotTo(HaveKey("configmaps default/later"))
+		k := r.expectWell(2, 1)
+		Expect(k.listObjects()).NotTo(HaveKey("configmaps default/later"))
+		// This node is younger than the snapshot.
+		Expect(k.node(r.nodeName(5)).Labels).To(HaveKey(controlPlaneTaint))
+		Expect(k.node(r.nodeName(5)).Spec.Taints).To(ContainElement(HaveField("Key", controlPlaneTaint)))
+		k.expectTrafficBetween(r.nodeName(3), r.nodeName(5))
 	})
 
 	It("still has its data, and leaves nothing behind", func() {

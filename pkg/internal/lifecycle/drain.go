@@ -44,7 +44,7 @@ func (r *removal) rollBack(ctx context.Context, plan *steps.Plan, cause error) e
 	err := r.undo(ctx, restoringNodes, plan)
 	// A volume that has moved relies on its new node's labels and taints.
 	if err == nil && !r.moved {
-		err = r.undo(ctx, "Restoring labels and taints", r.preparation)
+		err = r.undo(ctx, restoringLabels, r.preparation)
 	}
 	switch {
 	case err != nil:

@@ -19,8 +19,6 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/node/record"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 	"github.com/kindlike/kindlike/pkg/internal/snapshot"
-	"github.com/kindlike/kindlike/pkg/internal/snapshot/objects"
-	"github.com/kindlike/kindlike/pkg/internal/snapshot/rewind"
 	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
@@ -139,19 +137,6 @@ func (r *recovery) recoverer(n *observe.Node) distro.Recoverer {
 	return r.rendered.installer.Maintain(n.Name())
 }
 
-func (r *recovery) readSnapshot(ctx context.Context) error {
-	if r.Snapshot == nil {
-		return nil
-	}
-	r.reset = &reset{Cluster: r.Cluster, ResetOptions: ResetOptions{Snapshot: r.Snapshot}, holders: r.survivors}
-	if r.reset.isClone() {
-		return fmt.Errorf("the snapshot %q is of another cluster; give one of this cluster, "+
-			"or create a cluster from it with --from-snapshot", r.Snapshot.Name)
-	}
-	r.result.SnapshotTaken = r.Snapshot.Created
-	return inOrder(ctx, r.reset.loadBaseline, r.reset.chooseTarget)
-}
-
 // chooseMember takes the one whose log is committed furthest.
 func (r *recovery) chooseMember(ctx context.Context) error {
 	if begun := r.records.Recovery; begun != nil && slices.Contains(observe.Names(r.survivors), begun.Node) {
@@ -211,11 +196,7 @@ func (r *recovery) rebuild(ctx context.Context) error {
 	}
 	running := r.observed.Select(func(n *observe.Node) bool { return n.Running && n.Joined() })
 	if r.Snapshot != nil {
-		// The snapshot's pods must not share their volumes with those that it does not know.
-		perNode(&plan, steps.Step{Title: "Stopping pods"}, running, func(ctx context.Context, n *observe.Node) error {
-			_, err := power{r.Cluster}.stopPods(ctx, n)
-			return err
-		})
+		perNode(&plan, steps.Step{Title: "Stopping pods"}, running, r.clearNode)
 	}
 	perNode(&plan, steps.Step{Title: "Keeping a copy of etcd's data"}, r.survivors, r.stopAndCopy)
 	plan.Then(steps.Step{Title: "Starting etcd alone", Node: r.from.Name(), Do: r.startAlone})
@@ -231,6 +212,9 @@ func (r *recovery) rebuild(ctx context.Context) error {
 	}
 	perNode(&plan, steps.Step{Title: "Restarting the API's clients"}, running, r.restartClients)
 	plan.Then(steps.Step{Title: "Restarting the API's clients", Do: r.restartServiceProxies})
+	if r.Snapshot != nil {
+		perNode(&plan, steps.Step{Title: restoringLabels}, running, r.markNode)
+	}
 	plan.Then(steps.Step{Title: recording, Do: func(ctx context.Context) error {
 		next := r.records.Record
 		next.Recovery = nil
@@ -273,31 +257,6 @@ func (r *recovery) startAlone(ctx context.Context) error {
 	}
 	r.from.APIProblem = r.recoverer(r.from).StartAlone(ctx)
 	return r.from.APIProblem
-}
-
-// writeSnapshot restarts the control plane afterwards, since it has begun to hand out addresses in an empty cluster.
-func (r *recovery) writeSnapshot(ctx context.Context) error {
-	live, err := r.readObjects(ctx)
-	if err != nil {
-		return err
-	}
-	pass := &restorePass{reset: r.reset, rewind: rewind.Rewind{Target: r.reset.target}}
-	change, err := pass.rewind.First(live)
-	if err != nil {
-		return err
-	}
-	isGone := func(o *objects.Object) bool { return o.Resource() == objects.Nodes && r.nodeNamed(o.Name()) == nil }
-	change.Put = append(slices.DeleteFunc(rewind.Unreset(r.reset.target, live), isGone), change.Put...)
-	if err := pass.write(ctx, change, true); err != nil {
-		return err
-	}
-	if err := r.recoverer(r.from).StopEtcd(ctx); err != nil {
-		return err
-	}
-	if err := (power{r.Cluster}).kubelet(r.from).Start(ctx); err != nil {
-		return err
-	}
-	return r.from.API.AwaitReady(ctx)
 }
 
 // restartClients is needed because resource versions may have gone back, and watches would miss what follows.

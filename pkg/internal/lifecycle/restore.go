@@ -30,6 +30,7 @@ import (
 
 const (
 	restoringObjects = "Restoring objects"
+	restoringLabels  = "Restoring labels and taints"
 	stoppingRemoved  = "Stopping removed pods"
 	checkingRemains  = "Checking that nothing is left"
 )
@@ -123,7 +124,7 @@ func (p *restorePass) execute(ctx context.Context) error {
 	perNode(plan, steps.Step{Title: stoppingRemoved}, p.observed.Nodes, p.killRemoved)
 	for _, n := range p.observed.Nodes {
 		plan.Add(steps.Step{
-			Title: "Restoring labels and taints", Node: n.Name(), After: written,
+			Title: restoringLabels, Node: n.Name(), After: written,
 			Do: func(ctx context.Context) error { return p.restoreNode(ctx, n) },
 		})
 	}

@@ -119,6 +119,7 @@ var scripts = map[string]script{
 	"settings-save":      {changes: true, run: saveSettings},
 	"settings-restore":   {changes: true, run: restoreSettings},
 	"settings-discard":   {changes: true, run: discardSettings},
+	"file-remove":        {changes: true, run: nothing},
 	"etcd-wal":           {run: readWAL},
 	"etcd-copy":          {changes: true, run: copyEtcd},
 	"etcd-wipe":          {changes: true, run: wipeEtcd},

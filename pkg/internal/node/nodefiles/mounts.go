@@ -60,7 +60,7 @@ func writtenPaths(cluster *config.Cluster, files []tarstream.File) []written {
 	}
 	if !cluster.Networking.DisableDefaultCNI {
 		remedy := mountElsewhere + ", or set networking.disableDefaultCNI"
-		all = append(all, written{"/etc/cni/net.d/10-kindnet.conflist", remedy})
+		all = append(all, written{CNIConfigPath, remedy})
 	}
 	return all
 }

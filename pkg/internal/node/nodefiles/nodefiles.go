@@ -23,6 +23,8 @@ const (
 	RegistryDir = "/etc/containerd/certs.d"
 	// CredentialsPath is the kubelet's, which works with any containerd and any kind of registry authentication.
 	CredentialsPath = "/var/lib/kubelet/config.json"
+	// CNIConfigPath is written by the pod network, once the Node has a pod CIDR.
+	CNIConfigPath = "/etc/cni/net.d/10-kindnet.conflist"
 )
 
 // auth is one registry's entry in the credentials file.

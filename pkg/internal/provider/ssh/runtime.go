@@ -17,7 +17,7 @@ import (
 
 const (
 	cniConfigDir  = "/etc/cni/net.d"
-	cniConfigPath = cniConfigDir + "/10-kindnet.conflist"
+	cniConfigPath = nodefiles.CNIConfigPath
 	oldestShared  = "v1.6"
 )
 
