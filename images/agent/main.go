@@ -19,6 +19,7 @@ import (
 	"github.com/kindlike/kindlike/images/agent/boot"
 	"github.com/kindlike/kindlike/images/agent/certs"
 	"github.com/kindlike/kindlike/images/agent/host"
+	"github.com/kindlike/kindlike/images/agent/imagecache"
 	"github.com/kindlike/kindlike/images/agent/imageservice"
 	"github.com/kindlike/kindlike/images/agent/podnet"
 	"github.com/kindlike/kindlike/images/agent/portcheck"
@@ -45,6 +46,7 @@ var commands = map[string]func(args []string) error{
 	"install-renewal":  certs.InstallTimer,
 	"renew-certs":      certs.Renew,
 	"serve-images":     imageservice.Run,
+	"cache-images":     imagecache.Run,
 	"relay":            relay.Run,
 	"load-balance":     servicelb.Run,
 	"forward":          servicelb.Forward,
