@@ -27,6 +27,7 @@ func (a *app) buildNodeImage() *cobra.Command {
 	addVersionAndSourceFlags(c, &options.KubernetesVersion, &options.Source)
 	c.Flags().StringVar(&options.Image, "image", "", "a name to give the image")
 	addChoiceFlag(c, &options.Arch, "arch", "the CPU architecture: %s (default the engine's)", "amd64", "arm64")
+	addTrustedCAFlag(c, &options.TrustedCAs, "downloads")
 	addEngineFlag(c, (*string)(&options.Provider))
 	return c
 }
@@ -50,5 +51,6 @@ func (a *app) buildBundle() *cobra.Command {
 	}
 	addVersionAndSourceFlags(c, &options.KubernetesVersion, &options.Source)
 	addChoiceFlag(c, &options.Arch, "arch", "the CPU architecture: %s (default this machine's)", "amd64", "arm64")
+	addTrustedCAFlag(c, &options.TrustedCAs, "downloads")
 	return c
 }

@@ -20,6 +20,7 @@ type environmentFlags struct {
 	registry       portFlag
 	loadBalancer   bool
 	ports, volumes []string
+	pulls          pullFlags
 }
 
 func (f *environmentFlags) addTo(c *cobra.Command) {
@@ -29,6 +30,7 @@ func (f *environmentFlags) addTo(c *cobra.Command) {
 	c.Flags().StringArrayVar(&f.ports, "port", nil,
 		"publish a port of the first control plane, on loopback by default: `[ADDRESS:]HOST:NODE[/udp]`; repeatable")
 	c.Flags().StringArrayVar(&f.volumes, "volume", nil, "mount a local path in every node: `HOST:NODE[:ro]`; repeatable")
+	f.pulls.addTo(c)
 	others := c.Args
 	c.Args = func(c *cobra.Command, args []string) error {
 		if len(args) > 0 && c.Flags().Changed("registry") && new(portFlag).Set(args[0]) == nil {
@@ -40,6 +42,7 @@ func (f *environmentFlags) addTo(c *cobra.Command) {
 
 // applyTo comes after all that decides which nodes there are.
 func (f *environmentFlags) applyTo(desired *config.Cluster) error {
+	f.pulls.applyTo(desired)
 	desired.RegistryPort = cmp.Or(int32(f.registry), desired.RegistryPort)
 	desired.LoadBalancer = desired.LoadBalancer || f.loadBalancer
 	if len(f.ports)+len(f.volumes) == 0 {

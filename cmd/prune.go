@@ -14,9 +14,10 @@ func (a *app) prune() *cobra.Command {
 		Use:   "prune",
 		Short: "Free disk space by removing old node images, cached bundles and leftovers",
 		Long: `Prune removes the node images and bundles that this version would not use, downloads that have not
-			been used for 30 days, and the leftovers of killed commands.
+			been used for 30 days, and the leftovers of killed commands. It removes the image cache if no cluster
+			uses it, and nothing has been pulled through it for 30 days.
 
-			Clusters, registries, images that a container uses, and images that you have named are never removed.`,
+			Clusters, local registries, images that a container uses, and images that you have named are never removed.`,
 		Example: `
 			# List what would be removed
 			kindlike prune --dry-run
@@ -25,7 +26,7 @@ func (a *app) prune() *cobra.Command {
 		Args: cobra.NoArgs,
 	}
 	c.Flags().BoolVar(&options.DryRun, "dry-run", false, "list what would be removed, and remove nothing")
-	c.Flags().BoolVar(&options.All, "all", false, "also remove the unused images and cache that a new cluster would use")
+	c.Flags().BoolVar(&options.All, "all", false, "also remove the unused images and caches that a new cluster would use")
 	format := addOutputFlag(c, "table")
 	c.RunE = func(c *cobra.Command, _ []string) error {
 		pruned, err := a.manager.Prune(c.Context(), options)

@@ -103,6 +103,9 @@ func (m *Manager) applyRequest(
 		DiscardVolumes: options.DiscardVolumes, Confirm: confirming(options.Confirm),
 	}
 	r.Config, c, err = m.accept(from.config, from.options)
+	if err == nil {
+		err = inlineCAs(ctx, r.Config)
+	}
 	if err == nil && !isNew {
 		r.Upgrade, err = upgradeRequest(UpgradeOptions{
 			KubernetesVersion: r.Config.KubernetesVersion, Source: options.Source,

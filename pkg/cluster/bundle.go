@@ -19,6 +19,8 @@ type BundleOptions struct {
 	Source            string
 	// Arch is "amd64" or "arm64". The default is this machine's.
 	Arch string
+	// TrustedCAs are as in [BuildOptions].
+	TrustedCAs []string
 }
 
 // BuildBundle puts all that nodes need in a directory, which must be empty or missing. The directory
@@ -36,6 +38,9 @@ func (m *Manager) BuildBundle(ctx context.Context, dir string, options BundleOpt
 	defer m.keepFromPruning(ctx)()
 	ctx, hangUp := withEnginesRoute(ctx, "")
 	defer hangUp()
+	if err := trustInDownloads(ctx, options.TrustedCAs); err != nil {
+		return err
+	}
 	made, err := builder.Bundle(ctx, nodeimage.Request{
 		KubernetesVersion: options.KubernetesVersion, Source: options.Source, Arch: cmp.Or(options.Arch, runtime.GOARCH),
 	})

@@ -103,6 +103,7 @@ func detach(c *config.Cluster, besideOriginal bool) {
 	c.SSH = config.SSH{}
 	c.ControlPlaneEndpoint, c.DataRoot = "", ""
 	c.Networking.Encryption = ""
+	c.ImageCacheSize = ""
 	c.Images, c.Manifests = nil, nil
 	if besideOriginal {
 		c.Networking.APIServerPort = 0
@@ -124,6 +125,7 @@ func detach(c *config.Cluster, besideOriginal bool) {
 
 func withoutContainerSettings(c *config.Cluster) {
 	c.Nodes = nil
+	c.ImageCache = false
 	c.RegistryPort, c.LoadBalancer = 0, false
 	c.Networking.APIServerAddress, c.Networking.APIServerPort = "", 0
 	c.Networking.DNSSearch = nil

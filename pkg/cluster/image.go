@@ -22,6 +22,8 @@ type BuildOptions struct {
 	Arch string
 	// Provider is the engine to build on: docker or podman.
 	Provider config.Provider
+	// TrustedCAs are trusted by the downloads, and are as in [config.Cluster].
+	TrustedCAs []string
 }
 
 // BuildNodeImage returns the name of a node image, which it pulls or builds unless the engine has it already.
@@ -41,6 +43,9 @@ func (m *Manager) BuildNodeImage(ctx context.Context, options BuildOptions) (str
 	}
 	ctx, hangUp := withEnginesRoute(ctx, options.Provider)
 	defer hangUp()
+	if err := trustInDownloads(ctx, options.TrustedCAs); err != nil {
+		return "", err
+	}
 	image, err := builder.Ensure(ctx, nodeimage.Request{
 		KubernetesVersion: options.KubernetesVersion, Source: options.Source, Arch: options.Arch, Tag: options.Image,
 	})

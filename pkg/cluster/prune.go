@@ -14,7 +14,7 @@ import (
 
 // PruneOptions say how much to prune.
 type PruneOptions struct {
-	// All also takes the node images and cache entries that a new cluster would use.
+	// All also takes the node images, cache entries and image cache that a new cluster would use.
 	All bool
 	// DryRun only lists.
 	DryRun bool
@@ -22,7 +22,7 @@ type PruneOptions struct {
 
 // Pruned is one thing that [Manager.Prune] removed, or would.
 type Pruned struct {
-	// Kind is "image", "cache", "container" or "network". Later versions may add kinds.
+	// Kind is "image", "cache", "image-cache", "container" or "network". Later versions may add kinds.
 	Kind string `json:"kind"`
 	// Name is the engine's, or a path in the cache.
 	Name string `json:"name"`
@@ -30,9 +30,10 @@ type Pruned struct {
 	Size int64 `json:"size"`
 }
 
-// Prune removes the node images and bundles that this version would not use, downloads unused for 30 days, and what
-// killed runs have left. It never takes a cluster, a registry, an image that a container has, or one that the user
-// has named. It waits for builds and creates that share the cache. After an error, it still returns what it removed.
+// Prune removes the node images and bundles that this version would not use, downloads and an image cache
+// unused for 30 days, and what killed runs have left. It never takes a cluster, a local registry, an image that a
+// container has, or one that the user has named. It waits for builds and creates that share the cache.
+// After an error, it still returns what it removed.
 func (m *Manager) Prune(ctx context.Context, options PruneOptions) (pruned []Pruned, err error) {
 	store, err := cache.Default(m.reporter())
 	if err != nil {

@@ -67,7 +67,7 @@ func (m *Manager) with(ctx context.Context, c call, work func(*lifecycle.Cluster
 	}
 	defer m.reportTimings(&cluster.Timeline)
 	defer cluster.Close()
-	err = withCause(ctx, work(cluster))
+	err = withCARemedy(withCause(ctx, work(cluster)))
 	if missing, ok := errors.AsType[*lifecycle.NotFoundError](err); ok {
 		missing.Hint = similarClusters(ctx, missing.Name)
 	}

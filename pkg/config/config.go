@@ -60,6 +60,12 @@ type Cluster struct {
 	// ImageRepository is a registry to pull the distribution's own images from.
 	ImageRepository string     `json:"imageRepository,omitempty"`
 	Registries      []Registry `json:"registries,omitempty"`
+	// ImageCache has nodes pull through a cache that the engine's clusters share.
+	ImageCache bool `json:"imageCache,omitempty"`
+	// ImageCacheSize, such as 50Gi, sets the cache's limit for all of its clusters. A new cache has 20Gi.
+	ImageCacheSize string `json:"imageCacheSize,omitempty"`
+	// TrustedCAs are trusted by the nodes and by kindlike's downloads. Each is a file in PEM or DER, or PEM text.
+	TrustedCAs []string `json:"trustedCAs,omitempty"`
 
 	// RegistryPort gives the cluster the local registry at localhost:<port>, which clusters share. 5001 is usual.
 	RegistryPort int32 `json:"registryPort,omitempty"`

@@ -30,6 +30,7 @@ func (c *Cluster) WithDefaults() *Cluster {
 		setChoice(&out.DistroContainerd, containerds)
 	}
 	out.Registries = slices.Clone(c.Registries)
+	out.TrustedCAs = slices.Clone(c.TrustedCAs)
 	out.Images = slices.Clone(c.Images)
 	out.Manifests = slices.Clone(c.Manifests)
 

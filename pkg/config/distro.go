@@ -94,6 +94,7 @@ func (c *Cluster) validateEmbeddedContainerd(p *problems) {
 		}
 	}
 	refuse("dataRoot", c.DataRoot != "", "use distroDataDir")
+	refuse("imageCache", c.Distro == K3s && c.ImageCache, "turn it off")
 	refuse("containerdConfigPatches", c.Distro == K3s && len(c.ContainerdConfigPatches) > 0, "remove them")
 	refuse("containerdConfigPatchesJSON6902", c.Distro == K3s && len(c.ContainerdConfigPatchesJSON6902) > 0, "remove them")
 	// Only a container's volume can hold the writable layers of its pods.

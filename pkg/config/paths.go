@@ -7,6 +7,8 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+
+	"github.com/kindlike/kindlike/pkg/internal/input/cabundle"
 )
 
 // WithAbsolutePaths returns a copy of c with its defaults set, in which each path on this machine
@@ -16,6 +18,11 @@ func (c *Cluster) WithAbsolutePaths() (*Cluster, error) {
 	paths := []*string{&c.SSH.IdentityFile, &c.DistroBinary, &c.DistroImages}
 	for i := range c.Registries {
 		paths = append(paths, &c.Registries[i].CAFile, &c.Registries[i].CredentialsFile)
+	}
+	for i, entry := range c.TrustedCAs {
+		if !cabundle.IsInline(entry) {
+			paths = append(paths, &c.TrustedCAs[i])
+		}
 	}
 	for i, manifest := range c.Manifests {
 		if !isURL(manifest) {

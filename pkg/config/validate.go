@@ -90,6 +90,7 @@ func (c *Cluster) validateContent(p *problems) {
 	c.validatePorts(p)
 	c.validateHosts(p)
 	c.validateRegistries(p)
+	c.validatePulls(p)
 	c.validateEnvironment(p)
 	// These are joined into one flag, where a separator would start another entry.
 	for _, name := range slices.Sorted(maps.Keys(c.FeatureGates)) {

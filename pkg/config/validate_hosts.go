@@ -45,6 +45,7 @@ func (c *Cluster) validateProvider(p *problems) {
 	only(DockerProvider, "networking.apiServerAddress", !onLoopback)
 	only(DockerProvider, "networking.apiServerPort", c.Networking.APIServerPort != 0)
 	only(DockerProvider, "networking.dnsSearch", c.Networking.DNSSearch != nil)
+	only(DockerProvider, "imageCache", c.ImageCache)
 	only(DockerProvider, "registryPort", c.RegistryPort != 0)
 	only(DockerProvider, "loadBalancer", c.LoadBalancer)
 	for i, node := range c.Nodes {

@@ -123,6 +123,8 @@ func (c *Cluster) validateMountTargets(p *problems) {
 				p.add(field, "covers a file that registries is written to; keep one of the two")
 			case c.RegistryPort != 0 && coversContainerd:
 				p.add(field, "covers a file that tells containerd of the local registry; keep one of the two")
+			case c.ImageCache && coversContainerd:
+				p.add(field, "covers a file that tells containerd of the image cache; keep one of the two")
 			}
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"strings"
 	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
@@ -87,6 +88,9 @@ func classifyPull(err error) error {
 	switch {
 	case err == nil:
 		return nil
+	case strings.Contains(err.Error(), "x509: certificate signed by unknown authority"):
+		return fmt.Errorf("%w; the engine makes this pull, and --trusted-ca does not reach it, "+
+			"so add the CA to the engine's certs.d or to its machine", err)
 	case registryFaltered.MatchString(err.Error()):
 		return &download.NetworkError{Err: err, Reached: true}
 	case registryUnreached.MatchString(err.Error()):

@@ -138,6 +138,9 @@ func (a *apply) readManifests(ctx context.Context) error {
 	if a.Config == nil {
 		return nil
 	}
+	if err := a.trustCAs(ctx, a.Config); err != nil {
+		return err
+	}
 	return a.addons.ReadManifests(ctx, a.Config)
 }
 

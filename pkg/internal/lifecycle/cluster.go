@@ -44,6 +44,7 @@ type Cluster struct {
 	observed    *observe.Cluster
 	records     recordStore
 	crashChecks map[*observe.Node]crashloop.Check
+	trustChosen bool
 }
 
 // Open connects to nothing.
@@ -144,6 +145,9 @@ func (c *Cluster) discover(ctx context.Context) error {
 	}
 	c.observed.Close()
 	c.setObserved(observed)
+	if err := c.trustCAs(ctx, observed.Record.Config); err != nil {
+		return err
+	}
 	if c.driver != nil || observed.Record.Config == nil {
 		return nil
 	}

@@ -44,6 +44,9 @@ func (c *Cluster) Start(ctx context.Context, names []string) error {
 	if registries, ok := connected.(provider.RegistryProvider); ok {
 		registryErr = registries.StartRegistry(ctx)
 	}
+	if caches, ok := connected.(provider.ImageCacheProvider); ok {
+		registryErr = errors.Join(registryErr, caches.StartImageCache(ctx))
+	}
 	s := &start{Cluster: c, names: names}
 	err = inOrder(ctx,
 		c.lock,

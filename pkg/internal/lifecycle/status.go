@@ -66,7 +66,7 @@ func (c *Cluster) probeHealth(ctx context.Context, nodes []*observe.Node) Status
 	for _, n := range h.nodes {
 		probes = append(probes, func(ctx context.Context) error { return h.checkNode(ctx, n) })
 	}
-	probes = append(probes, h.checkLeaders, h.checkPodNetwork)
+	probes = append(probes, h.checkLeaders, h.checkPodNetwork, h.noteUntrustedPulls)
 	for i, finding := range parallel.Map(probes, func(probe phase) error { return probe(ctx) }) {
 		if finding != nil {
 			status.Problems = append(status.Problems, lines(finding)...)

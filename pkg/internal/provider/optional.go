@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/netip"
 
+	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/cache"
 	"github.com/kindlike/kindlike/pkg/internal/artifact/unused"
@@ -36,6 +37,14 @@ type RegistryProvider interface {
 	EnsureRegistry(context.Context, *config.Cluster) error
 	// StartRegistry does nothing for a cluster that has none.
 	StartRegistry(context.Context) error
+}
+
+// ImageCacheProvider is a [Provider] that can have a cluster pull through a cache.
+type ImageCacheProvider interface {
+	// EnsureImageCache returns when the cache answers on the cluster's network.
+	EnsureImageCache(context.Context, *config.Cluster) error
+	// StartImageCache does nothing for a cluster that does not use it.
+	StartImageCache(context.Context) error
 }
 
 // ServiceProxyProvider is a [Provider] that can pass traffic from outside to a cluster's Services.
@@ -74,8 +83,10 @@ type RegistryBackend interface {
 	DeleteRegistry(context.Context, Registry) error
 }
 
-// Registry is a local registry. It belongs to no cluster.
+// Registry is a local registry, or the image cache. It belongs to no cluster.
 type Registry struct {
+	// Cache is set for the image cache, which has no Port. It is empty if the cache cannot say.
+	Cache    *protocol.ImageCacheUsage
 	Port     localregistry.Port
 	Provider config.Provider
 	// State is the engine's word, or "missing" if only the content is left.

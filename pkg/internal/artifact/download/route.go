@@ -52,6 +52,8 @@ type Route struct {
 type network struct {
 	base  *http.Transport
 	route func() Route
+	// trusting, if set, is base with more CAs.
+	trusting atomic.Pointer[http.Transport]
 	// These are the indexes of the proxies that last led to a server.
 	workingHTTP, workingHTTPS atomic.Int32
 }
@@ -62,7 +64,7 @@ type networkKey struct{}
 // base makes the connections, and may be nil. done closes them.
 func WithRoute(ctx context.Context, base *http.Transport, find func() Route) (_ context.Context, done func()) {
 	n := newNetwork(base, find)
-	return context.WithValue(ctx, networkKey{}, n), n.base.CloseIdleConnections
+	return context.WithValue(ctx, networkKey{}, n), n.hangUp
 }
 
 func newNetwork(base *http.Transport, find func() Route) *network {

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/kindlike/kindlike/pkg/internal/input/cabundle"
 )
 
 // stallTimeout ends a request that has gone silent, so that it can be tried again.
@@ -106,7 +108,7 @@ func (n *network) send(request *http.Request, proxy *url.URL) (*http.Response, e
 		// An earlier proxy's failure has closed it. Token requests have theirs in memory, which cannot fail.
 		sent.Body, _ = request.GetBody()
 	}
-	response, err := n.base.RoundTrip(sent)
+	response, err := n.transport().RoundTrip(sent)
 	if err != nil {
 		defer w.stop()
 		return nil, w.describe(err)
@@ -149,6 +151,9 @@ func (w *watchdog) describe(err error) error {
 	// net/http tells by this type that the server speaks plain HTTP.
 	if _, notTLS := errors.AsType[tls.RecordHeaderError](err); notTLS {
 		return err
+	}
+	if lacksCA(err) {
+		err = fmt.Errorf("%w (%s)", err, cabundle.Remedy)
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	return &NetworkError{Err: err, Reached: w.connected.Load(), permanent: untrusted}

@@ -8,10 +8,11 @@ type Kind string
 
 // The kinds. Package cluster publishes them under the same values.
 const (
-	Image     Kind = "image"
-	Cached    Kind = "cache"
-	Container Kind = "container"
-	Network   Kind = "network"
+	Image      Kind = "image"
+	Cached     Kind = "cache"
+	Container  Kind = "container"
+	Network    Kind = "network"
+	ImageCache Kind = "image-cache"
 )
 
 // Item is one thing that nothing uses.

@@ -67,6 +67,11 @@ func (in *Installer) Plan(settings *config.Cluster, api *kube.Client, nodes []st
 			Do:    func(ctx context.Context) error { return in.connectRegistry(ctx, settings, api) },
 		})
 	}
+	if settings.ImageCache {
+		plan.Add(steps.Step{Title: "Connecting the image cache", Do: func(ctx context.Context) error {
+			return in.Provider.(provider.ImageCacheProvider).EnsureImageCache(ctx, settings)
+		}})
+	}
 	if settings.LoadBalancer {
 		plan.Add(steps.Step{
 			Title: "Starting the Service load balancer",
@@ -151,6 +156,9 @@ func (in *Installer) CheckSupported(settings *config.Cluster) (problems error) {
 	}
 	if _, ok := in.Provider.(provider.RegistryProvider); !ok && settings.RegistryPort != 0 {
 		refuse("registryPort")
+	}
+	if _, ok := in.Provider.(provider.ImageCacheProvider); !ok && settings.ImageCache {
+		refuse("imageCache")
 	}
 	if _, ok := in.Provider.(provider.ServiceProxyProvider); !ok && settings.LoadBalancer {
 		refuse("loadBalancer")

@@ -19,7 +19,11 @@ const criPlugin = "io.containerd.grpc.v1.cri"
 // HasPatches reports whether the config of a cluster changes containerd's.
 func HasPatches(cluster *config.Cluster) bool {
 	return len(cluster.ContainerdConfigPatches) > 0 || len(cluster.ContainerdConfigPatchesJSON6902) > 0 ||
-		len(localregistry.AllRegistries(cluster)) > 0
+		usesRegistryDir(cluster)
+}
+
+func usesRegistryDir(cluster *config.Cluster) bool {
+	return len(localregistry.AllRegistries(cluster)) > 0 || cluster.ImageCache
 }
 
 // Patch returns base with the cluster's patches applied, and a warning for each that has no effect.
@@ -31,7 +35,7 @@ func Patch(base []byte, cluster *config.Cluster) (patched []byte, warnings []str
 	if err != nil {
 		return nil, nil, fmt.Errorf("the node image's %s: %w", Path, err)
 	}
-	if len(localregistry.AllRegistries(cluster)) > 0 {
+	if usesRegistryDir(cluster) {
 		// containerd 1 looks nowhere by default.
 		document = withRegistryDir(document, nodefiles.RegistryDir)
 	}
@@ -74,7 +78,7 @@ func allowMirrors(document patch.Object) (patch.Object, error) {
 	}
 	if path, _ := registry["config_path"].(string); path != "" {
 		return nil, errors.New("containerd does not start with both registry.mirrors and registry.config_path, " +
-			"which registries and the local registry set too; keep one")
+			"which registries, the local registry and the image cache set too; keep one")
 	}
 	return withRegistryDir(document, ""), nil
 }

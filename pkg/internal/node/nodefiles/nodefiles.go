@@ -1,4 +1,4 @@
-// Package nodefiles turns the settings that every provider has, registries and env, into a node's files.
+// Package nodefiles turns the settings that every provider has, registries, CAs and env, into a node's files.
 package nodefiles
 
 import (
@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/input/bom"
 	"github.com/kindlike/kindlike/pkg/internal/node/localregistry"
@@ -35,6 +36,11 @@ type auth struct {
 
 // Registries reads the files and variables that the config names, and returns what goes on each node.
 func Registries(cluster *config.Cluster, dir string) (files []tarstream.File, problems error) {
+	trusted, problems := TrustedCAs(cluster)
+	files, err := trustFiles(trusted)
+	problems = errors.Join(problems, err)
+	cache := cacheMirror{cluster, trusted}
+	files = append(files, cache.defaults(dir)...)
 	auths := map[string]auth{}
 	for i, registry := range localregistry.AllRegistries(cluster) {
 		refuse := func(field string, err error) {
@@ -42,16 +48,17 @@ func Registries(cluster *config.Cluster, dir string) (files []tarstream.File, pr
 			problems = errors.Join(problems, fmt.Errorf("%s: %w", place, err))
 		}
 		var caPath string
+		var ca []byte
 		if registry.CAFile != "" {
-			ca, err := readCA(registry.CAFile)
+			ca, err = readCA(registry.CAFile)
 			if err != nil {
 				refuse("caFile", err)
 			}
 			caPath = path.Join(dir, registry.Name, "ca.crt")
 			files = append(files, tarstream.File{Path: caPath, Mode: 0o644, Data: ca})
 		}
-		hostsPath := path.Join(dir, registry.Name, "hosts.toml")
-		files = append(files, tarstream.File{Path: hostsPath, Mode: 0o644, Data: hostsFile(registry, caPath)})
+		hosts := hostsFile(registry, caPath, cache.of(registry, ca))
+		files = append(files, tarstream.File{Path: path.Join(dir, registry.Name, "hosts.toml"), Mode: 0o644, Data: hosts})
 
 		field, credentials, err := credentialsOf(registry)
 		user, password, _ := strings.Cut(credentials.Reveal(), ":")
@@ -126,23 +133,25 @@ func credentialsOf(registry config.Registry) (field string, credentials secret.V
 	return field, credentials, err
 }
 
-// hostsFile is written by hand, because the order of its tables is the order of the mirrors.
-func hostsFile(registry config.Registry, caPath string) []byte {
-	quote := func(text string) []byte {
-		quoted, _ := json.Marshal(text) // A string always encodes, and JSON's are TOML's too.
-		return quoted
-	}
-	server := "https://" + registry.Name
+func quote(text string) []byte {
+	quoted, _ := json.Marshal(text) // A string always encodes, and JSON's are TOML's too.
+	return quoted
+}
+
+func serverOf(registry config.Registry) string {
 	if registry.PlainHTTP {
-		server = "http://" + registry.Name
-	} else if registry.Name == "docker.io" {
-		server = "https://registry-1.docker.io"
+		return "http://" + registry.Name
 	}
+	return protocol.RegistryURL(registry.Name)
+}
+
+// hostsFile is written by hand, because the order of its tables is the order of the mirrors.
+func hostsFile(registry config.Registry, caPath string, firstMirror []byte) []byte {
 	var trust []byte
 	if caPath != "" {
 		trust = fmt.Appendf(nil, "ca = %s\n", quote(caPath))
 	}
-	text := fmt.Appendf(nil, "server = %s\n%s", quote(server), trust)
+	text := fmt.Appendf(nil, "server = %s\n%s%s", quote(serverOf(registry)), trust, firstMirror)
 	for _, mirror := range registry.Mirrors {
 		text = fmt.Appendf(text, "\n[host.%s]\ncapabilities = [\"pull\", \"resolve\"]\n%s", quote(mirror), trust)
 	}

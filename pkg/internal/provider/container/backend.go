@@ -88,10 +88,11 @@ func (Backend) Registries(ctx context.Context) (all []provider.Registry, err err
 	defer engines.Close()
 	for _, each := range engines.Engines {
 		found, err := engineClient{each}.registries(ctx)
-		if err != nil {
+		caches, cachesErr := engineClient{each}.describeImageCache(ctx)
+		if err := errors.Join(err, cachesErr); err != nil {
 			return nil, err
 		}
-		all = append(all, found...)
+		all = slices.Concat(all, found, caches)
 	}
 	return all, nil
 }
@@ -104,21 +105,25 @@ func (Backend) DeleteRegistry(ctx context.Context, registry provider.Registry) e
 	}
 	defer engines.Close()
 	client, port := engineClient{engines.Engines[0]}, registry.Port
+	if registry.Cache != nil {
+		return client.deleteImageCache(ctx)
+	}
 	if _, err := client.removeLabelled(ctx, registrySelector(port)); err != nil {
 		return err
 	}
 	return ignoreNotFound(client.VolumeRemove(ctx, port.Name(), false))
 }
 
-// Prunable returns node images, and what killed runs have left.
+// Prunable returns node images, the image cache, and what killed runs have left.
 func (Backend) Prunable(ctx context.Context, store cache.Cache, all bool) ([]unused.Item, func(), error) {
 	var items []unused.Item
 	engines, problems := chooseEngines(ctx)
 	for _, each := range engines.Engines {
 		leftovers, leftoversErr := engineClient{each}.leftovers(ctx)
 		images, imagesErr := (&nodeimage.Builder{Engine: each, Cache: store}).UnusedOnEngine(ctx, all)
-		items = slices.Concat(items, leftovers, images)
-		problems = errors.Join(problems, leftoversErr, imagesErr)
+		caches, cachesErr := engineClient{each}.unusedImageCache(ctx, all)
+		items = slices.Concat(items, leftovers, caches, images)
+		problems = errors.Join(problems, leftoversErr, cachesErr, imagesErr)
 	}
 	return items, engines.Close, problems
 }

@@ -83,7 +83,11 @@ func (b *batch) Provision(
 	if b.apiLB == nil {
 		return machines, b.Infrastructure.Endpoint, nil
 	}
-	return machines, b.cluster.endpoint(b.apiLB.addresses()), nil
+	// It must be there for the first pull, which may be that of the control plane's own images.
+	if b.Config.ImageCache {
+		err = b.cluster.EnsureImageCache(ctx, b.Config)
+	}
+	return machines, b.cluster.endpoint(b.apiLB.addresses()), err
 }
 
 // configure finds out what the containers need from the engine, the network and the cluster's other nodes.

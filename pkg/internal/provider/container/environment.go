@@ -12,6 +12,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/artifact/download"
 	"github.com/kindlike/kindlike/pkg/internal/engine"
 	"github.com/kindlike/kindlike/pkg/internal/node"
+	"github.com/kindlike/kindlike/pkg/internal/node/imagecache"
 	"github.com/kindlike/kindlike/pkg/internal/node/localregistry"
 	"github.com/kindlike/kindlike/pkg/internal/node/nodefiles"
 	"github.com/kindlike/kindlike/pkg/internal/secret"
@@ -46,11 +47,7 @@ func (b *batch) nodeEnvironment(inherited nodefiles.Variables) (env environment)
 	if snapshotter != "" {
 		env.public = append(env.public, snapshotterVariable+"="+snapshotter)
 	}
-	proxy := usersProxy(b.cluster.client.Host)
-	if !proxy.Named() {
-		proxy.HTTP, proxy.HTTPS = inherited["HTTP_PROXY"], inherited["HTTPS_PROXY"]
-		proxy.Except = cmp.Or(inherited["NO_PROXY"].Reveal(), proxy.Except)
-	}
+	proxy := b.cluster.proxy(inherited)
 	if !proxy.Named() && proxy.Except == "" {
 		return env
 	}
@@ -67,6 +64,27 @@ func (b *batch) nodeEnvironment(inherited nodefiles.Variables) (env environment)
 	slices.Sort(env.public)
 	env.private = proxies.WithCredentials()
 	return env
+}
+
+// proxy is the user's, or else that of the cluster's nodes.
+func (c *clusterProvider) proxy(inherited nodefiles.Variables) download.Proxy {
+	proxy := usersProxy(c.client.Host)
+	if !proxy.Named() {
+		proxy.HTTP, proxy.HTTPS = inherited["HTTP_PROXY"], inherited["HTTPS_PROXY"]
+		proxy.Except = cmp.Or(inherited["NO_PROXY"].Reveal(), proxy.Except)
+	}
+	return proxy
+}
+
+// sharedNames are those of the containers that a cluster pulls from, beside its own.
+func sharedNames(desired *config.Cluster) (names []string) {
+	if port := localregistry.Port(desired.RegistryPort); port != 0 {
+		names = append(names, port.Name())
+	}
+	if desired.ImageCache {
+		names = append(names, imagecache.Hostname)
+	}
+	return names
 }
 
 // usersProxy takes the variables, or if they name no proxy, the docker command's settings for this engine.
@@ -92,9 +110,7 @@ func (b *batch) noProxy(users string) string {
 	for _, each := range b.Config.Nodes {
 		direct = append(direct, each.Name)
 	}
-	if port := localregistry.Port(b.Config.RegistryPort); port != 0 {
-		direct = append(direct, port.Name())
-	}
+	direct = append(direct, sharedNames(b.Config)...)
 	direct = append(direct, apiLBName(b.Config.Name), "host.kindlike.internal")
 	direct = append(direct, ".svc", ".svc.cluster", ".svc.cluster.local")
 	listed := strings.Split(users, ",")

@@ -97,6 +97,9 @@ func (v *findings) chooseRuntime(f facts, desired *config.Cluster, n config.Node
 	if len(desired.Registries) > 0 && settings.RegistryDir == "" {
 		v.refuse("registries cannot be applied: %s; set its registry.config_path to %s", remedy, nodefiles.RegistryDir)
 	}
+	if len(desired.TrustedCAs) > 0 {
+		v.warn("its containerd trusts trustedCAs only after 'systemctl restart containerd': %s", remedy)
+	}
 	if len(n.Env) > 0 {
 		v.warn("env reaches only its kubelet: %s", remedy)
 	}
