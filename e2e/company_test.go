@@ -60,7 +60,9 @@ func newCompany(network string) *company {
 	return c
 }
 
-func (c *company) caPEM() []byte { return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: c.ca}) }
+func (c *company) caPEM() []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: c.ca})
+}
 
 // push publishes an image from imageSaying, and returns its name.
 func (c *company) push(image, words string) string {
@@ -79,7 +81,9 @@ func (c *company) push(image, words string) string {
 var blobDownload = regexp.MustCompile(`"GET /v2/\S+/blobs/\S+ HTTP/\S+" 20[06] `)
 
 // blobsSent goes by the registries' own access logs.
-func (c *company) blobsSent() int { return len(blobDownload.FindAllString(docker("logs", c.container), -1)) }
+func (c *company) blobsSent() int {
+	return len(blobDownload.FindAllString(docker("logs", c.container), -1))
+}
 
 // serveManifest returns the URL of a ConfigMap with that name, which only those who trust the CA can download.
 func (c *company) serveManifest(name string) string {

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/images/agent/proxy"
 	"github.com/kindlike/kindlike/images/agent/system"
 )
@@ -21,15 +22,18 @@ import (
 // hostName is host.kindlike.internal as DNS carries it.
 const hostName = "\x04host\x08kindlike\x08internal\x00"
 
+// imageCacheName gets here only while the cache is down. Pulls must not wait for an outside server to say so.
+const imageCacheName = string(rune(len(protocol.ImageCacheName))) + protocol.ImageCacheName + "\x00"
+
 const (
 	dnsHeaderSize, dnsMaxSize = 12, 65535
 	typeA, typeAAAA           = 1, 28
-	serverFailure             = 2
+	serverFailure, noSuchName = 2, 3
 	dnsTimeout                = 5 * time.Second
 )
 
 // nameServer is where the engine's resolver sends the nodes' queries that are not about containers.
-// It knows one name, and passes the rest on. That needs no change to any distribution's CoreDNS.
+// It knows two names, and passes the rest on. That needs no change to any distribution's CoreDNS.
 type nameServer struct {
 	// hosts are the addresses of the engine's host, or names that the engine has for it.
 	hosts     []string
@@ -87,7 +91,11 @@ func (s nameServer) listen(address string) error {
 
 func (s nameServer) answer(network string, query []byte) []byte {
 	question := questionOf(query)
-	if len(question) > 4 && strings.EqualFold(string(question[:len(question)-4]), hostName) {
+	name := string(question[:max(len(question)-4, 0)])
+	if strings.EqualFold(name, imageCacheName) {
+		return reply(query, noSuchName, nil)
+	}
+	if strings.EqualFold(name, hostName) {
 		addresses, err := s.hostAddresses()
 		if err != nil {
 			return reply(query, serverFailure, nil)

@@ -4,6 +4,7 @@ package apilb
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"testing"
@@ -29,6 +30,10 @@ func TestHostNameIsAnswered(t *testing.T) {
 			if got, err := resolver.LookupIP(t.Context(), family, "Host.Kindlike.Internal."); fmt.Sprint(got) != want {
 				t.Errorf("%s over %s: got %v, %v", family, network, got, err)
 			}
+		}
+		_, err := resolver.LookupIP(t.Context(), "ip", "kindlike-image-cache.")
+		if failed, _ := errors.AsType[*net.DNSError](err); failed == nil || !failed.IsNotFound {
+			t.Errorf("an image cache that is down, over %s: got %v", network, err)
 		}
 		// With no upstream, any other name fails at once.
 		query := []byte("\x12\x34\x01\x00\x00\x01\x00\x00\x00\x00\x00\x00\x05other\x00\x00\x01\x00\x01")

@@ -2,8 +2,9 @@ package protocol
 
 import "time"
 
-// The image cache's port, volume and files.
+// The image cache's container, port, volume and files.
 const (
+	ImageCacheName = "kindlike-image-cache"
 	ImageCachePort = 5000
 	ImageCacheDir  = "/var/lib/kindlike-image-cache"
 	// ImageCacheSettingsName holds [ImageCacheSettings]. Without it, the cache has its defaults.

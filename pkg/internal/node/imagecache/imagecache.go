@@ -9,7 +9,7 @@ import (
 
 const (
 	// Name is that of the cache's container and volume.
-	Name = "kindlike-image-cache"
+	Name = protocol.ImageCacheName
 	// Hostname ends in a dot, so that no search domain leads pulls to another machine while the cache is down.
 	Hostname = Name + "."
 )
