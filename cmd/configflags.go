@@ -21,6 +21,7 @@ type configFlags struct {
 	noTuning                       bool
 	controlPlaneHosts, workerHosts []string
 	controlPlanes, workers         int
+	resources                      config.Resources
 	environment                    environmentFlags
 }
 
@@ -38,6 +39,7 @@ func (a *app) addCreateFlags(c *cobra.Command, f *configFlags, options *cluster.
 	flags := c.Flags()
 	f.addFileFlag(c)
 	f.environment.addTo(c)
+	addResourceFlags(c, &f.resources, "every node")
 	addChoiceFlag(c, &f.provider, "provider", "where the nodes run: %s "+defaultProvider, cluster.Providers()...)
 	flags.StringArrayVar(&f.controlPlaneHosts, "control-plane-host", nil,
 		"install a control plane over SSH on `[user@]host[:port]`; repeatable")
@@ -84,6 +86,7 @@ func (a *app) loadConfig(c *cobra.Command, f *configFlags, timeout time.Duration
 	if err := f.applySize(c, desired); err != nil {
 		return nil, err
 	}
+	applyResources(desired, f.resources)
 	return desired, f.environment.applyTo(desired)
 }
 

@@ -33,6 +33,7 @@ func (a *app) createNode() *cobra.Command {
 	hosts := c.Flags().StringArray("host", nil, "install the node over SSH on `[user@]host[:port]`; repeatable")
 	labels := c.Flags().StringArray("label", nil, "give the nodes a label, as `KEY=VALUE`; repeatable")
 	taints := c.Flags().StringArray("taint", nil, "give the nodes a taint, as `KEY[=VALUE]:EFFECT`; repeatable")
+	addResourceFlags(c, &options.Resources, "each new node")
 	addNewNodeFlags(c, &options.InstallPackages, &options.Retain)
 	addTimeoutFlag(c, &options.Timeout)
 	a.addTimingsFlag(c)

@@ -60,6 +60,8 @@ func TestStreamsAndStatus(t *testing.T) {
 		{"create cluster --dry-run --workers 1 --wait 5m", 0, "Joining workers: kind-worker", ""},
 		{"create cluster --dry-run --kubernetes-version 1.34.3", 0, "control-plane, Kubernetes v1.34.3\n", ""},
 		{"create cluster --dry-run -v 2", 0, "kind: ClusterConfiguration", ""},
+		{"create cluster --dry-run --node-cpu 2 -v 2", 0, "config-dir", ""},
+		{"create cluster --workers 1 --node-memory 2g", 1, "", `nodes[1].resources.memory: "2g" is not a size`},
 		{"create cluster --registry 5002", 1, "", "--registry=5002"},
 		{"create cluster --registry=0", 1, "", "1 to 65535"},
 		{"create cluster --dry-run --registry --load-balancer", 0, "Connecting the registry localhost:5001", ""},

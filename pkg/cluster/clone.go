@@ -93,6 +93,9 @@ func cloneConfig(stored, given *config.Cluster) (*config.Cluster, error) {
 	fillUnset(&merged, base, given, "")
 	if len(given.Nodes) > 0 && capabilities.ProvisionsMachines {
 		inheritReadOnlyMounts(merged.Nodes, base.Nodes)
+		if !given.FileSets("nodes") {
+			inheritResources(merged.Nodes, base.Nodes)
+		}
 	}
 	return &merged, nil
 }
@@ -144,6 +147,14 @@ func inheritReadOnlyMounts(nodes, stored []config.Node) {
 				nodes[i].ExtraMounts = append(slices.Clip(nodes[i].ExtraMounts), inherited)
 			}
 		}
+	}
+}
+
+// inheritResources gives each node the size of the first stored one of its role, or else of the first of all.
+func inheritResources(nodes, stored []config.Node) {
+	for i, n := range nodes {
+		j := slices.IndexFunc(stored, func(s config.Node) bool { return s.Role == cmp.Or(n.Role, config.ControlPlane) })
+		nodes[i].Resources = n.Resources.Or(stored[max(j, 0)].Resources)
 	}
 }
 

@@ -20,6 +20,8 @@ type CreateNodesOptions struct {
 	// Role defaults to worker, and Count to 1.
 	Role  config.Role
 	Count int
+	// Resources default to those of the first node of the role, or else of the first control plane.
+	Resources config.Resources
 	// Hosts take the place of Count in a cluster on hosts. What they leave unset is as for the cluster's other hosts.
 	Hosts []config.SSH
 	// Labels and Taints are on each Node from its beginning.
@@ -58,6 +60,7 @@ func (m *Manager) CreateNodes(ctx context.Context, name string, options CreateNo
 	}
 	for i := range added {
 		added[i].Labels, added[i].Taints = options.Labels, options.Taints
+		added[i].Resources = options.Resources
 	}
 	result, _, err := m.converge(ctx, c, lifecycle.ApplyOptions{Goal: planner.Goal{Add: added}, Retain: options.Retain})
 	if err != nil {

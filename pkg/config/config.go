@@ -110,6 +110,8 @@ type Node struct {
 	Taints []Taint `json:"taints,omitempty"`
 	// Schedulable lets a control plane run ordinary pods. The default is true only if there are no workers.
 	Schedulable *bool `json:"schedulable,omitempty"`
+	// Resources limit the node's container, and are the Node's allocatable.
+	Resources Resources `json:"resources,omitzero"`
 
 	// Env is set for the node's kubelet and containerd.
 	Env map[string]string `json:"env,omitempty"`

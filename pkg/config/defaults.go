@@ -57,6 +57,7 @@ func (c *Cluster) WithDefaults() *Cluster {
 
 func (n *Node) setDefaults(listenAddress string) {
 	setChoice(&n.Role, roles)
+	n.Resources = n.Resources.canonical()
 	n.ExtraMounts = slices.Clone(n.ExtraMounts)
 	n.ExtraPortMappings = slices.Clone(n.ExtraPortMappings)
 	n.Taints = slices.Clone(n.Taints)

@@ -28,6 +28,9 @@ func TestSchemaIsCurrent(t *testing.T) {
 	schema.Properties.Value("apiVersion").Enum = []any{config.APIVersion, config.KindAPIVersion}
 	schema.Properties.Value("runtimeConfig").AdditionalProperties = anyScalar
 	schema.Definitions["Node"].Properties.Value("labels").AdditionalProperties = anyScalar
+	for size := range schema.Definitions["Resources"].Properties.ValuesFromOldest() {
+		size.Type, size.AnyOf = "", []*jsonschema.Schema{{Type: "string"}, {Type: "number"}}
+	}
 	schema.Properties.Value("distroConfig").Type = ""
 	schema.Properties.Value("distroConfig").AnyOf = []*jsonschema.Schema{{Type: "object"}, {Type: "string"}}
 	want, err := json.MarshalIndent(schema, "", "  ")

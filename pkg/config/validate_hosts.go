@@ -53,6 +53,7 @@ func (c *Cluster) validateProvider(p *problems) {
 		only(SSHProvider, field+"ssh", node.SSH != SSH{})
 		only(SSHProvider, field+"address", node.Address != "")
 		only(DockerProvider, field+"image", node.Image != "")
+		only(DockerProvider, field+"resources", node.Resources != Resources{})
 		only(DockerProvider, field+"extraMounts", len(node.ExtraMounts) > 0)
 		only(DockerProvider, field+"extraPortMappings", len(node.ExtraPortMappings) > 0)
 		if c.Provider == SSHProvider && node.SSH.Host == "" {

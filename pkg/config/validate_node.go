@@ -27,6 +27,7 @@ func (n Node) validate(p *problems, field string) {
 		p.add(field+"schedulable", "is for control planes; to keep pods off a worker, give it taints")
 	}
 	n.validateLabelsAndTaints(p, field)
+	n.Resources.validate(p, field+"resources.", n.Role)
 	n.validateMounts(p, field)
 	n.validateHost(p, field)
 	checkPatchKinds(p, field, n.KubeadmConfigPatchesJSON6902)

@@ -29,6 +29,7 @@ func Run(args []string) error {
 		{"giving the node an identity", prepareIdentity},
 		{"configuring containerd", adaptContainerd},
 		{"configuring the kubelet", adaptKubelet},
+		{"sizing the node", reserveTheRest},
 		{"choosing an iptables back end", chooseIptables},
 		{"recording the cluster's network", uplink.RecordClusterNetwork},
 		{"adding the node's address", uplink.AddFixedAddress},
@@ -47,6 +48,7 @@ func RunBeforeKindEntrypoint(args []string) error {
 		{"configuring containerd", adaptContainerd},
 		{"recording the cluster's network", uplink.RecordClusterNetwork},
 		{"adding the node's address", uplink.AddFixedAddress},
+		{"sizing the node", reserveTheRest},
 		{"protecting resolv.conf", coverResolvConf},
 	})
 }

@@ -84,6 +84,9 @@ func (r renderer) render(target *config.Cluster, added []newNode, endpoint provi
 		cluster.InitNode = cluster.With(config.ControlPlane)[0].Desired
 		cluster.PatchRules = record.CurrentPatchRules
 	}
+	if err := cluster.CheckResources(); err != nil {
+		return rendering{}, err
+	}
 	installer, err := r.driver.Render(cluster)
 	if err != nil {
 		return rendering{}, err

@@ -230,6 +230,9 @@ func (r *rendering) arguments(member distro.Member) []string {
 	if member.ProviderID != "" {
 		kubelet = append(kubelet, "--provider-id="+member.ProviderID)
 	}
+	if dir := member.KubeletConfigDir(); dir != "" {
+		kubelet = append(kubelet, "--config-dir="+dir)
+	}
 	// Storage drivers expect the kubelet's usual directory.
 	args = append(args, "--data-dir="+r.dataDir, "--kubelet-root-dir=/var/lib/kubelet",
 		"--kubelet-extra-args="+strings.Join(kubelet, " "))

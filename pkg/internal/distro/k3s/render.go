@@ -12,6 +12,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/distro/podnetwork"
@@ -226,6 +227,10 @@ func (r *rendering) kubeletArgs(member distro.Member) []string {
 	common := r.KubeletSettings(member)
 	args := slices.Clone(defaultEviction)
 	if common.EvictionHard != nil {
+		// The flag takes the place of what the config directory says.
+		if member.Desired.Resources.Memory != "" {
+			common.EvictionHard["memory.available"] = fmt.Sprint(protocol.EvictionMargin)
+		}
 		args = []string{
 			"eviction-hard=" + strings.ReplaceAll(distro.JoinPairs(common.EvictionHard), "=", "<"),
 			fmt.Sprint("image-gc-high-threshold=", common.ImageGCHighThresholdPercent),
@@ -233,6 +238,9 @@ func (r *rendering) kubeletArgs(member distro.Member) []string {
 	}
 	if !r.layout.OwnContainerd && !member.CgroupFS {
 		args = append(args, "cgroup-driver=systemd")
+	}
+	if dir := member.KubeletConfigDir(); dir != "" {
+		args = append(args, "config-dir="+dir)
 	}
 	if common.CgroupRoot != "" {
 		args = append(args, "cgroup-root="+common.CgroupRoot)

@@ -225,8 +225,13 @@ func (p *planning) followRequest() (problems error) {
 
 // likeItsSiblings gives a new node the read-only mounts of the first of its role, which the cluster's
 // settings may refer to. A writable one could be a data directory, which two nodes must not share.
+// It gets that node's size too, or if it is the first of its role, the first control plane's.
 func likeItsSiblings(added config.Node, siblings []config.Node) config.Node {
-	if i := slices.IndexFunc(siblings, func(n config.Node) bool { return n.Role == added.Role }); i >= 0 {
+	i := slices.IndexFunc(siblings, func(n config.Node) bool { return n.Role == added.Role })
+	if len(siblings) > 0 {
+		added.Resources = added.Resources.Or(siblings[max(i, 0)].Resources)
+	}
+	if i >= 0 {
 		isWritable := func(m config.Mount) bool { return !m.ReadOnly }
 		added.ExtraMounts = slices.DeleteFunc(slices.Clone(siblings[i].ExtraMounts), isWritable)
 	}

@@ -96,6 +96,7 @@ func (b *batch) defineNode(desired config.Node, image nodeimage.Image, address n
 		// Tools written for kind look for a published port on each control plane.
 		d.ports = append(d.ports, loopbackMapping(enginePicks, int32(b.Requirements.APIPort), config.TCP))
 	}
+	d.limit(desired, b.Requirements)
 	d.mount(desired.ExtraMounts)
 	return d
 }

@@ -333,8 +333,11 @@ func (m *mockEngine) takeRequests() []string {
 
 // info has cgroup v2 where there are weights.
 func (m *mockEngine) info() system.Info {
-	if m.weights != nil {
-		return system.Info{CgroupVersion: "2"}
+	info := system.Info{
+		CgroupVersion: "1", NCPU: 4, MemTotal: 8 << 30, CPUShares: true, CPUCfsQuota: true, MemoryLimit: true,
 	}
-	return system.Info{CgroupVersion: "1"}
+	if m.weights != nil {
+		info.CgroupVersion = "2"
+	}
+	return info
 }

@@ -52,6 +52,9 @@ func (c *clusterProvider) Prepare(ctx context.Context, request provider.Request)
 	if err := c.checkEngine(ctx, request); err != nil {
 		return nil, err
 	}
+	if err := c.checkResources(ctx, request); err != nil {
+		return nil, err
+	}
 	resolved, err := c.ensureImages(ctx, request)
 	if err != nil {
 		return nil, err

@@ -47,3 +47,19 @@ func TestControlPlanesGetTheDefaultWeightBackOnEveryRuntime(t *testing.T) {
 		}
 	}
 }
+
+// A weight counts against every container of the engine, so one that lasted would starve other clusters' workers.
+func TestTheBootWeightEndsWithTheCreateOrWithTheNextCommand(t *testing.T) {
+	m := mockCluster(t, shape{})
+	if got := m.get(controlPlaneName).HostConfig.CPUShares; got != defaultShares {
+		t.Errorf("after the create, the control plane has %d shares", got)
+	}
+	// A create that is killed leaves this.
+	m.with(controlPlaneName, func(c *mockContainer) { c.HostConfig.CPUShares = bootShares })
+	release, err := m.cluster.TryLock(t.Context(), "a command", func(error) {})
+	must(t, err)
+	release()
+	if got := m.get(controlPlaneName).HostConfig.CPUShares; got != defaultShares {
+		t.Errorf("after the next command, the control plane has %d shares", got)
+	}
+}

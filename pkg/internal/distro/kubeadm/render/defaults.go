@@ -68,6 +68,9 @@ func (d defaults) registration() nodeRegistration {
 		"node-ip", d.NodeIP(d.member, d.subnets.Services[0]), "provider-id", d.member.ProviderID,
 		"node-labels", distro.JoinPairs(labels),
 	}
+	if dir := d.member.KubeletConfigDir(); dir != "" {
+		flags = append(flags, "config-dir", dir)
+	}
 	if d.member.CgroupFS {
 		flags = append(flags, "cgroup-driver", "cgroupfs")
 	}

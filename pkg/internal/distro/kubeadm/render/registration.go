@@ -2,6 +2,7 @@ package render
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -77,4 +78,14 @@ func (d defaults) labelsAndTaints(registered Registration) record.LabelsAndTaint
 // listed splits the values of a flag that takes a list.
 func listed(values []string) []string {
 	return strings.FieldsFunc(strings.Join(values, ","), func(r rune) bool { return r == ',' || r == ' ' })
+}
+
+// checkConfigDir refuses a patch that would leave a Node with the whole machine's resources in place of its own.
+func (d defaults) checkConfigDir(patched nodeRegistration) error {
+	if dir := d.member.KubeletConfigDir(); dir != "" && patched.KubeletExtraArgs.get("config-dir") != dir {
+		return fmt.Errorf("%s: needs the kubelet's config-dir, which a patch changes; "+
+			"put your settings in a patch of the KubeletConfiguration",
+			d.Config.Locate(fmt.Sprintf("nodes[%d].resources", d.member.Index)))
+	}
+	return nil
 }

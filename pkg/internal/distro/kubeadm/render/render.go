@@ -225,6 +225,9 @@ func (d defaults) node() (Node, error) {
 	if err := cmp.Or(ownErr, kubeletErr); err != nil {
 		return Node{}, err
 	}
+	if err := d.checkConfigDir(settings.NodeRegistration); err != nil {
+		return Node{}, err
+	}
 	n := Node{
 		UserPatchesDir: settings.Patches.Directory, skipped: settings.SkipPhases,
 		Registration:  d.registrationOf(settings.NodeRegistration, kubeletSettings, settings.SkipPhases),
