@@ -12,25 +12,32 @@ import (
 	"github.com/kindlike/kindlike/pkg/cluster"
 )
 
-// targetSyntax is a node port, or a Service and perhaps its port.
-var targetSyntax = regexp.MustCompile(`^(?:(\d+)|(?:svc/|service/)?([a-z0-9-]+)(?::([a-z0-9-]+))?)$`)
+// targetSyntax is a node port, or else a Service or a workload, and perhaps its port.
+var targetSyntax = regexp.MustCompile(
+	`^(?:(\d+)|(?:(?:svc/|services?/)?([a-z0-9-]+)|([A-Za-z.]+/[^:]+))(?::([a-z0-9-]+))?)$`)
 
 func (a *app) forwardAdd() *cobra.Command {
 	var options cluster.ForwardOptions
 	c := a.withName(&cobra.Command{
-		Use:   "add PORT[/udp] svc/NAME[:PORT]|NODEPORT",
-		Short: "Forward a port on 127.0.0.1 to a Service or a node port, and print the address",
-		Long: `Unlike 'kubectl port-forward', the forward stays after the command exits, and survives restarts
-			of the Service's pods. The forward is stopped, started and deleted with the cluster.`,
+		Use:   "add PORT[/udp] KIND/NAME[:PORT]|NODEPORT",
+		Short: "Forward a port on 127.0.0.1 to a Service, pod, workload or node port, and print the address",
+		Long: `KIND is svc, pod, deploy, sts, ds or rs. A Service may be headless.
+
+			Unlike 'kubectl port-forward', the forward stays after the command exits, and follows the target's
+			pods when they are replaced. The forward is stopped, started and deleted with the cluster.`,
 		Example: `
 			# Forward local port 8080 to port 80 of the Service "web"
 			kindlike forward add 8080 svc/web:80
+			# Forward to the Ready pods of a Deployment
+			kindlike forward add 8081 deploy/web:80
+			# Forward to one pod of a StatefulSet
+			kindlike forward add 5432 pod/db-0:5432
 			# Forward a UDP port to a Service in another namespace
 			kindlike forward add 5353/udp svc/kube-dns:53 --namespace kube-system
 			# Forward any free port to a node port
 			kindlike forward add 0 30080`,
 	})
-	c.Flags().StringVar(&options.Namespace, "namespace", "", `the Service's namespace (default "default")`)
+	c.Flags().StringVar(&options.Namespace, "namespace", "", `the target's namespace (default "default")`)
 	addTimeoutFlag(c, &options.Timeout)
 	c.RunE = func(c *cobra.Command, args []string) (err error) {
 		if len(args) != 2 {
@@ -42,10 +49,10 @@ func (a *app) forwardAdd() *cobra.Command {
 		}
 		target := targetSyntax.FindStringSubmatch(args[1])
 		if target == nil {
-			return fmt.Errorf("%q is neither a Service nor a node port; write it like svc/web:80, or 30080", args[1])
+			return fmt.Errorf("%q is not a target; write it like svc/web:80, deploy/web:80, pod/db-0:5432 or 30080", args[1])
 		}
-		options.Service = target[2]
-		options.Port = cmp.Or(target[1], target[3])
+		options.Service, options.Workload = target[2], target[3]
+		options.Port = cmp.Or(target[1], target[4])
 		added, err := a.manager.AddForward(c.Context(), a.clusterName(), options)
 		if err != nil {
 			return err
@@ -72,8 +79,8 @@ func (a *app) forwardList() *cobra.Command {
 		}
 		return printList(a, format, forwards, "PORT\tTO\tSTATE", "No forwards found.", func(f cluster.Forward) string {
 			to := fmt.Sprint("node port ", f.Port)
-			if f.Service != "" {
-				to = fmt.Sprintf("svc/%s:%d in %s", f.Service, f.Port, f.Namespace)
+			if f.Namespace != "" {
+				to = fmt.Sprintf("%s:%d in %s", cmp.Or(f.Workload, "svc/"+f.Service), f.Port, f.Namespace)
 			}
 			return fmt.Sprintf("%d/%s\t%s\t%s", f.HostPort, strings.ToLower(string(f.Protocol)), to, f.State)
 		})

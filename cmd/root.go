@@ -127,7 +127,7 @@ func (a *app) root() *cobra.Command {
 			a.deleteCluster(), a.deleteClusters(), a.deleteNode(), a.deleteRegistry(), a.deleteSnapshot()),
 		group("export", "Export a cluster's kubeconfig or logs, or a snapshot",
 			a.exportKubeconfig(), a.exportLogs(), a.exportSnapshot()),
-		group("forward", "Forward local ports to Services and node ports",
+		group("forward", "Forward local ports to Services, pods, workloads and node ports",
 			a.forwardAdd(), a.forwardList(), a.forwardRemove()),
 		group("get", "List clusters, nodes, snapshots or local registries, or print a kubeconfig",
 			a.getClusters(), a.getNodes(), a.getRegistries(), a.getSnapshots(), a.getKubeconfig()),

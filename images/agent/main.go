@@ -50,6 +50,7 @@ var commands = map[string]func(args []string) error{
 	"relay":            relay.Run,
 	"load-balance":     servicelb.Run,
 	"forward":          servicelb.Forward,
+	"forward-to-pods":  servicelb.ForwardToPods,
 }
 
 func main() {

@@ -16,7 +16,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: kindlike-services}
 rules:
-- {apiGroups: [""], resources: [nodes, services], verbs: [list, watch]}
+- {apiGroups: [""], resources: [nodes, pods, services], verbs: [list, watch]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
 - {apiGroups: [""], resources: [services/status], verbs: [patch]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
 ---

@@ -9,8 +9,10 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 )
@@ -20,15 +22,17 @@ import (
 type Forward struct {
 	HostPort int32           `json:"hostPort"`
 	Protocol config.Protocol `json:"protocol"`
-	// Namespace and Service are empty if Port is one of the nodes'.
+	// Namespace, Service and Workload are empty if Port is one of the nodes'.
 	Namespace string `json:"namespace"`
 	Service   string `json:"service"`
-	Port      int32  `json:"port"`
+	// Workload is like "deployment/web" or "pod/db-0".
+	Workload string `json:"workload,omitempty"`
+	Port     int32  `json:"port"`
 	// State is "running", or another word of the engine's.
 	State string `json:"state"`
 }
 
-// ForwardOptions say what to forward. Service or Port must be set.
+// ForwardOptions say what to forward. Service, Workload or Port must be set.
 type ForwardOptions struct {
 	// HostPort defaults to a free one.
 	HostPort int32
@@ -36,8 +40,11 @@ type ForwardOptions struct {
 	Protocol config.Protocol
 	// Namespace defaults to "default".
 	Namespace, Service string
-	// Port is the number or the name of one of the Service's ports, and may be empty if it has only one.
-	// With no Service, it is the number of a node port.
+	// Workload takes the place of Service. It is a pod, a Deployment, a StatefulSet, a DaemonSet or a ReplicaSet,
+	// as kubectl names it: "deploy/web" or "pod/db-0". The forward follows its pods.
+	Workload string
+	// Port is the number or the name of one of the target's ports, and may be empty if it has only one.
+	// With no Service and no Workload, it is the number of a node port.
 	Port string
 	// Timeout defaults to [DefaultTimeout].
 	Timeout time.Duration
@@ -60,14 +67,18 @@ func (m *Manager) AddForward(ctx context.Context, name string, options ForwardOp
 	return describeForward(forward, "running"), nil
 }
 
-func (o ForwardOptions) parse() (provider.Forward, error) {
-	f := provider.Forward{HostPort: o.HostPort, Protocol: cmp.Or(o.Protocol, config.TCP)}
+func (o ForwardOptions) parse() (f provider.Forward, err error) {
+	f = provider.Forward{HostPort: o.HostPort, Protocol: cmp.Or(o.Protocol, config.TCP)}
 	nodePort, _ := strconv.ParseUint(o.Port, 10, 32) // Anything else is 0.
 	switch {
 	case f.Protocol != config.TCP && f.Protocol != config.UDP:
 		return f, fmt.Errorf("%s cannot be forwarded; choose TCP or UDP", f.Protocol)
 	case f.HostPort < 0 || f.HostPort > 65535:
 		return f, fmt.Errorf("%d is not a port; write 1 to 65535, or 0 for a free one", f.HostPort)
+	case o.Service != "" && o.Workload != "":
+		return f, fmt.Errorf("a forward has one target; leave out the Service %q, or %q", o.Service, o.Workload)
+	case o.Workload != "":
+		f.Workload, err = parseWorkload(cmp.Or(o.Namespace, metav1.NamespaceDefault), o.Workload)
 	case o.Service != "":
 		f.Service = cmp.Or(o.Namespace, metav1.NamespaceDefault) + "/" + o.Service
 	case nodePort < 1 || nodePort > 65535:
@@ -77,7 +88,28 @@ func (o ForwardOptions) parse() (provider.Forward, error) {
 	default:
 		f.Port = int32(nodePort)
 	}
-	return f, nil
+	return f, err
+}
+
+// workloadKinds has the kinds by their short names.
+var workloadKinds = map[string]string{
+	"po": kube.PodKind, "deploy": "deployment", "sts": "statefulset", "ds": "daemonset", "rs": "replicaset",
+}
+
+func parseWorkload(namespace, text string) (provider.Workload, error) {
+	given, name, _ := strings.Cut(text, "/")
+	given = strings.TrimSuffix(strings.ToLower(given), ".apps")
+	// Both become part of a URL.
+	if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return provider.Workload{}, fmt.Errorf("%q in the namespace %q is no name of Kubernetes; "+
+			"write it like deploy/web, with lower-case letters, digits, '-' and '.'", text, namespace)
+	}
+	for short, kind := range workloadKinds {
+		if given == short || given == kind || given == kind+"s" {
+			return provider.Workload{Namespace: namespace, Kind: kind, Name: name}, nil
+		}
+	}
+	return provider.Workload{}, fmt.Errorf("%q cannot be forwarded to; choose a kind among svc, pod, deploy, sts, ds and rs", text)
 }
 
 // Forwards lists a cluster's, in the order of their host ports.
@@ -101,7 +133,11 @@ func (m *Manager) RemoveForward(ctx context.Context, name string, hostPort int32
 
 func describeForward(f provider.Forward, state string) Forward {
 	namespace, service, _ := strings.Cut(f.Service, "/")
-	return Forward{
+	described := Forward{
 		HostPort: f.HostPort, Protocol: f.Protocol, Namespace: namespace, Service: service, Port: f.Port, State: state,
 	}
+	if w := f.Workload; w != (provider.Workload{}) {
+		described.Namespace, described.Workload = w.Namespace, w.Kind+"/"+w.Name
+	}
+	return described
 }

@@ -25,7 +25,12 @@ func Forward(args []string) error {
 	}
 	number := uint16(parsed)
 	g := &gateway{}
+	var endpointSlices mirror[endpointSlice]
 	listener, err := proxy.Listen(network, args[1], func(netip.Addr) (net.Conn, error) {
+		if service, isHeadless := g.findHeadless(name); isHeadless {
+			none := fmt.Errorf("the Service %s has no ready endpoint for the port %d/%s", name, number, network)
+			return g.dialAny(network, headlessEndpoints(service, endpointSlices.items(), network, number), none)
+		}
 		service, port, found := g.find(func(s apiService, p servicePort) bool {
 			return p.network() == network && ((s.name() == name && p.Port == number) || (name == "" && p.NodePort == number))
 		})
@@ -43,5 +48,9 @@ func Forward(args []string) error {
 		return err
 	}
 	defer listener.Close()
-	return runGateway(g, func([]apiService) error { return nil })
+	watchers := []watcher{g.watchServices(func([]apiService) error { return nil })}
+	if name != "" {
+		watchers = append(watchers, endpointSlices.watch(slicesPath(name)))
+	}
+	return runGateway(g, watchers...)
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kindlike/kindlike/images/agent/kubeapi"
@@ -49,6 +50,7 @@ type serviceIngress struct {
 }
 
 type servicePort struct {
+	Name     string `json:"name"`
 	Protocol string `json:"protocol"`
 	Port     uint16 `json:"port"`
 	NodePort uint16 `json:"nodePort"`
@@ -69,29 +71,36 @@ func (s apiService) clusterAddresses() (addresses []netip.Addr) {
 	return addresses
 }
 
-// gateway reaches a cluster's Services from a container on the nodes' network, by way of their kube-proxy.
+// gateway reaches a cluster's Services and pods from a container on the nodes' network, by way of the nodes.
 type gateway struct {
 	api *kubeapi.Client
+	// turn counts the connections to pods.
+	turn atomic.Uint64
 
 	mu       sync.Mutex
 	services []apiService
 	// nodes are the addresses of those that are Ready. One that fails moves to the end.
-	nodes []netip.Addr
+	nodes       []netip.Addr
+	nodeObjects []kubeapi.Node
 	// routes has the node by which each cluster address was last reached.
 	routes map[netip.Addr]netip.Addr
 }
 
-// runGateway watches the cluster until the container is stopped, and calls changed after each change to its Services.
-func runGateway(g *gateway, changed func([]apiService) error) (err error) {
+// watcher follows a collection for ever, and calls synced each time that it is up to date.
+type watcher func(api *kubeapi.Client, synced func())
+
+// runGateway runs the watchers, and one of the Nodes, until the container is stopped.
+func runGateway(g *gateway, watchers ...watcher) (err error) {
 	g.api, err = kubeapi.NewClient(protocol.CredentialsDir)
 	if err != nil {
 		return err
 	}
 	g.routes = map[netip.Addr]netip.Addr{}
 	var synced sync.WaitGroup
-	synced.Add(2)
-	go g.watchNodes(sync.OnceFunc(synced.Done))
-	go g.watchServices(sync.OnceFunc(synced.Done), changed)
+	for _, watch := range append(watchers, g.watchNodes) {
+		synced.Add(1)
+		go watch(g.api, sync.OnceFunc(synced.Done))
+	}
 	go func() {
 		synced.Wait()
 		// The client waits for this line.
@@ -101,24 +110,27 @@ func runGateway(g *gateway, changed func([]apiService) error) (err error) {
 	return nil
 }
 
-func (g *gateway) watchNodes(synced func()) {
-	kubeapi.RunInformer(g.api, "/api/v1/nodes", func(nodes map[string]kubeapi.Node) error {
+func (g *gateway) watchNodes(api *kubeapi.Client, synced func()) {
+	kubeapi.RunInformer(api, "/api/v1/nodes", func(nodes map[string]kubeapi.Node) error {
 		g.setNodes(nodes)
 		synced()
 		return nil
 	})
 }
 
-func (g *gateway) watchServices(synced func(), changed func([]apiService) error) {
+// watchServices calls changed after each change to them.
+func (g *gateway) watchServices(changed func([]apiService) error) watcher {
 	byName := func(a, b apiService) int { return strings.Compare(a.name(), b.name()) }
-	kubeapi.RunInformer(g.api, "/api/v1/services", func(byUID map[string]apiService) error {
-		services := slices.SortedFunc(maps.Values(byUID), byName)
-		g.mu.Lock()
-		g.services = services
-		g.mu.Unlock()
-		defer synced()
-		return changed(services)
-	})
+	return func(api *kubeapi.Client, synced func()) {
+		kubeapi.RunInformer(api, "/api/v1/services", func(byUID map[string]apiService) error {
+			services := slices.SortedFunc(maps.Values(byUID), byName)
+			g.mu.Lock()
+			g.services = services
+			g.mu.Unlock()
+			defer synced()
+			return changed(services)
+		})
+	}
 }
 
 var readyCondition = kubeapi.NodeCondition{Type: "Ready", Status: "True"}
@@ -134,6 +146,7 @@ func (g *gateway) setNodes(nodes map[string]kubeapi.Node) {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.nodeObjects = slices.Collect(maps.Values(nodes))
 	kept := slices.DeleteFunc(g.nodes, func(a netip.Addr) bool { return !slices.Contains(ready, a) })
 	g.nodes = slices.Concat(kept, slices.DeleteFunc(ready, func(a netip.Addr) bool { return slices.Contains(kept, a) }))
 }

@@ -54,7 +54,7 @@ func Run(args []string) error {
 	if _, err := system.Run("ip", "link", "set", "dev", b.device, "address", mac.String()); err != nil {
 		return err
 	}
-	return runGateway(&b.gateway, b.reconcile)
+	return runGateway(&b.gateway, b.watchServices(b.reconcile))
 }
 
 func (b *loadBalancer) reconcile(services []apiService) error {

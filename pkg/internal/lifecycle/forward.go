@@ -4,12 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
-
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/addons"
@@ -85,22 +80,22 @@ func (c *Cluster) RemoveForward(ctx context.Context, hostPort int32, protocol co
 type addForward struct {
 	forwards
 	desired provider.Forward
-	// servicePort is the number or the name of one of the Service's ports, or "" for its only one.
-	servicePort string
+	// targetPort is the number or the name of one of the target's ports, or "" for its only one.
+	targetPort string
 }
 
-// AddForward returns once the forward serves. One to a Service gets its Port from servicePort.
+// AddForward returns once the forward serves. One to a Service or a workload gets its Port from targetPort.
 func (c *Cluster) AddForward(
-	ctx context.Context, desired provider.Forward, servicePort string,
+	ctx context.Context, desired provider.Forward, targetPort string,
 ) (provider.Forward, error) {
 	ctx, end := c.Bound(ctx)
 	defer end()
-	a := &addForward{forwards{Cluster: c}, desired, servicePort}
+	a := &addForward{forwards{Cluster: c}, desired, targetPort}
 	err := inOrder(ctx, a.connect, c.lock, c.observe, c.checkManageable, c.checkUp, func(ctx context.Context) error {
 		plan := steps.Plan{NoDiagnosis: true}
 		plan.Add(steps.Step{Title: "Opening the port", Do: func(ctx context.Context) error {
 			// Under the lock, so that no other command adds the same port meanwhile.
-			return inOrder(ctx, a.resolveServicePort, a.list, a.open)
+			return inOrder(ctx, a.resolveTarget, a.list, a.open)
 		}})
 		return c.run(ctx, &plan)
 	})
@@ -115,51 +110,16 @@ func (c *Cluster) checkUp(context.Context) error {
 	return errors.Join(down, c.observed.APIProblem)
 }
 
-func (a *addForward) resolveServicePort(ctx context.Context) error {
-	namespace, name, isService := strings.Cut(a.desired.Service, "/")
-	if !isService {
-		return nil
-	}
-	service, err := a.via().API.Services(namespace).Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return fmt.Errorf("there is no Service %q in the namespace %q; create it first, or give its --namespace",
-			name, namespace)
-	} else if err != nil {
-		return err
-	}
-	a.desired.Port, err = choosePort(service, a.servicePort, a.desired.Protocol)
-	return err
-}
-
-// choosePort returns the number of the port that the user means.
-func choosePort(service *corev1.Service, meant string, protocol config.Protocol) (int32, error) {
-	if service.Spec.ClusterIP == "" || service.Spec.ClusterIP == corev1.ClusterIPNone {
-		return 0, fmt.Errorf("the Service %s is headless (it has no ClusterIP); "+
-			"forward one that has, or use 'kubectl port-forward'", service.Name)
-	}
-	var matching []int32
-	var listed []string
-	for _, port := range service.Spec.Ports {
-		own := config.Protocol(port.Protocol)
-		listed = append(listed, portName(port.Port, own))
-		if own == protocol && slices.Contains([]string{"", port.Name, fmt.Sprint(port.Port)}, meant) {
-			matching = append(matching, port.Port)
-		}
-	}
-	if len(matching) != 1 {
-		return 0, fmt.Errorf("the Service %s has the ports %s; name one as svc/%[1]s:PORT, "+
-			"and for UDP, write the host's port as PORT/udp", service.Name, strings.Join(listed, ", "))
-	}
-	return matching[0], nil
-}
-
 func (a *addForward) open(ctx context.Context) error {
 	if old := a.find(a.desired.HostPort, a.desired.Protocol); old != nil {
-		if old.Forward != a.desired {
+		// A workload that was made again may have another selector.
+		updated := old.Forward
+		updated.Workload.Selector = a.desired.Workload.Selector
+		if updated != a.desired {
 			return fmt.Errorf("the port %d is forwarded elsewhere already; run 'kindlike forward remove %s' first",
 				old.HostPort, portName(old.HostPort, old.Protocol))
 		}
-		if old.Running {
+		if old.Running && old.Forward == a.desired {
 			return nil
 		}
 		// One that a killed run left may lack its files.

@@ -65,9 +65,20 @@ type ServiceAccountToken struct{ CA, Token []byte }
 type Forward struct {
 	HostPort int32
 	Protocol config.Protocol
-	// Service is "namespace/name", or empty for a port of the nodes.
-	Service string
-	Port    int32
+	// Service is "namespace/name". With neither that nor a Workload, Port is one of the nodes'.
+	Service  string
+	Workload Workload
+	Port     int32
+}
+
+// Workload is a single pod, or an object that has pods.
+type Workload struct {
+	Namespace string `json:"namespace"`
+	// Kind is in lower case, as in "deployment" or "pod".
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	// Selector is the label selector of the pods. It is empty for a single pod.
+	Selector string `json:"selector,omitempty"`
 }
 
 // Forwarder is a forward that exists, and the machine that serves it.

@@ -2,6 +2,7 @@ package container
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,21 +16,54 @@ import (
 const (
 	// forwardLabel has a forward's host port, protocol, target port and Service, with spaces between.
 	forwardLabel = "kindlike.forward.v1"
+	// workloadForwardLabel has a workloadForward, in place of forwardLabel.
+	workloadForwardLabel = "kindlike.forward.v2"
 	// forwardPort is where the agent listens in the container.
 	forwardPort = 7000
 )
+
+// workloadForward is a forward to pods, as it is stored.
+type workloadForward struct {
+	HostPort int32             `json:"hostPort"`
+	Protocol config.Protocol   `json:"protocol"`
+	Workload provider.Workload `json:"workload"`
+	Port     int32             `json:"port"`
+}
+
+func forwardIn(labels map[string]string) (f provider.Forward, known bool) {
+	var stored workloadForward
+	if json.Unmarshal([]byte(labels[workloadForwardLabel]), &stored) == nil {
+		f.HostPort, f.Protocol, f.Workload, f.Port = stored.HostPort, stored.Protocol, stored.Workload, stored.Port
+		return f, true
+	}
+	read, _ := fmt.Sscan(labels[forwardLabel], &f.HostPort, &f.Protocol, &f.Port, &f.Service)
+	return f, read >= 3
+}
+
+// forward gives a proxy the command and the label of a forward.
+func (d *definition) forward(f provider.Forward) {
+	transport, listen, port := strings.ToLower(string(f.Protocol)), fmt.Sprint(":", forwardPort), fmt.Sprint(f.Port)
+	w := f.Workload
+	if w == (provider.Workload{}) {
+		d.Entrypoint = []string{node.AgentPath, "forward", transport, listen, f.Service, port}
+		d.Labels[forwardLabel] = fmt.Sprintf("%d %s %d %s", f.HostPort, f.Protocol, f.Port, f.Service)
+		return
+	}
+	d.Entrypoint = []string{node.AgentPath, "forward-to-pods", transport, listen, w.Namespace, w.Name, w.Selector, port}
+	stored, _ := json.Marshal(workloadForward{f.HostPort, f.Protocol, w, f.Port}) // It has only plain values.
+	d.Labels[workloadForwardLabel] = string(stored)
+}
 
 // Forwards are a container each, because a running one can publish no further port.
 func (c *clusterProvider) Forwards(ctx context.Context) (all []provider.Forwarder, err error) {
 	containers, err := c.withRole(ctx, forwardRole)
 	for _, each := range containers {
-		f := provider.Forwarder{Machine: each.describe()}
-		read, _ := fmt.Sscan(each.labels[forwardLabel], &f.HostPort, &f.Protocol, &f.Port, &f.Service)
-		if read < 3 {
+		f, known := forwardIn(each.labels)
+		if !known {
 			return nil, fmt.Errorf("%s was made by a newer kindlike; "+
 				"upgrade kindlike, or remove that container", each.name)
 		}
-		all = append(all, f)
+		all = append(all, provider.Forwarder{Forward: f, Machine: each.describe()})
 	}
 	slices.SortStableFunc(all, func(a, b provider.Forwarder) int { return int(a.HostPort - b.HostPort) })
 	return all, err
@@ -55,9 +89,7 @@ func (c *clusterProvider) AddForward(
 	if err != nil {
 		return f, err
 	}
-	listen := fmt.Sprint(":", forwardPort)
-	d.Entrypoint = []string{node.AgentPath, "forward", transport, listen, f.Service, fmt.Sprint(f.Port)}
-	d.Labels[forwardLabel] = fmt.Sprintf("%d %s %d %s", f.HostPort, f.Protocol, f.Port, f.Service)
+	d.forward(f)
 	d.ports = []config.PortMapping{mapping}
 	err = c.client.run(ctx, d)
 	if engine.Says(err, collisionWords...) {
