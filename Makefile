@@ -36,7 +36,7 @@ test-full: setup lint unit lifecycles fuzz cross e2e-full
 test-vm: setup build
 	hack/vm/test.sh
 
-# Only the pod network, between network namespaces on that kernel's WireGuard.
+# Only the pod network and faults, between network namespaces on that kernel's WireGuard and netem.
 test-vm-network: setup
 	hack/vm/test.sh network
 

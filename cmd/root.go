@@ -138,7 +138,7 @@ func (a *app) root() *cobra.Command {
 		group("start", "Start a stopped cluster or node", a.startCluster(), a.startNode()),
 		group("stop", "Stop a cluster or node, and keep its data", a.stopCluster(), a.stopNode()),
 		group("upgrade", "Upgrade a cluster's Kubernetes in place", a.upgradeCluster()),
-		a.apply(), a.doctor(), a.exec(), a.prune(), a.status(), a.tunnel(), a.version(),
+		a.apply(), a.doctor(), a.exec(), a.fault(), a.prune(), a.status(), a.tunnel(), a.version(),
 	)
 	root.Example = `
 		# Create a cluster with one node

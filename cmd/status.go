@@ -60,6 +60,7 @@ func statusRows(status *cluster.Status) (rows []string) {
 		}
 		rows = append(rows, columns(cmp.Or(member.Node, member.PeerURL), member.ID, role, yesOrNo(member.Healthy)))
 	}
+	rows = append(rows, faultRows(status.Faults)...)
 	if status.NextExpiry != nil {
 		rows = append(rows, "\n"+describeExpiry(status.NextExpiry))
 	}

@@ -17,7 +17,8 @@ kubectl() { kindlike exec kind-control-plane -- kubectl "$@"; }
 
 expect "the cgroup filesystem" "$(stat --file-system --format %T /sys/fs/cgroup)" cgroup2fs
 
-install agent.test /usr/local/bin/
+install agent.test faults.test /usr/local/bin/
+KINDLIKE_TEST_VM=1 faults.test -test.v -test.timeout 30m
 KINDLIKE_TEST_VM=1 agent.test -test.v -test.timeout 30m -test.parallel 1 \
   -test.run 'WireGuard|RemovedHost|RepairsItself|Neighbour'
 if [[ $(<scope) == network ]]; then

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Makes a one-node cluster in a QEMU guest, which has cgroup v2, every capability and Debian's kernel.
-# With the argument "network", it runs only the agent's tests of the pod network, on that kernel's WireGuard.
+# With the argument "network", it runs only the agent's tests of the pod network and of faults,
+# on that kernel's WireGuard and netem.
 # The guest has no network. Its disk is kept in .vm, so later runs skip most of the work.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -48,6 +49,7 @@ if [[ ${1:-} != network ]]; then
 fi
 install hack/vm/guest.sh "$share/"
 CGO_ENABLED=0 go test -c -o "$share/agent.test" ./images/agent/podnet
+CGO_ENABLED=0 go test -c -o "$share/faults.test" ./images/agent/faults
 rm -f "$share/passed"
 
 # A kernel that distrusts the emulated TSC reads a device for each look at the clock, and Go programs look all the time.

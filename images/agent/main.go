@@ -18,6 +18,7 @@ import (
 	"github.com/kindlike/kindlike/images/agent/apilb"
 	"github.com/kindlike/kindlike/images/agent/boot"
 	"github.com/kindlike/kindlike/images/agent/certs"
+	"github.com/kindlike/kindlike/images/agent/faults"
 	"github.com/kindlike/kindlike/images/agent/host"
 	"github.com/kindlike/kindlike/images/agent/imagecache"
 	"github.com/kindlike/kindlike/images/agent/imageservice"
@@ -47,6 +48,7 @@ var commands = map[string]func(args []string) error{
 	"renew-certs":      certs.Renew,
 	"serve-images":     imageservice.Run,
 	"cache-images":     imagecache.Run,
+	"faults":           faults.Run,
 	"relay":            relay.Run,
 	"load-balance":     servicelb.Run,
 	"forward":          servicelb.Forward,

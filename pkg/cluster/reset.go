@@ -31,6 +31,7 @@ type Difference struct {
 // Reset puts a running cluster back to a snapshot. All that was made since is gone, volumes and their data included,
 // and all that was changed or deleted is back. The kubeconfig, the nodes and the loaded images stay.
 //
+// It first clears all injected faults, even if it then fails or is not confirmed.
 // It returns when the cluster is usable, and nothing that was removed still runs.
 // A reset that was cut off is finished by the next.
 func (m *Manager) Reset(ctx context.Context, name string, options ResetOptions) (Difference, error) {

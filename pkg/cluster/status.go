@@ -29,6 +29,8 @@ type Status struct {
 	Etcd []EtcdMember `json:"etcd"`
 	// NextExpiry is the certificate that ends first, among the running nodes' and the kubeconfig's.
 	NextExpiry *Certificate `json:"nextExpiry,omitempty"`
+	// Faults are those that have been injected. A partition or a pause is among the Problems too.
+	Faults []Fault `json:"faults"`
 	// Problems say what is wrong. Their wording is not stable.
 	Problems []string `json:"problems"`
 }
@@ -75,7 +77,7 @@ func (m *Manager) Status(ctx context.Context, name string, options StatusOptions
 
 func statusOf(observed lifecycle.Status) *Status {
 	status := &Status{
-		Name: observed.Name, Healthy: len(observed.Problems) == 0,
+		Name: observed.Name, Healthy: len(observed.Problems) == 0, Faults: describeFaults(observed.Faults),
 		Problems: append([]string{}, observed.Problems...), Nodes: []NodeStatus{}, Etcd: []EtcdMember{},
 		NextExpiry: certificateOf(observed.NextExpiry),
 	}

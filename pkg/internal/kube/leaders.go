@@ -8,6 +8,7 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -58,4 +59,13 @@ func (c *Client) ReleaseLease(ctx context.Context, dead Leader) error {
 	lease.Spec.HolderIdentity = new("")
 	_, err := c.coordination.Leases(lease.Namespace).Update(ctx, lease, metav1.UpdateOptions{})
 	return err
+}
+
+// Heartbeat returns when a node's kubelet last renewed its lease, by the node's clock. It is zero if it has none.
+func (c *Client) Heartbeat(ctx context.Context, node string) (time.Time, error) {
+	lease, err := c.coordination.Leases(corev1.NamespaceNodeLease).Get(ctx, node, metav1.GetOptions{})
+	if err != nil || lease.Spec.RenewTime == nil {
+		return time.Time{}, IgnoreMissing(err)
+	}
+	return lease.Spec.RenewTime.Time, nil
 }

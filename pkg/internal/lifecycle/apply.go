@@ -235,7 +235,7 @@ func (a *apply) plan(ctx context.Context) error {
 }
 
 func (a *apply) planNow(ctx context.Context) (err error) {
-	if err := a.observe(ctx); err != nil {
+	if err := inOrder(ctx, a.discover, a.settleFaults, a.probe); err != nil {
 		return err
 	}
 	if a.MustBeNew && a.observed.Infrastructure.Exists() {

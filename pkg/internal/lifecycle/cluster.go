@@ -10,9 +10,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/faults"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/planner"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/session"
@@ -43,6 +45,7 @@ type Cluster struct {
 	observer    observe.Observer
 	observed    *observe.Cluster
 	records     recordStore
+	faults      *faults.Set
 	crashChecks map[*observe.Node]crashloop.Check
 	trustChosen bool
 }
@@ -59,7 +62,7 @@ func Open(s *session.Session, backend provider.Backend, options provider.Options
 	c := &Cluster{
 		Session: s, capabilities: backend.Capabilities(), connector: backend.Open(options), newDriver: newDriver,
 		observer:    observe.Observer{Log: s.Log, ProbeTimeout: s.ProbeTimeout()},
-		crashChecks: map[*observe.Node]crashloop.Check{},
+		crashChecks: map[*observe.Node]crashloop.Check{}, faults: &faults.Set{},
 	}
 	c.records = recordStore{log: s.Log, writeTimeout: 4 * s.ProbeTimeout(), committed: c.setAPIBackends}
 	c.setObserved(&observe.Cluster{Name: s.Name})
@@ -139,12 +142,16 @@ func (c *Cluster) discover(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	var reading sync.WaitGroup
+	reading.Go(func() { c.faults = faults.Read(ctx, c.provider, infra) })
 	observed, err := c.observer.ReadRecords(ctx, c.Name, infra)
+	reading.Wait()
 	if err != nil {
 		return err
 	}
 	c.observed.Close()
 	c.setObserved(observed)
+	c.markDisrupted()
 	if err := c.trustCAs(ctx, observed.Record.Config); err != nil {
 		return err
 	}
@@ -166,9 +173,11 @@ func (c *Cluster) useDriver(settings *config.Cluster) (err error) {
 }
 
 // observe also probes the API and etcd.
-func (c *Cluster) observe(ctx context.Context) error {
-	if err := c.discover(ctx); err != nil || !c.observed.Bootstrapped() {
-		return err
+func (c *Cluster) observe(ctx context.Context) error { return inOrder(ctx, c.discover, c.probe) }
+
+func (c *Cluster) probe(ctx context.Context) error {
+	if !c.observed.Bootstrapped() {
+		return nil
 	}
 	defer c.Timeline.Begin("Probing the API and etcd")()
 	done := progress.WaitingOn(ctx, func() string { return "the API servers, etcd or the kubelets have not answered yet" })
@@ -193,6 +202,7 @@ func (c *Cluster) setAPIBackends(ctx context.Context) error {
 
 // via returns a control plane that works, and if there is one, that is not among those to avoid.
 func (c *Cluster) via(avoid ...string) *observe.Node {
+	avoid = slices.Concat(avoid, observe.Names(c.disruptedNodes()))
 	serving := c.observed.Select(func(n *observe.Node) bool { return n.Serving() && c.records.isMember(n) })
 	if i := slices.IndexFunc(serving, func(n *observe.Node) bool { return !slices.Contains(avoid, n.Name()) }); i >= 0 {
 		return serving[i]

@@ -40,6 +40,7 @@ func (r *reconcile) finish(ctx context.Context) error {
 		r.moveStrandedVolumes,
 		r.setAPIBackends,
 		r.scheduleRenewals,
+		r.updatePartitions,
 		r.awaitUsable,
 	)
 }
@@ -154,7 +155,7 @@ func (r *reconcile) awaitUsable(ctx context.Context) error {
 		asked := r.options.Config != nil && !slices.Contains(r.change.Extra, name)
 		if i := slices.Index(observe.Names(r.joined), name); i >= 0 {
 			awaited = append(awaited, r.joined[i])
-		} else if n := r.observed.Node(name); n.Running && (asked || (n.Ready() && n.Up())) {
+		} else if n := r.observed.Node(name); n.Running && !n.Disrupted && (asked || (n.Ready() && n.Up())) {
 			awaited = append(awaited, n)
 		}
 	}

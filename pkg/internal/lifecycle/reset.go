@@ -64,7 +64,7 @@ func (c *Cluster) Reset(ctx context.Context, options ResetOptions) (Difference, 
 	r := &reset{Cluster: c, ResetOptions: options}
 	err := inOrder(ctx,
 		c.lock,
-		c.observe,
+		c.observeWithoutFaults,
 		c.checkManageable,
 		c.checkUp,
 		c.checkRestorable,

@@ -41,7 +41,8 @@ func (c *Cluster) CreateSnapshot(ctx context.Context, draft *snapshot.Draft) (sn
 	ctx, end := c.Bound(ctx)
 	defer end()
 	s := &capture{Cluster: c, draft: draft}
-	err := inOrder(ctx, c.lock, c.observe, c.checkManageable, c.checkUp, c.checkRestorable, s.describe, s.save)
+	err := inOrder(ctx,
+		c.lock, c.observe, c.checkManageable, c.checkUndisrupted, c.checkUp, c.checkRestorable, s.describe, s.save)
 	return s.taken, err
 }
 

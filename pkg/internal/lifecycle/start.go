@@ -14,7 +14,10 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
-const awaitingAPI = "Waiting for the API"
+const (
+	awaitingAPI     = "Waiting for the API"
+	startingProxies = "Starting port forwards and the load balancer"
+)
 
 // start starts nodes, and repairs those that run.
 type start struct {
@@ -53,8 +56,8 @@ func (c *Cluster) Start(ctx context.Context, names []string) error {
 		c.discover,
 		c.checkManageable,
 		s.chooseNodes,
-		s.startAndWait,
-		s.finishEarlierChanges,
+		s.resumeNodes,
+		s.unlessDisrupted(s.startAndWait, s.finishEarlierChanges),
 		c.followPublishedPort,
 		s.refreshKubeconfig,
 	)
@@ -217,8 +220,7 @@ func (s *start) startServiceProxies(ctx context.Context) error {
 	before := s.plan.All()
 	for _, proxy := range s.observed.Infrastructure.ServiceProxies {
 		s.plan.Add(steps.Step{
-			Title: "Starting port forwards and the load balancer", NoDiagnosis: true,
-			Node: proxy.Name(), After: before, Do: proxy.Start,
+			Title: startingProxies, NoDiagnosis: true, Node: proxy.Name(), After: before, Do: proxy.Start,
 		})
 	}
 	return s.run(ctx, &s.plan)

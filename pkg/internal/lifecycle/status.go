@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/kindlike/kindlike/images/agent/protocol"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/kube/readiness"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
@@ -18,6 +19,7 @@ type Status struct {
 	// Ready names the nodes that are Ready, and whose kubelet says so itself.
 	Ready    []string
 	Problems []string
+	Faults   []protocol.Fault
 	// NextExpiry is the certificate that ends first, if any could be read.
 	NextExpiry *Certificate
 
@@ -57,6 +59,7 @@ func (c *Cluster) probeHealth(ctx context.Context, nodes []*observe.Node) Status
 	if unfinished := planner.UnfinishedUpgrade(c.observed); unfinished != "" {
 		status.Problems = append(status.Problems, unfinished)
 	}
+	c.addFaults(&status)
 	c.checkCertificates(ctx, nodes, &status)
 	if c.observed.APIProblem != nil {
 		return status
@@ -68,6 +71,9 @@ func (c *Cluster) probeHealth(ctx context.Context, nodes []*observe.Node) Status
 	}
 	probes = append(probes, h.checkLeaders, h.checkPodNetwork, h.noteUntrustedPulls)
 	for i, finding := range parallel.Map(probes, func(probe phase) error { return probe(ctx) }) {
+		if finding != nil && i < len(h.nodes) && h.nodes[i].Disrupted {
+			continue
+		}
 		if finding != nil {
 			status.Problems = append(status.Problems, lines(finding)...)
 		} else if i < len(h.nodes) {

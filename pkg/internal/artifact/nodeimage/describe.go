@@ -100,7 +100,7 @@ func (b *Builder) Describe(ctx context.Context, name string, withContainerdConfi
 	if err != nil {
 		return image, fmt.Errorf("the version in %s: %w", name, err)
 	}
-	if err := checkAge(name, image.Version); err != nil || labels[agentLabel] == agent.Version() {
+	if err := checkAge(name, image.Version); err != nil || HasCurrentAgent(labels) {
 		return image, err
 	}
 	image.Agent, err = agent.Binary(ctx, details.Architecture, b.Report)
@@ -112,6 +112,9 @@ func (b *Builder) ReadFile(ctx context.Context, image, path string) (content []b
 	err = b.readFiles(ctx, image, map[string]*[]byte{path: &content})
 	return content, err
 }
+
+// HasCurrentAgent takes the labels of an image or of its container, and is true if the image has this kindlike's agent.
+func HasCurrentAgent(labels map[string]string) bool { return labels[agentLabel] == agent.Version() }
 
 // readFiles uses a container that is never started, because the engine cannot read from an image.
 func (b *Builder) readFiles(ctx context.Context, image string, files map[string]*[]byte) error {

@@ -44,6 +44,8 @@ type Node struct {
 	Gone bool
 	// WouldStart is set if the machine counts as running only because a dry run would have started it.
 	WouldStart bool
+	// Disrupted is set if an injected fault explains whatever is wrong with the running node.
+	Disrupted bool
 	// Recorded is the record's entry, or for a node that it does not list, as much as is known.
 	Recorded record.Node
 

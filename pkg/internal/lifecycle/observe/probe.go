@@ -119,8 +119,10 @@ func (o *Observer) probeAPI(ctx context.Context, c *Cluster, connected []*Node) 
 		c.APIProblem = fmt.Errorf("on %s, %w", connected[0].Name(), connected[0].APIProblem)
 		return
 	}
+	// A server that has just been cut off still calls itself ready.
+	asked := serving[max(0, slices.IndexFunc(serving, func(n *Node) bool { return !n.Disrupted }))]
 	c.APIProblem = o.Within(ctx, func(ctx context.Context) error {
-		list, err := serving[0].API.Nodes().List(ctx, metav1.ListOptions{})
+		list, err := asked.API.Nodes().List(ctx, metav1.ListOptions{})
 		if err != nil {
 			return err
 		}

@@ -27,7 +27,7 @@ func (c *Cluster) ProblemsWith(nodes []*Node) (problems []string) {
 		add("etcd has no quorum; %s", c.RecoveryAdvice())
 	}
 	for _, n := range nodes {
-		if problem := c.ProblemOf(n); problem != "" {
+		if problem := c.ProblemOf(n); problem != "" && (!n.Disrupted || !n.Running || !n.Joined()) {
 			add("%s", problem)
 		}
 	}
@@ -36,7 +36,7 @@ func (c *Cluster) ProblemsWith(nodes []*Node) (problems []string) {
 		case member.Problem == nil && !member.Learner:
 		case n == nil:
 			add("etcd has a member at %s that is no node's, and is not a healthy voter; remove it with etcdctl", member.PeerURL)
-		case n.Running && n.Joined() && member.Problem != nil && slices.Contains(nodes, n):
+		case n.Running && n.Joined() && !n.Disrupted && member.Problem != nil && slices.Contains(nodes, n):
 			add("the etcd member of %s is not healthy: %v", n.Name(), member.Problem)
 		}
 	}

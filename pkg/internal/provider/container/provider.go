@@ -24,6 +24,7 @@ type clusterProvider struct {
 
 	engines       engine.Set
 	engineChecked bool
+	skew          clockSkew
 	// images are by the name that was asked for.
 	images        map[string]nodeimage.Image
 	registryFiles []tarstream.File
