@@ -81,6 +81,7 @@ func (a *app) applyConfig(ctx context.Context, desired *config.Cluster, options 
 		a.noteNodes("Added", changes.Joined)
 		a.noteNodes("Updated the labels and taints of", changes.Updated)
 		a.noteNodes("Removed", changes.Removed)
+		a.noteAddons(changes, addresses)
 		a.noteDone(began, "Applied", "the config")
 	}
 	return nil

@@ -51,6 +51,7 @@ func (a *app) buildBundle() *cobra.Command {
 	}
 	addVersionAndSourceFlags(c, &options.KubernetesVersion, &options.Source)
 	addChoiceFlag(c, &options.Arch, "arch", "the CPU architecture: %s (default this machine's)", "amd64", "arm64")
+	addAddonFlag(c, &options.Addons, "also save")
 	addTrustedCAFlag(c, &options.TrustedCAs, "downloads")
 	return c
 }

@@ -90,6 +90,7 @@ var addressLabels = map[cluster.AddressKind]string{
 	cluster.APIAddress:            "API server",
 	cluster.RegistryAddress:       "Local registry",
 	cluster.LoadBalancerAddresses: "LoadBalancer IPs",
+	cluster.IngressAddress:        "Ingress",
 	cluster.PortAddress:           "Published port",
 }
 

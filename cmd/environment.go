@@ -20,6 +20,7 @@ type environmentFlags struct {
 	registry       portFlag
 	loadBalancer   bool
 	ports, volumes []string
+	addons         []config.Addon
 	pulls          pullFlags
 }
 
@@ -30,6 +31,7 @@ func (f *environmentFlags) addTo(c *cobra.Command) {
 	c.Flags().StringArrayVar(&f.ports, "port", nil,
 		"publish a port of the first control plane, on loopback by default: `[ADDRESS:]HOST:NODE[/udp]`; repeatable")
 	c.Flags().StringArrayVar(&f.volumes, "volume", nil, "mount a local path in every node: `HOST:NODE[:ro]`; repeatable")
+	addAddonFlag(c, &f.addons, "install")
 	f.pulls.addTo(c)
 	others := c.Args
 	c.Args = func(c *cobra.Command, args []string) error {
@@ -45,6 +47,7 @@ func (f *environmentFlags) applyTo(desired *config.Cluster) error {
 	f.pulls.applyTo(desired)
 	desired.RegistryPort = cmp.Or(int32(f.registry), desired.RegistryPort)
 	desired.LoadBalancer = desired.LoadBalancer || f.loadBalancer
+	desired.Addons = withAddons(desired.Addons, f.addons...)
 	if len(f.ports)+len(f.volumes) == 0 {
 		return nil
 	}

@@ -6,5 +6,5 @@ import "embed"
 
 // Files is this directory.
 //
-//go:embed agent base build distro host manifests node parts prebuilt services
+//go:embed addons agent base build distro host manifests node parts prebuilt services
 var Files embed.FS

@@ -62,11 +62,13 @@ func checkInstallPackages(c call) error {
 
 func checkImages(c call, desired *config.Cluster) error {
 	namesNoImage := func(n config.Node) bool { return n.Image == "" }
+	// Add-ons are in no image, so they can have a source beside one.
+	forAddons := len(desired.Addons) > 0 && c.options.Software.KubernetesVersion == ""
 	switch {
 	case c.options.ImageFromFlag && !c.backend.Capabilities().NodeImages:
 		return fmt.Errorf("--image is not supported with the provider %s, which installs a bundle; "+
 			"use --kubernetes-version or --source", desired.Provider)
-	case c.options.Software.Chooses() && !slices.ContainsFunc(desired.Nodes, namesNoImage):
+	case c.options.Software.Chooses() && !forAddons && !slices.ContainsFunc(desired.Nodes, namesNoImage):
 		return errors.New("an image has its Kubernetes in it already; give either the image, or a version and source")
 	}
 	return nil

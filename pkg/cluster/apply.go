@@ -30,6 +30,7 @@ type Changes struct {
 	Created bool
 	// Restored were put back in use after a removal that was cut off. Updated had their labels or taints changed.
 	Started, Restored, Joined, Updated, Removed []string
+	AddedAddons, RemovedAddons                  []config.Addon
 	// Settings are those that were changed.
 	Settings []SettingChange
 	// Upgrade has nodes if any were upgraded.
@@ -39,7 +40,7 @@ type Changes struct {
 // None reports whether the cluster was as the config says already.
 func (c Changes) None() bool {
 	return len(c.Started)+len(c.Restored)+len(c.Joined)+len(c.Updated)+len(c.Removed)+
-		len(c.Settings)+len(c.Upgrade.Nodes) == 0
+		len(c.Settings)+len(c.Upgrade.Nodes)+len(c.AddedAddons)+len(c.RemovedAddons) == 0
 }
 
 // Apply creates a cluster if it is absent, and otherwise brings it to the config: it starts
@@ -75,17 +76,18 @@ func (m *Manager) apply(ctx context.Context, given *config.Cluster, options Appl
 	if err != nil {
 		return Changes{}, err
 	}
-	usesSource := result.Created || result.HasOwnSource || len(result.Upgraded.Nodes) > 0
+	usesSource := result.Created || result.HasOwnSource || len(result.Upgraded.Nodes)+len(desired.Addons) > 0
 	if options.Source != "" && !usesSource && c.backend.Capabilities().NodeImages {
 		m.reporter().Notef("Warning: --source has no effect on a cluster that keeps its version; new nodes get its image")
 	}
 	if options.Ready != nil {
-		options.Ready(addressesOf(desired, result.Access))
+		options.Ready(addressesOf(desired, result.Access, result.Addons.IngressURLs))
 	}
 	return Changes{
 		Created: result.Created, Started: result.Started, Restored: result.Restored,
 		Joined: result.Joined, Updated: result.Updated, Removed: result.Removed,
 		Settings: plan.Settings, Upgrade: upgradeOf(result.Upgraded),
+		AddedAddons: result.Addons.Added, RemovedAddons: result.Addons.Removed,
 	}, nil
 }
 

@@ -53,6 +53,8 @@ const (
 	RegistryAddress AddressKind = "registry"
 	// LoadBalancerAddresses is a range from which Services of type LoadBalancer get their addresses.
 	LoadBalancerAddresses AddressKind = "load-balancer"
+	// IngressAddress is a URL of the add-on ingress. There is one for HTTP and one for HTTPS.
+	IngressAddress AddressKind = "ingress"
 	// PortAddress is a host and a port that lead to a node's port.
 	PortAddress AddressKind = "port"
 )
@@ -65,13 +67,16 @@ type Address struct {
 	Target string
 }
 
-func addressesOf(desired *config.Cluster, access lifecycle.Access) []Address {
+func addressesOf(desired *config.Cluster, access lifecycle.Access, ingressURLs []string) []Address {
 	addresses := []Address{{Kind: APIAddress, Address: access.Server}}
 	if port := localregistry.Port(desired.RegistryPort); port != 0 {
 		addresses = append(addresses, Address{Kind: RegistryAddress, Address: port.Host()})
 	}
 	for _, pool := range access.Infrastructure.ServiceAddresses {
 		addresses = append(addresses, Address{Kind: LoadBalancerAddresses, Address: pool})
+	}
+	for _, url := range ingressURLs {
+		addresses = append(addresses, Address{Kind: IngressAddress, Address: url})
 	}
 	for _, machine := range access.Infrastructure.Machines {
 		for _, port := range machine.Ports {

@@ -71,6 +71,8 @@ type Cluster struct {
 	RegistryPort int32 `json:"registryPort,omitempty"`
 	// LoadBalancer gives Services of type LoadBalancer an address on the container network.
 	LoadBalancer bool `json:"loadBalancer,omitempty"`
+	// Addons are installed before Manifests: metrics is metrics-server, and ingress is Traefik with the Gateway API.
+	Addons []Addon `json:"addons,omitempty" jsonschema:"enum=ingress,enum=metrics"`
 	// Images are loaded into every node. The container engine pulls any that are missing.
 	Images []string `json:"images,omitempty"`
 	// Manifests are files, directories and URLs, which are applied after Images are loaded.

@@ -31,6 +31,7 @@ func (c *Cluster) WithDefaults() *Cluster {
 	}
 	out.Registries = slices.Clone(c.Registries)
 	out.TrustedCAs = slices.Clone(c.TrustedCAs)
+	out.Addons = canonicalAddons(c.Addons)
 	out.Images = slices.Clone(c.Images)
 	out.Manifests = slices.Clone(c.Manifests)
 

@@ -92,6 +92,7 @@ func (c *Cluster) validateContent(p *problems) {
 	c.validateRegistries(p)
 	c.validatePulls(p)
 	c.validateEnvironment(p)
+	c.validateAddons(p)
 	// These are joined into one flag, where a separator would start another entry.
 	for _, name := range slices.Sorted(maps.Keys(c.FeatureGates)) {
 		if name == "" || strings.ContainsAny(name, ",= ") {

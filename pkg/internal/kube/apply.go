@@ -2,7 +2,6 @@ package kube
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -76,10 +75,18 @@ func appendItems(objects []*unstructured.Unstructured, decoded runtime.Object) (
 // Apply creates or updates objects of any kind, in order. Like kubectl, it drops the namespace of one that is
 // cluster-scoped, and puts one that lacks its namespace in "default".
 func (c *Client) Apply(ctx context.Context, objects []*unstructured.Unstructured) error {
+	return c.applyAll(ctx, objects, ApplyOptions)
+}
+
+func (c *Client) applyAll(ctx context.Context, objects []*unstructured.Unstructured, opts metav1.ApplyOptions) error {
 	for _, object := range objects {
 		since := time.Now()
 		err := Retry(ctx, func() error {
-			err := c.applyObject(ctx, object, ApplyOptions)
+			err := c.applyObject(ctx, object, opts)
+			// Only an apply that is not forced can conflict with another manager.
+			if apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) {
+				return nil
+			}
 			missing := apierrors.IsNotFound(err) || errors.Is(err, errNoKind)
 			if !missing {
 				since = time.Now()
@@ -120,18 +127,12 @@ func (c *Client) ApplyUserObject(ctx context.Context, object *unstructured.Unstr
 
 // applyObject tries once.
 func (c *Client) applyObject(ctx context.Context, object *unstructured.Unstructured, opts metav1.ApplyOptions) error {
-	kind := object.GroupVersionKind()
-	served, err := c.resourceFor(ctx, kind)
+	collection, namespace, err := c.collectionOf(ctx, object)
 	if err != nil {
 		return err
 	}
-	var namespace string
-	if served.Namespaced {
-		namespace = cmp.Or(object.GetNamespace(), metav1.NamespaceDefault)
-	}
 	object = object.DeepCopy()
 	object.SetNamespace(namespace)
-	collection := c.dynamic.Resource(kind.GroupVersion().WithResource(served.Name)).Namespace(namespace)
 	_, err = collection.Apply(ctx, object.GetName(), object, opts)
 	return err
 }

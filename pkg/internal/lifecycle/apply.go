@@ -47,6 +47,7 @@ type Result struct {
 	Created                                           bool
 	Started, Restored, Joined, Updated, Removed, Kept []string
 	RemovedControlPlane                               bool
+	Addons                                            AddonsResult
 	// Reconfigured is set if any setting has changed, and Upgraded has nodes if any were upgraded.
 	Reconfigured bool
 	Upgraded     Upgraded
@@ -80,7 +81,7 @@ func (c *Cluster) Apply(ctx context.Context, options ApplyOptions) (Result, erro
 		b := a.newBootstrap(a.change.Target)
 		err = b.execute(ctx)
 	default:
-		err = inOrder(ctx, a.startNodes, a.restoreNodes, a.changeNodes, a.updateAddons, a.writeKubeconfig)
+		err = inOrder(ctx, a.startNodes, a.restoreNodes, a.checkAddons, a.changeNodes, a.updateAddons, a.writeKubeconfig)
 	}
 	if errors.Is(err, provider.ErrExists) {
 		infra, _ := c.infrastructure(ctx) // The rest of the advice holds without it.
@@ -325,10 +326,16 @@ func (a *apply) reconcile(ctx context.Context) error {
 // updateAddons is for a cluster that was there before. Without a config, only the new nodes need anything.
 func (a *apply) updateAddons(ctx context.Context) error {
 	if a.Config == nil {
-		return a.run(ctx, a.addons.PlanForNewNodes(a.change.Target, a.change.Join))
+		if err := a.run(ctx, a.addons.PlanForNewNodes(a.change.Target, a.change.Join)); err != nil {
+			return err
+		}
+		return a.awaitAddonsOnNewNodes(ctx)
 	}
 	running := a.observed.Select(func(n *observe.Node) bool { return n.Running && a.records.isMember(n) })
 	if err := a.run(ctx, a.addons.Plan(a.change.Target, a.via().API, observe.Names(running))); err != nil {
+		return err
+	}
+	if err := a.changeAddons(ctx, a.change.Target); err != nil {
 		return err
 	}
 	if err := a.run(ctx, a.addons.PlanManifests(a.change.Target, a.via().API)); err != nil {

@@ -39,6 +39,7 @@ func (b *bootstrap) execute(ctx context.Context) error {
 		b.removeLeftovers,
 		b.resolve,
 		b.checkSnapshot,
+		b.fetchAddons,
 		b.redraft,
 		b.announce,
 		b.startGeneratingPKI,

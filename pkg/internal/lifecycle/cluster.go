@@ -14,6 +14,7 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/addons"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/faults"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/planner"
@@ -41,6 +42,7 @@ type Cluster struct {
 	provider     provider.Provider
 	newDriver    NewDriver
 	driver       distro.Driver
+	software     *addons.Software
 
 	observer    observe.Observer
 	observed    *observe.Cluster
@@ -64,6 +66,7 @@ func Open(s *session.Session, backend provider.Backend, options provider.Options
 		observer:    observe.Observer{Log: s.Log, ProbeTimeout: s.ProbeTimeout()},
 		crashChecks: map[*observe.Node]crashloop.Check{}, faults: &faults.Set{},
 	}
+	c.software = &addons.Software{Session: s, Source: options.Software.Source}
 	c.records = recordStore{log: s.Log, writeTimeout: 4 * s.ProbeTimeout(), committed: c.setAPIBackends}
 	c.setObserved(&observe.Cluster{Name: s.Name})
 	return c

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/kindlike/kindlike/pkg/config"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/addons"
 	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
@@ -25,7 +26,7 @@ func (p *populate) planBaseline(plan *steps.Plan, after []*steps.Step) {
 		return
 	}
 	p.baseline = &baseline{Nodes: p.snapshotNodes()}
-	if p.From == nil && len(p.target.Manifests) == 0 && !p.target.LoadBalancer && p.target.RegistryPort == 0 {
+	if p.From == nil && !addons.CreatesObjects(p.target) {
 		plan.Add(steps.Step{Title: savingBaseline, After: after, NoDiagnosis: true, Do: p.saveBaseline})
 	}
 }
@@ -42,7 +43,10 @@ func (p *populate) execute(ctx context.Context) error {
 }
 
 func (p *populate) installAddons(ctx context.Context) error {
-	return p.run(ctx, p.addons.Plan(p.target, p.via().API, p.target.NodeNames()))
+	if err := p.run(ctx, p.addons.Plan(p.target, p.via().API, p.target.NodeNames())); err != nil {
+		return err
+	}
+	return p.changeAddons(ctx, p.target)
 }
 
 func (p *populate) readPristine(ctx context.Context) error {

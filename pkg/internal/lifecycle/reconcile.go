@@ -33,6 +33,7 @@ func (r *reconcile) begin(ctx context.Context) error {
 func (r *reconcile) finish(ctx context.Context) error {
 	return inOrder(ctx,
 		r.joinNodes,
+		r.prepareForAddons,
 		r.handOnBaseline,
 		// Before any removal, so that the pods of the last worker have control planes to go to.
 		r.updateNodes,

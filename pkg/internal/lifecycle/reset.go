@@ -55,6 +55,8 @@ type reset struct {
 
 	pass       *restorePass
 	difference Difference
+	// addonsDiffered is set if the target has other add-ons than the cluster.
+	addonsDiffered bool
 }
 
 // Reset returns when the cluster is usable, and nothing that was removed still runs.
@@ -70,11 +72,13 @@ func (c *Cluster) Reset(ctx context.Context, options ResetOptions) (Difference, 
 		c.checkRestorable,
 		r.loadBaseline,
 		r.chooseTarget,
+		r.keepAddonCRDs,
 		r.compare,
 		r.confirm,
 		r.finishMoves,
 		r.restore,
 		r.moveStrandedVolumes,
+		r.followAddons,
 		r.applyManifests,
 	)
 	return r.difference, err
@@ -253,9 +257,12 @@ func (r *reset) restore(ctx context.Context) (err error) {
 	return errors.New("something keeps changing the cluster during the reset; stop its clients, and run the command again")
 }
 
-// applyManifests is for a baseline whose manifests have changed since it was saved.
+// applyManifests is for a baseline whose manifests or add-ons have changed since it was saved.
 func (r *reset) applyManifests(ctx context.Context) error {
-	if r.Snapshot != nil || r.baseline.Applied != nil || len(r.baseline.Manifests) == 0 {
+	if r.Snapshot != nil {
+		return nil
+	}
+	if current := r.baseline.Applied != nil || len(r.baseline.Manifests) == 0; current && !r.addonsDiffered {
 		return nil
 	}
 	installer := addons.Installer{Session: r.Session, Manifests: r.baseline.Manifests}

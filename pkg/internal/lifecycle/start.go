@@ -60,6 +60,7 @@ func (c *Cluster) Start(ctx context.Context, names []string) error {
 		s.unlessDisrupted(s.startAndWait, s.finishEarlierChanges),
 		c.followPublishedPort,
 		s.refreshKubeconfig,
+		s.keepAddons,
 	)
 	return errors.Join(err, registryErr)
 }

@@ -11,9 +11,6 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/node/cri"
 )
 
-// kubeletServingCert has a ".crt" and a ".key" file.
-const kubeletServingCert = "/var/lib/kubelet/pki/kubelet"
-
 // renewScript takes the command that restarts the control plane. etcd reads its certificates for each connection.
 // The kubelet restarts first, so that it has no back-off for the others.
 const renewScript = `for config in /kind/kubeadm.conf /etc/kindlike/kubeadm.conf; do [ ! -e "$config" ] || break; done
@@ -24,7 +21,7 @@ exec "$@"`
 // Certificates are those that "kubeadm certs renew" knows, and the components' self-signed ones.
 func (d *Driver) Certificates(role config.Role) distro.Certificates {
 	c := distro.Certificates{Rotated: []string{distro.KubeletClientCert}, KubeletIdentity: true}
-	c.SelfSigned = []string{kubeletServingCert + ".crt"}
+	c.SelfSigned = []string{kubeletServing + ".crt"}
 	c.Command = []string{"systemctl", "try-restart", "kubelet.service"}
 	if role != config.ControlPlane {
 		return c

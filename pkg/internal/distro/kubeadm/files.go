@@ -30,6 +30,13 @@ func (in *installer) configFiles(member distro.Member) []tarstream.File {
 
 func (in *installer) filesOf(member distro.Member) ([]tarstream.File, error) {
 	rendered, files := in.of(member), in.configFiles(member)
+	if in.certifiesKubelets() {
+		serving, err := kubeletServingFiles(member.Name(), member.Addresses, in.PKI)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, serving...)
+	}
 	if rendered.Joins {
 		// Discovery by token would wait for the controller manager, in steps of five seconds.
 		discovery, err := in.kubeconfig("bootstrap", clientcmdapi.AuthInfo{Token: in.token.Reveal()})
@@ -52,7 +59,10 @@ func (in *installer) servingCerts(member distro.Member) (files []tarstream.File,
 	if in.Config.NoTuning {
 		return nil, nil
 	}
-	hosts := map[string]string{kubeletServingCert: in.of(member).Registration.Name}
+	hosts := map[string]string{}
+	if !in.certifiesKubelets() {
+		hosts[kubeletServing] = in.of(member).Registration.Name
+	}
 	if member.ControlPlane() {
 		for _, component := range kube.Elected {
 			hosts[path.Join(render.ServingCertsDir, component, component)] = "localhost"

@@ -140,7 +140,15 @@ func accountExists(accounts []*corev1.ServiceAccount) error {
 }
 
 func anyPodReady(pods []*corev1.Pod) error {
-	problem := errors.New("there are no DNS pods")
+	if len(pods) == 0 {
+		return errors.New("there are no DNS pods")
+	}
+	return AnyReady(pods)
+}
+
+// AnyReady passes if one of some pods is ready, and otherwise says what keeps the last from that.
+func AnyReady(pods []*corev1.Pod) error {
+	problem := errors.New("there are no pods")
 	for _, pod := range pods {
 		problem = podReady(pod)
 		if problem == nil {

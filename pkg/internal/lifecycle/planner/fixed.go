@@ -71,6 +71,7 @@ func fixedSettings(recorded, desired *config.Cluster) (problems error) {
 	fixed.Kind, fixed.APIVersion = recorded.Kind, recorded.APIVersion
 	fixed.Nodes, fixed.SSH = recorded.Nodes, recorded.SSH
 	fixed.Images, fixed.Manifests = recorded.Images, recorded.Manifests
+	fixed.Addons = recorded.Addons
 	// A record with no encryption is of an unencrypted cluster. A config with none takes the cluster's.
 	recorded = new(*recorded)
 	recorded.Networking.Encryption = cmp.Or(recorded.Networking.Encryption, config.NoEncryption)

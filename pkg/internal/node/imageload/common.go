@@ -48,9 +48,5 @@ func sharedWith(records, others []images.Image) []images.Image {
 
 // ReadBlob reads from the first node.
 func (l *Loader) ReadBlob(ctx context.Context, blob snapshot.Blob, w io.Writer) error {
-	first := l.stores[0]
-	if err := copyBlob(first.scope(ctx), first.client.ContentStore(), blob, w); err != nil {
-		return fmt.Errorf("node %s: %w", first.node.Name(), err)
-	}
-	return nil
+	return l.stores[0].ReadBlob(ctx, blob, w)
 }

@@ -47,6 +47,8 @@ type Record struct {
 	Recovery *Recovery `json:"recovery,omitempty"`
 	// Config has the settings of the whole cluster, and no nodes.
 	Config *config.Cluster `json:"config"`
+	// Addons are those that have been installed, or begun. One that Config lacks is being removed.
+	Addons map[config.Addon]Addon `json:"addons,omitempty"`
 	// InitNode is the first control plane. Some of its patches hold for the whole cluster, also after it is gone.
 	InitNode config.Node `json:"founder"`
 	Nodes    []Node      `json:"nodes"`

@@ -30,7 +30,8 @@ type Clone struct {
 
 // identity matches the keys that hold a cluster's CA, its tokens, or what its nodes are set up from.
 var identity = regexp.MustCompile(`^(certificatesigningrequests/|podcertificaterequests/|` +
-	`clustertrustbundles/kubernetes\.io:|secrets/kube-system/(bootstrap-token-|kubeadm-certs$)|` +
+	`clustertrustbundles/kubernetes\.io:|` +
+	`secrets/kube-system/(bootstrap-token-|kubeadm-certs$|kindlike-metrics-server$)|` +
 	`configmaps/[^/]+/kube-root-ca\.crt$|configmaps/kube-public/(cluster-info|local-registry-hosting)$|` +
 	`configmaps/kube-system/(kubeadm-config|kubelet-config|extension-apiserver-authentication|worker-config-.*)$)`)
 
@@ -46,7 +47,9 @@ func (c Clone) Target() (target objects.Set, lost []string, err error) {
 	target = maps.Clone(c.Ours)
 	uids := c.ownUIDs()
 	for _, o := range c.Saved.Sorted() {
-		if isLeftAlone(o) || isMirror(o) || identity.MatchString(o.Key) {
+		// An add-on that came after the create is no object of the user's: this cluster's config decides about it.
+		lateAddon := isOfAddon(o) && c.Theirs[o.Key] == nil
+		if isLeftAlone(o) || isMirror(o) || identity.MatchString(o.Key) || lateAddon {
 			continue
 		}
 		switch own := c.isOwn(o); {

@@ -21,6 +21,9 @@ import (
 var ownPod = regexp.MustCompile(
 	`^pods/(kube-system/(coredns|kube-proxy|kindnet)|local-path-storage/local-path-provisioner)-`)
 
+// isOfAddon is true of the objects of the config's add-ons, and of what controllers make for those.
+func isOfAddon(o *objects.Object) bool { return o.Meta().Labels[kube.AddonLabel] != "" }
+
 func isMirror(o *objects.Object) bool {
 	return o.Meta().Annotations[corev1.MirrorPodAnnotationKey] != ""
 }
@@ -179,7 +182,9 @@ func (r round) changedKeys(change Change) map[string]bool {
 	return changed
 }
 
-func (r round) isKeepable(p pod) bool { return r.KeepPods || ownPod.MatchString(p.object.Key) }
+func (r round) isKeepable(p pod) bool {
+	return r.KeepPods || ownPod.MatchString(p.object.Key) || isOfAddon(p.object)
+}
 
 func (r round) mayKeep(p pod, changed map[string]bool) bool {
 	if p.DeletionTimestamp != nil || kube.PodFinished(p.Pod) || !r.isKeepable(p) || isUnschedulable(p.object) {

@@ -24,12 +24,16 @@ func condaClient() string {
 	return "micromamba"
 }
 
-func (s *Source) installKubernetes(ctx context.Context, prefix string) error {
+// condaCreate is the command that installs packages in a new directory, without their dependencies.
+func (s *Source) condaCreate(prefix string, specs ...string) hostcmd.Command {
 	platform := map[string]string{"amd64": "linux-64", "arm64": "linux-aarch64"}[s.arch]
-	install := hostcmd.Command{Env: []string{"CONDA_SUBDIR=" + platform}, Args: []string{
-		condaClient(), "create", "--yes", "--prefix", prefix, "--override-channels", "--channel", "conda-forge",
-		"--no-deps", "runc==1.4.1", "libseccomp=2.6",
-	}}
+	return hostcmd.Command{Env: []string{"CONDA_SUBDIR=" + platform}, Args: append([]string{
+		condaClient(), "create", "--yes", "--prefix", prefix, "--override-channels", "--channel", "conda-forge", "--no-deps",
+	}, specs...)}
+}
+
+func (s *Source) installKubernetes(ctx context.Context, prefix string) error {
+	install := s.condaCreate(prefix, "runc==1.4.1", "libseccomp=2.6")
 	for _, part := range []string{"server", "node", "client"} {
 		install.Args = append(install.Args, "kubernetes-"+part+"=="+s.version.Bare())
 	}

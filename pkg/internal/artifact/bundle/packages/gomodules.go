@@ -2,6 +2,7 @@ package packages
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,15 +18,19 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/task/progress"
 )
 
-// module is a go.mod in images/parts, whose tools are the binaries to compile.
+// module is a go.mod below images, whose tools are the binaries to compile.
 type module struct {
+	// dir defaults to "parts", all of which goes into the key of every bundle.
+	dir               string
 	name, description string
 	// ownBinaries are main packages of our own, each one file in images/parts.
 	ownBinaries []string
 }
 
 // nodeModule holds every binary that can share its dependencies, so that they compile once.
-var nodeModule = module{"node", "containerd, CoreDNS and friends", []string{"coredns", "pause"}}
+var nodeModule = module{
+	name: "node", description: "containerd, CoreDNS and friends", ownBinaries: []string{"coredns", "pause"},
+}
 
 // etcdModule has the minor version of etcd that kubeadm writes flags for.
 func (s *Source) etcdModule() module {
@@ -41,7 +46,7 @@ var buildFlags = []string{
 }
 
 func (m module) files() map[string][]byte {
-	base := "parts/" + m.name
+	base := cmp.Or(m.dir, "parts") + "/" + m.name
 	files := map[string][]byte{"go.mod": embedded.Read(base + ".mod"), "go.sum": embedded.Read(base + ".sum")}
 	for _, binary := range m.ownBinaries {
 		files[binary+"/main.go"] = embedded.Read("parts/" + binary + ".go.txt")

@@ -94,17 +94,21 @@ func describeImages(arch string, p parts) (map[bundle.Role]imagearchive.Image, e
 		}},
 	}
 
-	// conda-forge's servers use no library, but are started through the dynamic loader.
-	place := map[string][2]string{
-		"amd64": {"usr/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2", "/lib64/ld-linux-x86-64.so.2"},
-		"arm64": {"usr/lib/aarch64-linux-gnu/ld-linux-aarch64.so.1", "/lib/ld-linux-aarch64.so.1"},
-	}[arch]
-	loader, err := takeBinary(p.proxySystem, place[0], place[1])
+	loader, err := takeLoader(p.proxySystem, arch)
 	for _, role := range []bundle.Role{bundle.APIServer, bundle.ControllerManager, bundle.Scheduler} {
 		server := binary("/usr/local/bin/"+string(role), p.kubernetes, string(role))
 		images[role] = imagearchive.Image{Files: []tarstream.File{tmp, loader, server}}
 	}
 	return images, err
+}
+
+// takeLoader is for conda-forge's servers, which use no library, but are started through the dynamic loader.
+func takeLoader(system, arch string) (tarstream.File, error) {
+	place := map[string][2]string{
+		"amd64": {"usr/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2", "/lib64/ld-linux-x86-64.so.2"},
+		"arm64": {"usr/lib/aarch64-linux-gnu/ld-linux-aarch64.so.1", "/lib/ld-linux-aarch64.so.1"},
+	}[arch]
+	return takeBinary(system, place[0], place[1])
 }
 
 // takeBinary reads an entry of a Debian system, to be put at another path.

@@ -47,7 +47,8 @@ func tcpProbes() tarstream.File {
 }
 
 func preloadedImages(images bundle.Images) tarstream.File {
-	names := slices.Sorted(maps.Values(images))
+	// An add-on may come later, and the image service passes on the pull of an image that the node lacks.
+	names := slices.Concat(slices.Sorted(maps.Values(images)), slices.Sorted(maps.Values(bundle.AddonImages)))
 	// These are also there under whichever tag kubeadm asks for, or had asked for before an upgrade.
 	for _, role := range []bundle.Role{bundle.CoreDNS, bundle.Proxy} {
 		repository, _, _ := strings.Cut(images[role], ":")
