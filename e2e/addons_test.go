@@ -286,7 +286,9 @@ var _ = DescribeTable("Add-ons come and go with apply", Label("full", "addons"),
 		}
 	}
 	c := newAddonCluster(testCluster{u, name}, name+"-n0")
-	apply := func(addons string) result { return c.apply(c.configWith(nodes...)+settings+addons, "--accept-new-host-keys") }
+	apply := func(addons string) result {
+		return c.apply(c.configWith(nodes...)+settings+addons, "--accept-new-host-keys")
+	}
 	apply("")
 
 	By("refusing to take the place of a user's own")

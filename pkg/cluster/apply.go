@@ -81,7 +81,7 @@ func (m *Manager) apply(ctx context.Context, given *config.Cluster, options Appl
 		m.reporter().Notef("Warning: --source has no effect on a cluster that keeps its version; new nodes get its image")
 	}
 	if options.Ready != nil {
-		options.Ready(addressesOf(desired, result.Access, result.Addons.IngressURLs))
+		options.Ready(addressesOf(desired, result.Access, result.Addons.IngressURLs...))
 	}
 	return Changes{
 		Created: result.Created, Started: result.Started, Restored: result.Restored,

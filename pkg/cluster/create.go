@@ -67,7 +67,7 @@ type Address struct {
 	Target string
 }
 
-func addressesOf(desired *config.Cluster, access lifecycle.Access, ingressURLs []string) []Address {
+func addressesOf(desired *config.Cluster, access lifecycle.Access, ingressURLs ...string) []Address {
 	addresses := []Address{{Kind: APIAddress, Address: access.Server}}
 	if port := localregistry.Port(desired.RegistryPort); port != 0 {
 		addresses = append(addresses, Address{Kind: RegistryAddress, Address: port.Host()})

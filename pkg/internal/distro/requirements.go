@@ -24,6 +24,7 @@ func WithKubernetes(own node.HostRequirements, settings *config.Cluster) node.Ho
 	// These are what kubeadm's preflight asks for. Every control plane here runs a kubelet too, so they hold for all.
 	own.ControlPlaneCPUs = 2
 	own.MemoryMB = map[config.Role]int{config.ControlPlane: 1700, config.Worker: 512}
+	own.KubeletsScraped = settings.HasAddon(config.Metrics)
 	own.AdminKubeconfig = AdminKubeconfig
 	own.Contents = slices.Concat([]string{"/etc/kubernetes", "/var/lib/kubelet"}, own.Contents)
 	return own

@@ -16,6 +16,8 @@ type HostRequirements struct {
 	Ports   []int
 	// TunnelsToKubelets is set if control planes reach kubelets through connections that those make to the API's port.
 	TunnelsToKubelets bool
+	// KubeletsScraped is set if a pod on any node must reach every kubelet.
+	KubeletsScraped bool
 	// LocalPorts must be free too, and on a control plane with its own etcd, so must EtcdPorts.
 	LocalPorts map[config.Role][]int
 	EtcdPorts  []int

@@ -48,7 +48,9 @@ func (c networkCheck) servedPorts(role config.Role) (ports []port) {
 			ports = append(ports, ofControlPlanes(number, "joining control planes"))
 		}
 	}
-	if !c.requirements.TunnelsToKubelets {
+	if c.requirements.KubeletsScraped {
+		ports = append(ports, port{protocol: "tcp", number: kubeletPort, purpose: "the kubelet, for metrics-server too"})
+	} else if !c.requirements.TunnelsToKubelets {
 		ports = append(ports, ofControlPlanes(kubeletPort, "the kubelet"))
 	}
 	if tunnel := c.network.Tunnel; tunnel != "" {

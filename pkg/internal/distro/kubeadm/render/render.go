@@ -222,7 +222,7 @@ func (d defaults) node() (Node, error) {
 	}
 	settings, ownErr := read[initConfiguration](own)
 	kubeletSettings, kubeletErr := read[kubeletConfiguration](kubelet)
-	if err := cmp.Or(ownErr, kubeletErr); err != nil {
+	if err := cmp.Or(ownErr, kubeletErr, d.checkKubeletServing(kubelet)); err != nil {
 		return Node{}, err
 	}
 	if err := d.checkConfigDir(settings.NodeRegistration); err != nil {

@@ -88,7 +88,7 @@ func (c Check) metricsAnswer(ctx context.Context, api *kube.Client) error {
 	}
 	for _, n := range c.Nodes {
 		if !slices.Contains(measured, n.KubernetesName) {
-			return fmt.Errorf("there are no metrics of the node %s yet", n.KubernetesName)
+			return fmt.Errorf("there are no metrics yet from port 10250 of the node %s", n.KubernetesName)
 		}
 	}
 	pods, err := api.ListNames(ctx, root+"/namespaces/kube-system/pods")
