@@ -97,7 +97,10 @@ func (r *reconfigure) describe() (all []SettingChange) {
 func (r *reconfigure) addonChanges() []distro.Change {
 	settingsOf := func(c *config.Cluster) distro.Settings {
 		settings := distro.Settings{}
-		document := patch.Object{"loadBalancer": c.LoadBalancer, "registryPort": c.RegistryPort}
+		document := patch.Object{
+			"loadBalancer": c.LoadBalancer, "registryPort": c.RegistryPort,
+			"imageCache": c.ImageCache, "imageCacheSize": c.ImageCacheSize,
+		}
 		settings.Add("", document, func(string) distro.Component { return distro.NoRestart })
 		return settings
 	}

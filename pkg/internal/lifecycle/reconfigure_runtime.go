@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
 
@@ -24,7 +25,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 )
 
-// This file is for containerd's and the registries' settings, which reach a node the same way in every distribution.
+// This file is for the settings of containerd, registries and CAs, which reach a node alike in every distribution.
 
 // runtimeFiles are those of a node's files that have to change.
 type runtimeFiles struct {
@@ -97,21 +98,30 @@ func (c *Cluster) runtimeComponents() (containerd, kubelet distro.Component) {
 // compareRuntimes reads the nodes' files, since the record does not have what the config's files and variables hold.
 func (r *reconfigure) compareRuntimes(ctx context.Context, nodes []*observe.Node) error {
 	before, after := r.records.Members(), r.next.Members()
-	if !containerdconfig.HasPatches(before) && !containerdconfig.HasPatches(after) {
+	hasFiles := func(c *config.Cluster) bool { return containerdconfig.HasPatches(c) || len(c.TrustedCAs) > 0 }
+	if !hasFiles(before) && !hasFiles(after) {
 		return nil
 	}
 	files := make([]runtimeFiles, len(nodes))
 	problems := parallel.Map(nodes, func(n *observe.Node) error {
 		c := runtimeComparison{Cluster: r.Cluster, node: n, before: before, after: after}
-		err := inOrder(ctx, c.readRuntime, c.compareContainerd, c.compareFiles, c.checkMounts)
+		err := inOrder(ctx, c.readRuntime, c.compareContainerd, c.compareFiles, c.compareLinks, c.checkMounts)
 		files[slices.Index(nodes, n)] = c.runtimeFiles
 		return err
 	})
 	for i, n := range nodes {
 		r.files[n] = files[i]
+		if slices.ContainsFunc(files[i].changes, isUnreadTrust) {
+			r.warn(fmt.Sprintf("the containerd of %s, which kindlike did not install, "+
+				"reads trustedCAs only after 'systemctl restart containerd'", n.Name()))
+		}
 	}
 	// The nodes mostly fail for one reason.
 	return cmp.Or(problems...)
+}
+
+func isUnreadTrust(change distro.Change) bool {
+	return change.Name == nodefiles.TrustedCAsPath && change.Component == distro.NoRestart
 }
 
 // runtimeComparison works out one node's files.
@@ -185,7 +195,7 @@ func (c *runtimeComparison) compareFiles(ctx context.Context) error {
 	if c.runtime.Environment != nil {
 		files = append(files, c.runtime.Environment(c.after)...)
 	}
-	for _, file := range files {
+	for _, file := range filter(files, func(file tarstream.File) bool { return file.Link == "" }) {
 		if err := c.compareFile(ctx, file, slices.Contains(ours, file.Path)); err != nil {
 			return err
 		}
@@ -213,12 +223,34 @@ func (c *runtimeComparison) compareFile(ctx context.Context, file tarstream.File
 	return nil
 }
 
+// linkScript prints nothing only if a path is free.
+var linkScript = node.ShellScript{Name: "link-read", Source: `readlink -- "$1" || [ ! -e "$1" ] || echo "$1"`}
+
+// compareLinks leaves alone what a host has of its own under the hash of a CA.
+func (c *runtimeComparison) compareLinks(ctx context.Context) error {
+	desired := nodefiles.TrustLinks(c.after)
+	either := nodefiles.TrustLinks(c.before)
+	maps.Copy(either, desired)
+	for _, path := range slices.Sorted(maps.Keys(either)) {
+		target, err := linkScript.Run(ctx, c.node, path)
+		switch target = strings.TrimSpace(target); {
+		case err != nil:
+			return err
+		case desired[path] != "" && target == "":
+			c.written = append(c.written, tarstream.File{Path: path, Link: desired[path]})
+		case desired[path] == "" && target == either[path]:
+			c.removed = append(c.removed, path)
+		}
+	}
+	return nil
+}
+
 // readerOf returns what must restart for a file. containerd reads a registry's settings at each pull.
 func (c *runtimeComparison) readerOf(path string) distro.Component {
 	switch containerd, kubelet := c.runtimeComponents(); {
 	case path == nodefiles.CredentialsPath:
 		return kubelet
-	case strings.HasPrefix(path, c.runtime.RegistryDir+"/"):
+	case strings.HasPrefix(path, c.runtime.RegistryDir+"/") || c.runtime.BaseConfig == nil:
 		return distro.NoRestart
 	default:
 		return containerd

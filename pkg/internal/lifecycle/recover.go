@@ -12,6 +12,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/kube/etcd"
+	"github.com/kindlike/kindlike/pkg/internal/lifecycle/addons/builtin"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/planner"
 	"github.com/kindlike/kindlike/pkg/internal/node"
@@ -68,7 +69,7 @@ func (c *Cluster) Recover(ctx context.Context, options RecoverOptions) (Recovery
 	ctx, end := c.Bound(ctx)
 	defer end()
 	r := &recovery{Cluster: c, RecoverOptions: options}
-	if err := inOrder(ctx, c.lock, c.observe, c.checkExists); err != nil {
+	if err := inOrder(ctx, c.lock, c.observe, c.checkExists, c.checkUndisrupted); err != nil {
 		return r.result, err
 	}
 	r.survivors, r.lost = planner.Survivors(r.observed)
@@ -268,7 +269,11 @@ func (r *recovery) restartClients(ctx context.Context, n *observe.Node) error {
 	} else if err := (power{r.Cluster}).kubelet(n).Restart(ctx); err != nil {
 		return err
 	}
-	restart := cri.StopCommand("kube-proxy", "kindnet-cni", "coredns", "local-path-provisioner")
+	clients := []string{"kube-proxy", "kindnet-cni", "coredns", "local-path-provisioner"}
+	for _, name := range r.records.KeptAddons() {
+		clients = append(clients, builtin.Program(name))
+	}
+	restart := cri.StopCommand(clients...)
 	// An embedded containerd has restarted too.
 	return kube.Retry(ctx, func() error { return node.Exec(ctx, n, restart...) })
 }
@@ -304,5 +309,6 @@ func (r *recovery) removeLost(ctx context.Context) error {
 		return err
 	}
 	up := observe.Names(r.observed.Select(func(n *observe.Node) bool { return n.Running && n.Joined() }))
-	return (&start{Cluster: r.Cluster, nodes: r.observed.Named(up), awaited: up}).startAndWait(ctx)
+	s := &start{Cluster: r.Cluster, nodes: r.observed.Named(up), awaited: up}
+	return inOrder(ctx, s.startAndWait, s.keepAddons)
 }

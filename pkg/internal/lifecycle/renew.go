@@ -47,6 +47,7 @@ func (c *Cluster) RenewCertificates(ctx context.Context, kubeconfig string) (Ren
 		c.observe,
 		c.checkExists,
 		c.checkManageable,
+		c.checkUndisrupted,
 		r.chooseNodes,
 		c.checkConnected,
 		r.read,

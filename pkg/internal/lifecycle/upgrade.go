@@ -68,6 +68,7 @@ func (c *Cluster) Upgrade(ctx context.Context, options UpgradeOptions) (Upgraded
 		c.observe,
 		c.checkExists,
 		c.checkManageable,
+		c.checkUndisrupted,
 		u.checkRequest,
 		c.reviveHalfUpgraded,
 		u.takeAllNodes,
@@ -328,5 +329,8 @@ func (u *upgrade) awaitUsable(ctx context.Context) error {
 		return nil
 	}
 	u.RestartClock()
-	return u.podNetwork(u.rendered.Rendered).awaitUsable(ctx, &steps.Plan{}, u.nodes)
+	if err := u.podNetwork(u.rendered.Rendered).awaitUsable(ctx, &steps.Plan{}, u.nodes); err != nil {
+		return err
+	}
+	return u.awaitAddons(ctx, u.records.KeptAddons(), u.nodes)
 }

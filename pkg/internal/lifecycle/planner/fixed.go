@@ -22,6 +22,7 @@ func withChangeable(c config.Cluster, from *config.Cluster) *config.Cluster {
 	c.ContainerdConfigPatches = from.ContainerdConfigPatches
 	c.ContainerdConfigPatchesJSON6902 = from.ContainerdConfigPatchesJSON6902
 	c.Registries, c.RegistryPort, c.LoadBalancer = from.Registries, from.RegistryPort, from.LoadBalancer
+	c.TrustedCAs, c.ImageCache, c.ImageCacheSize = from.TrustedCAs, from.ImageCache, from.ImageCacheSize
 	return &c
 }
 
@@ -39,7 +40,7 @@ func WithSettingsOf(r record.Record, desired *config.Cluster) record.Record {
 	settings := *desired
 	settings.Kind, settings.APIVersion, settings.Nodes = r.Config.Kind, r.Config.APIVersion, nil
 	settings.KubernetesVersion, settings.Manifests, settings.Networking = "", nil, r.Config.Networking
-	settings.SSH, settings.Images = r.Config.SSH, r.Config.Images
+	settings.SSH, settings.Images, settings.Addons = r.Config.SSH, r.Config.Images, r.Config.Addons
 	settings.DistroBinary, settings.DistroImages = r.Config.DistroBinary, r.Config.DistroImages
 	r.Config = &settings
 	for _, n := range desired.Nodes {

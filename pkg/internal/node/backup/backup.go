@@ -17,7 +17,7 @@ mkdir -m 700 -- "$dir.new"
 n=0
 for path; do
   n=$((n + 1))
-  if [ -e "$path" ]; then cp -a -- "$path" "$dir.new/$n"; fi
+  if [ -e "$path" ] || [ -L "$path" ]; then cp -a -- "$path" "$dir.new/$n"; fi
   printf '%s\n' "$path" >>"$dir.new/paths"
 done
 sync --file-system "$dir.new"
@@ -27,7 +27,7 @@ mv -- "$dir.new" "$dir"`}
 	restoreScript = node.ShellScript{Name: "settings-restore", Source: `n=0
 while IFS= read -r path; do
   n=$((n + 1)) next=${path%/*}/.kindlike-restored
-  if [ ! -e "$1/$n" ]; then rm -rf -- "$path"; continue; fi
+  if [ ! -e "$1/$n" ] && [ ! -L "$1/$n" ]; then rm -rf -- "$path"; continue; fi
   if cmp -s -- "$1/$n" "$path"; then continue; fi
   mkdir -p -- "${path%/*}"
   rm -rf -- "$next"

@@ -96,3 +96,14 @@ func TestOnlyRootReadsABackupAndADiscardedOneRestoresNothing(t *testing.T) {
 	g.Expect(b.Restore(t.Context())).NotTo(Succeed())
 	g.Expect(os.ReadDir(dir)).To(HaveExactElements(HaveField("Name()", "made later")))
 }
+
+func TestARestorePutsBackARelativeLink(t *testing.T) {
+	g, dir := NewWithT(t), t.TempDir()
+	b, link := Backup{Node: here{}, Dir: dir + "/rollback"}, dir+"/link"
+	g.Expect(os.WriteFile(dir+"/target", nil, 0o600)).To(Succeed())
+	g.Expect(os.Symlink("target", link)).To(Succeed())
+	g.Expect(b.Save(t.Context(), []string{link})).To(Succeed())
+	g.Expect(os.Remove(link)).To(Succeed())
+	g.Expect(b.Restore(t.Context())).To(Succeed())
+	g.Expect(os.Readlink(link)).To(Equal("target"))
+}

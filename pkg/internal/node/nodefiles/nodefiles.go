@@ -81,10 +81,13 @@ func Registries(cluster *config.Cluster, dir string) (files []tarstream.File, pr
 }
 
 // RegistryPaths returns where Registries has put files for a config, whether or not its sources can still be read.
+// It leaves out those of [TrustLinks].
 func RegistryPaths(cluster *config.Cluster, dir string) (paths []string) {
 	files, _ := Registries(cluster, dir)
 	for _, file := range files {
-		paths = append(paths, file.Path)
+		if file.Link == "" {
+			paths = append(paths, file.Path)
+		}
 	}
 	hasCredentials := func(r config.Registry) bool { return r.CredentialsFile+r.CredentialsEnv != "" }
 	if slices.ContainsFunc(cluster.Registries, hasCredentials) && !slices.Contains(paths, CredentialsPath) {

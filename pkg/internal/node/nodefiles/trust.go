@@ -38,3 +38,16 @@ func trustFiles(trusted cabundle.Bundle) ([]tarstream.File, error) {
 	}
 	return files, nil
 }
+
+// TrustLinks returns the target of each link that [Registries] makes for a config. That reports the config's problems.
+func TrustLinks(cluster *config.Cluster) map[string]string {
+	trusted, _ := TrustedCAs(cluster)
+	files, _ := trustFiles(trusted)
+	links := map[string]string{}
+	for _, file := range files {
+		if file.Link != "" {
+			links[file.Path] = file.Link
+		}
+	}
+	return links
+}

@@ -20,7 +20,6 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/kube/kubeversion"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/node/containerdconfig"
-	"github.com/kindlike/kindlike/pkg/internal/node/localregistry"
 	"github.com/kindlike/kindlike/pkg/internal/node/nodefiles"
 	"github.com/kindlike/kindlike/pkg/internal/node/software"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
@@ -194,13 +193,14 @@ func (u updater) Runtime(ctx context.Context) (provider.Runtime, error) {
 	return runtime, err
 }
 
-// registryExceptions keeps the pulls from a local registry that was added later away from the node's proxy.
+// registryExceptions keeps the pulls from a local registry or a cache that was added later away from the node's proxy.
 func registryExceptions(own nodefiles.Variables, desired *config.Cluster) []tarstream.File {
-	listed, registry := own["NO_PROXY"].Reveal(), localregistry.Port(desired.RegistryPort)
-	if listed == "" || registry == 0 || slices.Contains(strings.Split(listed, ","), registry.Name()) {
+	listed := strings.Split(own["NO_PROXY"].Reveal(), ",")
+	added := slices.DeleteFunc(sharedNames(desired), func(name string) bool { return slices.Contains(listed, name) })
+	if own["NO_PROXY"].Empty() || len(added) == 0 {
 		return nil
 	}
-	except := secret.New(listed + "," + registry.Name())
+	except := secret.New(strings.Join(append(listed, added...), ","))
 	variables := nodefiles.Variables{"NO_PROXY": except, "no_proxy": except}
 	return withDropIns("80-kindlike-no-proxy", variables.File(noProxyPath))
 }
