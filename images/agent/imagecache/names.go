@@ -74,7 +74,7 @@ func (s *store) recall(p pull, sources []source) (digest string, private bool) {
 	for _, from := range sources {
 		for _, n := range s.readNames(s.namesPath(from, p.repository)) {
 			switch {
-			case n.Reference != p.reference && n.Digest != p.reference:
+			case n.Reference != p.reference && n.Digest != p.reference, !p.trust.hasAll(n.Anchors):
 			case n.Login != anonymous && n.Login != p.login:
 				private = true
 			case !n.Seen.Before(latest.Seen):
