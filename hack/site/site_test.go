@@ -42,7 +42,7 @@ func loadExample(example, page string) error {
 		err = desired.Validate()
 	}
 	// The files that the other examples name are not here.
-	if err == nil && len(desired.Manifests) == 0 && desired.DistroBinary == "" {
+	if err == nil && len(desired.Manifests)+len(desired.TrustedCAs) == 0 && desired.DistroBinary == "" {
 		_, err = new(cluster.Manager).PlanCreate(desired, cluster.CreateOptions{})
 	}
 	return err

@@ -44,8 +44,8 @@ func mockCluster(t *testing.T, s shape) *mockEngine {
 	request := provider.Request{Config: settings, New: []int{0, 1}}
 	request.Requirements.APIPort = apiLBPort
 	b := &batch{Request: request, cluster: m.cluster, id: "run", addressInside: s.inside}
-	defer b.Close()
 	must(t, b.start(t.Context()))
+	b.Close()
 	for _, name := range m.names() {
 		m.with(name, func(c *mockContainer) {
 			if s.unlabelled {
