@@ -105,6 +105,7 @@ func (a *app) faultPause() *cobra.Command {
 func (a *app) injecting(options *cluster.FaultOptions, c *cobra.Command) *cobra.Command {
 	c.Args, c.ValidArgsFunction = needsNodes, a.completeNodes
 	c.Flags().Var((*timeoutFlag)(&options.For), "for", "end the fault after this time (default: when it is cleared)")
+	c.Flags().Lookup("for").DefValue = ""
 	c.RunE = func(c *cobra.Command, nodes []string) error {
 		options.Nodes = nodes
 		beginChange()

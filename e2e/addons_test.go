@@ -219,7 +219,7 @@ func offline(u user) user {
 	return u.with("KINDLIKE_CACHE_DIR=" + dir)
 }
 
-var _ = Describe("Add-ons from the create on", Ordered, Label("full", "addons"), func() {
+var _ = Describe("Add-ons from the create on", Ordered, Label("full", "production"), func() {
 	var c *addonCluster
 	BeforeAll(func() {
 		u, name := newUser(), clusterName("addons")
@@ -272,7 +272,7 @@ var _ = Describe("Add-ons from the create on", Ordered, Label("full", "addons"),
 	})
 })
 
-var _ = DescribeTable("Add-ons come and go with apply", Label("full", "addons"), func(distro, provider string) {
+var _ = DescribeTable("Add-ons come and go with apply", Label("full", "production"), func(distro, provider string) {
 	settings, u, name := distroSettings(distro), newUser(), clusterName("addons-"+distro+"-"+provider)
 	nodes := []string{"{name: " + name + "-n0}"}
 	if provider == "ssh" {

@@ -44,7 +44,7 @@ func (c testCluster) expectNoTrace(node string) {
 	Eventually(c.onNode).WithArguments(node, traces).Should(BeEmpty())
 }
 
-var _ = Describe("Faults", Label("full", "faults"), Ordered, func() {
+var _ = Describe("Faults", Label("full", "production"), Ordered, func() {
 	var (
 		c                           testCluster
 		k                           api
@@ -150,7 +150,7 @@ var _ = Describe("Faults", Label("full", "faults"), Ordered, func() {
 	})
 })
 
-var _ = It("Writes go on while etcd's leader is partitioned, and it rejoins", Label("full", "faults"), func() {
+var _ = It("Writes go on while etcd's leader is partitioned, and it rejoins", Label("full", "production"), func() {
 	c, ctx := testCluster{newUser(), clusterName("split")}, context.Background()
 	c.create(c.name, "--control-planes", "3", "--timeout", "10m")
 	leaderOf := func(status cluster.Status) string {
@@ -191,7 +191,7 @@ var _ = It("Writes go on while etcd's leader is partitioned, and it rejoins", La
 	c.expectHealthy(3, 0)
 })
 
-var _ = It("A node whose image has another agent takes faults", Label("full", "faults"), func() {
+var _ = It("A node whose image has another agent takes faults", Label("full", "production"), func() {
 	c, image := testCluster{newUser(), clusterName("other-agent")}, prefix+"/other-agent:latest"
 	node := c.name + "-control-plane"
 	scratch := docker("create", "--name", prefix+"-variant", "--network", "none", suite.nodeImage)

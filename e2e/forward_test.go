@@ -47,7 +47,7 @@ spec:
         command: [sh, -c, "printf $HOSTNAME >/tmp/words; exec httpd -f -p 8000 -h /tmp"]
 `
 
-var _ = Describe("Forwards to pods", Label("full", "faults"), Ordered, func() {
+var _ = Describe("Forwards to pods", Label("full", "production"), Ordered, func() {
 	var (
 		c                         testCluster
 		controlPlane              string

@@ -7,7 +7,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -37,7 +36,7 @@ func (a api) createPullSecret(registry string) corev1.LocalObjectReference {
 	return corev1.LocalObjectReference{Name: secret.Name}
 }
 
-var _ = Describe("The image cache", Label("full"), Label("cache"), Ordered, func() {
+var _ = Describe("The image cache", Label("full", "production"), Ordered, func() {
 	const cache = cluster.ImageCacheName
 	var (
 		u                     user
@@ -48,13 +47,7 @@ var _ = Describe("The image cache", Label("full"), Label("cache"), Ordered, func
 		public, private, kept string
 	)
 	BeforeAll(func() {
-		if slices.Contains(inventory(), cache) {
-			Skip("the engine has an image cache that is not the suite's")
-		}
-		DeferCleanup(func() {
-			docker("rm", "--force", "--volumes", cache)
-			docker("volume", "rm", "--force", cache)
-		})
+		needImageCache()
 		u, corp = newUser().with("LAB_LOGIN="+registryLogin), newCompany(suite.network)
 		c = testCluster{u, clusterName("cached")}
 		node, worker = c.name+"-control-plane", c.name+"-worker"
@@ -141,7 +134,7 @@ var _ = Describe("The image cache", Label("full"), Label("cache"), Ordered, func
 	})
 })
 
-var _ = It("A host trusts a CA, follows its rotation, and is left as it was found", Label("full"), Label("cache"), func() {
+var _ = It("A host trusts a CA, follows its rotation, and is left as it was found", Label("full", "production"), func() {
 	l := newLab("trust")
 	machine, corp := l.addHost("a", bookwormImage(), 0), newCompany(l.networks[0])
 	c, image := testCluster{l.user, prefix + "-trust"}, corp.push(corp.public+"/app:1", "trusted")

@@ -185,6 +185,7 @@ var _ = It("apply adds and removes the registry, the load balancer and a setting
 		Expect(said).To(containAll("containerd", "rolled back"))
 		c.apply(plain)
 		Expect(c.onNode(c.name+"-control-plane", "crictl info")).NotTo(ContainSubstring("4321"))
-		c.expectHealthy(1, 0)
+		Expect(c.status().Problems).To(BeEmpty())
+		Expect(containersOf(c.name)).To(HaveLen(2), "the node and the API load balancer")
 		k.expectData()
 	})

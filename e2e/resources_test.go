@@ -29,7 +29,7 @@ func requesting(p *corev1.Pod, memory string) *corev1.Pod {
 	return p
 }
 
-var _ = Describe("Nodes with a size", Label("full", "faults"), Ordered, ContinueOnFailure, func() {
+var _ = Describe("Nodes with a size", Label("full", "production"), Ordered, ContinueOnFailure, func() {
 	var (
 		c                    testCluster
 		k                    api
@@ -87,7 +87,7 @@ var _ = Describe("Nodes with a size", Label("full", "faults"), Ordered, Continue
 	})
 })
 
-var _ = It("A k0s node has a size, and takes faults", Label("full", "faults"), func() {
+var _ = It("A k0s node has a size, and takes faults", Label("full", "production"), func() {
 	binary := os.Getenv("KINDLIKE_E2E_K0S")
 	if binary == "" || binary == "download" {
 		Skip("KINDLIKE_E2E_K0S names no binary")
