@@ -169,6 +169,7 @@ var _ = It("apply adds and removes the registry, the load balancer and a setting
 	Label("full", "lasting"), func() {
 		c := testCluster{newUser(), clusterName("settings")}
 		plain, port := c.configWith(aControlPlane), freePort()
+		DeferCleanup(func() { host(suite.binary, "delete", "registry", fmt.Sprint(port), "--force") })
 		c.apply(plain)
 		k := c.api(c.name)
 		k.storeData()
