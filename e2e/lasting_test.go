@@ -161,7 +161,7 @@ var _ = DescribeTableSubtree("A cluster that lasts", Ordered, Label("full", "las
 )
 
 // wipeEtcd is a node's loss of etcd's disk.
-const wipeEtcd = `systemctl stop 'kubelet*' 'k0s*' 'k3s*'
+const wipeEtcd = `systemctl stop 'kubelet*.service' 'k0s*.service' 'k3s*.service'
 pkill -KILL -x 'etcd|kube-apiserver' || true
 rm -rf /var/lib/etcd/member /var/lib/k0s/etcd/member /var/lib/rancher/k3s/server/db/etcd/member`
 
