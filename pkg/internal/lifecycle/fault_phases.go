@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/kindlike/kindlike/images/agent/protocol"
+	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/faults"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
+	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/node/kubelet"
 	"github.com/kindlike/kindlike/pkg/internal/task/retry"
 	"github.com/kindlike/kindlike/pkg/internal/task/steps"
@@ -140,12 +143,21 @@ func (s *start) unlessDisrupted(usual ...phase) phase {
 		if disruption == nil {
 			return inOrder(ctx, usual...)
 		}
-		if err := inOrder(ctx, s.startMachines, s.setAPIBackends, s.launchServiceProxies); err != nil {
+		if err := inOrder(ctx, s.startMachines, s.awaitFaults, s.setAPIBackends, s.launchServiceProxies); err != nil {
 			return err
 		}
 		s.warn(fmt.Sprintf("the nodes run, but may not be usable: %v", disruption))
 		return nil
 	}
+}
+
+// awaitFaults returns when the nodes' boots have put their faults back in force.
+func (s *start) awaitFaults(ctx context.Context) error {
+	involved := filter(s.nodes, func(n *observe.Node) bool { return s.faults.Involves(n.Name()) })
+	perNode(&s.plan, steps.Step{Title: "Restoring faults"}, involved, func(ctx context.Context, n *observe.Node) error {
+		return kube.Retry(ctx, func() error { return node.Exec(ctx, n, "systemctl", "start", protocol.FaultsUnit) })
+	})
+	return s.run(ctx, &s.plan)
 }
 
 // launchServiceProxies does not insist that they serve, for which they need the API.

@@ -91,6 +91,9 @@ func (s *Set) List(chosen Filter) []protocol.Fault {
 	})
 }
 
+// Involves reports whether a node has a part in any fault.
+func (s *Set) Involves(node string) bool { return len(s.byNode[node]) > 0 }
+
 // Disrupts reports whether a fault is aimed at a node so that it cannot be healthy, or keeps it from the API.
 func (s *Set) Disrupts(node string) bool {
 	return slices.ContainsFunc(s.byNode[node], func(f protocol.Fault) bool {
