@@ -62,8 +62,8 @@ var _ = Describe("Nodes with a size", Label("full", "production"), Ordered, Cont
 		const services = "systemctl show --property=MainPID containerd kubelet"
 		before := c.onNode(worker, services)
 		neighbour := k.startPod(pod(worker, "sleep 1000"), corev1.PodRunning)
-		// tail keeps a line until it ends.
-		greedy := k.startPod(pod(worker, "head -c 3000m /dev/zero | tail"), corev1.PodFailed)
+		const script = "exec dd if=/dev/zero of=/dev/null bs=3000M count=1 iflag=fullblock"
+		greedy := k.startPod(pod(worker, script), corev1.PodFailed)
 		Expect(greedy.Status).To(Or(HaveField("Reason", "Evicted"),
 			HaveField("ContainerStatuses", ConsistOf(HaveField("State.Terminated.Reason", "OOMKilled")))))
 		Expect(k.podStatus(neighbour.Name).Phase).To(Equal(corev1.PodRunning))
