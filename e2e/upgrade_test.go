@@ -189,7 +189,7 @@ var _ = Describe("An upgrade", Label("lasting"), func() {
 
 	It("takes a cluster that the first release made", Label("full", "released"), func() {
 		c := testCluster{newUser(), clusterName("upgrade-old")}
-		buildRelease().create(c, c.configWith(aControlPlane, aWorker)+"kubernetesVersion: '1.33'")
+		buildRelease().create(c, c.configWith(aControlPlane, aWorker), "--kubernetes-version", "1.33")
 		c.upgrade("1.34")
 		c.expectVersion("1.34")
 		c.mustRun("stop", "cluster", "-n", c.name)

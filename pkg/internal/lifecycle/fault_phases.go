@@ -143,7 +143,8 @@ func (s *start) unlessDisrupted(usual ...phase) phase {
 		if disruption == nil {
 			return inOrder(ctx, usual...)
 		}
-		if err := inOrder(ctx, s.startMachines, s.awaitFaults, s.setAPIBackends, s.launchServiceProxies); err != nil {
+		err := inOrder(ctx, s.startMachines, s.awaitFaults, s.updatePartitions, s.setAPIBackends, s.launchServiceProxies)
+		if err != nil {
 			return err
 		}
 		s.warn(fmt.Sprintf("the nodes run, but may not be usable: %v", disruption))
@@ -186,18 +187,18 @@ func (a *apply) settleFaults(ctx context.Context) error {
 }
 
 // updatePartitions reads the faults again, since they take no lock.
-func (r *reconcile) updatePartitions(ctx context.Context) error {
-	if len(r.faults.List(faults.IsPartition)) == 0 || len(r.change.Join)+len(r.change.Leaving()) == 0 {
+func (c *Cluster) updatePartitions(ctx context.Context) error {
+	if len(c.faults.List(faults.IsPartition)) == 0 {
 		return nil
 	}
 	plan := steps.Plan{NoDiagnosis: true}
 	plan.Add(steps.Step{Title: "Updating partitions", Do: func(ctx context.Context) error {
-		infra, err := r.infrastructure(ctx)
+		infra, err := c.infrastructure(ctx)
 		if err != nil {
 			return err
 		}
-		set := faults.Read(ctx, r.provider, infra)
+		set := faults.Read(ctx, c.provider, infra)
 		return errors.Join(set.Problem, set.UpdatePartitions(ctx))
 	}})
-	return r.run(ctx, &plan)
+	return c.run(ctx, &plan)
 }

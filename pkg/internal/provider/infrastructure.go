@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"net/netip"
 	"time"
 
 	"github.com/kindlike/kindlike/pkg/config"
@@ -78,6 +79,8 @@ type Machine struct {
 	Role    config.Role
 	// Addresses are the recorded ones, whatever Fault says.
 	Addresses node.Addresses
+	// PassingAddresses lead to it too, until it next starts. Its name may resolve to one.
+	PassingAddresses []netip.Addr
 	// Ports are those that are published for the user.
 	Ports []config.PortMapping
 	// Hostname is what the machine calls itself.

@@ -63,12 +63,12 @@ func countControlPlanes(machines []provider.Machine) (count int) {
 
 func addressesOf(machines []provider.Machine) (addresses []netip.Addr) {
 	for _, m := range machines {
-		addresses = append(addresses, m.Addresses.V4, m.Addresses.V6)
+		addresses = append(append(addresses, m.Addresses.V4, m.Addresses.V6), m.PassingAddresses...)
 	}
 	return slices.DeleteFunc(addresses, func(address netip.Addr) bool { return !address.IsValid() })
 }
 
-// UpdatePartitions is for a cluster that has gained or lost nodes. A new node is one of the rest.
+// UpdatePartitions is for a cluster that has gained, lost or started nodes. A new node is one of the rest.
 func (s *Set) UpdatePartitions(ctx context.Context) error {
 	copies := map[string][]protocol.Fault{}
 	for _, f := range s.List(IsPartition) {

@@ -85,6 +85,16 @@ func (m *machine) isServiceProxy() bool { return m.role == serviceLBRole || m.ro
 
 func (m *machine) addresses() node.Addresses { return node.Addresses{V4: m.address, V6: m.ipv6Address} }
 
+// passingAddresses are the engine's own choice, such as the IPv6 address of a node in an IPv4 cluster.
+func (m *machine) passingAddresses() (addresses []netip.Addr) {
+	for _, endpoint := range m.endpoints {
+		if isAddress(endpoint.IPAddress, m.address) || endpoint.MacAddress == insideMAC(m.address) {
+			addresses = parseAddresses(endpoint.IPAddress, endpoint.GlobalIPv6Address)
+		}
+	}
+	return slices.DeleteFunc(addresses, func(a netip.Addr) bool { return a == m.address || a == m.ipv6Address })
+}
+
 func (m *machine) inspect(ctx context.Context) (inspection, error) {
 	return m.engine.ContainerInspect(ctx, m.id)
 }
@@ -93,7 +103,7 @@ func (m *machine) describe() provider.Machine {
 	return provider.Machine{
 		Node: m, Power: m, Role: config.Role(m.role), Addresses: m.addresses(), Ports: m.ports, Hostname: m.name,
 		Image: m.image, KindImage: !nodeimage.IsOurs(m.labels), Created: m.created,
-		Running: m.running(), State: m.state,
+		Running: m.running(), State: m.state, PassingAddresses: m.passingAddresses(),
 		// A container that has never run may belong to another command, which is about to start it.
 		Stopped: !m.running() && m.state != container.StateCreated,
 	}
