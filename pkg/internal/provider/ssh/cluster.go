@@ -78,6 +78,8 @@ type member struct {
 	nameConflict bool
 	// newlyNamed is set if the record did not have the node's name when the host was given that name.
 	newlyNamed bool
+	// forgotten is set once the host has been dropped as it is. Another probe would bring it back.
+	forgotten bool
 
 	// problem says why the probe failed. If there is none, the fields below are what the probe observed.
 	problem        error
@@ -208,7 +210,7 @@ func (c *cluster) refresh(ctx context.Context) error {
 		_ = parallel.Each(members, func(m *member) error { return m.probe(ctx, time.Until(deadline)) })
 	}
 	// A host that has refused the login would only ask the same questions again.
-	probe(c.selected(func(m *member) bool { return m.problem == nil }), 0)
+	probe(c.selected(func(m *member) bool { return m.problem == nil && !m.forgotten }), 0)
 	c.readRecord(ctx)
 	booting := c.selected(func(m *member) bool {
 		return isUnreachable(m.problem) && (c.record.Config == nil || (m.desired && c.recorded(m) == nil))

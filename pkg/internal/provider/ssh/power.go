@@ -93,7 +93,7 @@ func (m *member) reset(ctx context.Context, keepSoftware bool) error {
 	case err != nil && m.cluster.Forget:
 		m.cluster.Report.Notef("Warning: %s is dropped as it is, because it cannot be reached. "+
 			"To clean it up later, run on it as root: %s reset-host", m, node.AgentPath)
-		m.problem = nil
+		m.problem, m.forgotten = nil, true
 		return nil
 	case err != nil:
 		return fmt.Errorf("%w\nRun the command again when the host is back, or add --forget to leave it as it is", err)
