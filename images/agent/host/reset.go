@@ -77,6 +77,10 @@ func (m InstallManifest) stopEverything() error {
 	if err := m.removeImages(); err != nil {
 		return err
 	}
+	// containerd may lose the shim of a pod whose processes were all killed at once.
+	if !m.SharedRuntime {
+		_, _ = system.Run("systemctl", "kill", "--signal=KILL", "containerd.service") // It fails if nothing runs.
+	}
 	for _, unit := range append(m.Units[1:], "kubepods.slice") {
 		if err := stopUnit(unit); err != nil {
 			return err
