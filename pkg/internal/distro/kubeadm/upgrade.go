@@ -82,7 +82,14 @@ func (m maintainer) Upgrade(ctx context.Context, first bool, install func(contex
 	if err := install(ctx); err != nil {
 		return err
 	}
-	return m.phases("kubelet-start")(ctx, m.member)
+	// A new kubelet gives the static pods other UIDs. It would start them beside the old ones, and kill those
+	// seconds later, when the node already counts as healthy.
+	if m.member.ControlPlane() {
+		if err := m.StopEtcd(ctx); err != nil {
+			return err
+		}
+	}
+	return inTurn(m.phases("kubelet-start"), m.resumeKubelet)(ctx, m.member)
 }
 
 // syncOftenScript lasts until kubeadm writes the kubelet's config again.
