@@ -43,7 +43,8 @@ func (f *addonsFlag) Set(text string) error {
 // withAddons appends those that a list lacks.
 func withAddons(list []config.Addon, more ...config.Addon) []config.Addon {
 	for _, addon := range more {
-		if !slices.ContainsFunc(list, func(have config.Addon) bool { return strings.EqualFold(string(have), string(addon)) }) {
+		isSame := func(have config.Addon) bool { return strings.EqualFold(string(have), string(addon)) }
+		if !slices.ContainsFunc(list, isSame) {
 			list = append(list, addon)
 		}
 	}

@@ -17,7 +17,8 @@ type pullFlags struct {
 }
 
 func (f *pullFlags) addTo(c *cobra.Command) {
-	c.Flags().BoolVar(&f.imageCache, "image-cache", false, "pull images through the cache that the engine's clusters share")
+	c.Flags().BoolVar(&f.imageCache, "image-cache", false,
+		"pull images through the cache that the engine's clusters share")
 	c.Flags().StringVar(&f.imageCacheSize, "image-cache-size", "",
 		"use the image cache, and set its limit to a `SIZE` such as 50Gi (20Gi for a new cache)")
 	addTrustedCAFlag(c, &f.trustedCAs, "nodes and downloads")

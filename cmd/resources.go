@@ -9,7 +9,8 @@ import (
 // addResourceFlags takes the nodes that the flags are for, such as "every node".
 func addResourceFlags(c *cobra.Command, resources *config.Resources, nodes string) {
 	c.Flags().StringVar(&resources.CPU, "node-cpu", "", "the `CORES` that "+nodes+" has for pods, such as 2 or 1500m")
-	c.Flags().StringVar(&resources.Memory, "node-memory", "", "the `SIZE` of memory that "+nodes+" has for pods, such as 2Gi")
+	c.Flags().StringVar(&resources.Memory, "node-memory", "",
+		"the `SIZE` of memory that "+nodes+" has for pods, such as 2Gi")
 }
 
 // applyResources comes after all that decides which nodes there are.

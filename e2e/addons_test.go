@@ -123,7 +123,8 @@ func newAddonCluster(c testCluster, controlPlane string) *addonCluster {
 	encode := base64.StdEncoding.EncodeToString
 	return &addonCluster{
 		testCluster: c, controlPlane: controlPlane,
-		manifest: fmt.Sprintf(routedApp, encode(certificate), encode(key)), roots: must(certutil.NewPoolFromBytes(certificate)),
+		manifest: fmt.Sprintf(routedApp, encode(certificate), encode(key)),
+		roots:    must(certutil.NewPoolFromBytes(certificate)),
 	}
 }
 
@@ -158,7 +159,8 @@ func (c *addonCluster) get(printed, host string) (string, error) {
 	dial := func(ctx context.Context, network, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, network, address.Host)
 	}
-	transport := &http.Transport{DialContext: dial, TLSClientConfig: &tls.Config{RootCAs: c.roots}, DisableKeepAlives: true}
+	trust := &tls.Config{RootCAs: c.roots}
+	transport := &http.Transport{DialContext: dial, TLSClientConfig: trust, DisableKeepAlives: true}
 	client := http.Client{Transport: transport, Timeout: 10 * time.Second}
 	response, err := client.Get(fmt.Sprintf("%s://%s:%s/words", address.Scheme, host, address.Port()))
 	if err != nil {

@@ -29,7 +29,8 @@ func (u user) imageCache() (found cluster.Registry) {
 
 func (a api) createPullSecret(registry string) corev1.LocalObjectReference {
 	GinkgoHelper()
-	auths := fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, registry, base64.StdEncoding.EncodeToString([]byte(registryLogin)))
+	login := base64.StdEncoding.EncodeToString([]byte(registryLogin))
+	auths := fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, registry, login)
 	secret := &corev1.Secret{ObjectMeta: named("login"), Type: corev1.SecretTypeDockerConfigJson}
 	secret.StringData = map[string]string{corev1.DockerConfigJsonKey: auths}
 	must(a.Secrets("default").Create(context.Background(), secret, metav1.CreateOptions{}))
@@ -61,7 +62,8 @@ var _ = Describe("The image cache", Label("full", "production"), Ordered, func()
 		config := header + fmt.Sprintf("registries: [{name: %q, credentialsEnv: LAB_LOGIN}]\nmanifests: [%q]\n",
 			corp.private, corp.serveManifest("downloaded"))
 		Expect(u.failCreateFrom(first, config)).To(containAll("unknown authority", "--trusted-ca"))
-		u.typing(config).create(first, "--config", "-", "--image-cache-size", "1Gi", "--trusted-ca", u.save("ca.der", corp.ca))
+		ca := u.save("ca.der", corp.ca)
+		u.typing(config).create(first, "--config", "-", "--image-cache-size", "1Gi", "--trusted-ca", ca)
 		k := u.api(first)
 		must(k.ConfigMaps("default").Get(context.Background(), "downloaded", metav1.GetOptions{}))
 		for image, words := range map[string]string{public: "public", private: "private", kept: "kept"} {
@@ -134,7 +136,7 @@ var _ = Describe("The image cache", Label("full", "production"), Ordered, func()
 	})
 })
 
-var _ = It("A host trusts a CA, follows its rotation, and is left as it was found", Label("full", "production"), func() {
+var _ = It("A host trusts a CA, follows its rotation, and is left as it was", Label("full", "production"), func() {
 	l := newLab("trust")
 	machine, corp := l.addHost("a", bookwormImage(), 0), newCompany(l.networks[0])
 	c, image := testCluster{l.user, prefix + "-trust"}, corp.push(corp.public+"/app:1", "trusted")

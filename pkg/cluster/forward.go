@@ -109,7 +109,8 @@ func parseWorkload(namespace, text string) (provider.Workload, error) {
 			return provider.Workload{Namespace: namespace, Kind: kind, Name: name}, nil
 		}
 	}
-	return provider.Workload{}, fmt.Errorf("%q cannot be forwarded to; choose a kind among svc, pod, deploy, sts, ds and rs", text)
+	return provider.Workload{},
+		fmt.Errorf("%q cannot be forwarded to; choose a kind among svc, pod, deploy, sts, ds and rs", text)
 }
 
 // Forwards lists a cluster's, in the order of their host ports.

@@ -33,7 +33,8 @@ func reserveTheRest() error {
 	if size == (resources{}) {
 		return nil
 	}
-	machine, err := parseCapacity(system.ReadOrEmpty("/sys/devices/system/cpu/online"), system.ReadOrEmpty("/proc/meminfo"))
+	onlineCPUs := system.ReadOrEmpty("/sys/devices/system/cpu/online")
+	machine, err := parseCapacity(onlineCPUs, system.ReadOrEmpty("/proc/meminfo"))
 	if err != nil {
 		return err
 	}

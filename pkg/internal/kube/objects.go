@@ -31,7 +31,9 @@ func (c *Client) collectionOf(
 }
 
 // Lookup returns the cluster's object with the kind and name of another. It is nil if that or its kind is missing.
-func (c *Client) Lookup(ctx context.Context, like *unstructured.Unstructured) (live *unstructured.Unstructured, err error) {
+func (c *Client) Lookup(
+	ctx context.Context, like *unstructured.Unstructured,
+) (live *unstructured.Unstructured, err error) {
 	err = Retry(ctx, func() error {
 		collection, _, err := c.collectionOf(ctx, like)
 		if err == nil {

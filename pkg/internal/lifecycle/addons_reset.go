@@ -11,7 +11,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
-// This file has a reset leave the add-ons as the config says, although apply has changed them since the state was saved.
+// This file has a reset leave the add-ons as the config says, whichever the saved state has.
 
 // keepAddonCRDs adds the definitions that the target lacks. Their source may no longer be at hand.
 func (r *reset) keepAddonCRDs(ctx context.Context) error {

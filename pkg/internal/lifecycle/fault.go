@@ -64,7 +64,7 @@ func (c *Cluster) Faults(ctx context.Context) ([]protocol.Fault, error) {
 	return set.List(faults.Any), set.Problem
 }
 
-// ClearFaults ends those that name any of the nodes, or with no names, all. It does not wait for the cluster to recover.
+// ClearFaults ends those that name any of the nodes, or with no names, all. It does not wait for a recovery.
 func (c *Cluster) ClearFaults(ctx context.Context, names []string) ([]protocol.Fault, error) {
 	ctx, end := c.Bound(ctx)
 	defer end()

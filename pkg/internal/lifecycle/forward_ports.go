@@ -65,7 +65,9 @@ func choosePort(service *corev1.Service, meant string, protocol config.Protocol)
 }
 
 // chooseContainerPort takes any number, since a pod need not declare its ports.
-func chooseContainerPort(w provider.Workload, pod corev1.PodSpec, meant string, protocol config.Protocol) (int32, error) {
+func chooseContainerPort(
+	w provider.Workload, pod corev1.PodSpec, meant string, protocol config.Protocol,
+) (int32, error) {
 	if number, isNumber := portNumber(meant); isNumber {
 		return number, nil
 	}

@@ -9,12 +9,16 @@ import (
 
 	"github.com/kindlike/kindlike/pkg/config"
 	"github.com/kindlike/kindlike/pkg/internal/distro"
-	"github.com/kindlike/kindlike/pkg/internal/distro/kubeadm"
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/observe"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/node/nodefiles"
 	"github.com/kindlike/kindlike/pkg/internal/provider"
 )
+
+// separateServices is a distribution whose kubelet and containerd are services of their own.
+type separateServices struct{ distro.Driver }
+
+func (separateServices) Requirements() node.HostRequirements { return node.HostRequirements{} }
 
 // runtimeNode is a node that has only files, and the config that they were last written for.
 type runtimeNode struct {
@@ -43,7 +47,7 @@ func (n *runtimeNode) ReadFile(_ context.Context, path string) ([]byte, error) {
 // apply returns what must restart for each difference.
 func (n *runtimeNode) apply(ctx context.Context, next *config.Cluster) (map[string]distro.Component, error) {
 	c := runtimeComparison{
-		Cluster: &Cluster{driver: kubeadm.New(next)}, node: &observe.Node{Machine: provider.Machine{Node: n}},
+		Cluster: &Cluster{driver: separateServices{}}, node: &observe.Node{Machine: provider.Machine{Node: n}},
 		before: n.applied, after: next, runtime: n.runtime,
 	}
 	if err := inOrder(ctx, c.compareContainerd, c.compareFiles); err != nil {

@@ -31,7 +31,8 @@ func (c *Cluster) Stop(ctx context.Context, names []string, kill bool) error {
 	ctx, end := c.Bound(ctx)
 	defer end()
 	s := &stop{power: power{c}, names: names, kill: kill}
-	return inOrder(ctx, c.lock, c.discover, c.checkManageable, s.chooseNodes, s.resumeNodes, s.stopNodes, s.electNewLeaders)
+	return inOrder(ctx,
+		c.lock, c.discover, c.checkManageable, s.chooseNodes, s.resumeNodes, s.stopNodes, s.electNewLeaders)
 }
 
 func (s *stop) wholeCluster() bool { return len(s.names) == 0 }

@@ -64,7 +64,7 @@ func addonEntry(from addonSource, name config.Addon, arch string) string {
 	return fmt.Sprintf("parts/addon-%s-%s-%s-%s", name, arch, from.Name(), from.AddonKey(name))
 }
 
-// chooseAddonSource takes the pinned source, or else one that is cached, or release, or packages if that is unreachable.
+// chooseAddonSource takes the pinned source, a cached one, release, or if that is unreachable, packages.
 func (b *Builder) chooseAddonSource(
 	ctx context.Context, pinned string, name config.Addon, arch string,
 ) (addonSource, error) {

@@ -16,7 +16,8 @@ import (
 
 func writeAddon(t *testing.T, dir, arch string) {
 	addon := bundle.BeginAddon(dir, config.Metrics, arch)
-	if err := errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(addon.ImagePath(), nil, 0o644), addon.Seal(nil)); err != nil {
+	err := errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(addon.ImagePath(), nil, 0o644), addon.Seal(nil))
+	if err != nil {
 		t.Fatal(err)
 	}
 }
@@ -35,7 +36,8 @@ func TestABundleGivesOnlyTheAddonsThatItHas(t *testing.T) {
 	t.Chdir(dir)
 	writeAddon(t, bundle.AddonDir("both/arm64", config.Metrics), "arm64")
 	request := Request{Source: "both", Arch: "arm64"}
-	if got, err := new(Builder).Addon(t.Context(), request, config.Metrics); err != nil || got.Source != filepath.Join(dir, "both") {
+	got, err := new(Builder).Addon(t.Context(), request, config.Metrics)
+	if err != nil || got.Source != filepath.Join(dir, "both") {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	_, err := new(Builder).Addon(t.Context(), request, config.Ingress)

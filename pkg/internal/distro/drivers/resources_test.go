@@ -11,7 +11,8 @@ import (
 )
 
 func renderSized(settings *config.Cluster) (distro.Installer, error) {
-	settings.Nodes = []config.Node{{Name: "a"}, {Name: "b", Role: config.Worker, Resources: config.Resources{Memory: "2Gi"}}}
+	size := config.Resources{Memory: "2Gi"}
+	settings.Nodes = []config.Node{{Name: "a"}, {Name: "b", Role: config.Worker, Resources: size}}
 	driver, err := New(settings, nil)
 	if err != nil {
 		return nil, err

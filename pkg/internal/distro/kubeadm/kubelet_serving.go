@@ -6,7 +6,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"net/netip"
 
 	"github.com/kindlike/kindlike/pkg/config"
@@ -49,7 +48,7 @@ func kubeletServingFiles(name string, addresses node.Addresses, keys *distro.PKI
 
 // replaceServingScript removes the old certificate first. A kubelet refuses to start with one that does not match
 // its key, and with none, it signs its own.
-var replaceServingScript = node.ShellScript{Name: "kubelet-serving", Source: `tar --extract --touch --directory=/ --file=-
+var replaceServingScript = node.ShellScript{Name: "kubelet-serving", Source: `
 rm -f "$1.crt"
 mv -f "$1.key.new" "$1.key"
 mv -f "$1.crt.new" "$1.crt"
@@ -68,8 +67,10 @@ func (*Driver) CertifyKubelet(ctx context.Context, n node.Node, addresses node.A
 	for i := range files {
 		files[i].Path += ".new"
 	}
-	archive := tarstream.Reader(files)
-	if err := errors.Join(replaceServingScript.Pipe(ctx, n, archive, io.Discard, kubeletServing), archive.Close()); err != nil {
+	if err := node.WriteFiles(ctx, n, files...); err != nil {
+		return err
+	}
+	if _, err := replaceServingScript.Run(ctx, n, kubeletServing); err != nil {
 		return err
 	}
 	err = kube.Retry(ctx, check)

@@ -25,6 +25,7 @@ type servingKubelet struct {
 	certificate tls.Certificate
 	pinned      bool
 	restarts    int
+	written     []byte
 }
 
 func newServingKubelet(t *testing.T) (*servingKubelet, *distro.PKI) {
@@ -53,17 +54,17 @@ func (k *servingKubelet) Dial(context.Context, string, string) (net.Conn, error)
 }
 
 func (k *servingKubelet) Run(_ context.Context, command node.Command) (err error) {
-	var both []byte
-	for entries := tar.NewReader(command.Stdin); ; {
-		if _, err := entries.Next(); err != nil {
-			break
+	if command.Stdin != nil {
+		entries := tar.NewReader(command.Stdin)
+		for _, err := entries.Next(); err == nil; _, err = entries.Next() {
+			data, _ := io.ReadAll(entries) // A part would not parse.
+			k.written = append(k.written, data...)
 		}
-		data, _ := io.ReadAll(entries) // A part would not parse.
-		both = append(both, data...)
+		return nil
 	}
 	k.restarts++
 	if !k.pinned {
-		k.certificate, err = tls.X509KeyPair(both, both)
+		k.certificate, err = tls.X509KeyPair(k.written, k.written)
 	}
 	return err
 }

@@ -120,7 +120,8 @@ func (s *Set) Inject(ctx context.Context, f protocol.Fault, lasting time.Duratio
 		copies = s.copiesOf(f)
 	}
 	isNew := func(other protocol.Fault) bool {
-		return slices.ContainsFunc(copies[other.Nodes[0]], func(own protocol.Fault) bool { return own.Path() == other.Path() })
+		isSame := func(own protocol.Fault) bool { return own.Path() == other.Path() }
+		return slices.ContainsFunc(copies[other.Nodes[0]], isSame)
 	}
 	err := s.put(ctx, copies)
 	if err == nil {

@@ -174,7 +174,8 @@ func TestAFaultThatOneNodeRefusesIsTakenBackFromAll(t *testing.T) {
 func TestANewNodeIsOneOfTheRestUntilThePartitionEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g, c := NewWithT(t), newCluster("cp1 w1")
-		injected, err := c.read().Inject(t.Context(), protocol.Fault{Kind: protocol.Partition, Nodes: []string{"w1"}}, time.Hour)
+		partition := protocol.Fault{Kind: protocol.Partition, Nodes: []string{"w1"}}
+		injected, err := c.read().Inject(t.Context(), partition, time.Hour)
 		g.Expect(injected, err).To(ConsistOf(HaveField("Until", time.Now().Add(time.Hour))), "enabling does not count")
 		c.infra.Machines = append(c.infra.Machines, c.machine("w2"))
 		g.Expect(c.read().UpdatePartitions(t.Context())).To(Succeed())

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -34,7 +35,7 @@ func (l Load) ByArch(ctx context.Context) (map[string]Load, error) {
 		mu.Lock()
 		defer mu.Unlock()
 		part := l
-		part.Nodes = append(loads[arch].Nodes, n.Name())
+		part.Nodes = slices.Concat(loads[arch].Nodes, []string{n.Name()})
 		loads[arch] = part
 		return err
 	})

@@ -16,7 +16,8 @@ const TrustedCAsPath = "/etc/ssl/certs/kindlike-trusted-cas.pem"
 
 // TrustedCAs reads a config's. The config of a cluster that has been accepted, or recorded, names no files.
 func TrustedCAs(cluster *config.Cluster) (cabundle.Bundle, error) {
-	return cabundle.Read(cluster.TrustedCAs, func(i int) string { return cluster.Locate(fmt.Sprintf("trustedCAs[%d]", i)) })
+	locate := func(i int) string { return cluster.Locate(fmt.Sprintf("trustedCAs[%d]", i)) }
+	return cabundle.Read(cluster.TrustedCAs, locate)
 }
 
 // trustFiles only add to the system's directory. Its own bundle stays as it is, so there is nothing to put back.

@@ -121,12 +121,12 @@ func skewBetween(asked, answered time.Time, theirs string) time.Duration {
 }
 
 // shift moves a fault's end to the engine's clock, or with a sign of -1, back to ours.
-func (c *clusterProvider) shift(ctx context.Context, f *protocol.Fault, sign time.Duration) error {
+func (c *clusterProvider) shift(ctx context.Context, f *protocol.Fault, sign int64) error {
 	if f.Until.IsZero() {
 		return nil
 	}
 	skew, err := c.skew.of(ctx, c.client)
-	f.Until = f.Until.Add(sign * skew)
+	f.Until = f.Until.Add(time.Duration(sign * int64(skew)))
 	return err
 }
 

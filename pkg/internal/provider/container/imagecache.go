@@ -152,7 +152,8 @@ func (c *clusterProvider) configureImageCache(
 	}
 	archive := tarstream.Reader([]tarstream.File{{Path: protocol.ImageCacheSettingsName, Mode: 0o600, Data: data}})
 	defer archive.Close()
-	return true, c.client.CopyToContainer(ctx, cache.id, protocol.ImageCacheDir, archive, container.CopyToContainerOptions{})
+	err = c.client.CopyToContainer(ctx, cache.id, protocol.ImageCacheDir, archive, container.CopyToContainerOptions{})
+	return true, err
 }
 
 func (c *clusterProvider) addProxy(ctx context.Context, settings *protocol.ImageCacheSettings, network string) error {

@@ -47,7 +47,8 @@ func TestDefinitionsComeFromTheReleasesTagAndMustHaveThePinnedChecksum(t *testin
 			}
 			hosts.ServeHTTP(w, r)
 		})))
-		if err := tr.FillAddon(ctx, config.Ingress, t.TempDir()); !strings.Contains(fmt.Sprint(err), first+" has the SHA-256") {
+		err := tr.FillAddon(ctx, config.Ingress, t.TempDir())
+		if !strings.Contains(fmt.Sprint(err), first+" has the SHA-256") {
 			t.Errorf("got %v", err)
 		}
 	})

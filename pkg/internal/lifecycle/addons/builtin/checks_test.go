@@ -12,7 +12,8 @@ import (
 
 const (
 	systemPods = "/api/v1/namespaces/kube-system/pods"
-	readyPod   = `{"items": [{"spec": {"nodeName": "a"}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}}]}`
+	readyPod   = `{"items": [{"spec": {"nodeName": "a"},
+		"status": {"conditions": [{"type": "Ready", "status": "True"}]}}]}`
 )
 
 var twoNodes = []readiness.Target{
@@ -22,8 +23,9 @@ var twoNodes = []readiness.Target{
 func TestMetricsWorkOnlyOnceEveryServerHasAllThatKubectlTopNeeds(t *testing.T) {
 	const (
 		root   = "/apis/metrics.k8s.io/v1beta1"
-		groups = `{"items": [{"metadata": {"name": "metrics.k8s.io"}, "versions": [{"version": "v1beta1", "freshness": %q}]}]}`
-		both   = `{"items": [{"metadata": {"name": "a"}}, {"metadata": {"name": "b"}}]}`
+		groups = `{"items": [{"metadata": {"name": "metrics.k8s.io"},
+			"versions": [{"version": "v1beta1", "freshness": %q}]}]}`
+		both = `{"items": [{"metadata": {"name": "a"}}, {"metadata": {"name": "b"}}]}`
 	)
 	stages := []struct{ lacks, path, document string }{
 		{"node a", root + "/nodes", `{"items": [{"metadata": {"name": "a"}}]}`},

@@ -60,7 +60,9 @@ func render(addon config.Addon, settings Settings, serving pki.Credentials) ([]*
 }
 
 // existing returns the cluster's objects that have the names of an add-on's: those that are ours, and the others.
-func existing(ctx context.Context, api *kube.Client, addon config.Addon) (ours, foreign []*unstructured.Unstructured, err error) {
+func existing(
+	ctx context.Context, api *kube.Client, addon config.Addon,
+) (ours, foreign []*unstructured.Unstructured, err error) {
 	all, err := render(addon, Settings{}, pki.Credentials{})
 	if err != nil {
 		return nil, nil, err

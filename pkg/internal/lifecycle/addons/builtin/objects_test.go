@@ -59,10 +59,12 @@ func TestASecondInstallPutsBackWhatIsMissingAndLeavesWhatIsEdited(t *testing.T) 
 func TestAUsersOwnObjectIsNeitherReplacedNorRemoved(t *testing.T) {
 	api, client := newAPI(t)
 	theirs := map[string]string{
-		traefikService: `{"apiVersion": "v1", "kind": "Service", "metadata": {"name": "traefik", "namespace": "kube-system"}}`,
+		traefikService: `{"apiVersion": "v1", "kind": "Service",
+			"metadata": {"name": "traefik", "namespace": "kube-system"}}`,
 	}
 	maps.Copy(api.documents, theirs)
-	expectError(t, Install(t.Context(), client, config.Ingress, Settings{}), "a traefik of its own (Service kube-system/traefik)")
+	expectError(t, Install(t.Context(), client, config.Ingress, Settings{}),
+		"a traefik of its own (Service kube-system/traefik)")
 	noError(t, Install(t.Context(), client, config.Metrics, Settings{}))
 	noError(t, errors.Join(Remove(t.Context(), client, config.Ingress), Remove(t.Context(), client, config.Metrics)))
 	if !maps.Equal(api.documents, theirs) {

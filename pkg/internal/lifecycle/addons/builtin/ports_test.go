@@ -52,7 +52,8 @@ func TestTheIngressKeepsItsHostPortsUntilItIsRemoved(t *testing.T) {
 	for range 2 {
 		urls, err := ForwardIngress(t.Context(), &proxies, token)
 		stopped := slices.ContainsFunc(proxies.all, func(f provider.Forwarder) bool { return !f.Running })
-		if got := fmt.Sprint(urls, err, len(proxies.all), stopped); got != "[http://localhost:1 https://localhost:9443] <nil> 3 false" {
+		got := fmt.Sprint(urls, err, len(proxies.all), stopped)
+		if got != "[http://localhost:1 https://localhost:9443] <nil> 3 false" {
 			t.Errorf("got %s", got)
 		}
 	}
