@@ -43,11 +43,17 @@ func (m *Manager) originOf(
 		return o, err
 	}
 	o.snapshot = opened
-	given = cmp.Or(given, &config.Cluster{})
+	given, size := withoutLoneSize(cmp.Or(given, &config.Cluster{}))
 	o.config, err = cloneConfig(opened.Config, given)
 	if err != nil {
 		opened.Close()
 		return origin{}, err
+	}
+	if size != (config.Resources{}) && len(o.config.Nodes) == 0 {
+		o.config.Nodes = []config.Node{{}}
+	}
+	for i, n := range o.config.Nodes {
+		o.config.Nodes[i].Resources = size.Or(n.Resources)
 	}
 	if ours, theirs := countNodes(given), countNodes(opened.Config); len(given.Nodes) > 0 && ours != theirs {
 		m.reporter().Notef("The given nodes (%s) replace the snapshot's (%s).", ours, theirs)
@@ -62,6 +68,20 @@ func (m *Manager) originOf(
 		o.options.KubernetesVersion = cmp.Or(options.KubernetesVersion, given.KubernetesVersion, opened.KubernetesVersion)
 	}
 	return o, nil
+}
+
+// withoutLoneSize takes out a node that flags have made only to hold a size, which is meant for the snapshot's nodes.
+func withoutLoneSize(given *config.Cluster) (*config.Cluster, config.Resources) {
+	if len(given.Nodes) != 1 || given.FileSets("nodes") {
+		return given, config.Resources{}
+	}
+	size := given.Nodes[0].Resources
+	if size == (config.Resources{}) || !reflect.DeepEqual(given.Nodes[0], config.Node{Resources: size}) {
+		return given, config.Resources{}
+	}
+	given = new(*given)
+	given.Nodes = nil
+	return given, size
 }
 
 func countNodes(c *config.Cluster) string {

@@ -74,7 +74,7 @@ func (p *populate) restoreSnapshot(ctx context.Context) error {
 		return p.checkRestorable(ctx)
 	}
 	r := &reset{Cluster: p.Cluster, ResetOptions: ResetOptions{Snapshot: p.From}, baseline: p.baseline}
-	if err := inOrder(ctx, r.chooseTarget, r.compare, r.restore, r.moveStrandedVolumes); err != nil {
+	if err := inOrder(ctx, r.chooseTarget, r.compare, r.restore, r.moveStrandedVolumes, r.followAddons); err != nil {
 		return err
 	}
 	plan := steps.Plan{NoDiagnosis: true}

@@ -48,7 +48,7 @@ func (c Clone) Target() (target objects.Set, lost []string, err error) {
 	uids := c.ownUIDs()
 	for _, o := range c.Saved.Sorted() {
 		// An add-on that came after the create is no object of the user's: this cluster's config decides about it.
-		lateAddon := isOfAddon(o) && c.Theirs[o.Key] == nil
+		lateAddon := isOfAddon(o) && (c.Theirs[o.Key] == nil || !sameObject(c.Theirs[o.Key], o))
 		if isLeftAlone(o) || isMirror(o) || identity.MatchString(o.Key) || lateAddon {
 			continue
 		}
@@ -126,7 +126,15 @@ func fromJSON(key string, text []byte) (*objects.Object, error) {
 
 // carryOverDeletions removes our objects whose counterparts were deleted, and what depends on them.
 func (c Clone) carryOverDeletions(target objects.Set) {
+	kept := map[string]bool{}
+	for _, o := range c.Saved {
+		kept[addonOf(o)] = true
+	}
 	for key, o := range c.Theirs {
+		// This cluster's config also decides about an add-on that the other has removed.
+		if isOfAddon(o) && !kept[addonOf(o)] {
+			continue
+		}
 		// Dependents come and go, and ours go only with their owners.
 		isDependent := ownerIn(c.Theirs, o) != nil || o.Resource() == pods
 		if c.Saved[key] == nil && !isDependent && !isLeftAlone(o) && !identity.MatchString(key) {
@@ -159,6 +167,9 @@ func (c Clone) isOwn(o *objects.Object) bool {
 	theirs := c.Theirs[o.Key]
 	switch {
 	case adopted.MatchString(o.Key):
+		return false
+	case o.Resource() == objects.CRDs && c.Ours[o.Key] == nil:
+		// It came with an add-on that this cluster lacks, and the user's objects need it.
 		return false
 	case theirs != nil:
 		return sameObject(theirs, o)

@@ -22,7 +22,9 @@ var ownPod = regexp.MustCompile(
 	`^pods/(kube-system/(coredns|kube-proxy|kindnet)|local-path-storage/local-path-provisioner)-`)
 
 // isOfAddon is true of the objects of the config's add-ons, and of what controllers make for those.
-func isOfAddon(o *objects.Object) bool { return o.Meta().Labels[kube.AddonLabel] != "" }
+func isOfAddon(o *objects.Object) bool { return addonOf(o) != "" }
+
+func addonOf(o *objects.Object) string { return o.Meta().Labels[kube.AddonLabel] }
 
 func isMirror(o *objects.Object) bool {
 	return o.Meta().Annotations[corev1.MirrorPodAnnotationKey] != ""
