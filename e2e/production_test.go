@@ -68,3 +68,25 @@ var _ = It("Add-ons, sizes, a fault, a forward, the cache and a CA outlast an up
 			Expect(k.allocatable(node.Name)).To(HaveSuffix(" 2Gi"))
 		}
 	})
+
+var _ = It("A node joins beside a frozen one, and a clone has the add-ons, the routes and a size of its own",
+	Label("full", "production"), func() {
+		name := clusterName("original")
+		c := newAddonCluster(testCluster{newUser(), name}, name+"-control-plane")
+		config := c.configWith(aControlPlane, aWorker)
+		c.apply(config + bothAddons)
+		c.apply(config + "addons: [ingress]\n")
+		c.apply(config + bothAddons)
+		c.applyManifest(c.manifest)
+		c.createSnapshot("routed")
+
+		c.loadImage("loaded:1", "loaded", "-n", name)
+		c.mustRun("fault", "pause", name+"-worker")
+		Expect(c.api(name).outputOf("loaded:1", c.mustRun("create", "node", "-n", name).line())).To(Equal("loaded"))
+		c.mustRun("delete", "cluster", "-n", name)
+
+		c.noteURLs(c.create(name, "--from-snapshot", "routed", "--node-memory", "2Gi"))
+		c.expectTop(2)
+		c.expectRoutes()
+		Expect(c.api(name).allocatable(name + "-worker")).To(HaveSuffix(" 2Gi"))
+	})

@@ -87,7 +87,7 @@ func (c *Cluster) planAddonImages(plan *steps.Plan, names []config.Addon) *steps
 		if err != nil {
 			return err
 		}
-		byArch, err := c.loader(infra, observe.Names(c.working())...).ByArch(ctx)
+		byArch, err := c.loader(infra, observe.Names(c.undisrupted())...).ByArch(ctx)
 		if err != nil {
 			return err
 		}

@@ -36,14 +36,16 @@ func (r *reset) keepAddonCRDs(ctx context.Context) error {
 	return err
 }
 
-// followAddons installs the add-ons that the target lacks, and removes those that only the target has.
+// followAddons installs the add-ons that the target lacks, or has in another version, and removes the others.
 func (r *reset) followAddons(ctx context.Context) error {
 	kept := r.records.KeptAddons()
 	plan := steps.Plan{NoDiagnosis: true}
-	saved := filter(config.Addons(), func(name config.Addon) bool { return builtin.IsIn(r.target, name) })
-	r.planAddonInstall(&plan, filter(kept, func(name config.Addon) bool { return !slices.Contains(saved, name) }))
-	for _, name := range saved {
-		if !slices.Contains(kept, name) {
+	r.planAddonInstall(&plan, filter(kept, func(name config.Addon) bool {
+		image, _ := builtin.ImageIn(r.target, name)
+		return image != r.records.Addons[name].Image
+	}))
+	for _, name := range config.Addons() {
+		if _, saved := builtin.ImageIn(r.target, name); saved && !slices.Contains(kept, name) {
 			r.planAddonRemoval(&plan, name)
 		}
 	}

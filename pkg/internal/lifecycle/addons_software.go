@@ -39,6 +39,9 @@ func (a *apply) checkAddons(ctx context.Context) error {
 		return nil
 	}
 	version, _ := kubeversion.Parse(a.records.KubernetesVersion) // A damaged one is refused when it is rendered.
+	if a.ApplyOptions.Upgrade.Version.Minor > version.Minor {
+		version = a.ApplyOptions.Upgrade.Version
+	}
 	// A dry run has not started a cluster that is down.
 	if err := addons.CheckVersion(a.Config, version); err != nil || !a.via().Serving() {
 		return err

@@ -28,12 +28,15 @@ func (c *Cluster) awaitAddons(ctx context.Context, names []config.Addon, nodes [
 func (c *Cluster) awaitAddon(ctx context.Context, name config.Addon, nodes []*observe.Node) error {
 	check := builtin.Check{Nodes: targets(nodes)}
 	for _, n := range c.observed.Nodes {
-		if n.Serving() && c.records.isMember(n) {
+		if n.Serving() && c.records.isMember(n) && !n.Disrupted {
 			check.Servers = append(check.Servers, n.API)
 		}
-		if !n.Running {
+		if !n.Running || n.Disrupted {
 			check.Down = append(check.Down, n.Recorded.KubernetesName)
 		}
+	}
+	if len(check.Servers) == 0 {
+		check.Servers = []*kube.Client{c.via().API}
 	}
 	excuse, err := c.withoutPodNetwork(ctx)
 	if err == nil && excuse == "" {

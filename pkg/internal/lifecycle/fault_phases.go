@@ -28,6 +28,11 @@ func (c *Cluster) disruptedNodes() []*observe.Node {
 	return c.observed.Select(func(n *observe.Node) bool { return n.Disrupted })
 }
 
+// undisrupted returns the working members that no fault keeps from answering.
+func (c *Cluster) undisrupted() []*observe.Node {
+	return filter(c.working(), func(n *observe.Node) bool { return !n.Disrupted })
+}
+
 // faultProblems has a line for each fault that keeps the cluster from being usable.
 func (c *Cluster) faultProblems() (problems []error) {
 	for _, f := range c.faults.List(faults.Disruptive) {

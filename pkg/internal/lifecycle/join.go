@@ -79,7 +79,7 @@ func (j *join) joinNodes(ctx context.Context) (err error) {
 func (j *join) copyLoadedImages(ctx context.Context) error {
 	// Its API server may outlive its kubelet, and then no member counts as working.
 	members := []node.Node{j.through.Node}
-	for _, n := range filter(j.working(), func(n *observe.Node) bool { return n != j.through }) {
+	for _, n := range filter(j.undisrupted(), func(n *observe.Node) bool { return n != j.through }) {
 		members = append(members, n.Node)
 	}
 	var targets []load.Load

@@ -51,7 +51,7 @@ func (c Check) Excuse(ctx context.Context, addon config.Addon) (string, error) {
 	pods, err := c.pods(ctx, addon)
 	mayRun := func(pod *corev1.Pod) bool { return !slices.Contains(c.Down, pod.Spec.NodeName) }
 	if len(pods) > 0 && !slices.ContainsFunc(pods, mayRun) {
-		return "its pod is on a node that is not running", nil
+		return "its pod is on a node that is not running, or has a fault", nil
 	}
 	return "", err
 }

@@ -70,7 +70,7 @@ func TestAnAddonIsExcusedIfTheUserHasStoppedIt(t *testing.T) {
 		down, want string
 	}{
 		{1, "b", ""},
-		{1, "a", "its pod is on a node that is not running"},
+		{1, "a", "its pod is on a node that is not running, or has a fault"},
 		{0, "b", "its Deployment is missing, or is scaled to 0"},
 	} {
 		api, client := newAPI(t)

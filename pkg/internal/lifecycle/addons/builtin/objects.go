@@ -10,6 +10,7 @@ import (
 	"slices"
 	"text/template"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -148,8 +149,14 @@ func Remove(ctx context.Context, api *kube.Client, addon config.Addon) error {
 	return nil
 }
 
-// IsIn reports whether a saved state of a cluster has an add-on.
-func IsIn(saved objects.Set, addon config.Addon) bool {
-	deployment := saved["deployments/kube-system/"+programs[addon]]
-	return deployment != nil && deployment.Meta().Labels[kube.AddonLabel] == string(addon)
+// ImageIn returns an add-on's image in a saved state of a cluster, and whether that state has the add-on.
+func ImageIn(saved objects.Set, addon config.Addon) (image string, found bool) {
+	o := saved["deployments/kube-system/"+programs[addon]]
+	if o == nil || o.Meta().Labels[kube.AddonLabel] != string(addon) {
+		return "", false
+	}
+	if deployment := objects.As[*appsv1.Deployment](o); deployment != nil {
+		image = deployment.Spec.Template.Spec.Containers[0].Image
+	}
+	return image, true
 }
