@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kindlike/kindlike/pkg/internal/artifact/bundle"
@@ -17,6 +18,7 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/distro"
 	"github.com/kindlike/kindlike/pkg/internal/distro/jointoken"
 	"github.com/kindlike/kindlike/pkg/internal/distro/singlebinary"
+	"github.com/kindlike/kindlike/pkg/internal/kube"
 	"github.com/kindlike/kindlike/pkg/internal/node"
 	"github.com/kindlike/kindlike/pkg/internal/node/containerdconfig"
 	"github.com/kindlike/kindlike/pkg/internal/tarstream"
@@ -70,6 +72,9 @@ func (r *rendering) Start(
 		if err := singlebinary.AwaitPorts(ctx, member, address, r.Timeout, r.layout.APIPort, r.joinPort); err != nil {
 			return err
 		}
+		if err := awaitReconciled(ctx, via.API); err != nil {
+			return err
+		}
 		user, server = "controller-bootstrap", netip.AddrPortFrom(address, uint16(r.joinPort)).String()
 		usages = map[string]string{"usage-bootstrap-controller-join": "true", "usage-controller-join": "true"}
 	}
@@ -93,6 +98,17 @@ func (r *rendering) Start(
 		return err
 	}
 	return run(ctx, append(r.arguments(member), "--token-file="+tokenPath)...)
+}
+
+// awaitReconciled returns when the first controller has written its manifests, after which it starts the controller
+// manager. It tries CoreDNS's only once, and a second member's join interrupts etcd for some seconds.
+func awaitReconciled(ctx context.Context, api *kube.Client) error {
+	return kube.Retry(ctx, func() error {
+		if _, err := api.ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{}); err != nil {
+			return fmt.Errorf("the first controller has not finished starting: %w", err)
+		}
+		return nil
+	})
 }
 
 // encode makes what "k0s token create" would, but with a server of our choosing. The user's name tells k0s the role.
