@@ -118,6 +118,11 @@ func (t *upgradeTurn) putBack(ctx context.Context) error {
 
 func (t *upgradeTurn) upgradeNode(ctx context.Context) error {
 	t.touched = true
+	if t.node.ControlPlane() {
+		// Its components are replaced one after another, and each may wait out a kubelet's back-off.
+		t.ExtendClock(3)
+		defer t.RestartClock()
+	}
 	done, _ := t.otherControlPlanes()
 	maintainer := t.upgrade.rendered.installer.Maintain(t.node.Name())
 	first := t.node.ControlPlane() && done == 0

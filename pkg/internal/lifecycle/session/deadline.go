@@ -50,6 +50,13 @@ func (s *Session) RestartClock() {
 	s.clock.spent, s.clock.read = 0, time.Now()
 }
 
+// ExtendClock gives what follows a multiple of the timeout, until the next RestartClock.
+func (s *Session) ExtendClock(times int) {
+	s.clock.mu.Lock()
+	defer s.clock.mu.Unlock()
+	s.clock.spent, s.clock.read = time.Duration(1-times)*s.Timeout, time.Now()
+}
+
 // bounds is in every context that has been through [Session.Bound].
 type bounds struct {
 	caller context.Context
@@ -73,8 +80,8 @@ func (s *Session) Bound(caller context.Context) (_ context.Context, end func()) 
 			abort(s.timeout())
 			return
 		}
-		// The clock may be stopped before then.
-		alarm := time.AfterFunc(max(left, 10*time.Millisecond), check)
+		// The clock may be stopped or restarted before then.
+		alarm := time.AfterFunc(max(min(left, s.Timeout), 10*time.Millisecond), check)
 		context.AfterFunc(ctx, func() { alarm.Stop() })
 	}
 	check()
