@@ -101,3 +101,10 @@ func CertFiles(dir string, names ...string) (files []string) {
 	}
 	return files
 }
+
+// Rereader is a [Configurer] whose members read some settings from the API when they start. The control plane that
+// leads puts those there, so they are sure to be the new ones only once all control planes have restarted.
+type Rereader interface {
+	// Rereads reports whether any of the changes is to such a setting.
+	Rereads([]Change) bool
+}

@@ -16,7 +16,6 @@ import (
 	"github.com/kindlike/kindlike/pkg/internal/lifecycle/planner"
 	"github.com/kindlike/kindlike/pkg/internal/node/backup"
 	"github.com/kindlike/kindlike/pkg/internal/node/record"
-	"github.com/kindlike/kindlike/pkg/internal/task/parallel"
 	"github.com/kindlike/kindlike/pkg/internal/task/steps"
 )
 
@@ -136,7 +135,7 @@ func (r *reconfigure) execute(ctx context.Context) error {
 		return err
 	}
 	r.plan.Add(steps.Step{Title: recording, Undo: r.rollBackSettings})
-	if err := inOrder(ctx, r.configureNodes, r.commit); err != nil {
+	if err := inOrder(ctx, r.configureNodes, r.restartRereaders, r.commit); err != nil {
 		return r.rollBack(ctx, err)
 	}
 	return r.Effect(func() error { return r.discardBackups(ctx, r.changing()) })
@@ -162,6 +161,27 @@ func (r *reconfigure) configureNodes(ctx context.Context) error {
 		if len(restarts) > 0 {
 			t.planReturn(&r.plan)
 		}
+		if err := r.run(ctx, &r.plan); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// restartRereaders gives a second turn to the control planes, which may have read the old settings from the API.
+func (r *reconfigure) restartRereaders(ctx context.Context) error {
+	for _, n := range filter(r.changing(), (*observe.Node).ControlPlane) {
+		maintainer := r.rendered.installer.Maintain(n.Name())
+		if rereader, ok := maintainer.(distro.Rereader); !ok || !rereader.Rereads(r.changes[n]) {
+			continue
+		}
+		r.RestartClock()
+		t := turn{r.Cluster, n, r.rendered.Rendered}
+		t.planLeaving(&r.plan)
+		r.plan.Then(t.step("Updating the kubelet of "+n.Name(), func(ctx context.Context) error {
+			return maintainer.Restart(ctx, distro.Restarts(r.changes[n]))
+		}))
+		t.planReturn(&r.plan)
 		if err := r.run(ctx, &r.plan); err != nil {
 			return err
 		}
@@ -225,91 +245,4 @@ func (r *reconfigure) commit(ctx context.Context) error {
 		return r.useDriver(r.next.Config)
 	}})
 	return r.run(ctx, &r.plan)
-}
-
-func (r *reconfigure) rollBack(ctx context.Context, cause error) error {
-	r.RestartClock()
-	if err := r.undo(ctx, rollingBack, &r.plan); err != nil {
-		return fmt.Errorf("%w\n%w\n'kindlike start cluster --name %s' finishes the rollback", cause, err, r.Name)
-	}
-	return fmt.Errorf("%w\nThe settings were rolled back", cause)
-}
-
-func (c *Cluster) discardBackups(ctx context.Context, nodes []*observe.Node) error {
-	// One that is left does no harm without its mark.
-	if err := parallel.Each(nodes, func(n *observe.Node) error { return backup.On(n).Discard(ctx) }); err != nil {
-		c.Log.Info("could not remove a backup of the settings: " + err.Error())
-	}
-	return nil
-}
-
-// halfConfigured returns the running nodes that a change of settings has reached, and not finished.
-func (c *Cluster) halfConfigured() []*observe.Node {
-	return c.observed.Select(func(n *observe.Node) bool {
-		listed := c.records.Find(n.Name())
-		return n.Running && listed != nil && listed.Phase == record.Member && listed.Reconfiguring != nil
-	})
-}
-
-// undoInterruptedChange rolls back a change of settings whose command was cut off. The API need not work.
-func (c *Cluster) undoInterruptedChange(ctx context.Context) error {
-	var plan steps.Plan
-	if nodes := c.halfConfigured(); len(nodes) > 0 {
-		const title = "Rolling back an unfinished change of settings"
-		plan.Add(steps.Step{Title: title, Nodes: observe.Names(nodes), Do: c.rollBackSettings})
-	}
-	return c.run(ctx, &plan)
-}
-
-// rollBackSettings begins with the node that was changed last, which is the only one that may be broken.
-func (c *Cluster) rollBackSettings(ctx context.Context) error {
-	nodes := c.halfConfigured()
-	if len(nodes) == 0 {
-		return nil
-	}
-	installed, err := readInstalled(ctx, c.observed.Select(func(n *observe.Node) bool { return n.Running && n.Joined() }))
-	if err != nil {
-		return err
-	}
-	rendered, err := c.renderInPlace(c.records.Record, installed)
-	if err != nil {
-		return err
-	}
-	next, published := c.records.Record, []distro.Component{}
-	for _, n := range slices.Backward(nodes) {
-		entry := *next.Find(n.Name())
-		var restarts []distro.Component
-		for _, name := range entry.Reconfiguring.Restarts {
-			restarts = append(restarts, distro.Component(name))
-		}
-		t := turn{c, n, rendered.Rendered}
-		if err := t.restore(ctx, rendered.installer.Maintain(n.Name()), restarts); err != nil {
-			return fmt.Errorf("on %s: %w", n.Name(), err)
-		}
-		entry.Reconfiguring = nil
-		next, published = next.With(entry), append(published, restarts...)
-	}
-	if err := rendered.installer.Maintain(c.via().Name()).Publish(ctx, published); err != nil {
-		return err
-	}
-	if err := c.records.commit(ctx, next); err != nil {
-		return err
-	}
-	return c.discardBackups(ctx, nodes)
-}
-
-// restore does not wait for the node's pods, which may need the settings that the API holds to be put back too.
-func (t turn) restore(ctx context.Context, configurer distro.Configurer, restarts []distro.Component) error {
-	if err := backup.On(t.node).Restore(ctx); err != nil {
-		return err
-	}
-	if slices.Contains(restarts, distro.Containerd) {
-		if err := restartContainerd(ctx, t.node); err != nil {
-			return err
-		}
-	}
-	if err := configurer.Restart(ctx, restarts); err != nil || !t.node.ControlPlane() {
-		return err
-	}
-	return t.awaitControlPlane(ctx)
 }

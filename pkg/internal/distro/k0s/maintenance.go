@@ -20,6 +20,9 @@ import (
 // UpgradePolicy is k0s's: a worker reads a ConfigMap that only controllers of its own minor version have written.
 func (*flavor) UpgradePolicy() distro.UpgradePolicy { return distro.UpgradePolicy{MaxKubeletSkew: 1} }
 
+// workerSettings reach every kubelet through the ConfigMap of its worker profile.
+var workerSettings = []string{"spec.workerProfiles", "spec.featureGates"}
+
 // Settings of a worker are those that it reads from the controllers when it starts.
 func (r *rendering) Settings(member distro.Member) (distro.Settings, error) {
 	controller := member
@@ -33,7 +36,7 @@ func (r *rendering) Settings(member distro.Member) (distro.Settings, error) {
 	settings := distro.Settings{}
 	settings.Add("", document, r.componentOf)
 	maps.DeleteFunc(settings, func(name string, _ distro.Setting) bool {
-		return !member.ControlPlane() && !distro.Under(name, "spec.workerProfiles", "spec.featureGates")
+		return !member.ControlPlane() && !distro.Under(name, workerSettings...)
 	})
 	return settings, nil
 }

@@ -60,6 +60,8 @@ type Layout struct {
 	EtcdDir string
 	// ConfigPaths are the files that [Configs.Rewrite] may write.
 	ConfigPaths []string
+	// ReadFromAPI names the settings that a [distro.Rereader] is for.
+	ReadFromAPI []string
 	// WatchComponents, if set, follows the processes that the service starts again by itself.
 	WatchComponents func(n node.Node, unit string) crashloop.Check
 }

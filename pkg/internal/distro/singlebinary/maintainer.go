@@ -95,6 +95,11 @@ func (m maintainer) Restart(ctx context.Context, components []distro.Component) 
 	return m.restart(ctx)
 }
 
+func (m maintainer) Rereads(changes []distro.Change) bool {
+	isReread := func(c distro.Change) bool { return distro.Under(c.Name, m.Layout.ReadFromAPI...) }
+	return slices.ContainsFunc(changes, isReread)
+}
+
 // Publish has nothing to do, as FinishUpgrade.
 func (maintainer) Publish(context.Context, []distro.Component) error { return nil }
 
