@@ -40,7 +40,7 @@ func TestABundleGivesOnlyTheAddonsThatItHas(t *testing.T) {
 	if err != nil || got.Source != filepath.Join(dir, "both") {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	_, err := new(Builder).Addon(t.Context(), request, config.Ingress)
+	_, err = new(Builder).Addon(t.Context(), request, config.Ingress)
 	if !strings.Contains(fmt.Sprint(err), "kindlike build bundle DIRECTORY --addon ingress") {
 		t.Errorf("got %v", err)
 	}
