@@ -161,6 +161,8 @@ func certificateSpecs(current func() *row) {
 
 	It("renews certificates near their end with no client", func() {
 		r.ageCertificates(20 * day)
+		// A k0s worker has only those that its kubelet rotates, by the dates that it read at its start.
+		r.onNode(r.nodeName(3), "pkill -x kubelet")
 		for n := range 4 {
 			r.onNode(r.nodeName(n), hurryRenewal)
 			Eventually(r.endingLeaves).WithPolling(5 * time.Second).ShouldNot(ContainElement(HavePrefix(r.nodeName(n))))

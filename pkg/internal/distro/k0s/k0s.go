@@ -82,7 +82,8 @@ func New(settings *config.Cluster, report progress.Reporter) (distro.Driver, err
 	f.layout = singlebinary.Layout{
 		Name: string(config.K0s), VersionArgument: "version", AdminKubeconfig: dataDir + "/pki/admin.conf",
 		ImageDir: dataDir + "/images", Socket: "/run/k0s/containerd.sock",
-		EtcdDir: dataDir + "/etcd", ConfigPaths: []string{configPath}, WatchComponents: watchComponents, ReadFromAPI: workerSettings,
+		EtcdDir: dataDir + "/etcd", ConfigPaths: []string{configPath}, WatchComponents: watchComponents,
+		ReadFromAPI: workerSettings,
 		HostRequirements: node.HostRequirements{
 			APIPort: cmp.Or(given.Spec.API.Port, distro.APIPort), Ports: []int{f.joinPort},
 			Services:       map[config.Role]string{config.ControlPlane: controllerUnit, config.Worker: workerUnit},
