@@ -47,7 +47,7 @@ var _ = Describe("A cluster that grows, stops, comes back and shrinks", Ordered,
 		Expect(c.failApply(grown + "networking: {podSubnet: 10.7.0.0/16}")).To(
 			containAll("<stdin>:10: networking.podSubnet: cannot be changed", "10.244.0.0/16"))
 		said := c.failApply(grown, "--kubernetes-version", "1.30")
-		Expect(said).To(ContainSubstring("--kubernetes-version cannot be changed"))
+		Expect(said).To(ContainSubstring("cannot be downgraded to v1.30"))
 		Expect(c.mustFail("delete", "node", cp1)).To(ContainSubstring("the last control plane"))
 		Expect(c.mustFail("stop", "node", "nobody", "-n", c.name)).To(ContainSubstring(`node "nobody" not found`))
 		Expect(c.fingerprint()).To(Equal(before))
